@@ -1,0 +1,1 @@
+//! One executable file: identity, debug files, names and unwinding.

@@ -1,0 +1,1 @@
+//! The running kernel: counters, rings, the child and /proc.

@@ -1,0 +1,1 @@
+//! Folded stacks, from perf script text, folded text or a profile.

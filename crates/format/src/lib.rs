@@ -1,0 +1,1 @@
+//! Records and perf.data files, read and written.

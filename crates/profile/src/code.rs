@@ -1,0 +1,137 @@
+//! Places in code, and their names.
+
+use crate::{FileId, FunctionId, LocationId, ModuleId, Table};
+
+/// Every module, function and location that a profile refers to.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    /// Executable files and other mapped regions.
+    pub modules: Table<ModuleId, Module>,
+    /// Functions, real and inlined.
+    pub functions: Table<FunctionId, Function>,
+    /// Paths of source files.
+    pub files: Table<FileId, String>,
+    /// Distinct addresses.
+    pub locations: Table<LocationId, Location>,
+}
+
+/// An executable file, or another region that held code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// The name that `script` prints: `/usr/lib/libc.so.6`, `[kernel.kallsyms]`, `[unknown]`.
+    pub path: String,
+    /// The name that `report` prints: `libc.so.6`, `[kernel.kallsyms]`, `[unknown]`.
+    pub name: String,
+    /// What sort of code it holds.
+    pub kind: ModuleKind,
+    /// Empty when the recording has none.
+    pub build_id: Vec<u8>,
+}
+
+/// What sort of code a [`Module`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ModuleKind {
+    /// A program's main executable.
+    Application,
+    /// A shared library, or the vDSO.
+    Library,
+    /// The kernel, one of its modules, or a BPF program.
+    Kernel,
+    /// Code generated at run time.
+    Jit,
+    /// Addresses outside every mapping.
+    Unknown,
+    /// No code: the home of frames such as `[truncated]`, which stand at the root of a stack.
+    Marker,
+}
+
+/// A function. Within a module, one name is one function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// The demangled name. It may hold any character: see [`printable`](crate::printable).
+    pub name: String,
+    /// Where its code is.
+    pub module: ModuleId,
+}
+
+/// One address in a module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The module that was mapped there.
+    pub module: ModuleId,
+    /// The offset in the module's file; the runtime address in the kernel, JIT and unknown code.
+    pub offset: u64,
+    /// The processor's mode.
+    pub privilege: Privilege,
+    /// Innermost first. All but the last were inlined. Empty when the address has no name.
+    pub frames: Vec<Frame>,
+    /// The distance from the start of the last frame's symbol.
+    pub symbol_offset: u64,
+    /// Why the address has no real name. It may still have a frame, named after its code range.
+    pub unnamed: Option<Unnamed>,
+}
+
+impl Location {
+    /// The function whose symbol covers the address: the one that the others were inlined into.
+    pub fn symbol(&self) -> Option<FunctionId> {
+        self.frames.last().map(|frame| frame.function)
+    }
+}
+
+/// A function and the line that it was executing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The function.
+    pub function: FunctionId,
+    /// The source file, when there is line information.
+    pub file: Option<FileId>,
+    /// 0 when unknown.
+    pub line: u32,
+}
+
+/// The processor's mode at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Privilege {
+    /// User space.
+    User,
+    /// The kernel.
+    Kernel,
+    /// The hypervisor, or a mode that the processor did not tell.
+    Hypervisor,
+    /// A guest's kernel.
+    GuestKernel,
+    /// A guest's user space.
+    GuestUser,
+}
+
+impl Privilege {
+    /// The character that perf prints in brackets before a symbol.
+    pub fn letter(self) -> char {
+        match self {
+            Self::User => '.',
+            Self::Kernel => 'k',
+            Self::Hypervisor => 'H',
+            Self::GuestKernel => 'g',
+            Self::GuestUser => 'u',
+        }
+    }
+}
+
+/// Why an address has no name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Unnamed {
+    /// No mapping covers it.
+    Unmapped,
+    /// The module's file is not there, or may not be read.
+    FileMissing,
+    /// The file at the module's path is not the one that ran.
+    FileChanged,
+    /// The file has no symbol for it, and no debug file was found.
+    Stripped,
+    /// It is in generated code that no perf map or jitdump file describes.
+    JitUndescribed,
+    /// The kernel hides its symbols from this user.
+    KernelRestricted,
+    /// The running kernel is not the one that was recorded.
+    KernelChanged,
+}

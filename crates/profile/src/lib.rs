@@ -1,0 +1,19 @@
+//! The model of a profile and its algebra. No I/O.
+//!
+//! A [`Profile`] holds distinct things once and refers to them by id: a [`Row`] sums the samples
+//! that share an event, a thread and a stack; a stack is a list of [`Location`]s; a location has
+//! one [`Frame`] for each function inlined there.
+
+mod code;
+mod filter;
+mod ids;
+mod model;
+mod printable;
+mod stacks;
+
+pub use code::{Code, Frame, Function, Location, Module, ModuleKind, Privilege, Unnamed};
+pub use filter::Filter;
+pub use ids::{EventId, FileId, FunctionId, LocationId, ModuleId, StackId, Table, ThreadId};
+pub use model::{Branch, Event, Profile, Quality, Row, Thread, Unit, Weight};
+pub use printable::printable;
+pub use stacks::Stacks;

@@ -1,0 +1,158 @@
+//! A profile: weighted stacks.
+
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+use crate::{Code, EventId, LocationId, StackId, Stacks, Table, ThreadId};
+
+/// The samples of a recording, summed.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// What was sampled. Weights of different events are never added together.
+    pub events: Table<EventId, Event>,
+    /// The threads that rows refer to.
+    pub threads: Table<ThreadId, Thread>,
+    /// The locations that stacks refer to, with their names.
+    pub code: Code,
+    /// The distinct stacks.
+    pub stacks: Stacks,
+    /// The sums, in order of each one's first sample.
+    pub rows: Vec<Row>,
+    /// What the rows cannot show.
+    pub quality: Quality,
+}
+
+impl Profile {
+    /// The rows of one event.
+    pub fn rows_of(&self, event: EventId) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |row| row.event == event)
+    }
+
+    /// The weight of all samples of one event.
+    pub fn total(&self, event: EventId) -> Weight {
+        self.rows_of(event).map(|row| row.weight).sum()
+    }
+}
+
+/// A sampled event.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Event {
+    /// As perf spells it, with modifiers: `cycles:u`.
+    pub name: String,
+    /// What its periods count.
+    pub unit: Unit,
+    /// The leader of its group, itself included, when the group has several events.
+    pub leader: Option<EventId>,
+    /// The name of that group.
+    pub group_name: Option<String>,
+    /// Whether its samples have stacks.
+    pub has_stacks: bool,
+    /// Whether its samples have branch records.
+    pub has_branches: bool,
+    /// Whether it only carries mmap and task records, and never samples.
+    pub is_dummy: bool,
+    /// Its samples that the kernel or the recorder dropped.
+    pub lost: u64,
+}
+
+/// What an event's period counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unit {
+    /// Occurrences of the event.
+    #[default]
+    Events,
+    /// Nanoseconds on a CPU.
+    Nanoseconds,
+}
+
+/// A thread under one name. A thread that renames itself or calls exec is several of these.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    /// The process id, or -1.
+    pub pid: i32,
+    /// The thread id, or -1.
+    pub tid: i32,
+    /// Its name when it was sampled.
+    pub comm: String,
+    /// The last name that it had, which perf's `pid` sort key shows.
+    pub last_comm: String,
+}
+
+/// The samples that agree in every field but the weight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The event that fired.
+    pub event: EventId,
+    /// The thread that ran.
+    pub thread: ThreadId,
+    /// The sampled instruction. With a precise event it can differ from the stack's first entry.
+    pub leaf: LocationId,
+    /// Never empty: a sample without a call chain has its leaf alone.
+    pub stack: StackId,
+    /// `None` unless it was recorded and the reader was asked to keep CPUs apart.
+    pub cpu: Option<u32>,
+    /// The start of the row's time slice in nanoseconds, if the reader was asked for slices.
+    pub time: Option<u64>,
+    /// Set when the reader was asked for a row for each branch record. Each weighs 1.
+    pub branch: Option<Branch>,
+    /// The sum.
+    pub weight: Weight,
+}
+
+/// A taken branch, from the processor's branch records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Branch {
+    /// The branch instruction.
+    pub from: LocationId,
+    /// Its target.
+    pub to: LocationId,
+    /// `None` when the processor does not tell.
+    pub mispredicted: Option<bool>,
+    /// Whether it was in a hardware transaction.
+    pub in_transaction: bool,
+    /// Whether it aborted one.
+    pub aborted: bool,
+    /// Cycles since the branch before; 0 when the processor does not tell.
+    pub cycles: u16,
+}
+
+/// A number of samples and the sum of their periods. Shares are shares of the period.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    /// How many samples.
+    pub samples: u64,
+    /// How much of the event they stand for, in its [`Unit`].
+    pub period: u64,
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.period = self.period.saturating_add(other.period);
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        let mut total = Self::default();
+        weights.for_each(|weight| total += weight);
+        total
+    }
+}
+
+/// Counts of trouble with the data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Quality {
+    /// Samples read, of all events.
+    pub samples: u64,
+    /// Samples that the kernel or the recorder dropped.
+    pub lost: u64,
+    /// Times that the kernel paused sampling because it took too long.
+    pub throttles: u64,
+    /// Samples whose stacks tison unwound. Only for these is it known whether they are whole.
+    pub unwound: u64,
+    /// Those of them that did not reach their root.
+    pub truncated: u64,
+    /// Those of them with frames that were not in the sample's own copy of the stack.
+    pub inferred: u64,
+}

@@ -1,0 +1,1 @@
+//! Records to samples: ordering, process state, unwinding and names.

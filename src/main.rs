@@ -1,0 +1,2 @@
+//! tison
+fn main() {}
