@@ -1,1 +1,34 @@
 //! Records and perf.data files, read and written.
+//!
+//! A [`Reader`] gives a [`Header`] and then [`RawRecord`]s, which borrow the mapped file.
+//! [`Header::decode`] turns one into a [`Record`] without copying. A [`Writer`] makes a file that
+//! stock perf reads at every moment, and closes it with tison's own [`trailer`].
+
+mod attr;
+mod codec;
+mod cursor;
+mod error;
+mod event_name;
+pub mod features;
+mod header;
+mod inflate;
+pub mod kind;
+mod preamble;
+mod reader;
+mod record;
+mod sample;
+mod source;
+pub mod trailer;
+mod writer;
+
+pub use attr::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
+pub use cursor::{ByteOrder, Words};
+pub use error::{Error, Malformed};
+pub use header::{EventDesc, Form, Header};
+pub use reader::{Reader, starts_like_recording};
+pub use record::{
+    Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, RawRecord, Record, SampleId,
+    Switch, Task,
+};
+pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
+pub use writer::Writer;

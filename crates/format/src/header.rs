@@ -1,0 +1,139 @@
+//! What a recording says about itself, and the decoding that depends on it.
+
+use foldhash::HashMap;
+
+use crate::cursor::{ByteOrder, Cursor};
+use crate::features::Features;
+use crate::trailer::{Metadata, Trailer};
+use crate::{Attr, AttrFlags, Malformed, RawRecord, Record, Sample, SampleId, SampleType, kind};
+
+/// One event of a recording.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EventDesc {
+    /// As perf spells it, with modifiers.
+    pub name: String,
+    /// Its settings.
+    pub attr: Attr,
+    /// The kernel's id for each of its file descriptors.
+    pub ids: Vec<u64>,
+}
+
+/// How a recording is laid out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// A header, data and feature sections.
+    #[default]
+    File,
+    /// Records only.
+    Pipe,
+}
+
+/// Everything in a recording but its records.
+#[derive(Clone, Debug, Default)]
+pub struct Header {
+    /// The writer's byte order.
+    pub order: ByteOrder,
+    /// The layout.
+    pub form: Form,
+    /// The offset and the size of the data, as the file states them.
+    pub data: (u64, u64),
+    /// The feature sections.
+    pub features: Features,
+    /// Present when tison made the recording.
+    pub metadata: Option<Metadata>,
+    /// Present when tison made the recording and finished it.
+    pub trailer: Option<Trailer>,
+    /// Whether the recorder stopped before it could close the file.
+    pub is_unfinished: bool,
+    pub(crate) events: Vec<EventDesc>,
+    event_by_id: HashMap<u64, usize>,
+}
+
+impl Header {
+    /// The header of records that come from the running kernel.
+    pub fn new(events: Vec<EventDesc>, features: Features) -> Self {
+        let mut header = Self { features, ..Self::default() };
+        events.into_iter().for_each(|event| header.add_event(event));
+        header
+    }
+
+    pub(crate) fn add_event(&mut self, event: EventDesc) {
+        self.event_by_id.extend(event.ids.iter().map(|&id| (id, self.events.len())));
+        self.events.push(event);
+    }
+
+    /// The events. Other methods give indices into this list.
+    pub fn events(&self) -> &[EventDesc] {
+        &self.events
+    }
+
+    /// The event that the kernel knows by `id`.
+    #[inline]
+    pub fn event_with_id(&self, id: u64) -> Option<usize> {
+        let is_first = self.events.len() == 1 || (id == 0 && !self.events.is_empty());
+        if is_first { Some(0) } else { self.event_by_id.get(&id).copied() }
+    }
+
+    /// The event that made a kernel record. `None` when no event has the record's id.
+    #[inline]
+    pub fn event_of(&self, record: &RawRecord) -> Option<usize> {
+        let id = if self.events.len() > 1 { self.id_of(record) } else { None };
+        self.event_with_id(id.unwrap_or(0))
+    }
+
+    /// All events keep the id at the same place, so the first one's layout finds it.
+    fn id_of(&self, record: &RawRecord) -> Option<u64> {
+        use SampleType as S;
+        let attr = &self.events.first()?.attr;
+        let count = |fields: S| (attr.sample_type & fields).bits().count_ones() as usize;
+        let (from_start, from_end) = match attr.sample_type {
+            fields if fields.contains(S::IDENTIFIER) => (0, 1),
+            fields if fields.contains(S::ID) => {
+                (count(S::IP | S::TID | S::TIME | S::ADDR), 1 + count(S::STREAM_ID | S::CPU))
+            }
+            _ => return None,
+        };
+        let body = record.body();
+        let start = match record.kind {
+            kind::SAMPLE => from_start * 8,
+            _ if attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) => {
+                body.len().checked_sub(from_end * 8)?
+            }
+            _ => return None,
+        };
+        Cursor::new(body.get(start..)?, self.order).u64().ok()
+    }
+
+    /// The thread and time of a record that `event` made, without decoding the rest.
+    #[inline]
+    pub fn stamp(&self, record: &RawRecord, event: usize) -> Result<SampleId, Malformed> {
+        let attr = &self.events[event].attr;
+        if record.kind != kind::SAMPLE {
+            return SampleId::parse(record.body(), attr, self.order);
+        }
+        let has = |field| attr.sample_type.contains(field);
+        let mut cursor = Cursor::new(record.body(), self.order);
+        let mut stamp =
+            SampleId { id: cursor.u64_if(has(SampleType::IDENTIFIER))?, ..SampleId::default() };
+        cursor.u64_if(has(SampleType::IP))?;
+        if has(SampleType::TID) {
+            stamp.thread = Some((cursor.i32()?, cursor.i32()?));
+        }
+        stamp.time = cursor.u64_if(has(SampleType::TIME))?;
+        Ok(stamp)
+    }
+
+    /// Decodes a sample record that `event` made.
+    #[inline]
+    pub fn sample<'a>(&self, record: &'a RawRecord, event: usize) -> Result<Sample<'a>, Malformed> {
+        Sample::parse(record.misc, record.body(), &self.events[event].attr, self.order)
+    }
+
+    /// Decodes any record. A sample of an unknown event is [`Record::Other`].
+    pub fn decode<'a>(&self, record: &'a RawRecord) -> Result<Record<'a>, Malformed> {
+        match (record.kind, self.event_of(record)) {
+            (kind::SAMPLE, Some(event)) => self.sample(record, event).map(Record::Sample),
+            _ => Record::parse(record.kind, record.misc, record.body(), self.order),
+        }
+    }
+}

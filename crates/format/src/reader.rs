@@ -1,0 +1,231 @@
+//! Reading a recording in any of its forms: a file, a pipe or a directory.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::inflate::Inflater;
+use crate::preamble::{self, PIPE_HEADER_SIZE};
+use crate::source::{Source, Store};
+use crate::{ByteOrder, Error, Form, Header, Malformed, RawRecord, features, kind};
+
+/// The records before the first sample may describe events, so this many bytes are read ahead.
+const LONGEST_PREAMBLE: usize = 32 << 20;
+
+/// Whether `start`, the first 8 bytes or more of a file, are those of a recording.
+pub fn starts_like_recording(start: &[u8]) -> bool {
+    !matches!(preamble::identify(start), Err(Error::Empty | Error::NotRecording))
+}
+
+/// An iterator over the records of a recording, in the order of the file.
+///
+/// A compressed record is followed by the records inside it. An error is the last item, and
+/// everything before it is sound.
+pub struct Reader {
+    header: Arc<Header>,
+    read_ahead: VecDeque<RawRecord>,
+    records: Records,
+}
+
+impl Reader {
+    /// Opens a file, a directory made by `perf record --threads`, or a named pipe.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if !path.is_dir() {
+            return Self::from_file(File::open(path)?);
+        }
+        let main = File::open(path.join("data")).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::NotRecording,
+            _ => error.into(),
+        })?;
+        let mut parts = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let number =
+                name.to_str().and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
+            if let Some(number) = number.filter(|_| entry.path().is_file()) {
+                parts.push((number, Store::from_file(File::open(entry.path())?)?));
+            }
+        }
+        parts.sort_by_key(|&(number, _)| number);
+        Self::from_store(Store::from_file(main)?, parts.into_iter().map(|(_, part)| part).collect())
+    }
+
+    /// Reads an open file, which is mapped if it is a regular one.
+    pub fn from_file(file: File) -> Result<Self, Error> {
+        if file.metadata()?.is_file() {
+            Self::from_store(Store::from_file(file)?, Vec::new())
+        } else {
+            Self::from_stream(file)
+        }
+    }
+
+    /// Reads a recording that is in memory.
+    pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Self, Error> {
+        Self::from_store(Store::Memory(bytes.into()), Vec::new())
+    }
+
+    /// Reads a stream. One in the file form is first copied to a temporary file, since what
+    /// describes its records comes last.
+    pub fn from_stream(mut stream: impl Read + Send + 'static) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        stream.by_ref().take(PIPE_HEADER_SIZE).read_to_end(&mut start)?;
+        let header = preamble::identify(&start)?;
+        if header.form == Form::File {
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut start.as_slice().chain(stream), &mut copy)?;
+            return Self::from_file(copy);
+        }
+        let source = Source::from_stream(Box::new(stream), PIPE_HEADER_SIZE);
+        let records = Records::new(&header, vec![source], None, None);
+        Ok(Self::start(header, records))
+    }
+
+    fn from_store(store: Store, parts: Vec<Store>) -> Result<Self, Error> {
+        let start = store.get(0, store.len().min(PIPE_HEADER_SIZE))?.unwrap_or_default();
+        let mut header = preamble::identify(&start)?;
+        let (mut range, mut late_damage) = (PIPE_HEADER_SIZE..store.len(), None);
+        if header.form == Form::File {
+            late_damage = preamble::read_sections(&mut header, &store)?;
+            let (start, size) = header.data;
+            let is_size_known = !header.is_unfinished || header.metadata.is_some();
+            range = start..if is_size_known { start.saturating_add(size) } else { store.len() };
+            if range.end > store.len() {
+                let cut = Malformed("the file ends inside its data; it was cut short");
+                late_damage = Some(cut.at(store.len()));
+            }
+        }
+        let mut size = store.len();
+        let mut sources = vec![Source::from_store(store, range)];
+        if header.is_unfinished || header.features.get(features::DIR_FORMAT).is_some() {
+            size += parts.iter().map(Store::len).sum::<u64>();
+            sources.extend(parts.into_iter().map(|part| Source::from_store(part, 0..u64::MAX)));
+        }
+        let records = Records::new(&header, sources, Some(size), late_damage);
+        Ok(Self::start(header, records))
+    }
+
+    fn start(mut header: Header, mut records: Records) -> Self {
+        let mut read_ahead = VecDeque::new();
+        let mut size = 0;
+        while size < LONGEST_PREAMBLE {
+            let absorbed = records.next().and_then(|record| {
+                let Some(record) = record else { return Ok(None) };
+                preamble::absorb(&mut header, &record).map_err(|error| error.at(record.offset))?;
+                Ok(Some(record))
+            });
+            let record = absorbed.unwrap_or_else(|error| {
+                records.stop_with(error);
+                None
+            });
+            let Some(record) = record else { break };
+            let is_sample = record.kind == kind::SAMPLE;
+            size += record.bytes.len() + size_of::<RawRecord>();
+            read_ahead.push_back(record);
+            if is_sample {
+                break;
+            }
+        }
+        preamble::name_events(&mut header);
+        Self { header: Arc::new(header), read_ahead, records }
+    }
+
+    /// What the recording says about itself.
+    pub fn header(&self) -> &Arc<Header> {
+        &self.header
+    }
+
+    /// The size of the recording in bytes, unless it is a stream.
+    pub fn size(&self) -> Option<u64> {
+        self.records.size
+    }
+
+    /// How many bytes have been read.
+    pub fn position(&self) -> u64 {
+        self.records.finished_bytes + self.records.sources.front().map_or(0, Source::offset)
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<RawRecord, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(record) = self.read_ahead.pop_front() {
+            return Some(Ok(record));
+        }
+        match self.records.next() {
+            Ok(Some(record)) => return Some(Ok(record)),
+            Ok(None) => {}
+            Err(error) => self.records.stop_with(error),
+        }
+        self.records.last_word.take().map(Err)
+    }
+}
+
+/// The records of each file in turn.
+struct Records {
+    order: ByteOrder,
+    sources: VecDeque<Source>,
+    inflater: Option<Inflater>,
+    /// Whether a part of a record at the end is expected, as in a recording that was killed.
+    may_end_abruptly: bool,
+    /// The error to give after the last record.
+    last_word: Option<Error>,
+    size: Option<u64>,
+    finished_bytes: u64,
+}
+
+impl Records {
+    fn new(
+        header: &Header,
+        sources: Vec<Source>,
+        size: Option<u64>,
+        last_word: Option<Error>,
+    ) -> Self {
+        Self {
+            order: header.order,
+            sources: sources.into(),
+            inflater: None,
+            may_end_abruptly: header.is_unfinished,
+            last_word,
+            size,
+            finished_bytes: 0,
+        }
+    }
+
+    fn stop_with(&mut self, error: Error) {
+        self.sources.clear();
+        self.inflater = None;
+        self.last_word = Some(error);
+    }
+
+    #[inline]
+    fn next(&mut self) -> Result<Option<RawRecord>, Error> {
+        if let Some(inflater) = &mut self.inflater
+            && let Some(record) = inflater.next(self.order)?
+        {
+            return Ok(Some(record));
+        }
+        while let Some(source) = self.sources.front_mut() {
+            if let Some(record) = source.next(self.order)? {
+                if matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2) {
+                    let inflater = self.inflater.take().map_or_else(Inflater::new, Ok)?;
+                    self.inflater.insert(inflater).feed(&record, self.order)?;
+                }
+                return Ok(Some(record));
+            }
+            if source.has_remainder() && !self.may_end_abruptly {
+                return Err(Malformed("a record runs past the end of the data").at(source.offset()));
+            }
+            self.finished_bytes += source.offset();
+            self.sources.pop_front();
+            self.inflater = None;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,124 @@
+//! tison's own parts of a recording, which perf passes over. `docs/file-format.md` describes them.
+//!
+//! Both are protocol buffers, so a later release can add fields. Never reuse a tag.
+
+use std::io::{self, Read, Write};
+
+use bytes::BufMut;
+use prost::Message;
+
+use crate::cursor::{ByteOrder, Cursor};
+use crate::{Error, Malformed};
+
+/// Raised only by a change that an older tison would misread.
+pub const FORMAT_VERSION: u32 = 1;
+const METADATA_MAGIC: &[u8; 8] = b"TISONBEG";
+const FOOTER_MAGIC: &[u8; 8] = b"TISONEND";
+pub(crate) const FOOTER_SIZE: u64 = 24;
+const LARGEST_TRAILER: u64 = 256 << 20;
+
+/// What is known when a recording starts. It lies between the attrs and the data.
+#[derive(Clone, PartialEq, Message)]
+pub struct Metadata {
+    /// The events whose call chains tison unwound, and which therefore carry its marks.
+    #[prost(uint32, repeated, tag = 1)]
+    pub unwound_events: Vec<u32>,
+}
+
+/// What is known when a recording ends. It follows the feature sections.
+#[derive(Clone, PartialEq, Message)]
+pub struct Trailer {
+    /// Function names and source paths.
+    #[prost(string, repeated, tag = 1)]
+    pub strings: Vec<String>,
+    /// The names of every address that was hit.
+    #[prost(message, repeated, tag = 2)]
+    pub modules: Vec<ModuleNames>,
+}
+
+/// The names in one module, in columns, which compress well.
+#[derive(Clone, PartialEq, Message)]
+pub struct ModuleNames {
+    /// The path in its mmap records.
+    #[prost(string, tag = 1)]
+    pub path: String,
+    /// What tells it from other modules with that path.
+    #[prost(bytes = "vec", tag = 2)]
+    pub identity: Vec<u8>,
+    /// Whether it is a program's main executable.
+    #[prost(bool, tag = 3)]
+    pub is_application: bool,
+    /// For each address in ascending order, its distance from the one before.
+    #[prost(uint64, repeated, tag = 4)]
+    pub offset_steps: Vec<u64>,
+    /// For each address, its distance from its symbol.
+    #[prost(uint64, repeated, tag = 5)]
+    pub symbol_offsets: Vec<u64>,
+    /// For each address, 0 or the code of the reason why it has no real name.
+    #[prost(uint32, repeated, tag = 6)]
+    pub unnamed: Vec<u32>,
+    /// For each address, how many frames it has.
+    #[prost(uint32, repeated, tag = 7)]
+    pub frame_counts: Vec<u32>,
+    /// For each frame, innermost first, the index of its name.
+    #[prost(uint32, repeated, tag = 8)]
+    pub names: Vec<u32>,
+    /// For each frame, 0 or one more than the index of its source path.
+    #[prost(uint32, repeated, tag = 9)]
+    pub files: Vec<u32>,
+    /// For each frame, its line or 0.
+    #[prost(uint32, repeated, tag = 10)]
+    pub lines: Vec<u32>,
+}
+
+impl Metadata {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut out = METADATA_MAGIC.to_vec();
+        out.put_u32_le(FORMAT_VERSION);
+        out.put_u32_le(self.encoded_len() as u32);
+        out.extend(self.encode_to_vec());
+        out.resize(out.len().next_multiple_of(8), 0);
+        out
+    }
+
+    /// `None` when `bytes`, which lie at `offset`, are not tison's.
+    pub(crate) fn parse(bytes: &[u8], offset: u64) -> Result<Option<Self>, Error> {
+        const BAD: Malformed = Malformed("tison's metadata cannot be decoded");
+        let Some(rest) = bytes.strip_prefix(METADATA_MAGIC) else { return Ok(None) };
+        let mut cursor = Cursor::new(rest, ByteOrder::Little);
+        if let Some(version) = cursor.u32().ok().filter(|&version| version > FORMAT_VERSION) {
+            return Err(Error::TooNew(version));
+        }
+        let message = cursor.u32().and_then(|length| cursor.take(length.into()));
+        let metadata = message.ok().and_then(|message| Self::decode(message).ok());
+        metadata.map(Some).ok_or(BAD.at(offset))
+    }
+}
+
+impl Trailer {
+    /// The compressed message and its footer.
+    pub(crate) fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+        let message = self.encode_to_vec();
+        encoder.include_checksum(true)?;
+        encoder.set_pledged_src_size(Some(message.len() as u64))?;
+        encoder.write_all(&message)?;
+        let mut out = encoder.finish()?;
+        out.put_u64_le(out.len() as u64);
+        out.put_u64_le(FORMAT_VERSION.into());
+        out.put_slice(FOOTER_MAGIC);
+        Ok(out)
+    }
+
+    /// The length of the compressed message, if `footer` is one.
+    pub(crate) fn length_from_footer(footer: &[u8]) -> Option<u64> {
+        Cursor::new(footer.strip_suffix(FOOTER_MAGIC)?, ByteOrder::Little).u64().ok()
+    }
+
+    pub(crate) fn parse(compressed: &[u8]) -> Option<Self> {
+        let mut message = Vec::new();
+        let decoder = zstd::Decoder::with_buffer(compressed).ok()?;
+        decoder.take(LARGEST_TRAILER).read_to_end(&mut message).ok()?;
+        Self::decode(message.as_slice()).ok()
+    }
+}

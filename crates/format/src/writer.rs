@@ -1,0 +1,203 @@
+//! Writing a perf.data file that is valid at every moment.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use bytes::BufMut;
+use zstd::bulk::Compressor;
+
+use crate::codec::frame;
+use crate::features::{self, Features};
+use crate::preamble::{FILE_HEADER_SIZE, MAGIC, SECTION_SIZE};
+use crate::record::{HEADER_SIZE, LARGEST_RECORD};
+use crate::trailer::{Metadata, Trailer};
+use crate::{ByteOrder, EventDesc, RawRecord, kind};
+
+const DATA_SIZE_OFFSET: u64 = 48;
+const BITMAP_OFFSET: u64 = 72;
+/// perf sizes its buffer for a compressed record's contents from this.
+const LARGEST_FRAME_CONTENT: usize = 512 << 10;
+
+/// Appends records to a file. After each [`flush`](Self::flush) that succeeds, perf and tison can
+/// read all that it was given, even if the writer is then killed.
+pub struct Writer {
+    file: File,
+    features: Features,
+    compressor: Option<Compressor<'static>>,
+    pending: Vec<u8>,
+    data_start: u64,
+    data_end: u64,
+}
+
+impl Writer {
+    /// Writes the header to an empty file. `level` is zstd's, when records are to be compressed.
+    pub fn new(
+        file: File,
+        events: &[EventDesc],
+        mut features: Features,
+        metadata: &Metadata,
+        level: Option<i32>,
+    ) -> io::Result<Self> {
+        let attr_size = events.iter().map(|event| event.attr.smallest_size()).max().unwrap_or(0);
+        features.set_event_descs(events, attr_size);
+        if let Some(level) = level {
+            features.set(features::COMPRESSED, compression_feature(level));
+        }
+        let start = file_start(events, attr_size, metadata);
+        file.write_all_at(&start, 0)?;
+        let data_start = start.len() as u64;
+        let compressor = level.map(Compressor::new).transpose()?;
+        let pending = Vec::new();
+        let mut writer =
+            Self { file, features, compressor, pending, data_start, data_end: data_start };
+        writer.append(&feature_records(&writer.features))?;
+        Ok(writer)
+    }
+
+    /// Queues whole little-endian records, which must follow all earlier ones in time.
+    pub fn push(&mut self, records: &[u8]) {
+        self.pending.extend_from_slice(records);
+    }
+
+    /// How many bytes are queued.
+    pub fn pending(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// The size of the file so far.
+    pub fn size(&self) -> u64 {
+        self.data_end
+    }
+
+    /// Writes the queued records. If that fails they are dropped, and the file stays as it was.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let mut records = std::mem::take(&mut self.pending);
+        if let Some(compressor) = &mut self.compressor {
+            let mut containers = Vec::new();
+            compress(compressor, &records, &mut containers)?;
+            records = containers;
+        }
+        frame(kind::FINISHED_ROUND, 0, &mut records, |_| {});
+        self.append(&records)
+    }
+
+    /// The data goes first and its size second, so that the header never promises too much.
+    fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        self.write_at_end(records)?;
+        self.data_end += records.len() as u64;
+        self.file.write_all_at(&(self.data_end - self.data_start).to_le_bytes(), DATA_SIZE_OFFSET)
+    }
+
+    fn write_at_end(&self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, self.data_end).inspect_err(|_| {
+            // The header ignores a partial write anyway; this only gives the space back.
+            let _ = self.file.set_len(self.data_end);
+        })
+    }
+
+    /// The feature sections, for those that are known only at the end.
+    pub fn features_mut(&mut self) -> &mut Features {
+        &mut self.features
+    }
+
+    /// Writes the rest of the records, the feature sections and the trailer. Returns the size.
+    pub fn finish(mut self, trailer: &Trailer) -> io::Result<u64> {
+        self.flush()?;
+        let sections = &self.features.sections;
+        let mut bitmap = [0_u8; 32];
+        let mut tail = Vec::new();
+        let mut offset = self.data_end + sections.len() as u64 * SECTION_SIZE;
+        for (&feature, section) in sections {
+            bitmap[usize::from(feature / 8)] |= 1 << (feature % 8);
+            tail.put_u64_le(offset);
+            tail.put_u64_le(section.len() as u64);
+            offset += section.len() as u64;
+        }
+        sections.values().for_each(|section| tail.put_slice(section));
+        tail.extend(trailer.to_bytes()?);
+        self.write_at_end(&tail)?;
+        self.file.write_all_at(&bitmap, BITMAP_OFFSET)?;
+        Ok(self.data_end + tail.len() as u64)
+    }
+}
+
+/// The header, the ids, the attrs and the metadata.
+fn file_start(events: &[EventDesc], attr_size: usize, metadata: &Metadata) -> Vec<u8> {
+    let (mut ids, mut attrs) = (Vec::new(), Vec::new());
+    for event in events {
+        attrs.extend(event.attr.to_bytes(attr_size));
+        attrs.put_u64_le(FILE_HEADER_SIZE + ids.len() as u64);
+        attrs.put_u64_le(event.ids.len() as u64 * 8);
+        event.ids.iter().for_each(|&id| ids.put_u64_le(id));
+    }
+    let metadata = metadata.to_bytes();
+    let attrs_start = FILE_HEADER_SIZE + ids.len() as u64;
+    let data_start = attrs_start + (attrs.len() + metadata.len()) as u64;
+    let mut out = MAGIC.to_vec();
+    let entry_size = attr_size as u64 + SECTION_SIZE;
+    for field in [FILE_HEADER_SIZE, entry_size, attrs_start, attrs.len() as u64, data_start] {
+        out.put_u64_le(field);
+    }
+    out.resize(FILE_HEADER_SIZE as usize, 0);
+    [out, ids, attrs, metadata].concat()
+}
+
+/// The features again as records, which is all that a killed recording will have of them.
+fn feature_records(features: &Features) -> Vec<u8> {
+    let mut out = Vec::new();
+    for (&feature, section) in &features.sections {
+        let padded = section.len().next_multiple_of(8);
+        if HEADER_SIZE + 8 + padded <= LARGEST_RECORD && feature != features::TRACING_DATA {
+            frame(kind::FEATURE, 0, &mut out, |out| {
+                out.put_u64_le(feature.into());
+                out.put_slice(section);
+                out.put_bytes(0, padded - section.len());
+            });
+        }
+    }
+    out
+}
+
+fn compression_feature(level: i32) -> Vec<u8> {
+    const ZSTD: u32 = 1;
+    let (version, ratio) = (0, 0);
+    let fields = [version, ZSTD, level as u32, ratio, LARGEST_FRAME_CONTENT as u32];
+    fields.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+/// Packs `records` into containers that are each one zstd frame of whole records.
+fn compress(compressor: &mut Compressor, mut records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    let mut limit = LARGEST_FRAME_CONTENT;
+    while !records.is_empty() {
+        let (content, rest) = records.split_at(whole_records(records, limit)?);
+        let compressed = compressor.compress(content)?;
+        if HEADER_SIZE + compressed.len() <= LARGEST_RECORD {
+            frame(kind::COMPRESSED, 0, out, |out| out.put_slice(&compressed));
+        } else if content.len() <= LARGEST_RECORD {
+            out.put_slice(content);
+        } else {
+            limit = content.len() / 2;
+            continue;
+        }
+        records = rest;
+    }
+    Ok(())
+}
+
+/// The length of as many records as fit in `limit`, and at least of one.
+fn whole_records(records: &[u8], limit: usize) -> io::Result<usize> {
+    let mut end = 0;
+    while end < records.len() {
+        let length =
+            RawRecord::length(&records[end..], ByteOrder::Little).map_err(io::Error::other)?;
+        if end > 0 && end + length as usize > limit {
+            break;
+        }
+        end += length as usize;
+    }
+    Ok(end.min(records.len()))
+}
