@@ -1,0 +1,77 @@
+//! Counts that may have a fraction.
+
+use std::fmt;
+use std::ops::{AddAssign, Sub};
+
+const DECIMALS: usize = 9;
+const ONE: u128 = 10u128.pow(DECIMALS as u32);
+
+/// A count with nine decimals. Unlike a float's, its sums are exact in any order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Count(u128);
+
+impl Count {
+    /// Nothing.
+    pub const ZERO: Self = Self(0);
+
+    /// The nearest float.
+    pub fn to_f64(self) -> f64 {
+        self.0 as f64 / ONE as f64
+    }
+
+    /// Reads `12`, `12.` or `12.5`.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        let Some(point) = text.iter().position(|&byte| byte == b'.') else {
+            return integer(text).map(Self::from);
+        };
+        let decimals = &text[point + 1..];
+        if !decimals.iter().all(u8::is_ascii_digit) {
+            return None;
+        }
+        let padded = decimals.iter().chain(std::iter::repeat(&b'0')).take(DECIMALS);
+        let fraction = padded.fold(0, |sum, digit| sum * 10 + u128::from(digit - b'0'));
+        Some(Self(Self::from(integer(&text[..point])?).0 + fraction))
+    }
+}
+
+/// The value of a run of decimal digits.
+pub(crate) fn integer(text: &[u8]) -> Option<u64> {
+    if text.is_empty() {
+        return None;
+    }
+    text.iter().try_fold(0u64, |sum, &byte| {
+        sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    })
+}
+
+impl From<u64> for Count {
+    fn from(whole: u64) -> Self {
+        Self(u128::from(whole) * ONE)
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.saturating_add(other.0);
+    }
+}
+
+impl Sub for Count {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whole = self.0 / ONE;
+        match self.0 - whole * ONE {
+            0 => write!(out, "{whole}"),
+            fraction => {
+                write!(out, "{whole}.{}", format!("{fraction:0DECIMALS$}").trim_end_matches('0'))
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Why there are no folded stacks.
+
+use crate::Unreadable;
+
+/// Why there are no folded stacks.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text could not be read.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// No line is a sample or a stack.
+    #[error(
+        "this is not a recording, `perf script` text or folded stacks such as `main;work 12`: \
+         line {} is `{}`", .0.line, .0.excerpt
+    )]
+    NotStacks(Unreadable),
+    /// The input is empty, or the filters let nothing through.
+    #[error("there are no samples{}", if *.filtered { " that pass the filters" } else { "" })]
+    NoSamples {
+        /// Whether a filter was set.
+        filtered: bool,
+    },
+    /// No event, or more than one, answers to the name asked for.
+    #[error("`{wanted}` is not one of the sampled events; choose from: {}", .events.join(", "))]
+    NoSuchEvent {
+        /// The name asked for.
+        wanted: String,
+        /// The events that have samples.
+        events: Vec<String>,
+    },
+    /// A filter or an event was asked of folded text.
+    #[error(
+        "folded stacks do not tell events, threads or modules apart; \
+         filter the recording or its `perf script` text instead"
+    )]
+    CannotFilter,
+    /// A sample or a line does not end.
+    #[error("the stack at line {line} is longer than the limit of {limit_mib} MiB")]
+    TooLong {
+        /// Where it starts, from 1.
+        line: u64,
+        /// The limit.
+        limit_mib: usize,
+    },
+}

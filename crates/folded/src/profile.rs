@@ -1,0 +1,63 @@
+//! Folds a profile.
+
+use hashbrown::HashMap;
+use tison_profile::{Code, LocationId, ModuleKind, Profile};
+
+use crate::builder::Builder;
+use crate::names::{Symbol, UNKNOWN, is_java};
+use crate::{Cost, Error, Folded, Kind, Measure, Options};
+
+/// Folds one event of a profile, with the names that its `script` text would give.
+pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Error> {
+    let mut builder = Builder::new(options);
+    let mut roots = HashMap::new();
+    let mut named: HashMap<(LocationId, bool), Vec<u32>> = HashMap::new();
+    let mut stack = Vec::new();
+    for (position, row) in (0..).zip(&profile.rows) {
+        if !options.filter.accepts(profile, row) {
+            continue;
+        }
+        let thread = &profile.threads[row.thread];
+        let java = is_java(thread.comm.as_bytes());
+        stack.clear();
+        stack.push(*roots.entry(row.thread).or_insert_with(|| {
+            builder.thread_frame(&thread.comm, Some(thread.pid), Some(thread.tid))
+        }));
+        let event = &profile.events[row.event];
+        for &location in profile.stacks.get(row.stack).iter().rev() {
+            stack.extend_from_slice(
+                named
+                    .entry((location, java))
+                    .or_insert_with(|| frames_at(&mut builder, &profile.code, location, java)),
+            );
+        }
+        let event = builder.event(event.name.as_bytes(), position, Measure::Periods(event.unit));
+        let (samples, weight) = (row.weight.samples, row.weight.period.into());
+        builder.add(event, &stack, Cost { samples, weight, ..Cost::default() });
+    }
+    builder.finish()
+}
+
+/// The frames of a location, outermost first.
+fn frames_at(builder: &mut Builder, code: &Code, id: LocationId, java: bool) -> Vec<u32> {
+    let location = &code.locations[id];
+    let module = &code.modules[location.module];
+    let address = &format!("{:x}", location.offset);
+    let mut names =
+        location.frames.iter().rev().map(|it| code.functions[it.function].name.as_str());
+    let kind = Some(match module.kind {
+        ModuleKind::Application => Kind::Application,
+        ModuleKind::Library => Kind::Library,
+        ModuleKind::Kernel => Kind::Kernel,
+        ModuleKind::Jit => Kind::Jit,
+        ModuleKind::Unknown | ModuleKind::Marker => Kind::Unknown,
+    });
+    let outer =
+        Symbol { address, name: names.next().unwrap_or(UNKNOWN), module: &module.path, kind };
+    let inlined = names.map(|name| Symbol { address, name, module: "inlined", kind: None });
+    let mut frames = Vec::new();
+    for symbol in std::iter::once(outer).chain(inlined) {
+        builder.push_symbol(&symbol, java, &mut frames);
+    }
+    frames
+}
