@@ -1,1 +1,3 @@
 //! A profile as tables, text and flame graphs.
+
+pub mod flamegraph;

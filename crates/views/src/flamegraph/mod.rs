@@ -1,0 +1,148 @@
+//! Folded stacks as an SVG that stands alone.
+
+mod amounts;
+mod heading;
+mod layout;
+mod palette;
+mod svg;
+
+use std::io::{self, Write};
+use std::str::FromStr;
+
+use tison_folded::{Cost, Count, Folded};
+
+use self::layout::Block;
+pub use self::palette::{Background, Palette};
+
+/// How a graph looks.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// By default, the kind of graph.
+    pub title: Option<String>,
+    /// A line under the title.
+    pub subtitle: Option<String>,
+    /// In pixels. Without it, the graph is as wide as the window.
+    pub width: Option<u32>,
+    /// The height of a frame, in pixels.
+    pub frame_height: u32,
+    /// In pixels.
+    pub font_size: f64,
+    /// Narrower frames are not drawn.
+    pub min_width: MinWidth,
+    /// What the counts of folded text, or the samples, are called.
+    pub count_name: String,
+    /// What a frame is called, as in `Function:`.
+    pub name_type: Option<String>,
+    /// What colours mean. A comparison has its own.
+    pub palette: Palette,
+    /// The colour behind the graph.
+    pub background: Background,
+    /// Merges stacks from their leaves instead of their roots.
+    pub reverse: bool,
+    /// Puts the root at the top.
+    pub inverted: bool,
+    /// Keeps the order of the stacks, which were folded in the order of time.
+    pub chart: bool,
+    /// Swaps the colours of a comparison.
+    pub negate: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            title: None,
+            subtitle: None,
+            width: None,
+            frame_height: 18,
+            font_size: 12.0,
+            min_width: MinWidth::Pixels(0.1),
+            count_name: "samples".to_owned(),
+            name_type: None,
+            palette: Palette::default(),
+            background: Background::default(),
+            reverse: false,
+            inverted: false,
+            chart: false,
+            negate: false,
+        }
+    }
+}
+
+impl Options {
+    /// The width that a viewer with no window of its own uses.
+    fn nominal_width(&self) -> u32 {
+        self.width.unwrap_or(1200)
+    }
+}
+
+/// The width of the narrowest frame that is drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MinWidth {
+    /// At the graph's width, or at 1,200 pixels if it has none.
+    Pixels(f64),
+    /// Of the whole.
+    Percent(f64),
+}
+
+impl FromStr for MinWidth {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+        match number.filter(|number| number.is_finite() && *number >= 0.0) {
+            Some(number) if text.ends_with('%') => Ok(Self::Percent(number)),
+            Some(number) => Ok(Self::Pixels(number)),
+            None => Err(Error::Expected("pixels, such as 0.5, or a share, such as 0.1%".into())),
+        }
+    }
+}
+
+/// Why a graph cannot be drawn.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is nothing to take shares of.
+    #[error("every stack has a count of 0, so there is nothing to draw")]
+    NoWeight,
+    /// The text of an option is not one of its values.
+    #[error("expected {0}")]
+    Expected(String),
+}
+
+/// A graph that is laid out, and can be written.
+#[derive(Debug)]
+pub struct FlameGraph<'a> {
+    folded: &'a Folded,
+    options: &'a Options,
+    total: Cost,
+    /// The root first, and each block before those that stand on it.
+    blocks: Vec<Block>,
+    /// Whether some frames were too narrow to draw.
+    is_pruned: bool,
+}
+
+impl<'a> FlameGraph<'a> {
+    /// Lays out the stacks.
+    pub fn new(folded: &'a Folded, options: &'a Options) -> Result<Self, Error> {
+        let total = folded.total();
+        if total.weight == Count::ZERO {
+            return Err(Error::NoWeight);
+        }
+        let share = match options.min_width {
+            MinWidth::Pixels(pixels) => pixels / f64::from(options.nominal_width()),
+            MinWidth::Percent(percent) => percent / 100.0,
+        };
+        let (blocks, is_pruned) = layout::blocks(folded, options, share * total.weight.to_f64());
+        Ok(Self { folded, options, total, blocks, is_pruned })
+    }
+
+    /// Writes the SVG, in many small pieces.
+    pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
+        svg::write(self, out)
+    }
+
+    /// A weight as a percentage of the whole.
+    fn percent(&self, weight: f64) -> f64 {
+        100.0 * weight / self.total.weight.to_f64()
+    }
+}
