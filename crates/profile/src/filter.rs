@@ -1,6 +1,6 @@
 //! Choosing samples by their thread and their leaf.
 
-use crate::{Code, LocationId, Profile, Row};
+use crate::{Code, FunctionId, LocationId, ModuleId, Profile, Row};
 
 /// perf's `--comms`, `--pid`, `--tid`, `--dsos` and `--symbols`. An empty list accepts everything.
 #[derive(Clone, Debug, Default)]
@@ -28,10 +28,21 @@ impl Filter {
     /// Whether a location passes. A symbol may be one that was inlined there.
     pub fn accepts_location(&self, code: &Code, id: LocationId) -> bool {
         let location = &code.locations[id];
-        let module = &code.modules[location.module];
-        let names = || location.frames.iter().map(|frame| &code.functions[frame.function].name);
+        let accepts = |function| self.accepts_frame(code, location.module, function);
+        accepts(None) || location.frames.iter().any(|frame| accepts(Some(frame.function)))
+    }
+
+    /// Whether one frame passes. It has no function if its address has no name.
+    pub(crate) fn accepts_frame(
+        &self,
+        code: &Code,
+        module: ModuleId,
+        function: Option<FunctionId>,
+    ) -> bool {
+        let module = &code.modules[module];
+        let name = function.map(|function| &code.functions[function].name);
         allows(&self.modules, |wanted| *wanted == module.name || *wanted == module.path)
-            && allows(&self.symbols, |wanted| names().any(|name| name == wanted))
+            && allows(&self.symbols, |wanted| name == Some(wanted))
     }
 
     /// Whether a row's thread and leaf both pass.

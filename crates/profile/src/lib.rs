@@ -6,7 +6,14 @@
 
 mod code;
 mod filter;
+mod group;
 mod ids;
+mod keys;
+mod neighbours;
+mod paths;
+mod sites;
+mod tree;
+mod values;
 mod model;
 mod printable;
 mod stacks;
@@ -17,3 +24,8 @@ pub use ids::{EventId, FileId, FunctionId, LocationId, ModuleId, StackId, Table,
 pub use model::{Branch, Event, Profile, Quality, Row, Thread, Unit, Weight};
 pub use printable::printable;
 pub use stacks::Stacks;
+pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};
+pub use keys::{Aspect, Line, SortKey, Symbol, Value};
+pub use neighbours::Neighbours;
+pub use paths::{CallFrame, CallPaths, FrameKey};
+pub use tree::{CallNode, CallTree, Threshold};

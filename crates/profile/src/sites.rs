@@ -1,0 +1,115 @@
+//! Numbers for frames, so that work on stacks is done by indexing.
+
+use std::hash::Hash;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::{Code, Frame, Line, Location, LocationId, Symbol};
+
+/// One frame of a location; or the location itself, if it has no frame.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub location: &'a Location,
+    /// The index of the frame; 0 is the innermost.
+    pub level: usize,
+}
+
+impl<'a> Site<'a> {
+    pub fn innermost(location: &'a Location) -> Self {
+        Self { location, level: 0 }
+    }
+
+    pub fn outermost(location: &'a Location) -> Self {
+        Self { location, level: location.frames.len().saturating_sub(1) }
+    }
+
+    pub fn frame(self) -> Option<&'a Frame> {
+        self.location.frames.get(self.level)
+    }
+
+    pub fn symbol(self) -> Symbol {
+        let Self { location, level } = self;
+        match self.frame() {
+            Some(frame) if level + 1 < location.frames.len() => Symbol::Inlined(frame.function),
+            Some(frame) => Symbol::Called(frame.function),
+            None => Symbol::Unnamed(location.module, location.offset),
+        }
+    }
+
+    pub fn line(self) -> Line {
+        let location = self.location;
+        match (self.frame(), location.symbol()) {
+            (Some(&Frame { file: Some(file), line, .. }), _) => Line::Source(file, line),
+            (_, Some(function)) => Line::InFunction(function, location.symbol_offset),
+            (_, None) => Line::InModule(location.module, location.offset),
+        }
+    }
+}
+
+/// A number for each site of each location.
+#[derive(Debug)]
+pub(crate) struct SiteNumbers {
+    starts: Vec<u32>,
+    numbers: Vec<u32>,
+}
+
+impl SiteNumbers {
+    pub fn new<'a>(code: &'a Code, mut number: impl FnMut(Site<'a>) -> u32) -> Self {
+        let mut numbers = Vec::with_capacity(code.locations.len());
+        let mut starts = vec![0];
+        for location in code.locations.values() {
+            let levels = 0..location.frames.len().max(1);
+            numbers.extend(levels.map(|level| number(Site { location, level })));
+            starts.push(numbers.len() as u32);
+        }
+        Self { starts, numbers }
+    }
+
+    /// Replaces the contents of `numbers` with those of a stack's sites, leaf first.
+    pub fn of_stack(&self, stack: &[LocationId], numbers: &mut Vec<u32>) {
+        numbers.clear();
+        if self.numbers.len() + 1 == self.starts.len() {
+            numbers.extend(stack.iter().map(|&location| self.numbers[usize::from(location)]));
+            return;
+        }
+        for &location in stack {
+            for site in self.range(location) {
+                numbers.push(self.numbers[site]);
+            }
+        }
+    }
+
+    /// Replaces each number with the one at that index of `new`.
+    pub fn renumber(&mut self, new: &[u32]) {
+        self.numbers.iter_mut().for_each(|number| *number = new[*number as usize]);
+    }
+
+    fn range(&self, location: LocationId) -> Range<usize> {
+        let index = usize::from(location);
+        self.starts[index] as usize..self.starts[index + 1] as usize
+    }
+}
+
+/// Gives each distinct item a number, counting up from 0.
+pub(crate) struct Numbering<T> {
+    pub items: Vec<T>,
+    numbers: HashMap<T, u32, RandomState>,
+}
+
+impl<T: Clone + Eq + Hash> Numbering<T> {
+    pub fn new() -> Self {
+        Self { items: Vec::new(), numbers: HashMap::default() }
+    }
+
+    pub fn number(&mut self, item: &T) -> u32 {
+        if let Some(&number) = self.numbers.get(item) {
+            return number;
+        }
+        let number = self.items.len() as u32;
+        self.items.push(item.clone());
+        self.numbers.insert(item.clone(), number);
+        number
+    }
+}

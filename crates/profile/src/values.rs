@@ -1,0 +1,122 @@
+//! Finding the value that a row or a frame has for a sort key.
+
+use std::hash::Hash;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::sites::Site;
+use crate::{
+    Aspect, FunctionId, LocationId, ModuleId, Order, Profile, Query, Row, SortKey, Table, ThreadId,
+    Value,
+};
+
+pub(crate) struct Values<'a> {
+    profile: &'a Profile,
+    order: Order,
+    first_with_comm: Table<ThreadId, ThreadId>,
+    first_with_tid: Table<ThreadId, ThreadId>,
+    main_thread: Table<ThreadId, ThreadId>,
+    first_with_name: Table<ModuleId, ModuleId>,
+    /// Empty when there are no parents.
+    is_parent: Table<FunctionId, bool>,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(profile: &'a Profile, query: &Query) -> Self {
+        let threads = &profile.threads;
+        let mut main_of_pid = HashMap::<_, _, RandomState>::default();
+        for (id, thread) in threads.iter() {
+            let main = main_of_pid.entry(thread.pid).or_insert(id);
+            if thread.tid == thread.pid {
+                *main = id;
+            }
+        }
+        let mut is_parent = Table::default();
+        if !query.parents.is_empty() {
+            is_parent = profile.code.functions.iter().map(|_| false).collect();
+            query.parents.iter().for_each(|&function| is_parent[function] = true);
+        }
+        Self {
+            profile,
+            order: query.order,
+            first_with_comm: first_alike(threads, |thread| &thread.comm),
+            first_with_tid: first_alike(threads, |thread| thread.tid),
+            main_thread: threads.values().iter().map(|thread| main_of_pid[&thread.pid]).collect(),
+            first_with_name: first_alike(&profile.code.modules, |module| &module.name),
+            is_parent,
+        }
+    }
+
+    /// The value for a key that is the same for all frames of a row; `Missing` for the others.
+    pub fn of_row(&self, key: SortKey, row: &Row) -> Value {
+        let thread = &self.profile.threads[row.thread];
+        let branch = row.branch.as_ref();
+        let value = match key {
+            SortKey::Comm => Some(Value::Comm(self.first_with_comm[row.thread])),
+            SortKey::Thread => Some(Value::Task(thread.tid, self.first_with_tid[row.thread])),
+            SortKey::Process => Some(Value::Task(thread.pid, self.main_thread[row.thread])),
+            SortKey::Cpu => row.cpu.map(Value::Number),
+            SortKey::Time => row.time.map(Value::Time),
+            SortKey::Parent => self.parent(row).map(Value::Function),
+            SortKey::Code(_) => None,
+            SortKey::From(aspect) => branch.map(|branch| self.of_location(aspect, branch.from)),
+            SortKey::To(aspect) => branch.map(|branch| self.of_location(aspect, branch.to)),
+            SortKey::Mispredicted => branch.and_then(|branch| branch.mispredicted).map(Value::Flag),
+            SortKey::InTransaction => branch.map(|branch| Value::Flag(branch.in_transaction)),
+            SortKey::Aborted => branch.map(|branch| Value::Flag(branch.aborted)),
+            SortKey::Cycles => {
+                let known = branch.filter(|branch| branch.cycles > 0);
+                known.map(|branch| Value::Number(branch.cycles.into()))
+            }
+        };
+        value.unwrap_or(Value::Missing)
+    }
+
+    /// An instruction belongs to the symbol that covers it, and to the line that it came from.
+    pub fn of_location(&self, aspect: Aspect, location: LocationId) -> Value {
+        let location = &self.profile.code.locations[location];
+        match aspect {
+            Aspect::File | Aspect::Line => self.of_site(aspect, Site::innermost(location)),
+            _ => self.of_site(aspect, Site::outermost(location)),
+        }
+    }
+
+    pub fn of_site(&self, aspect: Aspect, site: Site) -> Value {
+        let location = site.location;
+        match aspect {
+            Aspect::Module => Value::Module(self.first_with_name[location.module]),
+            Aspect::Symbol => Value::Symbol(site.symbol(), location.privilege),
+            Aspect::File => {
+                site.frame().and_then(|frame| frame.file).map_or(Value::Missing, Value::File)
+            }
+            Aspect::Line => Value::Line(site.line()),
+            Aspect::Address => {
+                Value::Address(site.symbol(), location.privilege, location.symbol_offset)
+            }
+        }
+    }
+
+    /// The first parent on the way through the row's stack.
+    pub fn parent(&self, row: &Row) -> Option<FunctionId> {
+        if self.is_parent.is_empty() {
+            return None;
+        }
+        let stack = self.profile.stacks.get(row.stack).iter();
+        let frames = stack.flat_map(|&location| &self.profile.code.locations[location].frames);
+        let mut parents = frames.map(|frame| frame.function).filter(|&id| self.is_parent[id]);
+        match self.order {
+            Order::CallerFirst => parents.next_back(),
+            Order::CalleeFirst => parents.next(),
+        }
+    }
+}
+
+/// For each item, the first one that has the same `property`.
+fn first_alike<'a, I: From<u32> + Copy, T, P: Eq + Hash>(
+    table: &'a Table<I, T>,
+    property: impl Fn(&'a T) -> P,
+) -> Table<I, I> {
+    let mut first = HashMap::<_, _, RandomState>::default();
+    table.iter().map(|(id, item)| *first.entry(property(item)).or_insert(id)).collect()
+}
