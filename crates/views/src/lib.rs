@@ -1,3 +1,4 @@
 //! A profile as tables, text and flame graphs.
 
 pub mod flamegraph;
+pub mod report;

@@ -1,0 +1,184 @@
+//! The columns of a text table: their widths, headings and cells.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use tison_profile::{Aspect, Entry, ModuleKind, SortKey, Value, Weight, printable};
+
+use super::fields::Field;
+use super::names::Names;
+use super::table::Table;
+use super::{Report, percent};
+
+/// The width of a module column that holds an address outside every mapping.
+const UNMAPPED_WIDTH: usize = 16;
+
+pub(super) struct Column {
+    pub field: Field,
+    pub heading: &'static str,
+    pub width: usize,
+    /// The width of one event's figure; for a key, the index of its value.
+    detail: usize,
+}
+
+pub(super) struct Cells<'a> {
+    pub columns: Vec<Column>,
+    names: Names<'a>,
+    wholes: &'a [Weight],
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(report: &'a Report, table: &'a Table) -> Self {
+        let Report { profile, options, layout, .. } = report;
+        let mut cells =
+            Self { columns: Vec::new(), names: Names { profile, options }, wholes: &table.wholes };
+        let keys = layout.keys();
+        let mut implied = Vec::new();
+        for (position, &field) in layout.columns.iter().enumerate() {
+            let asked = options.widths.get(position).filter(|&&width| width > 0);
+            let asked = asked.map(|&width| usize::from(width));
+            let own = field == Field::Overhead && layout.overhead_is_self;
+            let heading = if own { "Self" } else { field.heading() };
+            let (width, detail) = match keys.iter().position(|&key| field == Field::Key(key)) {
+                Some(index) => {
+                    let entries = &table.finest().entries;
+                    let values = || entries.iter().map(|entry| entry.values[index]);
+                    if cells.only_name(keys[index]).is_some()
+                        && values().all(|it| it.order(entries[0].values[index], profile).is_eq())
+                    {
+                        implied.push(field);
+                    }
+                    let widths = || values().map(|value| cells.width(keys[index], value));
+                    (asked.unwrap_or_else(|| widths().fold(heading.len(), usize::max)), index)
+                }
+                None => {
+                    let usual =
+                        if matches!(field, Field::Samples | Field::Period) { 12 } else { 8 };
+                    let events = table.wholes.len();
+                    let one = asked.unwrap_or(usual);
+                    let all = if events > 1 { one.max(events * usual) } else { one };
+                    (all.max(heading.len()), one)
+                }
+            };
+            cells.columns.push(Column { field, heading, width, detail });
+        }
+        if implied.len() < keys.len() {
+            cells.columns.retain(|column| !implied.contains(&column.field));
+        }
+        cells
+    }
+
+    /// The name that a filter allows for `key`, if it allows just one. It makes the column idle.
+    fn only_name(&self, key: SortKey) -> Option<&'a str> {
+        super::comments::only_name(&self.names.options.filter, key)
+    }
+
+    fn width(&self, key: SortKey, value: Value) -> usize {
+        let Names { profile, options } = self.names;
+        let own = length(&printable(&self.names.value(key, value)));
+        match value {
+            Value::Missing if key == SortKey::Cpu => 0,
+            Value::Time(_) => own.max(if options.nanoseconds { 16 } else { 12 }),
+            Value::Comm(id) => own.max(length(&printable(&profile.threads[id].last_comm))),
+            Value::Module(id) if profile.code.modules[id].kind == ModuleKind::Unknown => {
+                let fixed = !options.widths.is_empty() || options.separator.is_some();
+                if fixed || !options.filter.modules.is_empty() { own } else { UNMAPPED_WIDTH }
+            }
+            _ if value.unnamed_offset() == Some(0) => own + "0x".len(),
+            _ => own,
+        }
+    }
+
+    pub fn write_heading(&self, column: &Column, out: &mut String) {
+        if column.field.key().is_some() {
+            let start = out.len();
+            out.push_str(cut(column.heading, column.width));
+            pad(out, start, column.width);
+        } else {
+            push_right(out, column.heading, column.width);
+        }
+    }
+
+    /// At the end of a line perf pads some sorts of cell and not others.
+    pub fn write_cell(&self, column: &Column, entry: &Entry, last: bool, out: &mut String) {
+        let start = out.len();
+        let padded = match column.field {
+            Field::Key(key) => {
+                self.write_value(column, key, entry.values[column.detail], out);
+                !last || !is_ragged(key)
+            }
+            _ => {
+                self.write_figures(column, entry, out);
+                !last
+            }
+        };
+        if padded {
+            pad(out, start, column.width);
+        }
+    }
+
+    fn write_value(&self, column: &Column, key: SortKey, value: Value, out: &mut String) {
+        let name = self.names.value(key, value);
+        let mut text = printable(&name);
+        let separator = self.names.options.separator.as_ref().and_then(|it| it.chars().next());
+        if let Some(separator) = separator.filter(|&it| text.contains(it)) {
+            text = Cow::Owned(text.replace(separator, "."));
+        }
+        // A number that is cut short would be another number.
+        match value {
+            Value::Missing | Value::Number(_) | Value::Time(_) => out.push_str(&text),
+            Value::Task(..) => out.push_str(cut(&text, column.width.max(8))),
+            _ if value.unnamed_offset().is_some() => out.push_str(&text),
+            _ => out.push_str(cut(&text, column.width)),
+        }
+    }
+
+    fn write_figures(&self, column: &Column, entry: &Entry, out: &mut String) {
+        let width = if self.names.options.separator.is_some() { 0 } else { column.detail - 1 };
+        let digits = width.saturating_sub(1);
+        for (cost, whole) in entry.costs.iter().zip(self.wholes) {
+            let share = |weight: Weight| percent(weight.period, whole.period);
+            // Writing to a string cannot fail.
+            let _ = match column.field {
+                Field::Samples => write!(out, " {:width$}", cost.own.samples),
+                Field::Period => write!(out, " {:width$}", cost.own.period),
+                Field::Children => write!(out, " {:digits$.2}%", share(cost.total)),
+                _ => write!(out, " {:digits$.2}%", share(cost.own)),
+            };
+        }
+    }
+}
+
+fn is_ragged(key: SortKey) -> bool {
+    match key {
+        SortKey::Code(aspect) | SortKey::From(aspect) | SortKey::To(aspect) => {
+            aspect != Aspect::Module
+        }
+        _ => key == SortKey::Time,
+    }
+}
+
+pub(super) fn length(text: &str) -> usize {
+    text.chars().count()
+}
+
+fn cut(text: &str, width: usize) -> &str {
+    if text.len() <= width {
+        return text;
+    }
+    text.char_indices().nth(width).map_or(text, |(end, _)| &text[..end])
+}
+
+pub(super) fn push_repeated(out: &mut String, character: char, count: usize) {
+    out.extend(std::iter::repeat_n(character, count));
+}
+
+/// Adds spaces until what was written from `start` on is `width` wide.
+pub(super) fn pad(out: &mut String, start: usize, width: usize) {
+    push_repeated(out, ' ', width.saturating_sub(length(&out[start..])));
+}
+
+fn push_right(out: &mut String, text: &str, width: usize) {
+    push_repeated(out, ' ', width.saturating_sub(length(text)));
+    out.push_str(text);
+}

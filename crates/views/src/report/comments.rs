@@ -1,0 +1,81 @@
+//! The comment lines above the tables.
+
+use std::io::{self, Write};
+
+use tison_profile::{Aspect, EventId, Filter, Profile, Quality, SortKey, Weight, printable};
+
+use super::fields::Field;
+use super::{Options, percent};
+
+/// The name that `filter` allows for `key`, if it allows just one.
+pub(super) fn only_name(filter: &Filter, key: SortKey) -> Option<&str> {
+    let names = match key {
+        SortKey::Comm => &filter.comms,
+        SortKey::Code(Aspect::Module) => &filter.modules,
+        SortKey::Code(Aspect::Symbol) => &filter.symbols,
+        _ => return None,
+    };
+    match names.as_slice() {
+        [name] => Some(name),
+        _ => None,
+    }
+}
+
+/// Names the filters that stand in for `columns`, and what the profile cannot show.
+pub(super) fn write_opening(
+    out: &mut dyn Write,
+    quality: &Quality,
+    filter: &Filter,
+    columns: &[Field],
+) -> io::Result<()> {
+    for field in columns {
+        if let Some(name) = field.key().and_then(|key| only_name(filter, key)) {
+            writeln!(out, "# {}: {}", field.name(), printable(name))?;
+        }
+    }
+    writeln!(out, "#\n# Total Lost Samples: {}", quality.lost)?;
+    let Quality { unwound, truncated, inferred, throttles, .. } = *quality;
+    let mut stacks = |sort: &str, count: u64, meaning: &str| match count {
+        0 => Ok(()),
+        _ => {
+            let share = percent(count, unwound);
+            writeln!(out, "# {sort} Stacks: {count} of {unwound} ({share:.2}%), {meaning}")
+        }
+    };
+    stacks("Truncated", truncated, "under [truncated] in place of their outer callers")?;
+    stacks("Inferred", inferred, "with outer frames that were read after the sample")?;
+    if throttles > 0 {
+        writeln!(out, "# Throttled: {throttles} times, during which the kernel took no samples")?;
+    }
+    writeln!(out, "#")
+}
+
+/// Names the events of a table and their sums. They are `joined` if no recorded group holds them.
+pub(super) fn write_events(
+    out: &mut dyn Write,
+    profile: &Profile,
+    options: &Options,
+    events: &[EventId],
+    joined: bool,
+    sum: Weight,
+) -> io::Result<()> {
+    let (mut samples, mut unit) = (sum.samples, ' ');
+    for larger in ['K', 'M', 'G'] {
+        if samples > 1000 {
+            (samples, unit) = (samples / 1000, larger);
+        }
+    }
+    let names: Vec<_> = events.iter().map(|&id| profile.events[id].name.as_str()).collect();
+    let mut name = names.join(", ");
+    if events.len() > 1 && !joined {
+        let first = &profile.events[events[0]];
+        let leader = first.leader.map_or(first, |id| &profile.events[id]);
+        name = format!("{} {{ {name} }}", leader.group_name.as_deref().unwrap_or("anon group"));
+    }
+    let plural = if events.len() > 1 { "s" } else { "" };
+    write!(out, "# Samples: {samples}{unit} of event{plural} '{}'", printable(&name))?;
+    if let Some(time) = &options.time {
+        write!(out, " (time slices: {})", printable(time))?;
+    }
+    writeln!(out, "\n# Event count (approx.): {}\n#", sum.period)
+}

@@ -1,0 +1,207 @@
+//! `--sort` and `--fields`: which columns there are, and what orders the lines.
+
+use tison_profile::Aspect::{Address, File, Line, Module, Symbol};
+use tison_profile::{Order, SortKey};
+
+use super::{Error, GraphStyle, Options};
+
+/// A column, and something to sort by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Field {
+    Key(SortKey),
+    Overhead,
+    Children,
+    Samples,
+    Period,
+}
+
+/// Name and heading. An abbreviation means the first name that starts with it.
+const FIELDS: &[(&str, &str, Field)] = &[
+    ("pid", "    Pid:Command", Field::Key(SortKey::Thread)),
+    ("comm", "Command", Field::Key(SortKey::Comm)),
+    ("dso", "Shared Object", Field::Key(SortKey::Code(Module))),
+    ("symbol", "Symbol", Field::Key(SortKey::Code(Symbol))),
+    ("parent", "Parent symbol", Field::Key(SortKey::Parent)),
+    ("cpu", "CPU", Field::Key(SortKey::Cpu)),
+    ("srcline", "Source:Line", Field::Key(SortKey::Code(Line))),
+    ("srcfile", "Source File", Field::Key(SortKey::Code(File))),
+    ("time", "Time", Field::Key(SortKey::Time)),
+    ("tid", "    Pid:Command", Field::Key(SortKey::Thread)),
+    ("tgid", "   Tgid:Command", Field::Key(SortKey::Process)),
+    ("overhead", "Overhead", Field::Overhead),
+    ("overhead_children", "Children", Field::Children),
+    ("sample", "Samples", Field::Samples),
+    ("period", "Period", Field::Period),
+    ("dso_from", "Source Shared Object", Field::Key(SortKey::From(Module))),
+    ("dso_to", "Target Shared Object", Field::Key(SortKey::To(Module))),
+    ("symbol_from", "Source Symbol", Field::Key(SortKey::From(Symbol))),
+    ("symbol_to", "Target Symbol", Field::Key(SortKey::To(Symbol))),
+    ("mispredict", "Branch Mispredicted", Field::Key(SortKey::Mispredicted)),
+    ("abort", "Transaction abort", Field::Key(SortKey::Aborted)),
+    ("in_tx", "Branch in transaction", Field::Key(SortKey::InTransaction)),
+    ("cycles", "Basic Block Cycles", Field::Key(SortKey::Cycles)),
+    ("srcline_from", "From Source:Line", Field::Key(SortKey::From(Line))),
+    ("srcline_to", "To Source:Line", Field::Key(SortKey::To(Line))),
+    ("addr_from", "Source Address", Field::Key(SortKey::From(Address))),
+    ("addr_to", "Target Address", Field::Key(SortKey::To(Address))),
+];
+
+const ALIASES: &[(&str, &str)] =
+    &[("samples", "sample"), ("sym_from", "symbol_from"), ("sym_to", "symbol_to")];
+
+/// Keys of perf's that are refused by name.
+const UNSUPPORTED: &str = "overhead_sys overhead_us overhead_guest_sys overhead_guest_us weight1 \
+    weight2 weight3 ins_lat retire_lat p_stage_cyc socket local_weight weight transaction trace \
+    symbol_size dso_size cgroup cgroup_id ipc_null code_page_size local_ins_lat local_p_stage_cyc \
+    addr local_retire_lat simd type typeoff symoff typecln ipc_lbr symbol_daddr dso_daddr locked \
+    tlb mem snoop dcacheline symbol_iaddr phys_daddr data_page_size blocked";
+
+pub(super) fn names() -> String {
+    FIELDS.iter().map(|&(name, ..)| name).collect::<Vec<_>>().join(", ")
+}
+
+impl Field {
+    pub fn name(self) -> &'static str {
+        FIELDS.iter().find(|it| it.2 == self).map_or("", |it| it.0)
+    }
+
+    pub fn heading(self) -> &'static str {
+        FIELDS.iter().find(|it| it.2 == self).map_or("", |it| it.1)
+    }
+
+    pub fn key(self) -> Option<SortKey> {
+        match self {
+            Self::Key(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    fn parse(flag: &'static str, word: &str) -> Result<Self, Error> {
+        let lower = word.to_ascii_lowercase();
+        if UNSUPPORTED.split(' ').any(|name| name == lower) {
+            return Err(Error::UnsupportedKey { flag, name: lower });
+        }
+        let start = ALIASES.iter().find(|alias| alias.0 == lower).map_or(&*lower, |alias| alias.1);
+        let found = FIELDS.iter().find(|(name, ..)| name.starts_with(start));
+        found.map(|it| it.2).ok_or_else(|| Error::UnknownKey { flag, name: word.into() })
+    }
+}
+
+/// The fields of a list, with those between braces together.
+fn parse_list(flag: &'static str, list: &str) -> Result<Vec<Vec<Field>>, Error> {
+    let mut groups: Vec<Vec<Field>> = Vec::new();
+    let mut in_braces = false;
+    for item in list.split([',', ' ']) {
+        if !in_braces {
+            groups.push(Vec::new());
+        }
+        in_braces = (in_braces || item.starts_with('{')) && !item.ends_with('}');
+        let word = item.trim_matches(['{', '}']);
+        if let Some(group) = groups.last_mut().filter(|_| !word.is_empty()) {
+            group.push(Field::parse(flag, word)?);
+        }
+    }
+    if groups.iter().all(Vec::is_empty) {
+        return Err(Error::NoKey(flag));
+    }
+    Ok(groups)
+}
+
+/// What the options come to for one profile.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub columns: Vec<Field>,
+    /// What orders the lines, most significant first.
+    pub sort: Vec<Field>,
+    /// The keys that each level of the hierarchy adds. A plain table has one level.
+    pub levels: Vec<Vec<SortKey>>,
+    /// Whether samples count towards their callers.
+    pub children: bool,
+    /// Whether the overhead is headed `Self`.
+    pub overhead_is_self: bool,
+    pub graphs: bool,
+    pub order: Order,
+}
+
+impl Layout {
+    pub fn new(options: &Options, stacks: bool, branches: bool) -> Result<Self, Error> {
+        if options.hierarchy && options.fields.is_some() {
+            return Err(Error::HierarchyWithFields);
+        }
+        let children = stacks && !options.no_children && !options.hierarchy;
+        let only_fields = options.fields.as_ref().is_some_and(|list| !list.starts_with('+'));
+        let default =
+            if branches { "comm,dso_from,symbol_from,symbol_to,cycles" } else { "comm,dso,symbol" };
+        let mut groups = match options.sort.as_deref() {
+            None if only_fields => Vec::new(),
+            None => parse_list("--sort", default)?,
+            Some(list) => match list.strip_prefix('+') {
+                Some(more) => {
+                    [parse_list("--sort", default)?, parse_list("--sort", more)?].concat()
+                }
+                None => parse_list("--sort", list)?,
+            },
+        };
+        if options.parent.is_some() {
+            groups.push(vec![Field::Key(SortKey::Parent)]);
+        }
+
+        let mut sort = groups.concat();
+        let mut columns = Vec::new();
+        if !only_fields {
+            if !sort.contains(&Field::Overhead) && !sort.contains(&Field::Children) {
+                sort.insert(0, Field::Overhead);
+            }
+            if children && !sort.contains(&Field::Children) {
+                sort.insert(0, Field::Children);
+            }
+            columns.extend(children.then_some(Field::Children));
+            columns.push(Field::Overhead);
+            columns.extend(options.show_samples.then_some(Field::Samples));
+            columns.extend(options.show_period.then_some(Field::Period));
+        }
+        if let Some(list) = &options.fields {
+            columns.extend(parse_list("--fields", list.trim_start_matches('+'))?.concat());
+        }
+        // Whatever sorts is shown, and whatever is shown breaks ties.
+        let columns = distinct(columns.iter().chain(&sort).copied());
+        let sort = distinct(sort.iter().chain(&columns).copied());
+
+        let mut levels = Vec::<Vec<SortKey>>::new();
+        for group in if options.hierarchy { groups } else { vec![sort.clone()] } {
+            let keys = distinct(group.into_iter()).into_iter().filter_map(Field::key);
+            let keys: Vec<_> = keys.filter(|key| !levels.concat().contains(key)).collect();
+            if !keys.is_empty() {
+                levels.push(keys);
+            }
+        }
+        if levels.is_empty() {
+            levels.push(Vec::new());
+        }
+        let usual = if options.no_children { Order::CalleeFirst } else { Order::CallerFirst };
+        Ok(Self {
+            columns,
+            sort,
+            levels,
+            children,
+            overhead_is_self: children && !only_fields,
+            graphs: stacks && options.graph.style != GraphStyle::None,
+            order: options.graph.order.unwrap_or(usual),
+        })
+    }
+
+    /// The keys of all levels, in the order of an entry's values.
+    pub fn keys(&self) -> Vec<SortKey> {
+        self.levels.concat()
+    }
+}
+
+fn distinct(fields: impl Iterator<Item = Field>) -> Vec<Field> {
+    let mut list = Vec::new();
+    for field in fields {
+        if !list.contains(&field) {
+            list.push(field);
+        }
+    }
+    list
+}

@@ -1,0 +1,196 @@
+//! Call trees as text.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::sync::OnceLock;
+
+use tison_profile::{CallNode, CallTree, Symbol, Threshold, Weight, printable};
+
+use super::names::Names;
+use super::table::Trees;
+use super::{GraphOptions, GraphStyle, GraphValue, percent};
+
+const MARGIN: &str = "            ";
+const STEM: &str = "|          ";
+const BLANK: &str = "           ";
+
+pub(super) struct Graphs<'a> {
+    names: Names<'a>,
+    options: &'a GraphOptions,
+    trees: &'a Trees,
+    /// Each frame is spelled once, if it is shown at all.
+    labels: Vec<OnceLock<String>>,
+}
+
+/// The branches of one node, while they are being written.
+struct Fork<'t> {
+    branches: &'t [CallNode<'t>],
+    written: usize,
+    /// How many there are without the print limit.
+    count: usize,
+    /// What is 100% here.
+    whole: u64,
+    /// In a fractal graph, what the threshold and the print limit leave out.
+    hidden: Weight,
+    /// The length of the indentation that belongs to the forks above.
+    indent: usize,
+}
+
+impl<'a> Graphs<'a> {
+    pub fn new(names: Names<'a>, trees: &'a Trees) -> Self {
+        let labels = vec![OnceLock::new(); trees.paths.frames().len()];
+        Self { names, options: &names.options.graph, trees, labels }
+    }
+
+    /// Writes the graph under a line of the table. It does not repeat `named` as its first frame.
+    pub fn write(&self, line: usize, whole: u64, named: Option<Symbol>, out: &mut String) {
+        let Some(tree) = self.trees.of_line(line) else { return };
+        match self.options.style {
+            GraphStyle::Flat | GraphStyle::Folded => self.write_stacks(&tree, whole, out),
+            _ => self.write_tree(&tree, whole, named, out),
+        }
+    }
+
+    fn label(&self, frame: u32) -> &str {
+        let spell = || self.names.frame(self.trees.paths.frames()[frame as usize]);
+        self.labels[frame as usize].get_or_init(|| printable(&spell()).into_owned())
+    }
+
+    fn write_value(&self, weight: Weight, whole: u64, out: &mut String) {
+        // Writing to a string cannot fail.
+        let _ = match self.options.value {
+            GraphValue::Percent => write!(out, "{:.2}%", percent(weight.period, whole)),
+            GraphValue::Period => write!(out, "{}", weight.period),
+            GraphValue::Count => write!(out, "{}", weight.samples),
+        };
+    }
+
+    fn limited<'l, T>(&self, list: &'l [T]) -> &'l [T] {
+        match self.options.print_limit {
+            0 => list,
+            limit => &list[..limit.min(list.len())],
+        }
+    }
+
+    fn fork<'t>(&self, tree: &'t CallTree, node: &CallNode, whole: u64, indent: usize) -> Fork<'t> {
+        let branches = self.limited(tree.children(node));
+        let count = tree.children(node).len();
+        let mut fork =
+            Fork { branches, written: 0, count, whole, hidden: Weight::default(), indent };
+        if self.options.style == GraphStyle::Fractal && !branches.is_empty() {
+            let onward = less(node.total, node.own);
+            fork.whole = onward.period;
+            fork.hidden = less(onward, branches.iter().map(|branch| branch.total).sum());
+        }
+        fork
+    }
+
+    fn write_tree(&self, tree: &CallTree, whole: u64, named: Option<Symbol>, out: &mut String) {
+        let start = out.len();
+        let mut indent = String::from(MARGIN);
+        let top = tree.root();
+        // Frames that all samples share need no figure.
+        if let [trunk] = tree.children(top)
+            && trunk.total.period == top.total.period
+        {
+            let repeats = Some(self.trees.paths.frames()[trunk.frames[0] as usize].symbol) == named;
+            if let [first, rest @ ..] = self.limited(&trunk.frames[usize::from(repeats)..]) {
+                out.extend([MARGIN, "|\n", MARGIN, "---", self.label(*first), "\n"]);
+                indent.push_str("   ");
+                rest.iter().for_each(|&frame| out.extend([&indent, self.label(frame), "\n"]));
+            }
+            // What ends in the trunk stays part of the first fork's 100%.
+            let fork = self.fork(tree, &without_own(trunk), whole, indent.len());
+            self.write_forks(tree, fork, &mut indent, out);
+        } else {
+            self.write_forks(tree, self.fork(tree, top, whole, indent.len()), &mut indent, out);
+        }
+        if out.len() > start {
+            out.push('\n');
+        }
+    }
+
+    fn write_forks<'t>(
+        &self,
+        tree: &'t CallTree,
+        first: Fork<'t>,
+        indent: &mut String,
+        out: &mut String,
+    ) {
+        let mut forks = vec![first];
+        while let Some(fork) = forks.last_mut() {
+            indent.truncate(fork.indent);
+            let whole = fork.whole;
+            let Some(branch) = fork.branches.get(fork.written) else {
+                if fork.hidden.period > 0 {
+                    out.extend([indent.as_str(), " --"]);
+                    self.write_value(fork.hidden, whole, out);
+                    out.push_str("--[...]\n");
+                }
+                forks.pop();
+                continue;
+            };
+            fork.written += 1;
+            let last = fork.written == fork.count && fork.hidden.period == 0;
+            let stem = if last { BLANK } else { STEM };
+            out.extend([indent, STEM, "\n", indent, &stem[..1], "--"]);
+            self.write_value(branch.total, whole, out);
+            out.extend(["--", self.label(branch.frames[0]), "\n"]);
+            indent.push_str(stem);
+            for &frame in &branch.frames[1..] {
+                out.extend([indent, self.label(frame), "\n"]);
+            }
+            forks.push(self.fork(tree, branch, whole, indent.len()));
+        }
+    }
+
+    /// Writes each stack that reaches the threshold by itself, heaviest first.
+    fn write_stacks(&self, tree: &CallTree, whole: u64, out: &mut String) {
+        let least = match self.trees.threshold {
+            Threshold::Period(period) => period,
+            Threshold::OfSiblings(_) => 0,
+        };
+        let mut stacks: Vec<(Weight, Vec<u32>)> = Vec::new();
+        let mut path = Vec::new();
+        let mut pending = vec![(tree.root(), 0)];
+        while let Some((node, above)) = pending.pop() {
+            path.truncate(above);
+            path.extend(node.frames);
+            if node.own.samples > 0 && node.own.period >= least {
+                // The end mark puts a stack after the longer ones that it begins, as in perf.
+                stacks.push((node.own, [&path[..], &[u32::MAX]].concat()));
+            }
+            pending.extend(tree.children(node).iter().map(|child| (child, path.len())));
+        }
+        stacks.sort_by(|a, b| (Reverse(a.0.period), &a.1).cmp(&(Reverse(b.0.period), &b.1)));
+        let separator = self.names.options.separator.as_deref().unwrap_or(";");
+        for (weight, frames) in self.limited(&stacks) {
+            let labels = frames[..frames.len() - 1].iter().map(|&frame| self.label(frame));
+            if self.options.style == GraphStyle::Flat {
+                out.push_str(BLANK);
+                self.write_value(*weight, whole, out);
+                out.push('\n');
+                labels.for_each(|label| out.extend([MARGIN, "    ", label, "\n"]));
+            } else {
+                self.write_value(*weight, whole, out);
+                for (index, label) in labels.enumerate() {
+                    out.extend([if index == 0 { " " } else { separator }, label]);
+                }
+            }
+            out.push('\n');
+        }
+    }
+}
+
+fn without_own<'t>(node: &CallNode<'t>) -> CallNode<'t> {
+    let mut node = node.clone();
+    node.own = Weight::default();
+    node
+}
+
+fn less(a: Weight, b: Weight) -> Weight {
+    Weight {
+        samples: a.samples.saturating_sub(b.samples),
+        period: a.period.saturating_sub(b.period),
+    }
+}

@@ -1,0 +1,179 @@
+//! A report as JSON. The keys are described in `docs/report.md`.
+
+use std::io::{self, Write};
+
+use serde_json::{Map, Value as Json, json};
+use tison_profile::{
+    CallFrame, CallTree, Code, EventId, Line, Profile, SortKey, Symbol, Unit, Value, Weight,
+};
+
+use super::fields::Field;
+use super::names::Names;
+use super::table::Trees;
+use super::{Report, percent};
+
+type Object = Map<String, Json>;
+
+/// Entries are written one by one, each on a line, so the whole is never in memory.
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let Report { profile, options, layout, tables } = report;
+    let names = Names { profile, options };
+    let keys = layout.keys();
+    write_list(out, opening(profile), "events", tables, |out, table| {
+        let whole = table.wholes[0];
+        let trees = Trees::new(table, profile, options, layout);
+        let event = event(profile, table.events()[0], whole);
+        write_list(out, event, "entries", table.lines.iter().enumerate(), |out, (index, &line)| {
+            let entry = table.entry(line);
+            let mut object = Object::new();
+            for (&key, &value) in keys.iter().zip(&entry.values) {
+                add_value(&mut object, names, key, value);
+            }
+            object.insert("self".into(), share(entry.costs[0].own, whole));
+            if layout.children {
+                object.insert("total".into(), share(entry.costs[0].total, whole));
+            }
+            if options.hierarchy {
+                object.insert("level".into(), line.level.into());
+            }
+            if let Some(trees) = &trees
+                && let Some(tree) = trees.of_line(index)
+            {
+                let graph = call_graph(names, &tree, trees.paths.frames(), whole);
+                object.insert("call_graph".into(), graph);
+            }
+            Ok(serde_json::to_writer(out, &object)?)
+        })
+    })?;
+    writeln!(out)
+}
+
+/// Writes the members of the object `head`, and one more: a list named `name`.
+pub(super) fn write_list<T>(
+    out: &mut dyn Write,
+    head: Json,
+    name: &str,
+    items: impl IntoIterator<Item = T>,
+    mut write_item: impl FnMut(&mut dyn Write, T) -> io::Result<()>,
+) -> io::Result<()> {
+    write!(out, "{{")?;
+    for (key, value) in head.as_object().into_iter().flatten() {
+        write!(out, "\"{key}\":{value},")?;
+    }
+    write!(out, "\"{name}\":[")?;
+    for (index, item) in items.into_iter().enumerate() {
+        writeln!(out, "{}", if index == 0 { "" } else { "," })?;
+        write_item(out, item)?;
+    }
+    write!(out, "\n]}}")
+}
+
+pub(super) fn opening(profile: &Profile) -> Json {
+    let quality = &profile.quality;
+    let of_unwound = |count: u64| (quality.unwound > 0).then_some(count);
+    json!({
+        "version": 1,
+        "quality": {
+            "samples": quality.samples,
+            "lost": quality.lost,
+            "throttles": quality.throttles,
+            "unwound": quality.unwound,
+            "truncated": of_unwound(quality.truncated),
+            "inferred": of_unwound(quality.inferred),
+        },
+    })
+}
+
+pub(super) fn event(profile: &Profile, id: EventId, whole: Weight) -> Json {
+    let event = &profile.events[id];
+    let unit = match event.unit {
+        Unit::Events => "events",
+        Unit::Nanoseconds => "nanoseconds",
+    };
+    json!({"name": event.name, "unit": unit, "samples": whole.samples, "period": whole.period})
+}
+
+pub(super) fn share(weight: Weight, whole: Weight) -> Json {
+    let percent = percent(weight.period, whole.period);
+    json!({"samples": weight.samples, "period": weight.period, "percent": percent})
+}
+
+/// An address is a string, since readers of JSON round numbers of 64 bits.
+pub(super) fn symbol(code: &Code, symbol: Symbol) -> Json {
+    let mut object = json!({
+        "name": symbol.function().map(|function| &code.functions[function].name),
+        "dso": code.modules[symbol.module(code)].name,
+        "inlined": matches!(symbol, Symbol::Inlined(_)),
+    });
+    if let Symbol::Unnamed(_, offset) = symbol {
+        object["address"] = format!("{offset:#x}").into();
+    }
+    object
+}
+
+fn line(code: &Code, line: Line) -> Json {
+    match line {
+        Line::Source(file, line) => json!({"file": code.files[file], "line": line}),
+        Line::InFunction(..) | Line::InModule(..) => Json::Null,
+    }
+}
+
+fn add_value(object: &mut Object, names: Names, key: SortKey, value: Value) {
+    let Profile { code, threads, .. } = names.profile;
+    let json = match value {
+        Value::Missing => Json::Null,
+        Value::Comm(_) | Value::Function(_) | Value::Module(_) => names.value(key, value).into(),
+        Value::Task(_, thread) => {
+            let thread = &threads[thread];
+            let mut task = json!({"pid": thread.pid, "comm": thread.last_comm});
+            if key == SortKey::Thread {
+                task["tid"] = thread.tid.into();
+            }
+            task
+        }
+        Value::Number(number) => number.into(),
+        Value::Time(time) => time.into(),
+        Value::Flag(flag) => flag.into(),
+        Value::Symbol(name, privilege) | Value::Address(name, privilege, _) => {
+            let mut json = symbol(code, name);
+            json["mode"] = privilege.letter().to_string().into();
+            if let (Value::Address(.., offset), Some(_)) = (value, name.function()) {
+                json["offset"] = offset.into();
+            }
+            json
+        }
+        Value::File(file) => code.files[file].as_str().into(),
+        Value::Line(source) => line(code, source),
+    };
+    let name = match key {
+        SortKey::Thread => "thread",
+        SortKey::Process => "process",
+        _ => Field::Key(key).name(),
+    };
+    object.insert(name.into(), json);
+}
+
+/// A list with depths: readers of JSON refuse nesting as deep as stacks can be.
+fn call_graph(names: Names, tree: &CallTree, frames: &[CallFrame], whole: Weight) -> Json {
+    let code = &names.profile.code;
+    let frame = |&index: &u32| {
+        let frame = frames[index as usize];
+        let mut json = symbol(code, frame.symbol);
+        if let Some(source) = frame.line {
+            json["srcline"] = line(code, source);
+        }
+        json
+    };
+    let mut nodes = Vec::new();
+    let mut pending: Vec<_> = tree.children(tree.root()).iter().rev().map(|it| (it, 0)).collect();
+    while let Some((node, depth)) = pending.pop() {
+        nodes.push(json!({
+            "depth": depth,
+            "frames": node.frames.iter().map(frame).collect::<Json>(),
+            "total": share(node.total, whole),
+            "self": share(node.own, whole),
+        }));
+        pending.extend(tree.children(node).iter().rev().map(|child| (child, depth + 1)));
+    }
+    nodes.into()
+}

@@ -1,0 +1,168 @@
+//! A profile as the tables and call graphs of `perf report`, or as JSON.
+
+mod cells;
+mod comments;
+mod fields;
+mod graph;
+mod graph_options;
+mod json;
+mod names;
+mod neighbours;
+mod stdio;
+mod table;
+
+use std::io::{self, Write};
+
+use tison_profile::{Filter, Profile, SortKey};
+
+use self::fields::Layout;
+pub use self::graph_options::{GraphOptions, GraphStyle, GraphValue};
+pub use self::neighbours::{NeighbourReport, Side};
+use self::table::Table;
+
+/// What to show. Each field is the flag of `perf report` that it names.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// `--sort`.
+    pub sort: Option<String>,
+    /// `--fields`.
+    pub fields: Option<String>,
+    /// `--no-children`.
+    pub no_children: bool,
+    /// `--call-graph`.
+    pub graph: GraphOptions,
+    /// `--show-nr-samples`.
+    pub show_samples: bool,
+    /// `--show-total-period`.
+    pub show_period: bool,
+    /// `--field-separator`.
+    pub separator: Option<String>,
+    /// `--column-widths`. 0 leaves a column its own width.
+    pub widths: Vec<u16>,
+    /// `--quiet`.
+    pub quiet: bool,
+    /// `--percent-limit`.
+    pub percent_limit: f64,
+    /// `--percentage relative`.
+    pub relative: bool,
+    /// `--hierarchy`.
+    pub hierarchy: bool,
+    /// `--group` or `--no-group`.
+    pub group: Option<bool>,
+    /// `--comms`, `--dsos`, `--symbols`, `--pid` and `--tid`.
+    pub filter: Filter,
+    /// `--parent`.
+    pub parent: Option<String>,
+    /// `--exclude-other`.
+    pub exclude_other: bool,
+    /// `--hide-unresolved`.
+    pub hide_unresolved: bool,
+    /// `--full-source-path`.
+    pub full_source_path: bool,
+    /// `--ns`.
+    pub nanoseconds: bool,
+    /// `--time`, to be named in the heading. The reader of the recording applies it.
+    pub time: Option<String>,
+}
+
+impl Options {
+    /// The keys that are asked for, so that a reader can keep apart what they tell apart.
+    /// Fails on any mistake in the options that can be seen without a profile.
+    pub fn keys(&self) -> Result<Vec<SortKey>, Error> {
+        table::parent_pattern(self)?;
+        Ok(Layout::new(self, false, false)?.keys())
+    }
+}
+
+/// A mistake in the [`Options`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A name in `--sort` or `--fields` that is no key.
+    #[error("unknown {flag} key `{name}`; the keys are {}", fields::names())]
+    UnknownKey {
+        /// The flag.
+        flag: &'static str,
+        /// The name.
+        name: String,
+    },
+    /// A key of perf's that is not available.
+    #[error("tison does not have perf's {flag} key `{name}`; its keys are {}", fields::names())]
+    UnsupportedKey {
+        /// The flag.
+        flag: &'static str,
+        /// The name.
+        name: String,
+    },
+    /// An empty `--sort` or `--fields`.
+    #[error("{0} needs at least one of {keys}", keys = fields::names())]
+    NoKey(&'static str),
+    /// A key that describes branches, in a report of samples.
+    #[error(
+        "the key `{0}` needs branch records: record with `-b`, and report without `--no-branch-stack`"
+    )]
+    NoBranches(&'static str),
+    /// `--hierarchy` with `--fields`.
+    #[error("--hierarchy and --fields cannot be used together; choose the levels with --sort")]
+    HierarchyWithFields,
+    /// A word in `--call-graph` that means nothing.
+    #[error(
+        "`{0}` is not a style (graph, fractal, flat, folded, none), a threshold from 0 to 100, \
+         a print limit, an order (caller, callee), a key (function, address, srcline) \
+         or a value (percent, period, count)"
+    )]
+    GraphWord(String),
+    /// A `--parent` that is no regular expression.
+    #[error("--parent is not a valid regular expression: {0}")]
+    ParentPattern(String),
+    /// A function that no stack holds.
+    #[error("no sample has a function named `{name}`{}", neighbours::suggestion(nearest))]
+    UnknownFunction {
+        /// The name that was asked for.
+        name: String,
+        /// The names most like it.
+        nearest: Vec<String>,
+    },
+}
+
+/// A profile, grouped and sorted, ready to be written.
+pub struct Report<'a> {
+    profile: &'a Profile,
+    options: &'a Options,
+    layout: Layout,
+    tables: Vec<Table<'a>>,
+}
+
+impl<'a> Report<'a> {
+    /// Groups and sorts `profile`. If its rows are branch records, the report is of branches.
+    pub fn new(profile: &'a Profile, options: &'a Options) -> Result<Self, Error> {
+        let branches = profile.rows.iter().any(|row| row.branch.is_some());
+        let stacks = !branches && profile.events.values().iter().any(|event| event.has_stacks);
+        let layout = Layout::new(options, stacks, branches)?;
+        if !branches && let Some(key) = layout.keys().into_iter().find(|key| key.needs_branches()) {
+            return Err(Error::NoBranches(fields::Field::Key(key).name()));
+        }
+        let tables = table::tables(profile, options, &layout)?;
+        Ok(Self { profile, options, layout, tables })
+    }
+
+    /// Whether the filters left no entry at all.
+    pub fn is_empty(&self) -> bool {
+        self.tables.iter().all(|table| table.levels[0].entries.is_empty())
+    }
+
+    /// Writes the text of `perf report --stdio`, from the lines on filters and losses onwards.
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        stdio::write(self, out)
+    }
+
+    /// Writes one JSON object. Each table is written as that of its first event, so ask for
+    /// [`Options::group`] to be off.
+    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        json::write(self, out)
+    }
+}
+
+fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}

@@ -1,0 +1,100 @@
+//! Values and frames as perf spells them. The text is not yet safe for a terminal.
+
+use std::borrow::Cow;
+
+use tison_profile::{CallFrame, FileId, Line, ModuleKind, Profile, SortKey, Symbol, Value};
+
+use super::Options;
+
+#[derive(Clone, Copy)]
+pub(super) struct Names<'a> {
+    pub profile: &'a Profile,
+    pub options: &'a Options,
+}
+
+impl<'a> Names<'a> {
+    /// The text of a cell.
+    pub fn value(self, key: SortKey, value: Value) -> Cow<'a, str> {
+        let Profile { code, threads, .. } = self.profile;
+        match (value, key) {
+            (Value::Missing, SortKey::Parent) => "[other]".into(),
+            (Value::Missing, SortKey::Cpu) => "-001".into(),
+            (Value::Missing, SortKey::Cycles | SortKey::Time) => "-".into(),
+            (Value::Missing, SortKey::Code(_)) => "".into(),
+            (Value::Missing, _) => "N/A".into(),
+            (Value::Comm(thread), _) => threads[thread].comm.as_str().into(),
+            (Value::Task(id, thread), _) => format!("{id:7}:{}", threads[thread].last_comm).into(),
+            (Value::Number(cpu), SortKey::Cpu) => format!("{cpu:03}").into(),
+            (Value::Number(number), _) => number.to_string().into(),
+            (Value::Time(time), _) => {
+                let (seconds, rest) = (time / 1_000_000_000, time % 1_000_000_000);
+                match self.options.nanoseconds {
+                    true => format!("{seconds}.{rest:09}").into(),
+                    false => format!("{seconds}.{:06}", rest / 1000).into(),
+                }
+            }
+            (Value::Flag(yes), SortKey::Mispredicted) => if yes { "Y" } else { "N" }.into(),
+            (Value::Flag(false), _) => ".".into(),
+            (Value::Flag(true), SortKey::Aborted) => "A".into(),
+            (Value::Flag(true), _) => "T".into(),
+            (Value::Function(function), _) => code.functions[function].name.as_str().into(),
+            (Value::Module(module), _) => code.modules[module].name.as_str().into(),
+            (Value::Symbol(symbol, privilege), _) => {
+                format!("[{}] {}", privilege.letter(), self.symbol(symbol)).into()
+            }
+            (Value::Address(symbol, privilege, offset), _) => {
+                let name = format!("[{}] {}", privilege.letter(), self.symbol(symbol));
+                let bare = offset == 0 || symbol.function().is_none();
+                if bare { name } else { format!("{name}+{offset:#x}") }.into()
+            }
+            (Value::File(file), _) => self.file(file).into(),
+            (Value::Line(line), _) => self.line(line).into(),
+        }
+    }
+
+    /// A symbol in a table.
+    pub fn symbol(self, symbol: Symbol) -> Cow<'a, str> {
+        let functions = &self.profile.code.functions;
+        match symbol {
+            Symbol::Called(function) => functions[function].name.as_str().into(),
+            Symbol::Inlined(function) => format!("{} (inlined)", functions[function].name).into(),
+            Symbol::Unnamed(_, 0) => "0000000000000000".into(),
+            Symbol::Unnamed(_, offset) => format!("{offset:#018x}").into(),
+        }
+    }
+
+    /// A frame in a call graph.
+    pub fn frame(self, frame: CallFrame) -> String {
+        let (function, mark) = match frame.symbol {
+            Symbol::Called(function) => (function, ""),
+            Symbol::Inlined(function) => (function, " (inlined)"),
+            Symbol::Unnamed(_, 0) => return "0".into(),
+            Symbol::Unnamed(_, offset) => return format!("{offset:#x}"),
+        };
+        let code = &self.profile.code;
+        let name = &code.functions[function].name;
+        let marker = code.modules[frame.symbol.module(code)].kind == ModuleKind::Marker;
+        match frame.line.filter(|_| !marker) {
+            None => format!("{name}{mark}"),
+            Some(Line::InFunction(_, offset)) => format!("{name} +{offset}{mark}"),
+            Some(line) => format!("{name} {}{mark}", self.line(line)),
+        }
+    }
+
+    pub fn file(self, file: FileId) -> &'a str {
+        let code = &self.profile.code;
+        if self.options.full_source_path { &code.files[file] } else { code.file_name(file) }
+    }
+
+    pub fn line(self, line: Line) -> String {
+        let code = &self.profile.code;
+        match line {
+            Line::Source(file, line) => format!("{}:{line}", self.file(file)),
+            Line::InFunction(id, offset) => format!("{}+{offset}", code.functions[id].name),
+            Line::InModule(module, offset) => match &code.modules[module] {
+                module if module.kind == ModuleKind::Unknown => "??:0".into(),
+                module => format!("{}[{offset:x}]", module.name),
+            },
+        }
+    }
+}

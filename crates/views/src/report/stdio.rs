@@ -1,0 +1,176 @@
+//! The layout of `perf report --stdio`.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use tison_profile::{Aspect, SortKey, Value};
+
+use super::cells::{Cells, Column, push_repeated};
+use super::fields::Field;
+use super::graph::Graphs;
+use super::names::Names;
+use super::table::{Table, Trees};
+use super::{Report, comments};
+
+/// How far each level of a hierarchy is indented.
+const INDENT: usize = 3;
+
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let Report { profile, options, layout, tables } = report;
+    if !options.quiet {
+        comments::write_opening(out, &profile.quality, &options.filter, &layout.columns)?;
+    }
+    for table in tables {
+        let text = Text::new(report, table);
+        if !options.quiet {
+            let sum = table.wholes.iter().copied().sum();
+            comments::write_events(out, profile, options, table.events(), table.joined, sum)?;
+            out.write_all(text.headings().as_bytes())?;
+        }
+        let trees = Trees::new(table, profile, options, layout);
+        let graphs = trees.as_ref().map(|trees| Graphs::new(Names { profile, options }, trees));
+        // Enough lines at a time to keep the threads busy, and few enough to bound the memory.
+        let (batch, piece) = if graphs.is_some() { (64, 1) } else { (16384, 1024) };
+        let indices: Vec<_> = (0..table.lines.len()).collect();
+        for batch in indices.chunks(batch) {
+            let render = |indices: &[usize]| {
+                let mut piece = String::new();
+                indices.iter().for_each(|&index| text.line(index, graphs.as_ref(), &mut piece));
+                piece
+            };
+            for piece in batch.par_chunks(piece).map(render).collect::<Vec<_>>() {
+                out.write_all(piece.as_bytes())?;
+            }
+        }
+        out.write_all(b"\n\n")?;
+    }
+    Ok(())
+}
+
+struct Text<'a> {
+    report: &'a Report<'a>,
+    table: &'a Table<'a>,
+    cells: Cells<'a>,
+    separator: Option<&'a str>,
+}
+
+impl<'a> Text<'a> {
+    fn new(report: &'a Report, table: &'a Table) -> Self {
+        let separator = report.options.separator.as_deref();
+        Self { report, table, cells: Cells::new(report, table), separator }
+    }
+
+    fn gap(&self) -> &str {
+        self.separator.unwrap_or("  ")
+    }
+
+    fn figures(&self) -> impl Iterator<Item = &Column> {
+        self.cells.columns.iter().filter(|column| column.field.key().is_none())
+    }
+
+    fn keys_of(&self, level: usize) -> impl Iterator<Item = &Column> {
+        let keys = &self.report.layout.levels[level];
+        let belongs = |column: &&Column| column.field.key().is_some_and(|key| keys.contains(&key));
+        self.cells.columns.iter().filter(belongs)
+    }
+
+    /// How many levels above `level` have a column. A filter can take a level's place.
+    fn depth(&self, level: usize) -> usize {
+        (0..level).filter(|&level| self.keys_of(level).next().is_some()).count()
+    }
+
+    /// The room that the figures of a hierarchy need to step to the right.
+    fn stair(&self) -> usize {
+        let steps = self.depth(self.table.levels.len()).saturating_sub(1);
+        if self.separator.is_some() { 0 } else { steps * INDENT }
+    }
+
+    fn headings(&self) -> String {
+        if self.report.options.hierarchy {
+            return self.hierarchy_headings();
+        }
+        let heading = |column| {
+            let mut text = String::new();
+            self.cells.write_heading(column, &mut text);
+            text
+        };
+        let columns = self.cells.columns.iter();
+        let headings = columns.clone().map(heading).collect::<Vec<_>>().join(self.gap());
+        if self.separator.is_some() {
+            return format!("# {headings}\n");
+        }
+        let dots: Vec<_> = columns.map(|column| ".".repeat(column.width)).collect();
+        format!("# {headings}\n# {}\n#\n", dots.join("  "))
+    }
+
+    fn hierarchy_headings(&self) -> String {
+        let mut out = format!("# {}", " ".repeat(self.stair()));
+        for column in self.figures() {
+            self.cells.write_heading(column, &mut out);
+            out.push_str(self.gap());
+        }
+        let (mut titles, mut widest) = (Vec::new(), 0);
+        for level in 0..self.table.levels.len() {
+            let names: Vec<_> = self.keys_of(level).map(|column| column.heading.trim()).collect();
+            let width: usize = self.keys_of(level).map(|column| column.width).sum();
+            if !names.is_empty() {
+                widest = widest.max(titles.len() * INDENT + width + names.len() - 1);
+                titles.push(names.join("+"));
+            }
+        }
+        let titles = titles.join(" / ");
+        let dots: Vec<_> = self.figures().map(|column| ".".repeat(column.width)).collect();
+        let dots = ".".repeat(self.stair()) + &dots.join(self.separator.unwrap_or(".."));
+        let rule = ".".repeat(widest.max(titles.len()));
+        format!("{out}{titles}\n# {dots}{}{rule}\n#\n", self.gap())
+    }
+
+    fn line(&self, index: usize, graphs: Option<&Graphs>, out: &mut String) {
+        let line = self.table.lines[index];
+        let entry = self.table.entry(line);
+        let options = self.report.options;
+        let row = |columns: Vec<&Column>, ends_line: bool, out: &mut String| {
+            for (position, column) in columns.iter().enumerate() {
+                if position > 0 || self.separator.is_none() {
+                    out.push_str(self.gap());
+                }
+                let last = ends_line && position + 1 == columns.len();
+                self.cells.write_cell(column, entry, last, out);
+            }
+        };
+        if !options.hierarchy {
+            row(self.cells.columns.iter().collect(), true, out);
+            out.push('\n');
+        } else if self.keys_of(line.level).next().is_some() || self.report.layout.keys().is_empty()
+        {
+            let depth = self.depth(line.level);
+            push_repeated(out, ' ', depth * INDENT);
+            row(self.figures().collect(), false, out);
+            push_repeated(out, ' ', self.stair());
+            for column in self.keys_of(line.level) {
+                let mut cell = String::new();
+                self.cells.write_cell(column, entry, true, &mut cell);
+                out.push_str(self.gap());
+                out.push_str(cell.trim_start());
+            }
+            out.push('\n');
+            if line.hides_all_below {
+                let indent = self.stair() + (depth + 1) * INDENT;
+                push_repeated(out, ' ', 12 + if self.separator.is_some() { 0 } else { indent });
+                out.push_str(&format!("no entry >= {:.2}%\n", options.percent_limit));
+            }
+        }
+        if let Some(graphs) = graphs {
+            // A table sorted by symbol first has just named the frame that starts the graph.
+            let by_symbol = options.fields.is_none()
+                && options.sort.is_some()
+                && self.report.layout.sort.iter().find(|field| field.key().is_some())
+                    == Some(&Field::Key(SortKey::Code(Aspect::Symbol)));
+            let named = match entry.values.first() {
+                Some(&Value::Symbol(symbol, _)) if by_symbol => Some(symbol),
+                _ => None,
+            };
+            graphs.write(index, self.table.wholes[0].period, named, out);
+        }
+    }
+}

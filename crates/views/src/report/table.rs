@@ -1,0 +1,221 @@
+//! The tables of a report: which events share one, and which entries it shows in what order.
+
+use std::cmp::Ordering;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+use rayon::slice::ParallelSliceMut;
+use regex_lite::Regex;
+use tison_profile::{
+    CallPaths, CallTree, Cost, Entry, EventId, Grouping, Order, Profile, Query, SortKey, Threshold,
+    Value, Weight,
+};
+
+use super::fields::{Field, Layout};
+use super::{Error, GraphStyle, Options, percent};
+
+/// The entries of one event, or of a group of events.
+pub(super) struct Table<'a> {
+    /// Each is grouped by its own keys and by those of the levels before it.
+    pub levels: Vec<Grouping<'a>>,
+    pub lines: Vec<TableLine>,
+    /// What is 100% for each event.
+    pub wholes: Vec<Weight>,
+    /// Whether the events were recorded apart, and only `--group` joins them.
+    pub joined: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct TableLine {
+    pub level: usize,
+    entry: usize,
+    /// Whether the percent limit hides every entry under this one.
+    pub hides_all_below: bool,
+}
+
+pub(super) fn parent_pattern(options: &Options) -> Result<Regex, Error> {
+    let pattern = options.parent.as_deref().unwrap_or("^sys_|^do_page_fault");
+    Regex::new(pattern).map_err(|error| Error::ParentPattern(error.to_string()))
+}
+
+pub(super) fn tables<'a>(
+    profile: &'a Profile,
+    options: &Options,
+    layout: &Layout,
+) -> Result<Vec<Table<'a>>, Error> {
+    let mut query = Query {
+        filter: options.filter.clone(),
+        children: layout.children,
+        order: layout.order,
+        only_named: options.hide_unresolved,
+        ..Query::default()
+    };
+    if layout.keys().contains(&SortKey::Parent) {
+        let pattern = parent_pattern(options)?;
+        let functions = profile.code.functions.iter();
+        query.parents = functions.filter(|f| pattern.is_match(&f.1.name)).map(|f| f.0).collect();
+        query.only_with_parent = options.exclude_other;
+    }
+
+    let mut sampled = vec![false; profile.events.len()];
+    profile.rows.iter().for_each(|row| sampled[usize::from(row.event)] = true);
+    let ungrouped = profile.events.values().iter().all(|event| event.leader.is_none());
+    let joined = ungrouped && options.group == Some(true);
+    let mut groups: Vec<(EventId, Vec<EventId>)> = Vec::new();
+    for (id, event) in profile.events.iter().filter(|(id, _)| sampled[usize::from(*id)]) {
+        let leader = match options.group {
+            Some(false) => id,
+            _ if joined => EventId(0),
+            _ => event.leader.unwrap_or(id),
+        };
+        match groups.iter_mut().find(|group| group.0 == leader) {
+            Some(group) => group.1.push(id),
+            None => groups.push((leader, vec![id])),
+        }
+    }
+    let table = |(_, events)| {
+        Table::new(profile, options, layout, Query { events, ..query.clone() }, joined)
+    };
+    Ok(groups.into_iter().map(table).collect())
+}
+
+impl<'a> Table<'a> {
+    fn new(
+        profile: &'a Profile,
+        options: &Options,
+        layout: &Layout,
+        mut query: Query,
+        joined: bool,
+    ) -> Self {
+        let level = |keys: &Vec<SortKey>| {
+            query.keys.extend(keys);
+            Grouping::new(profile, query.clone())
+        };
+        let levels: Vec<_> = layout.levels.iter().map(level).collect();
+        let totals = levels[0].totals.iter();
+        let wholes: Vec<_> =
+            totals.map(|total| if options.relative { total.chosen } else { total.all }).collect();
+        let lines = lines(profile, layout, &levels, wholes[0], options.percent_limit);
+        Self { levels, lines, wholes, joined }
+    }
+
+    pub fn events(&self) -> &[EventId] {
+        &self.levels[0].query().events
+    }
+
+    pub fn entry(&self, line: TableLine) -> &Entry {
+        &self.levels[line.level].entries[line.entry]
+    }
+
+    /// The grouping by all keys.
+    pub fn finest(&self) -> &Grouping<'a> {
+        &self.levels[self.levels.len() - 1]
+    }
+}
+
+/// The entries that reach `limit`, sorted, each followed by those under it.
+fn lines(
+    profile: &Profile,
+    layout: &Layout,
+    levels: &[Grouping],
+    whole: Weight,
+    limit: f64,
+) -> Vec<TableLine> {
+    // For each level, the entries to show under each entry of the level before.
+    let mut under = vec![HashMap::<&[Value], Vec<usize>, RandomState>::default(); levels.len()];
+    for (level, grouping) in levels.iter().enumerate() {
+        let entries = &grouping.entries;
+        let share = |entry: &Entry| percent(entry.costs[0].total.period, whole.period);
+        let mut shown: Vec<_> = (0..entries.len()).collect();
+        shown.retain(|&index| share(&entries[index]) >= limit);
+        let keys = &grouping.query().keys;
+        shown.par_sort_by(|&a, &b| compare(profile, layout, keys, &entries[a], &entries[b]));
+        let inherited = keys.len() - layout.levels[level].len();
+        for index in shown {
+            under[level].entry(&entries[index].values[..inherited]).or_default().push(index);
+        }
+    }
+    let list = |level: usize, values: &[Value]| {
+        let entries = under.get(level).and_then(|under| under.get(values));
+        entries.map_or(&[][..], Vec::as_slice).iter().rev().map(move |&entry| (level, entry))
+    };
+    let mut lines = Vec::new();
+    let mut pending: Vec<_> = list(0, &[]).collect();
+    while let Some((level, entry)) = pending.pop() {
+        let below = list(level + 1, &levels[level].entries[entry].values);
+        let hides_all_below = level + 1 < levels.len() && below.len() == 0;
+        lines.push(TableLine { level, entry, hides_all_below });
+        pending.extend(below);
+    }
+    lines
+}
+
+fn compare(profile: &Profile, layout: &Layout, keys: &[SortKey], a: &Entry, b: &Entry) -> Ordering {
+    let heavier =
+        |weight: fn(&Cost) -> u64| b.costs.iter().map(weight).cmp(a.costs.iter().map(weight));
+    let by = |field: &Field| match *field {
+        Field::Overhead | Field::Period => heavier(|cost| cost.own.period),
+        Field::Samples => heavier(|cost| cost.own.samples),
+        // Of two equal totals, the caller goes above the callee.
+        Field::Children => heavier(|cost| cost.total.period).then_with(|| match layout.order {
+            _ if !layout.graphs => Ordering::Equal,
+            Order::CallerFirst => b.depth.cmp(&a.depth),
+            Order::CalleeFirst => a.depth.cmp(&b.depth),
+        }),
+        Field::Key(key) => match keys.iter().position(|&it| it == key) {
+            Some(index) => a.values[index].order(b.values[index], profile),
+            None => Ordering::Equal,
+        },
+    };
+    // Taken as signed, the kernel's addresses come first, as in perf.
+    let offset = |value: &Value| value.unnamed_offset().map(u64::cast_signed);
+    let decided = layout.sort.iter().map(by).find(|order| order.is_ne());
+    decided.unwrap_or_else(|| a.values.iter().map(offset).cmp(b.values.iter().map(offset)))
+}
+
+/// The call trees of a table's lines. Each is built when it is asked for.
+pub(super) struct Trees {
+    pub paths: CallPaths,
+    pub threshold: Threshold,
+    index_of_line: Vec<Option<usize>>,
+}
+
+impl Trees {
+    /// `None` if no line has a tree.
+    pub fn new(
+        table: &Table,
+        profile: &Profile,
+        options: &Options,
+        layout: &Layout,
+    ) -> Option<Self> {
+        if !layout.graphs || !profile.events[table.events()[0]].has_stacks {
+            return None;
+        }
+        let usual = if options.percent_limit > 0.0 { options.percent_limit } else { 0.5 };
+        let fraction = options.graph.threshold.unwrap_or(usual) / 100.0;
+        let (threshold, least) = match options.graph.style {
+            GraphStyle::Fractal => (Threshold::OfSiblings(fraction), 0),
+            _ => {
+                let least = (table.wholes[0].period as f64 * fraction) as u64;
+                (Threshold::Period(least), least)
+            }
+        };
+        let mut entries = Vec::new();
+        let index = |&line: &TableLine| {
+            let entry = table.entry(line);
+            let total = entry.costs[0].total;
+            let innermost = line.level + 1 == table.levels.len();
+            (innermost && total.samples > 0 && total.period >= least).then(|| {
+                entries.push(entry);
+                entries.len() - 1
+            })
+        };
+        let index_of_line = table.lines.iter().map(index).collect();
+        let paths = || CallPaths::new(table.finest(), &entries, options.graph.key);
+        (!entries.is_empty()).then(|| Self { paths: paths(), threshold, index_of_line })
+    }
+
+    pub fn of_line(&self, index: usize) -> Option<CallTree<'_>> {
+        Some(self.paths.tree(self.index_of_line[index]?, self.threshold))
+    }
+}
