@@ -1,1 +1,41 @@
 //! One executable file: identity, debug files, names and unwinding.
+//!
+//! [`Search`] finds a [`Binary`], a [`Symbolizer`] names places in it, and [`unwind`] walks
+//! stacks through it. Nothing here knows of processes or recordings. A damaged file yields
+//! fewer names and shorter stacks, not an error.
+
+mod binary;
+mod cfi;
+mod demangle;
+mod dwarf;
+mod elf;
+mod go;
+mod plt;
+mod search;
+mod storage;
+mod symbolizer;
+mod symbols;
+pub mod unwind;
+
+pub use binary::Binary;
+pub use demangle::demangle;
+pub use elf::OpenError;
+pub use search::{Missing, Search};
+pub use symbolizer::{Detail, Resolved, SourceFrame, Symbolizer};
+
+/// A position in a file: the same in every process, wherever the file is mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileOffset(pub u64);
+
+/// An address as the linker assigned it, which symbols and debug information use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct ElfAddress(u64);
+
+/// An architecture whose stacks can be unwound, on any host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arch {
+    /// 64-bit x86.
+    X86_64,
+    /// 64-bit little-endian Arm.
+    Arm64,
+}

@@ -1,0 +1,105 @@
+//! An executable or a shared library, with the tables that all its users share.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use crate::cfi::{Fde, FrameTable};
+use crate::elf::{Elf, OpenError};
+use crate::go::{GoFunction, GoTable};
+use crate::storage::Storage;
+use crate::symbols::Symbols;
+use crate::{Arch, ElfAddress, Search};
+
+/// An ELF file. Opening it reads only the headers; each table is built on first use.
+pub struct Binary {
+    pub(crate) elf: Arc<Elf>,
+    /// Where the profiled process saw the file.
+    pub(crate) path: PathBuf,
+    search: Search,
+    eh_frame: OnceLock<Option<FrameTable>>,
+    debug_frame: OnceLock<Option<FrameTable>>,
+    symbols: OnceLock<Arc<Symbols>>,
+    go: OnceLock<Option<GoTable>>,
+}
+
+impl Binary {
+    /// Reads an open file. `path` is where it claims to live, beside which debug files are sought.
+    pub fn from_file(file: &File, path: &Path) -> Result<Binary, OpenError> {
+        Ok(Binary::new(Elf::from_file(file, path)?, path))
+    }
+
+    /// Reads an image that has no file, such as the vDSO.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Binary, OpenError> {
+        let path = Path::new("");
+        Ok(Binary::new(Elf::parse(Storage::Owned(bytes), path).ok_or(OpenError::NotElf)?, path))
+    }
+
+    pub(crate) fn new(elf: Elf, path: &Path) -> Binary {
+        Binary {
+            elf: Arc::new(elf),
+            path: path.to_owned(),
+            search: Search::default(),
+            eh_frame: OnceLock::new(),
+            debug_frame: OnceLock::new(),
+            symbols: OnceLock::new(),
+            go: OnceLock::new(),
+        }
+    }
+
+    /// Sets where unwinding looks for a debug file, should it need that file's `.debug_frame`.
+    #[must_use]
+    pub fn with_search(self, search: &Search) -> Binary {
+        Binary { search: search.clone(), ..self }
+    }
+
+    /// The GNU build-id, if the linker wrote one.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.elf.build_id.as_deref()
+    }
+
+    /// Whether `recorded` is this file's build-id, in the padded or cut form that perf stores.
+    pub fn has_build_id(&self, recorded: &[u8]) -> bool {
+        crate::search::has_build_id(&self.elf, recorded)
+    }
+
+    /// Whether this is a program, position-independent or not, and not a shared library.
+    pub fn is_application(&self) -> bool {
+        self.elf.is_application
+    }
+
+    /// The architecture, if it is one that can be unwound.
+    pub fn arch(&self) -> Option<Arch> {
+        self.elf.arch
+    }
+
+    /// The call frame information that covers `address`.
+    pub(crate) fn fde_at(&self, address: ElfAddress) -> Option<Fde<'_>> {
+        let eh_frame = self.eh_frame.get_or_init(|| FrameTable::eh_frame(&self.elf));
+        eh_frame.as_ref().and_then(|table| table.find(address)).or_else(|| {
+            let load = || {
+                FrameTable::debug_frame(&self.elf).or_else(|| {
+                    let own = Some(&*self.elf);
+                    let debug = self.search.find_debug_file(own, &self.path, self.build_id())?;
+                    FrameTable::debug_frame(&Arc::new(debug))
+                })
+            };
+            self.debug_frame.get_or_init(load).as_ref()?.find(address)
+        })
+    }
+
+    /// The symbols in the file itself.
+    pub(crate) fn symbols(&self) -> &Arc<Symbols> {
+        self.symbols.get_or_init(|| Arc::new(Symbols::read(Some(&self.elf), None)))
+    }
+
+    pub(crate) fn go_function_at(&self, address: ElfAddress) -> Option<GoFunction<'_>> {
+        self.go.get_or_init(|| GoTable::read(&self.elf)).as_ref()?.find(&self.elf, address)
+    }
+}
+
+impl std::fmt::Debug for Binary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Binary").field("path", &self.path).finish_non_exhaustive()
+    }
+}

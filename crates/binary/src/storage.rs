@@ -1,0 +1,96 @@
+//! Where the bytes of a file or of a decompressed section live.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use memmap2::{Mmap, MmapMut};
+
+/// Files up to this size are copied, so that overwriting them later does no harm.
+const COPY_LIMIT: u64 = 512 << 10;
+/// The most that deflate can expand its input. Debug sections stay far below it in any format.
+const MAX_EXPANSION: u64 = 1032;
+/// A bound on the symbol table embedded in `.gnu_debugdata`.
+const MAX_XZ_OUTPUT: u64 = 256 << 20;
+
+pub(crate) enum Storage {
+    Owned(Vec<u8>),
+    Anonymous(MmapMut),
+    Mapped { map: Mmap, path: PathBuf, metadata: Box<Metadata> },
+}
+
+impl Storage {
+    pub fn of_file(file: &File, path: &Path) -> io::Result<Storage> {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+        }
+        if metadata.len() <= COPY_LIMIT {
+            let mut bytes = vec![0; metadata.len() as usize];
+            file.read_exact_at(&mut bytes, 0)?;
+            return Ok(Storage::Owned(bytes));
+        }
+        #[allow(unsafe_code)]
+        // SAFETY: the map is only read, by parsers that check every bound. Another process can
+        // still rewrite the file, so readers that come back later ask `is_intact` first.
+        let map = unsafe { Mmap::map(file)? };
+        Ok(Storage::Mapped { map, path: path.to_owned(), metadata: Box::new(metadata) })
+    }
+
+    /// False once the file has been overwritten in place: the map then shows another program, or
+    /// faults. Deleting the file, or renaming another over it, leaves the map as it was.
+    pub fn is_intact(&self) -> bool {
+        let Storage::Mapped { path, metadata: then, .. } = self else { return true };
+        let Ok(now) = path.metadata() else { return true };
+        let contents = |file: &Metadata| (file.len(), file.mtime(), file.mtime_nsec());
+        (now.dev(), now.ino()) != (then.dev(), then.ino()) || contents(&now) == contents(then)
+    }
+
+    pub fn from_zlib(input: &[u8], size: u64) -> Option<Storage> {
+        Self::filled(input, size, |output| {
+            let (written, status) = zlib_rs::decompress_slice(output, input, Default::default());
+            (status == zlib_rs::ReturnCode::Ok).then_some(written.len())
+        })
+    }
+
+    pub fn from_zstd(input: &[u8], size: u64) -> Option<Storage> {
+        Self::filled(input, size, |output| zstd::bulk::decompress_to_buffer(input, output).ok())
+    }
+
+    pub fn from_xz(input: &[u8]) -> Option<Storage> {
+        let reader =
+            lzma_rust2::XzReader::new_mem_limit(input, false, (MAX_XZ_OUTPUT >> 10) as u32);
+        let mut bytes = Vec::new();
+        reader.take(MAX_XZ_OUTPUT).read_to_end(&mut bytes).ok()?;
+        Some(Storage::Owned(bytes))
+    }
+
+    /// An anonymous map costs only the pages written, so a false `size` costs nothing.
+    fn filled(
+        input: &[u8],
+        size: u64,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Option<Storage> {
+        if size / MAX_EXPANSION > input.len() as u64 {
+            return None;
+        }
+        let mut output = MmapMut::map_anon(size.try_into().ok()?).ok()?;
+        // Only a hint: page faults otherwise take as long as decompression.
+        output.advise(memmap2::Advice::HugePage).ok();
+        (fill(&mut output)? == output.len()).then_some(Storage::Anonymous(output))
+    }
+}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Storage::Owned(bytes) => bytes,
+            Storage::Anonymous(map) => map,
+            Storage::Mapped { map, .. } => map,
+        }
+    }
+}

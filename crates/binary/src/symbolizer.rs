@@ -1,0 +1,274 @@
+//! From a place in a file to its function, inlined calls and source lines.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use crate::dwarf::DebugInfo;
+use crate::elf::{Elf, SymbolTable};
+use crate::symbols::{Extent, Symbol, Symbols};
+use crate::unwind::landing;
+use crate::{Binary, ElfAddress, FileOffset, Search, demangle, plt};
+
+/// How often to check that the files have not been overwritten. Each check is a system call.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
+
+/// How much to find out about an address. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Detail {
+    /// The function's name. This never reads DWARF.
+    Symbols,
+    /// The calls inlined there.
+    Inlines,
+    /// The file and line of each frame.
+    Lines,
+}
+
+/// What is at an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resolved {
+    /// Never empty. Innermost first: inlined calls, and last the function that holds them.
+    pub frames: Vec<SourceFrame>,
+    /// The distance from the start of that function.
+    pub symbol_offset: u64,
+    /// The function has no name, and is called after its start, as in `libfoo.so+0x1230`.
+    pub synthetic: bool,
+}
+
+/// A function, and the position within it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// Demangled.
+    pub name: Arc<str>,
+    /// The source file, if known and asked for.
+    pub file: Option<Arc<str>>,
+    /// Zero if unknown or not asked for.
+    pub line: u32,
+}
+
+/// Names the addresses of one binary.
+pub struct Symbolizer {
+    binary: Option<Arc<Binary>>,
+    debug: Option<Arc<Elf>>,
+    path: PathBuf,
+    search: Search,
+    checked: Instant,
+    symbols: Option<Arc<Symbols>>,
+    stubs: Option<Vec<plt::Stub>>,
+    debug_info: Option<Option<DebugInfo>>,
+    /// Keyed by the function's start and by whether the name is synthetic.
+    names: HashMap<(u64, bool), Arc<str>>,
+}
+
+struct Function {
+    start: ElfAddress,
+    name: Arc<str>,
+    synthetic: bool,
+}
+
+impl Symbolizer {
+    /// Finds the debug file of the binary that was mapped from `path`. If the binary is gone, a
+    /// debug file with `build_id` serves alone.
+    pub fn new(
+        binary: Option<Arc<Binary>>,
+        path: &Path,
+        build_id: Option<&[u8]>,
+        search: &Search,
+    ) -> Symbolizer {
+        let build_id = binary.as_ref().and_then(|binary| binary.build_id()).or(build_id);
+        let own = binary.as_ref().map(|binary| &*binary.elf).filter(|elf| elf.is_intact());
+        let is_complete = own.is_some_and(|elf| elf.section(".debug_info").is_some());
+        let debug = if is_complete { None } else { search.find_debug_file(own, path, build_id) };
+        let mut symbolizer = Symbolizer {
+            binary,
+            debug: debug.map(Arc::new),
+            path: path.to_owned(),
+            search: search.clone(),
+            checked: Instant::now(),
+            symbols: None,
+            stubs: None,
+            debug_info: None,
+            names: HashMap::default(),
+        };
+        symbolizer.drop_overwritten_files();
+        symbolizer
+    }
+
+    /// Whether there is DWARF, from which inlined calls and lines come.
+    pub fn has_debug_info(&self) -> bool {
+        self.dwarf_file().is_some()
+    }
+
+    /// Names a position in the file. For a caller's frame, pass the return address minus one.
+    pub fn resolve(&mut self, offset: FileOffset, detail: Detail) -> Option<Resolved> {
+        let address = match &self.binary {
+            Some(binary) => binary.elf.address_of(offset)?,
+            None => address_without_binary(self.debug.as_ref()?, offset)?,
+        };
+        self.resolve_address(address.0, detail)
+    }
+
+    /// Names an address as the linker assigned it.
+    pub fn resolve_address(&mut self, elf_address: u64, detail: Detail) -> Option<Resolved> {
+        if self.checked.elapsed() > RECHECK_INTERVAL {
+            self.drop_overwritten_files();
+        }
+        let address = ElfAddress(elf_address);
+        let function = self.function_at(address);
+        let mut frames = Vec::new();
+        let described = (detail > Detail::Symbols).then(|| self.debug_info(detail)).flatten();
+        let source = described.map(|info| info.locate(address, detail, &mut frames));
+        let mut source = source.unwrap_or_default();
+        if detail == Detail::Lines
+            && source.file.is_none()
+            && let Some(go) = self.binary.as_ref().and_then(|it| it.go_function_at(address))
+            && let Some((file, line)) = go.file_and_line(address)
+        {
+            (source.file, source.line) = (Some(String::from_utf8_lossy(file).into()), line);
+        }
+        let Function { start, name, synthetic } = function?;
+        frames.push(SourceFrame { name, file: source.file, line: source.line });
+        Some(Resolved { frames, symbol_offset: address.0.saturating_sub(start.0), synthetic })
+    }
+
+    /// The address that the linker gave to the symbol with this mangled name.
+    pub fn symbol_address(&self, name: &str) -> Option<u64> {
+        let mut tables = self
+            .files()
+            .filter(|elf| elf.is_intact())
+            .flat_map(|elf| [SymbolTable::Full, SymbolTable::Dynamic].map(|table| (elf, table)));
+        tables.find_map(|(elf, table)| {
+            let mut address = None;
+            elf.visit_symbols(table, |symbol| {
+                if symbol.name == name.as_bytes() {
+                    address.get_or_insert(symbol.address);
+                }
+            });
+            address
+        })
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Arc<Elf>> {
+        self.debug.iter().chain(self.binary.iter().map(|binary| &binary.elf))
+    }
+
+    fn dwarf_file(&self) -> Option<&Arc<Elf>> {
+        self.files().find(|elf| elf.section(".debug_info").is_some())
+    }
+
+    fn drop_overwritten_files(&mut self) {
+        self.checked = Instant::now();
+        let lost_binary = self.binary.take_if(|binary| !binary.elf.is_intact()).is_some();
+        if self.debug.take_if(|debug| !debug.is_intact()).is_some() || lost_binary {
+            (self.symbols, self.debug_info) = (None, None);
+        }
+    }
+
+    fn debug_info(&mut self, detail: Detail) -> Option<&mut DebugInfo> {
+        if self.debug_info.is_none() {
+            let load = |elf| DebugInfo::load(elf, &self.path, &self.search, detail);
+            self.debug_info = Some(self.dwarf_file().map(load));
+        }
+        self.debug_info.as_mut()?.as_mut()
+    }
+
+    fn function_at(&mut self, address: ElfAddress) -> Option<Function> {
+        let binary = self.binary.as_deref();
+        let symbols = &**self.symbols.get_or_insert_with(|| match (binary, &self.debug) {
+            (Some(binary), None) => binary.symbols().clone(),
+            (_, debug) => Arc::new(Symbols::read(binary.map(|it| &it.elf), debug.as_ref())),
+        });
+        let mut named = |start: ElfAddress, synthetic, name: &dyn Fn() -> String| {
+            let name = self.names.entry((start.0, synthetic)).or_insert_with(|| name().into());
+            Some(Function { start, name: name.clone(), synthetic })
+        };
+        let readable = |name: &[u8]| demangle(&String::from_utf8_lossy(name)).into_owned();
+
+        if let Some(binary) = binary
+            && let Some(section) = plt::section_at(&binary.elf, address)
+        {
+            let stubs = self.stubs.get_or_insert_with(|| plt::stubs(&binary.elf, symbols));
+            let before = &stubs[..stubs.partition_point(|it| it.addresses.start <= address.0)];
+            return match before.last().filter(|stub| stub.addresses.contains(&address.0)) {
+                Some(stub) => named(ElfAddress(stub.addresses.start), false, &|| {
+                    format!("{}@plt", demangle(&stub.target))
+                }),
+                None => Some(Function {
+                    start: ElfAddress(section.addresses.start),
+                    name: Arc::from(&*section.name),
+                    synthetic: false,
+                }),
+            };
+        }
+        let covering = |address| symbols.find(address).filter(|it| covers(it, address, binary));
+        // A return address that no call pushed starts its function, so one byte less is outside.
+        let entered = || {
+            let next = ElfAddress(address.0.checked_add(1)?);
+            landing(&binary?.elf, next).and_then(|_| covering(next))
+        };
+        if let Some(symbol) = covering(address).or_else(entered) {
+            return named(symbol.start, false, &|| readable(symbol.name));
+        }
+        let binary = binary?;
+        if let Some(go) = binary.go_function_at(address) {
+            return named(go.start, false, &|| String::from_utf8_lossy(go.name).into_owned());
+        }
+        let start = binary.fde_at(address)?.addresses().start;
+        let file = self.path.file_name().unwrap_or_default().to_string_lossy();
+        if file == "[vdso]"
+            && let Some(entry) = symbols.iter().find(|it| jump_target(binary, it) == Some(start))
+        {
+            return named(start, false, &|| readable(entry.name));
+        }
+        named(start, true, &|| format!("{file}+{:#x}", start.0))
+    }
+}
+
+/// Whether `address` belongs to `symbol`. One without a size does not reach into another
+/// function, as far as the call frame information shows.
+fn covers(symbol: &Symbol<'_>, address: ElfAddress, binary: Option<&Binary>) -> bool {
+    if symbol.extent == Extent::Sized || symbol.start == address {
+        return true;
+    }
+    let function = |address| Some(binary?.fde_at(address)?.addresses());
+    match function(address) {
+        Some(function) => function.contains(&symbol.start),
+        None => symbol.extent == Extent::UpToNext && function(symbol.start).is_none(),
+    }
+}
+
+/// Where an x86 function goes that is nothing but a jump. The vDSO exports such entries, and
+/// leaves the functions behind them without names.
+fn jump_target(binary: &Binary, symbol: &Symbol<'_>) -> Option<ElfAddress> {
+    let size = usize::try_from(symbol.end.0 - symbol.start.0).ok()?;
+    let code = binary.elf.bytes_from(symbol.start).get(..size)?;
+    let distance = match *code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(code) {
+        [0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]),
+        [0xeb, a] => (a as i8).into(),
+        _ => return None,
+    };
+    symbol.end.0.checked_add_signed(distance.into()).map(ElfAddress)
+}
+
+/// Converts an offset in a lost binary. Its debug file keeps the addresses and sizes of the
+/// segments but not their offsets, so this lays them out as a linker does, and gives up at
+/// anything that would make that a guess.
+fn address_without_binary(debug: &Elf, offset: FileOffset) -> Option<ElfAddress> {
+    let (mut file_end, mut memory_end) = (0u64, debug.segments.first()?.address);
+    for segment in &debug.segments {
+        let gap = segment.address.checked_sub(memory_end)?;
+        if segment.is_writable || gap > segment.alignment || !segment.alignment.is_power_of_two() {
+            return None;
+        }
+        let padding = segment.address.wrapping_sub(file_end) & (segment.alignment - 1);
+        let start = file_end.checked_add(padding)?;
+        file_end = start.checked_add(segment.memory_size)?;
+        memory_end = segment.address.checked_add(segment.memory_size)?;
+        if segment.is_code && (start..file_end).contains(&offset.0) {
+            return Some(ElfAddress(segment.address + (offset.0 - start)));
+        }
+    }
+    None
+}

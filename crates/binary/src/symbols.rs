@@ -1,0 +1,163 @@
+//! The symbol tables of a binary and its debug file, merged into one list of code ranges.
+
+use std::cmp::Reverse;
+use std::path::Path;
+use std::sync::Arc;
+
+use object::elf::{STB_LOCAL, STB_WEAK};
+
+use crate::ElfAddress;
+use crate::elf::{Elf, RawSymbol, SymbolTable};
+use crate::storage::Storage;
+
+/// How many nested symbols a lookup steps over to find the one around them.
+const MAX_NESTED: usize = 64;
+
+pub(crate) struct Symbols {
+    files: Vec<Arc<Elf>>,
+    /// Sorted, with one entry for each start.
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    start: u64,
+    end: u64,
+    name_offset: usize,
+    name_size: u32,
+    file: u8,
+    extent: Extent,
+    is_local: bool,
+    is_weak: bool,
+}
+
+/// How far the end of a symbol can be trusted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Extent {
+    Sized,
+    /// No size, in a table that lists every function: it should run to the next symbol.
+    UpToNext,
+    /// No size, among exported symbols only: unnamed functions may follow it.
+    Unknown,
+}
+
+pub(crate) struct Symbol<'a> {
+    /// Mangled, without a version.
+    pub name: &'a [u8],
+    pub start: ElfAddress,
+    pub end: ElfAddress,
+    pub extent: Extent,
+}
+
+impl Symbols {
+    pub fn read(binary: Option<&Arc<Elf>>, debug: Option<&Arc<Elf>>) -> Symbols {
+        let mut symbols = Symbols { files: Vec::new(), entries: Vec::new() };
+        if let Some(debug) = debug {
+            symbols.add(debug, SymbolTable::Full);
+        }
+        if let Some(binary) = binary {
+            if symbols.entries.is_empty() {
+                symbols.add(binary, SymbolTable::Full);
+            }
+            if symbols.entries.is_empty()
+                && let Some(embedded) = embedded_symbols(binary)
+            {
+                symbols.add(&Arc::new(embedded), SymbolTable::Full);
+            }
+            symbols.add(binary, SymbolTable::Dynamic);
+        }
+        symbols.settle();
+        symbols
+    }
+
+    fn add(&mut self, elf: &Arc<Elf>, table: SymbolTable) {
+        let file = self.files.len() as u8;
+        self.files.push(elf.clone());
+        elf.visit_symbols(table, |RawSymbol { name, address, size, binding, code_end }| {
+            // Arm's mapping symbols and the assembler's own labels name no function.
+            let is_marker = matches!(name, [b'$', _] | [b'$', _, b'.', ..] | [b'.', b'L', ..]);
+            let Some(code_end) = code_end.filter(|&end| address < end && !is_marker) else {
+                return;
+            };
+            self.entries.push(Entry {
+                start: address,
+                end: if size == 0 { code_end } else { address.saturating_add(size) },
+                name_offset: name.as_ptr().addr() - elf.bytes().as_ptr().addr(),
+                name_size: name.len() as u32,
+                file,
+                extent: match table {
+                    _ if size > 0 => Extent::Sized,
+                    SymbolTable::Full => Extent::UpToNext,
+                    SymbolTable::Dynamic => Extent::Unknown,
+                },
+                is_local: binding == STB_LOCAL,
+                is_weak: binding == STB_WEAK,
+            });
+        });
+    }
+
+    /// Keeps the best alias at each address, and bounds the symbols that have no size.
+    fn settle(&mut self) {
+        let mut entries = std::mem::take(&mut self.entries);
+        entries.sort_unstable_by_key(|entry| entry.start);
+        for aliases in entries.chunk_by_mut(|a, b| a.start == b.start).filter(|it| it.len() > 1) {
+            let best = (0..aliases.len()).min_by_key(|&index| self.rank(&aliases[index]));
+            aliases.swap(0, best.unwrap_or_default());
+        }
+        entries.dedup_by_key(|entry| entry.start);
+
+        let mut covered = 0;
+        entries.retain(|entry| {
+            if entry.extent == Extent::Sized {
+                covered = covered.max(entry.end);
+            }
+            entry.extent == Extent::Sized || entry.start >= covered
+        });
+        let mut next = u64::MAX;
+        for entry in entries.iter_mut().rev() {
+            if entry.extent != Extent::Sized {
+                entry.end = entry.end.min(next);
+            }
+            next = entry.start;
+        }
+        entries.shrink_to_fit();
+        self.entries = entries;
+    }
+
+    /// Lowest for the name that a caller would have typed: `free`, not `cfree` or `__libc_free`.
+    fn rank(&self, entry: &Entry) -> impl Ord {
+        let name = self.name(entry);
+        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        let spelling = (underscores, name.len(), entry.is_weak, name);
+        (entry.extent, entry.is_local, spelling, Reverse(entry.end))
+    }
+
+    fn name(&self, entry: &Entry) -> &[u8] {
+        let bytes = &self.files[usize::from(entry.file)].bytes()[entry.name_offset..];
+        let name = &bytes[..entry.name_size as usize];
+        match memchr::memchr(b'@', name) {
+            Some(at) if matches!(name[at + 1..], [b'@' | b'A'..=b'Z', ..]) && at > 0 => &name[..at],
+            _ => name,
+        }
+    }
+
+    fn symbol(&self, entry: &Entry) -> Symbol<'_> {
+        let (start, end) = (ElfAddress(entry.start), ElfAddress(entry.end));
+        Symbol { name: self.name(entry), start, end, extent: entry.extent }
+    }
+
+    /// The innermost symbol whose range holds `address`.
+    pub fn find(&self, address: ElfAddress) -> Option<Symbol<'_>> {
+        let before = &self.entries[..self.entries.partition_point(|it| it.start <= address.0)];
+        let entry = before.iter().rev().take(MAX_NESTED).find(|entry| address.0 < entry.end)?;
+        Some(self.symbol(entry))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.entries.iter().map(|entry| self.symbol(entry))
+    }
+}
+
+/// The compressed symbol table that Fedora and its relatives leave in stripped files.
+fn embedded_symbols(binary: &Elf) -> Option<Elf> {
+    Elf::parse(Storage::from_xz(binary.section_data(".gnu_debugdata")?)?, Path::new(""))
+}

@@ -1,0 +1,214 @@
+//! The registers of one frame, indexed by their DWARF numbers.
+
+use super::{Caller, Memory, Place, Step, Transfer, read};
+use crate::Arch;
+
+pub(super) const ARM64_LR: u8 = 30;
+/// DWARF and perf both give this number to the SVE vector length, which sizes some frames.
+const ARM64_VG: u16 = 46;
+/// The general registers, then the program counter, then the vector length.
+const REGISTER_COUNT: usize = 34;
+const PC: u8 = 32;
+const VG: u8 = 33;
+
+/// The registers in perf's order. Its x86 list has the flags and segment registers in the middle.
+const X86_FROM_PERF: [Option<u8>; 24] = {
+    let mut table = [None; 24];
+    let first = [0, 3, 2, 1, 4, 5, 6, 7, PC];
+    let mut index = 0;
+    while index < table.len() {
+        table[index] = match index {
+            0..9 => Some(first[index]),
+            16.. => Some(index as u8 - 8),
+            _ => None,
+        };
+        index += 1;
+    }
+    table
+};
+
+impl Arch {
+    /// The value for `sample_regs_user`.
+    pub fn perf_register_mask(self) -> u64 {
+        match self {
+            Arch::X86_64 => 0xff_01ff,
+            Arch::Arm64 => (1 << 33) - 1,
+        }
+    }
+
+    /// Registers to add to the mask where the kernel accepts them: on arm64 the vector length,
+    /// which exists only with SVE. Without it, a walk ends at a frame that holds SVE vectors.
+    pub fn optional_perf_register_mask(self) -> u64 {
+        match self {
+            Arch::X86_64 => 0,
+            Arch::Arm64 => 1 << ARM64_VG,
+        }
+    }
+
+    #[inline]
+    pub(super) fn sp(self) -> u8 {
+        match self {
+            Arch::X86_64 => 7,
+            Arch::Arm64 => 31,
+        }
+    }
+
+    #[inline]
+    pub(super) fn fp(self) -> u8 {
+        match self {
+            Arch::X86_64 => 6,
+            Arch::Arm64 => 29,
+        }
+    }
+
+    /// The cursor's index for a DWARF register, if it is one that unwinding can depend on.
+    pub(super) fn register(self, register: gimli::Register) -> Option<u8> {
+        match (self, register.0) {
+            (Arch::X86_64, number @ 0..16) | (Arch::Arm64, number @ 0..32) => Some(number as u8),
+            (Arch::X86_64, 16) | (Arch::Arm64, 32) => Some(PC),
+            (Arch::Arm64, ARM64_VG) => Some(VG),
+            _ => None,
+        }
+    }
+
+    /// Removes the code that pointer authentication puts above a 48-bit address.
+    #[inline]
+    pub(super) fn without_signature(self, address: u64) -> u64 {
+        match self {
+            Arch::X86_64 => address,
+            Arch::Arm64 => address & ((1 << 48) - 1),
+        }
+    }
+}
+
+/// The registers of one frame.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    values: [u64; REGISTER_COUNT],
+    /// The registers whose value is in `values`.
+    known: u64,
+    /// The registers saved in memory that was not available. `values` has the address.
+    spilled: u64,
+    is_exact: bool,
+    pub(super) arch: Arch,
+    pub(super) has_loose_sp: bool,
+    pub(super) stack_switches: u8,
+    /// Found while checking the last step, which saves the next one a search of the mappings.
+    pub(super) place: Option<Place>,
+}
+
+impl Cursor {
+    /// Takes a sample's user registers: one value for each bit of `mask`, lowest first.
+    /// Returns `None` without the program counter and the stack pointer.
+    pub fn from_perf_registers(
+        arch: Arch,
+        mask: u64,
+        values: impl Iterator<Item = u64>,
+    ) -> Option<Cursor> {
+        let mut cursor = Cursor {
+            values: [0; REGISTER_COUNT],
+            known: 0,
+            spilled: 0,
+            is_exact: true,
+            arch,
+            has_loose_sp: false,
+            stack_switches: 0,
+            place: None,
+        };
+        for (bit, value) in bits(mask).zip(values) {
+            let register = match arch {
+                Arch::X86_64 => X86_FROM_PERF.get(usize::from(bit)).copied().flatten(),
+                Arch::Arm64 => arch.register(gimli::Register(bit.into())),
+            };
+            if let Some(register) = register {
+                cursor.set(register, value);
+            }
+        }
+        let essential = 1 << PC | 1 << arch.sp();
+        (cursor.known & essential == essential).then_some(cursor)
+    }
+
+    /// The address being executed, or the return address if the frame is not exact.
+    #[inline]
+    pub fn pc(&self) -> u64 {
+        self.values[usize::from(PC)]
+    }
+
+    /// The stack pointer.
+    #[inline]
+    pub fn sp(&self) -> u64 {
+        self.values[usize::from(self.arch.sp())]
+    }
+
+    /// Whether the frame was stopped by the sample or by a signal, and not by making a call.
+    #[inline]
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
+    #[inline]
+    pub(super) fn get(&self, register: u8, memory: &mut impl Memory) -> Result<u64, Step> {
+        let value = self.values[usize::from(register)];
+        if self.known >> register & 1 != 0 {
+            Ok(value)
+        } else if self.spilled >> register & 1 != 0 {
+            read(memory, value)
+        } else {
+            Err(Step::Lost)
+        }
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, register: u8, value: u64) {
+        self.values[usize::from(register)] = value;
+        self.known |= 1 << register;
+    }
+
+    /// Restores a register from memory. Missing memory matters only if the register is used.
+    #[inline]
+    pub(super) fn load(&mut self, register: u8, address: u64, memory: &mut impl Memory) {
+        match memory.read_u64(address) {
+            Some(value) => self.set(register, value),
+            None => {
+                self.values[usize::from(register)] = address;
+                self.known &= !(1 << register);
+                self.spilled |= 1 << register;
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn forget(&mut self, registers: u64) {
+        self.known &= !registers;
+        self.spilled &= !registers;
+    }
+
+    /// Forgets every register that a function may have saved in an unknown place.
+    pub(super) fn forget_general_registers(&mut self) {
+        self.forget(u64::from(u32::MAX) & !(1 << self.arch.sp()));
+    }
+
+    #[inline]
+    pub(super) fn enter(&mut self, (pc, place): (u64, Option<Place>), caller: &Caller) {
+        self.set(PC, pc);
+        self.set(self.arch.sp(), caller.sp);
+        self.place = place;
+        self.is_exact = caller.kind == Transfer::Signal;
+        self.has_loose_sp = caller.kind == Transfer::CallWithLooseSp;
+        self.stack_switches += u8::from(self.is_exact || caller.kind == Transfer::CallAcrossStacks);
+        if !self.is_exact {
+            // The call overwrote it. No x86 register has this number.
+            self.forget(1 << ARM64_LR);
+        }
+    }
+}
+
+/// The positions of the set bits, lowest first.
+#[inline]
+pub(super) fn bits(mut mask: u64) -> impl Iterator<Item = u8> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros() as u8)?;
+        mask &= mask - 1;
+        Some(bit)
+    })
+}

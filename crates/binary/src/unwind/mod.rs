@@ -1,0 +1,190 @@
+//! Walking a stack, one frame at a time.
+//!
+//! The rule for an address is worked out once and cached, so a step is a hash probe and a few
+//! reads. A step that cannot be checked ends the walk: a short stack is better than a wrong one.
+
+mod cursor;
+mod dwarf_rule;
+mod frame_pointer;
+mod instructions;
+mod rule;
+
+use foldhash::HashMap;
+use gimli::UnwindContext;
+
+pub use self::cursor::Cursor;
+pub(crate) use self::instructions::landing;
+use self::rule::{Rule, Site};
+use crate::{Arch, Binary, FileOffset};
+
+/// The cache starts afresh at this many addresses, which is about 15 MB.
+const MAX_CACHED_SITES: usize = 200_000;
+/// How often one walk may jump to another stack. Every other step moves outwards, so walks end.
+const MAX_STACK_SWITCHES: u8 = 64;
+
+/// The memory of the thread being unwound.
+pub trait Memory {
+    /// The little-endian word at a runtime address, if it is available.
+    fn read_u64(&mut self, address: u64) -> Option<u64>;
+}
+
+/// What is mapped at a runtime address.
+#[derive(Clone, Copy, Debug)]
+pub enum CodeAt<'a> {
+    /// Code from a file.
+    Binary {
+        /// Stands for `binary`, and for no other, as long as the [`Unwinder`] lives.
+        key: u32,
+        /// The file.
+        binary: &'a Binary,
+        /// The address's position in it.
+        offset: FileOffset,
+    },
+    /// Executable memory without a file, which is unwound by frame pointer.
+    Jit,
+    /// Code from a file that cannot be read. A walk reports such a frame and ends there.
+    Unreadable,
+    /// No code.
+    Unmapped,
+}
+
+/// The executable mappings of a process. They must not change during a walk.
+pub trait CodeMap {
+    /// What is mapped at `address`.
+    fn code_at(&self, address: u64) -> CodeAt<'_>;
+}
+
+/// The outcome of a step. All but `Caller` leave the cursor unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The cursor has moved to the caller.
+    Caller,
+    /// This frame is the outermost.
+    Root,
+    /// The step can be tried again with memory that has the word at this address.
+    NeedsMemory(u64),
+    /// The caller cannot be determined.
+    Lost,
+}
+
+/// A cache of unwinding rules. Each thread that unwinds has its own.
+#[derive(Default)]
+pub struct Unwinder {
+    sites: HashMap<Place, Site>,
+    context: UnwindContext<usize>,
+}
+
+/// An address in a file. A return address is looked up one byte early, and has rules of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Place {
+    offset: FileOffset,
+    key: u32,
+    is_exact: bool,
+}
+
+/// Where a rule says that the caller is. Its other registers are already in the cursor.
+struct Caller {
+    pc: u64,
+    sp: u64,
+    kind: Transfer,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Transfer {
+    Call,
+    /// A call, but `sp` is only a lower bound: arm64 keeps its frame record anywhere in the frame.
+    CallWithLooseSp,
+    /// A call made on another stack.
+    CallAcrossStacks,
+    Signal,
+}
+
+impl Unwinder {
+    /// Moves `cursor` to the frame of its caller.
+    #[inline]
+    pub fn step(
+        &mut self,
+        cursor: &mut Cursor,
+        code: &impl CodeMap,
+        memory: &mut impl Memory,
+    ) -> Step {
+        // The common case changes the cursor only once nothing can fail.
+        if let Some(Site { rule: Rule::Offsets(rule), .. }) =
+            cursor.place.and_then(|it| self.sites.get(&it))
+        {
+            let moved = rule.caller(cursor, memory).and_then(|caller| {
+                let landed = check(cursor, &caller, code)?;
+                rule.restore(cursor, caller.sp, memory);
+                cursor.enter(landed, &caller);
+                Ok(())
+            });
+            return moved.err().unwrap_or(Step::Caller);
+        }
+        self.step_slowly(cursor, code, memory).err().unwrap_or(Step::Caller)
+    }
+
+    fn step_slowly(
+        &mut self,
+        cursor: &mut Cursor,
+        code: &impl CodeMap,
+        memory: &mut impl Memory,
+    ) -> Result<(), Step> {
+        let address = cursor.pc().wrapping_sub(u64::from(!cursor.is_exact()));
+        let rule = match code.code_at(address) {
+            CodeAt::Jit => Rule::Jit,
+            at => self.site(at, cursor.arch, cursor.is_exact()).ok_or(Step::Lost)?.rule.clone(),
+        };
+        let mut next = cursor.clone();
+        let caller = match rule {
+            Rule::Root => return Err(Step::Root),
+            Rule::Lost => return Err(Step::Lost),
+            Rule::Offsets(rule) => rule.apply(&mut next, memory)?,
+            Rule::Dwarf(rule) => rule.apply(cursor, &mut next, memory)?,
+            Rule::SignalReturn => rule::return_from_signal(&mut next, memory)?,
+            Rule::SwitchedStack => frame_pointer::follow_across_stacks(&mut next, memory)?,
+            Rule::FramePointer => self.follow_frame_pointer(&mut next, code, memory)?,
+            Rule::Jit => self.leave_jit(&mut next, code, memory)?,
+            Rule::Unknown(guess) => self.leave_unknown(guess, &mut next, code, memory)?,
+        };
+        next.enter(check(cursor, &caller, code)?, &caller);
+        *cursor = next;
+        Ok(())
+    }
+
+    /// What is known about an address, if it is in a file.
+    fn site(&mut self, at: CodeAt<'_>, arch: Arch, is_exact: bool) -> Option<&Site> {
+        let CodeAt::Binary { key, binary, offset } = at else { return None };
+        if self.sites.len() >= MAX_CACHED_SITES {
+            self.sites.clear();
+        }
+        let examine = || Site::examine(binary, arch, offset, is_exact, &mut self.context);
+        Some(self.sites.entry(Place { offset, key, is_exact }).or_insert_with(examine))
+    }
+}
+
+/// Makes sure that the stack advances and that the caller is in code. Returns its address and place.
+#[inline]
+fn check(
+    cursor: &Cursor,
+    caller: &Caller,
+    code: &impl CodeMap,
+) -> Result<(u64, Option<Place>), Step> {
+    let advances = match caller.kind {
+        Transfer::Signal | Transfer::CallAcrossStacks => cursor.stack_switches < MAX_STACK_SWITCHES,
+        // Only an interrupted function can have put nothing on the stack.
+        _ => caller.sp > cursor.sp() || (caller.sp == cursor.sp() && cursor.is_exact()),
+    };
+    let is_exact = caller.kind == Transfer::Signal;
+    let pc = cursor.arch.without_signature(caller.pc);
+    match code.code_at(pc.wrapping_sub(u64::from(!is_exact))) {
+        _ if !advances => Err(Step::Lost),
+        CodeAt::Unmapped => Err(Step::Lost),
+        CodeAt::Binary { key, offset, .. } => Ok((pc, Some(Place { offset, key, is_exact }))),
+        CodeAt::Jit | CodeAt::Unreadable => Ok((pc, None)),
+    }
+}
+
+#[inline]
+fn read(memory: &mut impl Memory, address: u64) -> Result<u64, Step> {
+    memory.read_u64(address).ok_or(Step::NeedsMemory(address))
+}
