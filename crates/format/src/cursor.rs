@@ -61,23 +61,27 @@ impl<'a> Words<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Cursor<'a> {
+/// A reader of the fields of a record or a section, for layouts that this crate does not decode.
+#[derive(Clone, Copy, Debug)]
+pub struct Cursor<'a> {
     rest: &'a [u8],
-    pub order: ByteOrder,
+    pub(crate) order: ByteOrder,
 }
 
 impl<'a> Cursor<'a> {
+    /// Starts at the first of `bytes`.
     #[inline]
     pub fn new(bytes: &'a [u8], order: ByteOrder) -> Self {
         Self { rest: bytes, order }
     }
 
+    /// The bytes not yet read.
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
 
+    /// The next `length` bytes.
     #[inline]
     pub fn take(&mut self, length: u64) -> Result<&'a [u8], Malformed> {
         let length = usize::try_from(length).map_err(|_| SHORT)?;
@@ -98,35 +102,47 @@ impl<'a> Cursor<'a> {
         Ok(bytes)
     }
 
+    /// The next 16 bits.
     #[inline]
     pub fn u16(&mut self) -> Result<u16, Malformed> {
         self.integer().map(u16::from_le_bytes)
     }
 
+    /// The next 32 bits.
     #[inline]
     pub fn u32(&mut self) -> Result<u32, Malformed> {
         self.integer().map(u32::from_le_bytes)
     }
 
+    /// The next 32 bits, signed.
     #[inline]
     pub fn i32(&mut self) -> Result<i32, Malformed> {
         self.integer().map(i32::from_le_bytes)
     }
 
+    /// The next 64 bits.
     #[inline]
     pub fn u64(&mut self) -> Result<u64, Malformed> {
         self.integer().map(u64::from_le_bytes)
     }
 
     #[inline]
-    pub fn u64_if(&mut self, present: bool) -> Result<Option<u64>, Malformed> {
+    pub(crate) fn u64_if(&mut self, present: bool) -> Result<Option<u64>, Malformed> {
         if present { self.u64().map(Some) } else { Ok(None) }
     }
 
+    /// The next `count` words.
     #[inline]
     pub fn words(&mut self, count: u64) -> Result<Words<'a>, Malformed> {
         let bytes = self.take(count.checked_mul(8).ok_or(SHORT)?)?;
         Ok(Words { words: bytes.as_chunks().0, order: self.order })
+    }
+
+    /// The bytes up to the next zero, which is passed over, or else to the end.
+    pub fn terminated(&mut self) -> &'a [u8] {
+        let text = until_nul(self.rest);
+        self.rest = self.rest.get(text.len() + 1..).unwrap_or_default();
+        text
     }
 
     /// A string in a feature section: a length, then that many bytes, padded with zeros.

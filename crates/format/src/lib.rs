@@ -14,21 +14,25 @@ mod header;
 mod inflate;
 pub mod kind;
 mod preamble;
+mod range_list;
 mod reader;
 mod record;
 mod sample;
 mod source;
+mod tracepoint;
 pub mod trailer;
 mod writer;
 
 pub use attr::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
-pub use cursor::{ByteOrder, Words};
+pub use cursor::{ByteOrder, Cursor, Words};
 pub use error::{Error, Malformed};
 pub use header::{EventDesc, Form, Header};
+pub use range_list::range_list;
 pub use reader::{Reader, starts_like_recording};
 pub use record::{
     Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, RawRecord, Record, SampleId,
     Switch, Task,
 };
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
+pub use tracepoint::{KernelSymbols, Tracepoints};
 pub use writer::Writer;

@@ -5,7 +5,9 @@ use bytes::Bytes;
 use crate::cursor::{ByteOrder, Cursor, until_nul};
 use crate::source::Store;
 use crate::trailer::{FOOTER_SIZE, Metadata, Trailer};
-use crate::{Attr, Error, EventDesc, Form, Header, Malformed, RawRecord, features, kind};
+use crate::{
+    Attr, Error, EventDesc, Form, Header, Malformed, RawRecord, Tracepoints, features, kind,
+};
 
 pub(crate) const MAGIC: &[u8; 8] = b"PERFILE2";
 pub(crate) const PIPE_HEADER_SIZE: u64 = 16;
@@ -194,7 +196,12 @@ pub(crate) fn name_events(header: &mut Header) {
             event.name = desc.name;
         }
     }
+    if header.events.iter().all(|event| !event.name.is_empty()) {
+        return;
+    }
+    let tracepoints = Tracepoints::from_header(header);
     for event in header.events.iter_mut().filter(|event| event.name.is_empty()) {
-        event.name = event.attr.generic_name();
+        let name = tracepoints.name(&event.attr);
+        event.name = name.map_or_else(|| event.attr.generic_name(), str::to_owned);
     }
 }
