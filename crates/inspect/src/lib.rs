@@ -1,0 +1,21 @@
+//! The header and the raw records of a recording, as text in the layouts of perf 6.12.
+//!
+//! Each function appends to a `String`. Names from the recording are made printable first.
+
+/// `write!` to a `String`, which cannot fail.
+macro_rules! put {
+    ($out:expr, $($format:tt)*) => {{
+        let _ = std::fmt::Write::write_fmt(&mut *$out, format_args!($($format)*));
+    }};
+}
+
+mod attr;
+mod data_source;
+mod fields;
+mod record;
+mod text;
+
+pub use attr::{attr_fields, write_attr_block};
+pub use data_source::write_data_source;
+pub use fields::{RegisterNames, write_branch_flags, write_misc};
+pub use record::write_record;
