@@ -3,6 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
 use crate::Weight;
 
 /// The least that a branch of a call tree must weigh.
@@ -57,6 +60,23 @@ pub(crate) fn common_length(a: &[u32], b: &[u32]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
+/// A run on its way down the tree. It carries what is needed of it at each fork, because most
+/// runs are one path, and looking that up again would miss the cache.
+#[derive(Clone, Copy)]
+struct Cursor<'a> {
+    run: Run,
+    /// The steps of its first path, after those skipped.
+    first: &'a [u32],
+    weight: Weight,
+}
+
+/// A node whose own branches are still to be found.
+struct Branch<'a> {
+    node: CallNode<'a>,
+    /// They stand before the node's frames.
+    cursors: Vec<Cursor<'a>>,
+}
+
 /// The tree of the paths in `runs`. `steps` and `weights` describe them by index.
 pub(crate) fn build<'a>(
     steps: impl Fn(u32) -> &'a [u32],
@@ -66,57 +86,84 @@ pub(crate) fn build<'a>(
 ) -> CallTree<'a> {
     let sums = RunningSums::new(weights);
     let rest = |path: u32, run: &Run| &steps(path)[run.skip as usize..];
-    let total = runs.iter().map(|run| sums.of(run)).sum();
+    let cursor = |run: Run| Cursor { run, first: rest(run.start, &run), weight: sums.of(&run) };
+    let cursors: Vec<_> = runs.iter().copied().map(cursor).collect();
+    let total = cursors.iter().map(|cursor| cursor.weight).sum();
     let mut nodes = vec![CallNode { total, ..Default::default() }];
-    let mut pending = vec![(0, runs.to_vec())];
-    let (mut parts, mut children) = (Vec::new(), Vec::new());
-    while let Some((index, runs)) = pending.pop() {
-        parts.clear();
-        for mut run in runs {
+    let mut pending = vec![(0, cursors)];
+    let mut fork = Fork::default();
+    while let Some((index, cursors)) = pending.pop() {
+        let passed = nodes[index].frames.len();
+        for Cursor { mut run, first, weight } in cursors {
+            run.skip += passed as u32;
+            if run.end - run.start == 1 {
+                fork.add(Cursor { run, first: &first[passed..], weight }, None);
+                continue;
+            }
             while run.start < run.end {
                 let next = rest(run.start, &run).first();
                 let end = first_that_fails(&run, |path| rest(path, &run).first() == next);
-                let part = Run { end, ..run };
-                match next {
-                    Some(&frame) => parts.push((frame, part)),
-                    None => nodes[index].own += sums.of(&part),
-                }
+                fork.add(cursor(Run { end, ..run }), Some(rest(end - 1, &run)));
                 run.start = end;
             }
         }
+        nodes[index].own = std::mem::take(&mut fork.own);
         let onward = nodes[index].total.period.saturating_sub(nodes[index].own.period);
         let least = match threshold {
             Threshold::Period(period) => period,
             Threshold::OfSiblings(fraction) => (onward as f64 * fraction).ceil() as u64,
         };
-        parts.sort_by_key(|&(frame, _)| frame);
-        for parts in parts.chunk_by(|a, b| a.0 == b.0) {
-            let runs = || parts.iter().map(|(_, run)| run);
-            let total: Weight = runs().map(|run| sums.of(run)).sum();
-            if total.period < least {
-                continue;
-            }
-            let mut frames = rest(parts[0].1.start, &parts[0].1);
-            for run in runs() {
-                if frames.len() == 1 {
-                    break;
-                }
-                frames = &frames[..common_length(frames, rest(run.start, run))];
-                if run.end - run.start > 1 {
-                    frames = &frames[..common_length(frames, rest(run.end - 1, run))];
-                }
-            }
-            let runs = runs().map(|run| Run { skip: run.skip + frames.len() as u32, ..*run });
-            children.push((CallNode { frames, total, ..Default::default() }, runs.collect()));
-        }
-        children.sort_by_key(|(node, _)| Reverse(node.total.period));
-        nodes[index].children = nodes.len()..nodes.len() + children.len();
-        for (node, runs) in children.drain(..) {
-            pending.push((nodes.len(), runs));
+        let first_child = nodes.len();
+        for Branch { node, cursors } in fork.take_branches(least) {
+            pending.push((nodes.len(), cursors));
             nodes.push(node);
         }
+        nodes[index].children = first_child..nodes.len();
     }
     CallTree { nodes }
+}
+
+/// Sorts the cursors that leave a node by their next frame.
+#[derive(Default)]
+struct Fork<'a> {
+    branches: Vec<Branch<'a>>,
+    by_frame: HashMap<u32, usize, RandomState>,
+    /// The weight of those that have no next frame.
+    own: Weight,
+}
+
+impl<'a> Fork<'a> {
+    /// All paths of `cursor` have the same next frame. `last` is the last, if there are several.
+    fn add(&mut self, cursor: Cursor<'a>, last: Option<&[u32]>) {
+        let Some(&frame) = cursor.first.first() else {
+            self.own += cursor.weight;
+            return;
+        };
+        let index = *self.by_frame.entry(frame).or_insert_with(|| {
+            let node = CallNode { frames: cursor.first, ..Default::default() };
+            self.branches.push(Branch { node, cursors: Vec::new() });
+            self.branches.len() - 1
+        });
+        let Branch { node, cursors } = &mut self.branches[index];
+        if node.frames.len() > 1 {
+            for path in [cursor.first].into_iter().chain(last) {
+                node.frames = &node.frames[..common_length(node.frames, path)];
+            }
+        }
+        node.total += cursor.weight;
+        cursors.push(cursor);
+    }
+
+    /// The branches whose period is at least `least`, heaviest first.
+    fn take_branches(&mut self, least: u64) -> impl Iterator<Item = Branch<'a>> {
+        // Clearing would cost the map's whole capacity at each small fork after a large one.
+        for branch in &self.branches {
+            self.by_frame.remove(&branch.node.frames[0]);
+        }
+        self.branches.retain(|branch| branch.node.total.period >= least);
+        self.branches.sort_by_key(|it| (Reverse(it.node.total.period), it.node.frames[0]));
+        self.branches.drain(..)
+    }
 }
 
 /// The end of the paths at the start of `run` for which `holds` is true. The first is one.

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use tison_profile::{Aspect, Entry, ModuleKind, SortKey, Value, Weight, printable};
 
+use super::comments::only_name;
 use super::fields::Field;
 use super::names::Names;
 use super::table::Table;
@@ -33,6 +34,7 @@ impl<'a> Cells<'a> {
         let mut cells =
             Self { columns: Vec::new(), names: Names { profile, options }, wholes: &table.wholes };
         let keys = layout.keys();
+        // The columns that a filter of one name makes the same on every line.
         let mut implied = Vec::new();
         for (position, &field) in layout.columns.iter().enumerate() {
             let asked = options.widths.get(position).filter(|&&width| width > 0);
@@ -43,7 +45,7 @@ impl<'a> Cells<'a> {
                 Some(index) => {
                     let entries = &table.finest().entries;
                     let values = || entries.iter().map(|entry| entry.values[index]);
-                    if cells.only_name(keys[index]).is_some()
+                    if only_name(&options.filter, keys[index]).is_some()
                         && values().all(|it| it.order(entries[0].values[index], profile).is_eq())
                     {
                         implied.push(field);
@@ -62,15 +64,10 @@ impl<'a> Cells<'a> {
             };
             cells.columns.push(Column { field, heading, width, detail });
         }
-        if implied.len() < keys.len() {
+        if implied.len() < keys.len() && !options.hierarchy {
             cells.columns.retain(|column| !implied.contains(&column.field));
         }
         cells
-    }
-
-    /// The name that a filter allows for `key`, if it allows just one. It makes the column idle.
-    fn only_name(&self, key: SortKey) -> Option<&'a str> {
-        super::comments::only_name(&self.names.options.filter, key)
     }
 
     fn width(&self, key: SortKey, value: Value) -> usize {

@@ -72,7 +72,9 @@ pub(super) fn write_events(
         let leader = first.leader.map_or(first, |id| &profile.events[id]);
         name = format!("{} {{ {name} }}", leader.group_name.as_deref().unwrap_or("anon group"));
     }
-    let plural = if events.len() > 1 { "s" } else { "" };
+    // A leader keeps the plural when it is shown alone, as in perf.
+    let leads = profile.events[events[0]].leader == Some(events[0]);
+    let plural = if events.len() > 1 || leads { "s" } else { "" };
     write!(out, "# Samples: {samples}{unit} of event{plural} '{}'", printable(&name))?;
     if let Some(time) = &options.time {
         write!(out, " (time slices: {})", printable(time))?;

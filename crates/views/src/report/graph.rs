@@ -1,8 +1,8 @@
 //! Call trees as text.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::fmt::Write;
-use std::sync::OnceLock;
+use std::io::{self, Write};
 
 use tison_profile::{CallNode, CallTree, Symbol, Threshold, Weight, printable};
 
@@ -11,6 +11,7 @@ use super::table::Trees;
 use super::{GraphOptions, GraphStyle, GraphValue, percent};
 
 const MARGIN: &str = "            ";
+const FLAT_MARGIN: &str = "                ";
 const STEM: &str = "|          ";
 const BLANK: &str = "           ";
 
@@ -19,7 +20,7 @@ pub(super) struct Graphs<'a> {
     options: &'a GraphOptions,
     trees: &'a Trees,
     /// Each frame is spelled once, if it is shown at all.
-    labels: Vec<OnceLock<String>>,
+    labels: Vec<OnceCell<String>>,
 }
 
 /// The branches of one node, while they are being written.
@@ -38,16 +39,21 @@ struct Fork<'t> {
 
 impl<'a> Graphs<'a> {
     pub fn new(names: Names<'a>, trees: &'a Trees) -> Self {
-        let labels = vec![OnceLock::new(); trees.paths.frames().len()];
+        let labels = vec![OnceCell::new(); trees.paths.frames().len()];
         Self { names, options: &names.options.graph, trees, labels }
     }
 
     /// Writes the graph under a line of the table. It does not repeat `named` as its first frame.
-    pub fn write(&self, line: usize, whole: u64, named: Option<Symbol>, out: &mut String) {
-        let Some(tree) = self.trees.of_line(line) else { return };
+    pub fn write(
+        &self,
+        tree: &CallTree,
+        whole: u64,
+        named: Option<Symbol>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         match self.options.style {
-            GraphStyle::Flat | GraphStyle::Folded => self.write_stacks(&tree, whole, out),
-            _ => self.write_tree(&tree, whole, named, out),
+            GraphStyle::Flat | GraphStyle::Folded => self.write_stacks(tree, whole, out),
+            _ => self.write_tree(tree, whole, named, out),
         }
     }
 
@@ -56,13 +62,12 @@ impl<'a> Graphs<'a> {
         self.labels[frame as usize].get_or_init(|| printable(&spell()).into_owned())
     }
 
-    fn write_value(&self, weight: Weight, whole: u64, out: &mut String) {
-        // Writing to a string cannot fail.
-        let _ = match self.options.value {
+    fn write_value(&self, weight: Weight, whole: u64, out: &mut dyn Write) -> io::Result<()> {
+        match self.options.value {
             GraphValue::Percent => write!(out, "{:.2}%", percent(weight.period, whole)),
             GraphValue::Period => write!(out, "{}", weight.period),
             GraphValue::Count => write!(out, "{}", weight.samples),
-        };
+        }
     }
 
     fn limited<'l, T>(&self, list: &'l [T]) -> &'l [T] {
@@ -85,29 +90,39 @@ impl<'a> Graphs<'a> {
         fork
     }
 
-    fn write_tree(&self, tree: &CallTree, whole: u64, named: Option<Symbol>, out: &mut String) {
-        let start = out.len();
+    fn write_tree(
+        &self,
+        tree: &CallTree,
+        whole: u64,
+        named: Option<Symbol>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut indent = String::from(MARGIN);
-        let top = tree.root();
+        let mut top = tree.root().clone();
+        let mut shared: &[u32] = &[];
         // Frames that all samples share need no figure.
-        if let [trunk] = tree.children(top)
+        if let [trunk] = tree.children(&top)
             && trunk.total.period == top.total.period
         {
             let repeats = Some(self.trees.paths.frames()[trunk.frames[0] as usize].symbol) == named;
-            if let [first, rest @ ..] = self.limited(&trunk.frames[usize::from(repeats)..]) {
-                out.extend([MARGIN, "|\n", MARGIN, "---", self.label(*first), "\n"]);
-                indent.push_str("   ");
-                rest.iter().for_each(|&frame| out.extend([&indent, self.label(frame), "\n"]));
-            }
+            shared = &trunk.frames[usize::from(repeats)..];
+            top = trunk.clone();
             // What ends in the trunk stays part of the first fork's 100%.
-            let fork = self.fork(tree, &without_own(trunk), whole, indent.len());
-            self.write_forks(tree, fork, &mut indent, out);
-        } else {
-            self.write_forks(tree, self.fork(tree, top, whole, indent.len()), &mut indent, out);
+            top.own = Weight::default();
         }
-        if out.len() > start {
-            out.push('\n');
+        if let [first, rest @ ..] = shared {
+            put(out, [MARGIN, "|\n", MARGIN, "---", self.label(*first), "\n"])?;
+            indent.push_str("   ");
+            self.write_frames(rest, &indent, out)?;
+        } else if tree.children(&top).is_empty() {
+            return Ok(());
         }
+        self.write_forks(tree, self.fork(tree, &top, whole, indent.len()), &mut indent, out)?;
+        put(out, ["\n"])
+    }
+
+    fn write_frames(&self, frames: &[u32], indent: &str, out: &mut dyn Write) -> io::Result<()> {
+        frames.iter().try_for_each(|&frame| put(out, [indent, self.label(frame), "\n"]))
     }
 
     fn write_forks<'t>(
@@ -115,17 +130,17 @@ impl<'a> Graphs<'a> {
         tree: &'t CallTree,
         first: Fork<'t>,
         indent: &mut String,
-        out: &mut String,
-    ) {
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut forks = vec![first];
         while let Some(fork) = forks.last_mut() {
             indent.truncate(fork.indent);
             let whole = fork.whole;
             let Some(branch) = fork.branches.get(fork.written) else {
                 if fork.hidden.period > 0 {
-                    out.extend([indent.as_str(), " --"]);
-                    self.write_value(fork.hidden, whole, out);
-                    out.push_str("--[...]\n");
+                    put(out, [indent.as_str(), " --"])?;
+                    self.write_value(fork.hidden, whole, out)?;
+                    put(out, ["--[...]\n"])?;
                 }
                 forks.pop();
                 continue;
@@ -133,19 +148,18 @@ impl<'a> Graphs<'a> {
             fork.written += 1;
             let last = fork.written == fork.count && fork.hidden.period == 0;
             let stem = if last { BLANK } else { STEM };
-            out.extend([indent, STEM, "\n", indent, &stem[..1], "--"]);
-            self.write_value(branch.total, whole, out);
-            out.extend(["--", self.label(branch.frames[0]), "\n"]);
+            put(out, [indent, STEM, "\n", indent, &stem[..1], "--"])?;
+            self.write_value(branch.total, whole, out)?;
+            put(out, ["--", self.label(branch.frames[0]), "\n"])?;
             indent.push_str(stem);
-            for &frame in &branch.frames[1..] {
-                out.extend([indent, self.label(frame), "\n"]);
-            }
+            self.write_frames(&branch.frames[1..], indent, out)?;
             forks.push(self.fork(tree, branch, whole, indent.len()));
         }
+        Ok(())
     }
 
     /// Writes each stack that reaches the threshold by itself, heaviest first.
-    fn write_stacks(&self, tree: &CallTree, whole: u64, out: &mut String) {
+    fn write_stacks(&self, tree: &CallTree, whole: u64, out: &mut dyn Write) -> io::Result<()> {
         let least = match self.trees.threshold {
             Threshold::Period(period) => period,
             Threshold::OfSiblings(_) => 0,
@@ -165,27 +179,26 @@ impl<'a> Graphs<'a> {
         stacks.sort_by(|a, b| (Reverse(a.0.period), &a.1).cmp(&(Reverse(b.0.period), &b.1)));
         let separator = self.names.options.separator.as_deref().unwrap_or(";");
         for (weight, frames) in self.limited(&stacks) {
-            let labels = frames[..frames.len() - 1].iter().map(|&frame| self.label(frame));
+            let frames = &frames[..frames.len() - 1];
             if self.options.style == GraphStyle::Flat {
-                out.push_str(BLANK);
-                self.write_value(*weight, whole, out);
-                out.push('\n');
-                labels.for_each(|label| out.extend([MARGIN, "    ", label, "\n"]));
+                put(out, [BLANK])?;
+                self.write_value(*weight, whole, out)?;
+                put(out, ["\n"])?;
+                self.write_frames(frames, FLAT_MARGIN, out)?;
             } else {
-                self.write_value(*weight, whole, out);
-                for (index, label) in labels.enumerate() {
-                    out.extend([if index == 0 { " " } else { separator }, label]);
+                self.write_value(*weight, whole, out)?;
+                for (index, &frame) in frames.iter().enumerate() {
+                    put(out, [if index == 0 { " " } else { separator }, self.label(frame)])?;
                 }
             }
-            out.push('\n');
+            put(out, ["\n"])?;
         }
+        Ok(())
     }
 }
 
-fn without_own<'t>(node: &CallNode<'t>) -> CallNode<'t> {
-    let mut node = node.clone();
-    node.own = Weight::default();
-    node
+fn put<const N: usize>(out: &mut dyn Write, pieces: [&str; N]) -> io::Result<()> {
+    pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes()))
 }
 
 fn less(a: Weight, b: Weight) -> Weight {

@@ -9,12 +9,12 @@ use tison_profile::{
 
 use super::fields::Field;
 use super::names::Names;
-use super::table::Trees;
+use super::table::{Trees, lines_with_trees};
 use super::{Report, percent};
 
 type Object = Map<String, Json>;
 
-/// Entries are written one by one, each on a line, so the whole is never in memory.
+/// Entries and their graphs are written piece by piece, so the whole is never in memory.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let Report { profile, options, layout, tables } = report;
     let names = Names { profile, options };
@@ -23,7 +23,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let whole = table.wholes[0];
         let trees = Trees::new(table, profile, options, layout);
         let event = event(profile, table.events()[0], whole);
-        write_list(out, event, "entries", table.lines.iter().enumerate(), |out, (index, &line)| {
+        let lines = lines_with_trees(table, trees.as_ref());
+        write_list(out, event, "entries", lines, |out, (line, tree)| {
             let entry = table.entry(line);
             let mut object = Object::new();
             for (&key, &value) in keys.iter().zip(&entry.values) {
@@ -36,16 +37,20 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             if options.hierarchy {
                 object.insert("level".into(), line.level.into());
             }
-            if let Some(trees) = &trees
-                && let Some(tree) = trees.of_line(index)
-            {
-                let graph = call_graph(names, &tree, trees.paths.frames(), whole);
-                object.insert("call_graph".into(), graph);
+            match (&trees, tree) {
+                (Some(trees), Some(tree)) => {
+                    let nodes = call_graph(names, &tree, trees.paths.frames(), whole);
+                    write_list(out, object.into(), "call_graph", nodes, write_json)
+                }
+                _ => write_json(out, object.into()),
             }
-            Ok(serde_json::to_writer(out, &object)?)
         })
     })?;
     writeln!(out)
+}
+
+pub(super) fn write_json(out: &mut dyn Write, json: Json) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, &json)?)
 }
 
 /// Writes the members of the object `head`, and one more: a list named `name`.
@@ -154,9 +159,14 @@ fn add_value(object: &mut Object, names: Names, key: SortKey, value: Value) {
 }
 
 /// A list with depths: readers of JSON refuse nesting as deep as stacks can be.
-fn call_graph(names: Names, tree: &CallTree, frames: &[CallFrame], whole: Weight) -> Json {
+fn call_graph(
+    names: Names,
+    tree: &CallTree,
+    frames: &[CallFrame],
+    whole: Weight,
+) -> impl Iterator<Item = Json> {
     let code = &names.profile.code;
-    let frame = |&index: &u32| {
+    let frame = move |&index: &u32| {
         let frame = frames[index as usize];
         let mut json = symbol(code, frame.symbol);
         if let Some(source) = frame.line {
@@ -164,16 +174,15 @@ fn call_graph(names: Names, tree: &CallTree, frames: &[CallFrame], whole: Weight
         }
         json
     };
-    let mut nodes = Vec::new();
     let mut pending: Vec<_> = tree.children(tree.root()).iter().rev().map(|it| (it, 0)).collect();
-    while let Some((node, depth)) = pending.pop() {
-        nodes.push(json!({
+    std::iter::from_fn(move || {
+        let (node, depth) = pending.pop()?;
+        pending.extend(tree.children(node).iter().rev().map(|child| (child, depth + 1)));
+        Some(json!({
             "depth": depth,
             "frames": node.frames.iter().map(frame).collect::<Json>(),
             "total": share(node.total, whole),
             "self": share(node.own, whole),
-        }));
-        pending.extend(tree.children(node).iter().rev().map(|child| (child, depth + 1)));
-    }
-    nodes.into()
+        }))
+    })
 }

@@ -119,7 +119,7 @@ impl<'a> NeighbourReport<'a> {
             object["self"] = json::share(found.innermost, *whole);
             object["callers"] = list(&found.callers);
             object["callees"] = list(&found.callees);
-            Ok(serde_json::to_writer(out, &object)?)
+            json::write_json(out, object)
         })?;
         writeln!(out)
     }

@@ -2,14 +2,12 @@
 
 use std::io::{self, Write};
 
-use rayon::prelude::*;
-use tison_profile::{Aspect, SortKey, Value};
+use tison_profile::{Symbol, Value};
 
 use super::cells::{Cells, Column, push_repeated};
-use super::fields::Field;
 use super::graph::Graphs;
 use super::names::Names;
-use super::table::{Table, Trees};
+use super::table::{Table, TableLine, Trees, lines_with_trees};
 use super::{Report, comments};
 
 /// How far each level of a hierarchy is indented.
@@ -29,17 +27,13 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         }
         let trees = Trees::new(table, profile, options, layout);
         let graphs = trees.as_ref().map(|trees| Graphs::new(Names { profile, options }, trees));
-        // Enough lines at a time to keep the threads busy, and few enough to bound the memory.
-        let (batch, piece) = if graphs.is_some() { (64, 1) } else { (16384, 1024) };
-        let indices: Vec<_> = (0..table.lines.len()).collect();
-        for batch in indices.chunks(batch) {
-            let render = |indices: &[usize]| {
-                let mut piece = String::new();
-                indices.iter().for_each(|&index| text.line(index, graphs.as_ref(), &mut piece));
-                piece
-            };
-            for piece in batch.par_chunks(piece).map(render).collect::<Vec<_>>() {
-                out.write_all(piece.as_bytes())?;
+        let mut buffer = String::new();
+        for (line, tree) in lines_with_trees(table, trees.as_ref()) {
+            buffer.clear();
+            text.line(line, &mut buffer);
+            out.write_all(buffer.as_bytes())?;
+            if let (Some(graphs), Some(tree)) = (&graphs, tree) {
+                graphs.write(&tree, table.wholes[0].period, text.leading_symbol(line), out)?;
             }
         }
         out.write_all(b"\n\n")?;
@@ -74,14 +68,9 @@ impl<'a> Text<'a> {
         self.cells.columns.iter().filter(belongs)
     }
 
-    /// How many levels above `level` have a column. A filter can take a level's place.
-    fn depth(&self, level: usize) -> usize {
-        (0..level).filter(|&level| self.keys_of(level).next().is_some()).count()
-    }
-
     /// The room that the figures of a hierarchy need to step to the right.
     fn stair(&self) -> usize {
-        let steps = self.depth(self.table.levels.len()).saturating_sub(1);
+        let steps = self.table.levels.len() - 1;
         if self.separator.is_some() { 0 } else { steps * INDENT }
     }
 
@@ -125,8 +114,7 @@ impl<'a> Text<'a> {
         format!("{out}{titles}\n# {dots}{}{rule}\n#\n", self.gap())
     }
 
-    fn line(&self, index: usize, graphs: Option<&Graphs>, out: &mut String) {
-        let line = self.table.lines[index];
+    fn line(&self, line: TableLine, out: &mut String) {
         let entry = self.table.entry(line);
         let options = self.report.options;
         let row = |columns: Vec<&Column>, ends_line: bool, out: &mut String| {
@@ -141,10 +129,8 @@ impl<'a> Text<'a> {
         if !options.hierarchy {
             row(self.cells.columns.iter().collect(), true, out);
             out.push('\n');
-        } else if self.keys_of(line.level).next().is_some() || self.report.layout.keys().is_empty()
-        {
-            let depth = self.depth(line.level);
-            push_repeated(out, ' ', depth * INDENT);
+        } else {
+            push_repeated(out, ' ', line.level * INDENT);
             row(self.figures().collect(), false, out);
             push_repeated(out, ' ', self.stair());
             for column in self.keys_of(line.level) {
@@ -155,22 +141,19 @@ impl<'a> Text<'a> {
             }
             out.push('\n');
             if line.hides_all_below {
-                let indent = self.stair() + (depth + 1) * INDENT;
-                push_repeated(out, ' ', 12 + if self.separator.is_some() { 0 } else { indent });
+                let figures: usize = self.figures().map(|column| column.width + 2).sum();
+                let steps = if self.separator.is_some() { 0 } else { line.level + 1 };
+                push_repeated(out, ' ', figures + 2 + self.stair() + steps * INDENT);
                 out.push_str(&format!("no entry >= {:.2}%\n", options.percent_limit));
             }
         }
-        if let Some(graphs) = graphs {
-            // A table sorted by symbol first has just named the frame that starts the graph.
-            let by_symbol = options.fields.is_none()
-                && options.sort.is_some()
-                && self.report.layout.sort.iter().find(|field| field.key().is_some())
-                    == Some(&Field::Key(SortKey::Code(Aspect::Symbol)));
-            let named = match entry.values.first() {
-                Some(&Value::Symbol(symbol, _)) if by_symbol => Some(symbol),
-                _ => None,
-            };
-            graphs.write(index, self.table.wholes[0].period, named, out);
+    }
+
+    /// The line's symbol, if the table is sorted by symbol first. Its graph need not repeat it.
+    fn leading_symbol(&self, line: TableLine) -> Option<Symbol> {
+        match self.table.entry(line).values.first() {
+            Some(&Value::Symbol(symbol, _)) if self.report.options.fields.is_none() => Some(symbol),
+            _ => None,
         }
     }
 }

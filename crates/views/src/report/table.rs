@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
-use rayon::slice::ParallelSliceMut;
+use rayon::prelude::*;
 use regex_lite::Regex;
 use tison_profile::{
     CallPaths, CallTree, Cost, Entry, EventId, Grouping, Order, Profile, Query, SortKey, Threshold,
@@ -157,11 +157,13 @@ fn compare(profile: &Profile, layout: &Layout, keys: &[SortKey], a: &Entry, b: &
         Field::Overhead | Field::Period => heavier(|cost| cost.own.period),
         Field::Samples => heavier(|cost| cost.own.samples),
         // Of two equal totals, the caller goes above the callee.
-        Field::Children => heavier(|cost| cost.total.period).then_with(|| match layout.order {
-            _ if !layout.graphs => Ordering::Equal,
-            Order::CallerFirst => b.depth.cmp(&a.depth),
-            Order::CalleeFirst => a.depth.cmp(&b.depth),
-        }),
+        Field::Children => {
+            b.costs[0].total.period.cmp(&a.costs[0].total.period).then_with(|| match layout.order {
+                _ if !layout.graphs => Ordering::Equal,
+                Order::CallerFirst => b.depth.cmp(&a.depth),
+                Order::CalleeFirst => a.depth.cmp(&b.depth),
+            })
+        }
         Field::Key(key) => match keys.iter().position(|&it| it == key) {
             Some(index) => a.values[index].order(b.values[index], profile),
             None => Ordering::Equal,
@@ -215,7 +217,24 @@ impl Trees {
         (!entries.is_empty()).then(|| Self { paths: paths(), threshold, index_of_line })
     }
 
-    pub fn of_line(&self, index: usize) -> Option<CallTree<'_>> {
+    fn of_line(&self, index: usize) -> Option<CallTree<'_>> {
         Some(self.paths.tree(self.index_of_line[index]?, self.threshold))
     }
+}
+
+/// Each line with its tree. Trees are built in parallel, a few at a time to bound the memory.
+pub(super) fn lines_with_trees<'t>(
+    table: &'t Table,
+    trees: Option<&'t Trees>,
+) -> impl Iterator<Item = (TableLine, Option<CallTree<'t>>)> {
+    const BATCH: usize = 32;
+    table.lines.chunks(BATCH).enumerate().flat_map(move |(batch, lines)| {
+        let indices = batch * BATCH..batch * BATCH + lines.len();
+        let any = |trees: &&Trees| trees.index_of_line[indices.clone()].iter().any(Option::is_some);
+        let built = match trees.filter(any) {
+            Some(trees) => indices.into_par_iter().map(|index| trees.of_line(index)).collect(),
+            None => vec![None; lines.len()],
+        };
+        lines.iter().copied().zip(built)
+    })
 }
