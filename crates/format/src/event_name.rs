@@ -33,6 +33,21 @@ const CACHE_ACCESSES: [[&str; 2]; 3] =
     [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 
 impl Attr {
+    /// Every hardware, software and cache event that the kernel defines, with its name.
+    pub fn generic_events() -> impl Iterator<Item = (String, Self)> {
+        let event = |kind, config: usize| Self { kind, config: config as u64, ..Self::default() };
+        let listed = move |kind, names: &'static [&str]| {
+            names.iter().enumerate().map(move |(config, &name)| (name.into(), event(kind, config)))
+        };
+        let caches = (0..CACHES.len() * 6).filter_map(move |index| {
+            let (cache, access, result) = (index / 6, index / 2 % 3, index % 2);
+            let attr = event(Self::TYPE_HW_CACHE, cache | access << 8 | result << 16);
+            Some((attr.cache_name()?, attr))
+        });
+        let hardware = listed(Self::TYPE_HARDWARE, &HARDWARE);
+        hardware.chain(listed(Self::TYPE_SOFTWARE, &SOFTWARE)).chain(caches)
+    }
+
     /// The name that perf derives from the attr alone, with modifiers: `cycles:u`, `raw 0xc0`.
     pub fn generic_name(&self) -> String {
         let listed =

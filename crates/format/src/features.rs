@@ -154,7 +154,8 @@ impl Features {
     }
 }
 
-fn put_string(text: &str, out: &mut Vec<u8>) {
+/// Appends a string in the form that sections give it.
+pub fn put_string(text: &str, out: &mut Vec<u8>) {
     let padded = (text.len() + 1).next_multiple_of(64);
     out.put_u32_le(padded as u32);
     out.put_slice(text.as_bytes());
