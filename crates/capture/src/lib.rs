@@ -1,1 +1,36 @@
 //! The running kernel: counters, rings, the child and /proc.
+//!
+//! A [`Supervisor`] catches signals and forks a [`HeldChild`]. [`negotiate`] fits an event to what
+//! this kernel and user allow, and a [`Counter`] is one open event. A [`Sampler`] opens a list of
+//! them on a [`Target`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
+//! which a thread of its own copies out of the rings.
+
+mod child;
+mod counter;
+mod cpus;
+mod drain;
+mod error;
+mod intake;
+mod machine;
+mod negotiate;
+mod queue;
+mod ring;
+mod sampler;
+mod sampling;
+mod supervisor;
+mod synthesize;
+mod system;
+mod target;
+
+pub use child::{Child, CpuTime, Exit, HeldChild};
+pub use counter::{Counter, Place, Reading};
+pub use drain::{Drain, Tally};
+pub use error::Error;
+pub use machine::machine_features;
+pub use negotiate::negotiate;
+pub use queue::Batches;
+pub use sampler::Sampler;
+pub use sampling::{Rate, Sampling, Stacks};
+pub use supervisor::{Supervisor, Wake, die_of};
+pub use system::{highest_frequency, paranoid_level};
+pub use target::Target;

@@ -1,0 +1,162 @@
+//! A command that waits before its exec until its events are open.
+#![expect(
+    unsafe_code,
+    reason = "std cannot return between fork and exec, nor give a child's CPU time"
+)]
+
+use std::ffi::{CString, OsString, c_char};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+use std::{mem, ptr};
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+
+use crate::Error;
+use crate::error::During;
+use crate::supervisor::Inherited;
+
+/// Time on a CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuTime {
+    /// In user space.
+    pub user: Duration,
+    /// In the kernel.
+    pub system: Duration,
+}
+
+/// How a child ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// Its code or its fatal signal.
+    pub status: ExitStatus,
+    /// Its own time, and that of the descendants that it waited for.
+    pub cpu_time: CpuTime,
+}
+
+/// A forked process that has not yet run its command. Dropping it ends it, and the command never
+/// runs.
+pub struct HeldChild {
+    /// `None` once it is released.
+    pid: Option<Pid>,
+    program: String,
+    go: PipeWriter,
+    failure: PipeReader,
+}
+
+impl HeldChild {
+    pub(crate) fn fork(
+        command: &[OsString],
+        inherited: &Inherited,
+        keeps_stdout: bool,
+    ) -> Result<Self, Error> {
+        let program = command.first().map(|word| word.to_string_lossy().into_owned());
+        let program = program.ok_or(Error::CommandNotFound(String::new()))?;
+        let words: Result<Vec<_>, _> =
+            command.iter().map(|word| CString::new(word.as_bytes())).collect();
+        let words = words.during("pass an argument that holds a zero byte")?;
+        let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+        let (wait_for_go, go) = io::pipe().during("create a pipe")?;
+        let (failure, tell_failure) = io::pipe().during("create a pipe")?;
+        // SAFETY: the child neither allocates nor locks, so other threads cannot wedge it.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()).during("start a process"),
+            0 => {
+                drop(go);
+                inherited.restore();
+                if !keeps_stdout {
+                    // SAFETY: only this process, which is about to exec, sees the change.
+                    unsafe { libc::dup2(io::stderr().as_raw_fd(), libc::STDOUT_FILENO) };
+                }
+                exec_when_told(&argv, &wait_for_go, &tell_failure)
+            }
+            pid => Ok(Self { pid: Pid::from_raw(pid), program, go, failure }),
+        }
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> i32 {
+        Pid::as_raw(self.pid)
+    }
+
+    /// Lets it exec, and waits until it has.
+    pub fn release(mut self) -> Result<Child, Error> {
+        self.go.write_all(&[1]).during("start the command")?;
+        // A successful exec closes the pipe with nothing in it.
+        let mut errno = Vec::new();
+        self.failure.read_to_end(&mut errno).during("start the command")?;
+        let command = mem::take(&mut self.program);
+        match errno.first_chunk().map(|&bytes| i32::from_ne_bytes(bytes)) {
+            None => Ok(Child { pid: Pid::as_raw(self.pid.take()), exit: None }),
+            Some(libc::ENOENT) => Err(Error::CommandNotFound(command)),
+            Some(errno) => {
+                Err(Error::Exec { command, reason: io::Error::from_raw_os_error(errno) })
+            }
+        }
+    }
+}
+
+impl Drop for HeldChild {
+    fn drop(&mut self) {
+        if let Some(pid) = self.pid {
+            // Both can fail only if it is already gone.
+            let _ = kill_process(pid, Signal::KILL);
+            let _ = retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+        }
+    }
+}
+
+/// If the parent dies first, the pipe closes and the command never runs.
+fn exec_when_told(argv: &[*const c_char], go: &PipeReader, failure: &PipeWriter) -> ! {
+    if retry_on_intr(|| rustix::io::read(go, &mut [0_u8])) == Ok(1) {
+        // SAFETY: `argv` points to terminated strings, at least one, and ends with a null.
+        unsafe { libc::execvp(argv[0], argv.as_ptr()) };
+        let errno = io::Error::last_os_error().raw_os_error().unwrap_or(0);
+        let _ = rustix::io::write(failure, &errno.to_ne_bytes());
+    }
+    // SAFETY: this ends the process without running the parent's exit handlers.
+    unsafe { libc::_exit(127) }
+}
+
+/// A running command. [`Supervisor::wait`](crate::Supervisor::wait) tells when it ends.
+#[derive(Debug)]
+pub struct Child {
+    pid: i32,
+    exit: Option<Exit>,
+}
+
+impl Child {
+    /// How it ended, if it has.
+    pub(crate) fn try_wait(&mut self) -> io::Result<Option<Exit>> {
+        if self.exit.is_some() {
+            return Ok(self.exit);
+        }
+        let mut status = 0;
+        // SAFETY: zeros are a valid rusage, and wait4 writes only through the two pointers.
+        let (result, usage) = unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            (libc::wait4(self.pid, &mut status, libc::WNOHANG, &mut usage), usage)
+        };
+        if result < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let [user, system] = [usage.ru_utime, usage.ru_stime]
+            .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
+        let exit =
+            Exit { status: ExitStatus::from_raw(status), cpu_time: CpuTime { user, system } };
+        self.exit = (result > 0).then_some(exit);
+        Ok(self.exit)
+    }
+
+    /// Sends it SIGTERM, unless it has been waited for: its pid may then be another's.
+    pub fn terminate(&self) {
+        if let Some(pid) = Pid::from_raw(self.pid).filter(|_| self.exit.is_none()) {
+            // A child that changed its user refuses the signal, and can only be waited for.
+            let _ = kill_process(pid, Signal::TERM);
+        }
+    }
+}

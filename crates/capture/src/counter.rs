@@ -1,0 +1,129 @@
+//! One file descriptor from perf_event_open(2).
+#![expect(unsafe_code, reason = "the system call and its ioctls have no safe wrapper")]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use libc::{Ioctl, c_long, c_ulong};
+use tison_format::{Attr, ReadFormat};
+
+const FLAG_FD_CLOEXEC: c_ulong = 8;
+const ENABLE: Ioctl = libc::_IO(b'$' as u32, 0);
+const DISABLE: Ioctl = libc::_IO(b'$' as u32, 1);
+const SET_OUTPUT: Ioctl = libc::_IO(b'$' as u32, 5);
+const ID: Ioctl = libc::_IOR::<*mut u64>(b'$' as u32, 7);
+
+/// Where an event counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The thread; 0 for the caller, and `None` for every thread.
+    pub thread: Option<i32>,
+    /// The CPU, or `None` for every CPU.
+    pub cpu: Option<u32>,
+}
+
+impl Place {
+    /// The calling thread, wherever it runs.
+    pub const HERE: Self = Self { thread: Some(0), cpu: None };
+}
+
+/// An open event.
+#[derive(Debug)]
+pub struct Counter {
+    descriptor: OwnedFd,
+    read_format: ReadFormat,
+}
+
+/// A counter's totals, those of its inherited copies included. `None` is what its attr did not
+/// ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    /// The count.
+    pub value: u64,
+    /// Nanoseconds for which it was enabled.
+    pub time_enabled: Option<u64>,
+    /// Nanoseconds for which it counted.
+    pub time_running: Option<u64>,
+    /// Its records that did not fit in the ring.
+    pub lost: Option<u64>,
+}
+
+impl Counter {
+    /// Opens `attr` exactly as it is, in the group of `leader` if there is one.
+    pub fn open(attr: &Attr, place: Place, leader: Option<&Self>) -> io::Result<Self> {
+        let mut bytes = attr.to_bytes(attr.smallest_size());
+        let thread = c_long::from(place.thread.unwrap_or(-1));
+        let cpu = place.cpu.map_or(-1, |cpu| cpu as c_long);
+        let group = c_long::from(leader.map_or(-1, |leader| leader.descriptor.as_raw_fd()));
+        let attr_pointer = bytes.as_mut_ptr();
+        // SAFETY: the buffer is as long as its size field says, and the kernel may write to it.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_perf_event_open,
+                attr_pointer,
+                thread,
+                cpu,
+                group,
+                FLAG_FD_CLOEXEC,
+            )
+        };
+        if result < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let descriptor = unsafe { OwnedFd::from_raw_fd(result as i32) };
+        Ok(Self { descriptor, read_format: attr.read_format })
+    }
+
+    /// Starts it and its inherited copies.
+    pub fn enable(&self) -> io::Result<()> {
+        self.control(ENABLE, 0)
+    }
+
+    /// Stops it and its inherited copies.
+    pub fn disable(&self) -> io::Result<()> {
+        self.control(DISABLE, 0)
+    }
+
+    /// Sends its records to the ring of `owner`, which must be on the same CPU.
+    pub(crate) fn share_ring_of(&self, owner: &Self) -> io::Result<()> {
+        self.control(SET_OUTPUT, owner.descriptor.as_raw_fd() as c_ulong)
+    }
+
+    fn control(&self, request: Ioctl, argument: c_ulong) -> io::Result<()> {
+        // SAFETY: the requests that come here take an integer, and touch none of our memory.
+        checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), request, argument) })
+    }
+
+    /// The id that its records carry.
+    pub(crate) fn id(&self) -> io::Result<u64> {
+        let mut id = 0_u64;
+        // SAFETY: the request writes one u64 through the pointer.
+        checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), ID, &raw mut id) })?;
+        Ok(id)
+    }
+
+    /// Its totals so far. Its attr must not have [`ReadFormat::GROUP`].
+    pub fn read(&self) -> io::Result<Reading> {
+        let mut buffer = [0; 5 * 8];
+        let length = rustix::io::read(&self.descriptor, &mut buffer)?;
+        let mut words = buffer[..length].as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
+        // A pinned event that could not get a counter reads as the end of a file.
+        let value = words.next().ok_or(io::ErrorKind::UnexpectedEof)?;
+        let mut word_if = |field| self.read_format.contains(field).then(|| words.next()).flatten();
+        let time_enabled = word_if(ReadFormat::TOTAL_TIME_ENABLED);
+        let time_running = word_if(ReadFormat::TOTAL_TIME_RUNNING);
+        word_if(ReadFormat::ID);
+        Ok(Reading { value, time_enabled, time_running, lost: word_if(ReadFormat::LOST) })
+    }
+}
+
+impl AsFd for Counter {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+fn checked(result: i32) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,48 @@
+//! Sets of CPUs.
+
+use std::{fs, io, thread};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+/// Parses the kernel's notation, as in `0-3,8`.
+pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
+    let mut numbers = Vec::new();
+    for range in text.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        numbers.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+    }
+    Some(numbers)
+}
+
+pub(crate) fn read_list(path: &str) -> io::Result<Vec<u32>> {
+    parse_list(&fs::read_to_string(path)?).ok_or(io::ErrorKind::InvalidData.into())
+}
+
+pub(crate) fn online() -> io::Result<Vec<u32>> {
+    read_list("/sys/devices/system/cpu/online")
+}
+
+/// The CPUs of our cpuset. A child can widen the affinity that it inherits, but only this far.
+pub(crate) fn reachable() -> io::Result<Vec<u32>> {
+    let mut cpus = online()?;
+    if cpus.iter().any(|&cpu| cpu as usize >= CpuSet::MAX_CPU) {
+        return Ok(cpus);
+    }
+    let mut all = CpuSet::new();
+    cpus.iter().for_each(|&cpu| all.set(cpu as usize));
+    // A thread that asks for every CPU is given its cpuset, wherever cgroups are mounted.
+    let ask = move || sched_setaffinity(None, &all).and_then(|()| sched_getaffinity(None));
+    if let Ok(Ok(granted)) = thread::Builder::new().spawn(ask)?.join() {
+        cpus.retain(|&cpu| granted.is_set(cpu as usize));
+    }
+    Ok(cpus)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn lists_hold_ranges_and_single_cpus() {
+        assert_eq!(super::parse_list("0-2,8\n"), Some(vec![0, 1, 2, 8]));
+        assert_eq!(super::parse_list("0-"), None);
+    }
+}

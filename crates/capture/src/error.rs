@@ -1,0 +1,68 @@
+//! Why the kernel will not do what was asked, and what the user can do about it.
+
+use std::io;
+
+/// A refusal. Each message gives the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message describes it and its fields")]
+pub enum Error {
+    #[error(
+        "no permission to open {event}: kernel.perf_event_paranoid is {level}, and this needs \
+         {needed} or less, or CAP_PERFMON; {}",
+        if *needed == 1 { "add :u to the event to measure user space alone" }
+        else { "ask an administrator for either" }
+    )]
+    Paranoid { event: String, level: i32, needed: i32 },
+    #[error(
+        "no permission to watch process {0}: it belongs to another user or is privileged; run \
+         tison as its owner, or with CAP_PERFMON and CAP_SYS_PTRACE"
+    )]
+    NotYours(i32),
+    #[error(
+        "no permission to open {event}: a seccomp filter or a security module refuses \
+         perf_event_open; in a container, add the capability PERFMON"
+    )]
+    Blocked { event: String },
+    #[error(
+        "cannot open {event}: this machine exposes no hardware counters (PMU), as is usual in a \
+         virtual machine; use a software event such as task-clock"
+    )]
+    NoPmu { event: String },
+    #[error(
+        "cannot open {event}: this processor or kernel does not support it with these settings \
+         ({reason}); try it without modifiers, or use another event"
+    )]
+    Unsupported { event: String, reason: io::Error },
+    #[error("this kernel or sandbox has no perf_event_open; use one with CONFIG_PERF_EVENTS")]
+    NoPerfEvents,
+    #[error("there is no process {0}; check the pid")]
+    NoProcess(i32),
+    #[error(
+        "too many open files: each event needs one for each CPU and watched thread; raise \
+         `ulimit -Hn`, or use fewer events"
+    )]
+    TooManyFiles,
+    #[error(
+        "not enough locked memory for the kernel's buffers; stop your other recorders, or raise \
+         `ulimit -l` or kernel.perf_event_mlock_kb"
+    )]
+    LockedMemory,
+    #[error("cannot run {0:?}: command not found; check its spelling, or give its path")]
+    CommandNotFound(String),
+    #[error("cannot run {command:?}: {reason}")]
+    Exec { command: String, reason: io::Error },
+    #[error("cannot {action}: {reason}")]
+    System { action: &'static str, reason: io::Error },
+}
+
+/// Says what was being done when a system call failed.
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, action: &'static str) -> Result<T, Error> {
+        self.map_err(|reason| Error::System { action, reason: reason.into() })
+    }
+}

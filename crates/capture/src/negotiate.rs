@@ -1,0 +1,107 @@
+//! Fitting an event to this kernel and this user, by trying. Version numbers would mislead,
+//! since vendors backport features.
+
+use std::io;
+
+use tison_events::Event;
+use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
+
+use crate::{Counter, Error, Place, paranoid_level};
+
+/// What a recording is better with, but can do without.
+const OPTIONAL: [(AttrFlags, ReadFormat); 3] = [
+    (AttrFlags::empty(), ReadFormat::LOST),
+    (AttrFlags::BUILD_ID, ReadFormat::empty()),
+    (AttrFlags::KSYMBOL, ReadFormat::empty()),
+];
+
+/// Opens `event`, after changing it as far as its name allows: to user space alone, to a lower
+/// precision, or to do without features that the kernel lacks. `event` is left as it was opened.
+pub fn negotiate(
+    event: &mut Event,
+    place: Place,
+    leader: Option<&Counter>,
+) -> Result<Counter, Error> {
+    loop {
+        let attr = &mut event.attr;
+        let has_chains = attr.sample_type.contains(SampleType::CALLCHAIN);
+        if has_chains && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) {
+            // Some kernels refuse ordinary users any call chain without this.
+            attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+        }
+        match Counter::open(attr, place, leader) {
+            Ok(counter) => return Ok(counter),
+            Err(reason) if concede(event, &reason) => {}
+            Err(reason) => return Err(diagnose(event, place, reason)),
+        }
+    }
+}
+
+/// Gives up one thing that may have caused `refusal`. False if there is nothing left.
+fn concede(event: &mut Event, refusal: &io::Error) -> bool {
+    let has_kernel = !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+    match refusal.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) if has_kernel && !event.has_chosen_privilege => {
+            event.exclude_kernel();
+        }
+        Some(libc::EINVAL) if drop_unknown_features(&mut event.attr) => {}
+        _ if event.has_flexible_precision && event.attr.precise_ip > 0 => {
+            event.attr.precise_ip -= 1
+        }
+        _ => return false,
+    }
+    true
+}
+
+fn drop_unknown_features(attr: &mut Attr) -> bool {
+    let before = attr.clone();
+    for (flags, read_format) in OPTIONAL {
+        let mut trial = plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
+        trial.flags |= flags;
+        trial.read_format = read_format;
+        if refusal_of(&trial) == Some(libc::EINVAL) {
+            attr.flags -= flags;
+            attr.read_format -= read_format;
+        }
+    }
+    *attr != before
+}
+
+/// The least that can be asked of an event.
+fn plain(kind: u32, config: u64) -> Attr {
+    let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    Attr { kind, config, flags, ..Attr::default() }
+}
+
+/// The error number with which the kernel refuses `attr` on the calling thread.
+fn refusal_of(attr: &Attr) -> Option<i32> {
+    Counter::open(attr, Place::HERE, None).err()?.raw_os_error()
+}
+
+/// Finds out why `event` could not be opened at `place`.
+pub(crate) fn diagnose(event: &Event, place: Place, reason: io::Error) -> Error {
+    let (attr, event) = (&event.attr, event.name.clone());
+    let is_hardware =
+        [Attr::TYPE_HARDWARE, Attr::TYPE_HW_CACHE, Attr::TYPE_RAW].contains(&attr.kind);
+    let lacks_pmu = || refusal_of(&plain(Attr::TYPE_HARDWARE, 0)) == Some(libc::ENOENT);
+    match (reason.raw_os_error(), place.thread) {
+        (Some(libc::ESRCH), Some(thread)) => Error::NoProcess(thread),
+        (Some(libc::EMFILE | libc::ENFILE), _) => Error::TooManyFiles,
+        (Some(libc::ENOSYS), _) => Error::NoPerfEvents,
+        _ if is_hardware && lacks_pmu() => Error::NoPmu { event },
+        (Some(libc::EACCES), Some(thread)) if refusal_of(attr).is_none() => Error::NotYours(thread),
+        (Some(libc::EACCES), thread) => {
+            let needed = match thread {
+                None => 0,
+                Some(_) if attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => 2,
+                Some(_) => 1,
+            };
+            match paranoid_level() {
+                Some(level) if level > needed => Error::Paranoid { event, level, needed },
+                _ => Error::Blocked { event },
+            }
+        }
+        (Some(libc::EPERM), _) => Error::Blocked { event },
+        _ => Error::Unsupported { event, reason },
+    }
+}

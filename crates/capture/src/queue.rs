@@ -1,0 +1,87 @@
+//! The queue from the drain thread to its reader. It never blocks the drain, which bounds it by
+//! looking at the backlog.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+
+use bytes::Bytes;
+use tison_format::Batch;
+
+/// Fresh memory costs a page fault for each 4 KB, which is more than the copy into it.
+const SPARE_BUFFERS: usize = 4;
+
+pub(crate) fn new() -> (Sender, Batches) {
+    let (sender, receiver) = mpsc::channel();
+    let (home, spares) = mpsc::sync_channel(SPARE_BUFFERS);
+    let backlog = Arc::new(AtomicUsize::new(0));
+    let batches = Batches { first: None, receiver, backlog: Arc::clone(&backlog) };
+    (Sender { sender, backlog, home, spares }, batches)
+}
+
+pub(crate) struct Sender {
+    sender: mpsc::Sender<Batch>,
+    backlog: Arc<AtomicUsize>,
+    home: mpsc::SyncSender<Vec<u8>>,
+    spares: mpsc::Receiver<Vec<u8>>,
+}
+
+impl Sender {
+    /// The bytes that the reader has not yet taken.
+    pub fn backlog(&self) -> usize {
+        self.backlog.load(Ordering::Relaxed)
+    }
+
+    /// Sends `records`, and leaves an empty buffer in their place. False if the reader has gone.
+    pub fn send(&self, records: &mut Vec<u8>, watermark: u64) -> bool {
+        let bytes = std::mem::replace(records, self.spares.try_recv().unwrap_or_default());
+        self.backlog.fetch_add(bytes.len(), Ordering::Relaxed);
+        let records = Bytes::from_owner(Loan { bytes, home: self.home.clone() });
+        self.sender.send(Batch { records, watermark }).is_ok()
+    }
+}
+
+/// A buffer that goes back to the drain when its last record is dropped.
+struct Loan {
+    bytes: Vec<u8>,
+    home: mpsc::SyncSender<Vec<u8>>,
+}
+
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.bytes.clear();
+        // If there are enough spares, it is freed.
+        let _ = self.home.try_send(std::mem::take(&mut self.bytes));
+    }
+}
+
+/// The records of a running [`Sampler`](crate::Sampler): a batch, perhaps empty, about ten times a
+/// second. They end when the [`Drain`](crate::Drain) is stopped or every watched task has gone.
+pub struct Batches {
+    first: Option<Batch>,
+    receiver: mpsc::Receiver<Batch>,
+    backlog: Arc<AtomicUsize>,
+}
+
+impl Batches {
+    pub(crate) fn start_with(&mut self, records: Vec<u8>) {
+        self.first = Some(Batch { records: records.into(), watermark: 0 });
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        self.first.take().or_else(|| {
+            let batch = self.receiver.recv().ok()?;
+            self.backlog.fetch_sub(batch.records.len(), Ordering::Relaxed);
+            Some(batch)
+        })
+    }
+}

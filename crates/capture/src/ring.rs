@@ -1,0 +1,94 @@
+//! The buffer through which the kernel hands over records.
+#![expect(unsafe_code, reason = "the kernel writes to this memory while we read it")]
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{io, slice};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::param::page_size;
+
+use crate::Counter;
+
+/// Offsets in `struct perf_event_mmap_page`.
+const DATA_HEAD: usize = 1024;
+const DATA_TAIL: usize = 1032;
+
+/// A page of control words, then the data.
+pub(crate) struct Ring {
+    map: MmapRaw,
+    size: usize,
+    /// A record that wraps around the end is put together here.
+    joined: Vec<u8>,
+}
+
+impl Ring {
+    /// `size` is a power of two, of at least a page.
+    pub fn map(counter: &Counter, size: usize) -> io::Result<Self> {
+        let map =
+            MmapOptions::new().len(page_size() + size).map_raw(counter.as_fd().as_raw_fd())?;
+        Ok(Self { map, size, joined: Vec::new() })
+    }
+
+    /// Shows each waiting record to `visit`, then gives their space back to the kernel.
+    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
+        let base = self.map.as_mut_ptr();
+        // SAFETY: both words are aligned, lie in the first page, and are only used atomically.
+        let [head, tail] =
+            [DATA_HEAD, DATA_TAIL].map(|at| unsafe { AtomicU64::from_ptr(base.add(at).cast()) });
+        let (start, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let offset = start as usize & (self.size - 1);
+        let length = (end.wrapping_sub(start) as usize).min(self.size);
+        let before_wrap = length.min(self.size - offset);
+        // SAFETY: both parts lie in the data pages, between the tail and the head, where the
+        // kernel does not write until the tail moves.
+        let (first, second) = unsafe {
+            let data = base.add(page_size());
+            (
+                slice::from_raw_parts(data.add(offset), before_wrap),
+                slice::from_raw_parts(data, length - before_wrap),
+            )
+        };
+        visit_records(first, second, &mut self.joined, &mut visit);
+        tail.store(end, Ordering::Release);
+    }
+}
+
+/// Visits the records in `first` followed by `second`. Records are aligned, so no header is split.
+fn visit_records(first: &[u8], second: &[u8], joined: &mut Vec<u8>, visit: &mut impl FnMut(&[u8])) {
+    let (mut current, mut next) = (first, second);
+    loop {
+        if current.is_empty() {
+            current = std::mem::take(&mut next);
+        }
+        let Some(&[.., low, high]) = current.first_chunk::<8>() else { return };
+        let size = usize::from(u16::from_le_bytes([low, high])).max(8);
+        if let Some((record, rest)) = current.split_at_checked(size) {
+            visit(record);
+            current = rest;
+            continue;
+        }
+        let Some((end, rest)) = next.split_at_checked(size - current.len()) else { return };
+        joined.clear();
+        joined.extend_from_slice(current);
+        joined.extend_from_slice(end);
+        visit(joined);
+        (current, next) = (rest, &[]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn records_are_whole_wherever_the_ring_wraps() {
+        let record = |size: u8| [vec![9, 0, 0, 0, 0, 0, size, 0], (8..size).collect()].concat();
+        let records = [record(24), record(8), record(40)];
+        let bytes = records.concat();
+        for wrap in (0..=bytes.len()).step_by(8) {
+            let mut seen = Vec::new();
+            let mut visit = |record: &[u8]| seen.push(record.to_vec());
+            super::visit_records(&bytes[..wrap], &bytes[wrap..], &mut Vec::new(), &mut visit);
+            assert_eq!(seen, records, "wrapped at {wrap}");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Records for what existed before sampling began, and which the kernel therefore never reports.
+
+mod kernel;
+mod process;
+
+use tison_format::{Attr, AttrFlags, Comm, EventDesc, Mmap, SampleId};
+
+use crate::Target;
+
+/// Writes records with the layout of the event that tracks mappings and tasks.
+struct Records<'a> {
+    attr: &'a Attr,
+    bytes: Vec<u8>,
+}
+
+impl Records<'_> {
+    /// Time 0 puts a record first, and id 0 marks it as made up.
+    fn stamp(pid: i32, tid: i32) -> SampleId {
+        SampleId { thread: Some((pid, tid)), ..SampleId::default() }
+    }
+
+    fn add_mmap(&mut self, mmap: &Mmap) {
+        mmap.encode(self.attr, &Self::stamp(mmap.pid.max(0), mmap.tid), &mut self.bytes);
+    }
+
+    fn add_name(&mut self, pid: i32, tid: i32, name: &[u8]) {
+        let comm = Comm { pid, tid, name, is_exec: false };
+        comm.encode(self.attr, &Self::stamp(pid, tid), &mut self.bytes);
+    }
+}
+
+/// The kernel's mappings if it can be sampled, and the threads and mappings of `target`.
+pub(crate) fn existing_state(target: &Target, events: &[EventDesc]) -> Vec<u8> {
+    let Some(tracking) = events.first() else { return Vec::new() };
+    let mut records = Records { attr: &tracking.attr, bytes: Vec::new() };
+    if events.iter().any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)) {
+        kernel::describe(&mut records);
+    }
+    match target {
+        // The events start inside exec, a moment before the new name is set.
+        Target::Launched(pid) => records.add_name(*pid, *pid, b"tison-exec"),
+        Target::Processes(pids) => pids.iter().for_each(|&pid| {
+            process::describe(pid, &mut records);
+        }),
+    }
+    records.bytes
+}
