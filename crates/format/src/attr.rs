@@ -156,7 +156,10 @@ impl Attr {
         if bytes.len() < SIZES[0] {
             return Err(Malformed("an event's attributes are too short"));
         }
-        let mut padded = bytes[..bytes.len().min(LARGEST)].to_vec();
+        // The slot may be larger than the attr, and its remainder need not be zero.
+        let stated = Cursor::new(&bytes[4..], order).u32()? as usize;
+        let size = if stated < SIZES[0] { LARGEST } else { stated.min(LARGEST) };
+        let mut padded = bytes[..bytes.len().min(size)].to_vec();
         padded.resize(LARGEST, 0);
         let mut cursor = Cursor::new(&padded, order);
         let mut attr = Self {

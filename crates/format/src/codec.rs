@@ -54,7 +54,7 @@ impl<'a> Record<'a> {
                 let is_removed = cursor.u16()? & 1 != 0;
                 Self::Ksymbol(Ksymbol { start, length, is_removed, name: until_nul(cursor.rest()) })
             }
-            kind::BUILD_ID => Self::BuildId(BuildId::parse(misc, cursor)?),
+            kind::BUILD_ID => Self::BuildId(BuildId::parse(misc, true, cursor)?),
             kind::CALLCHAIN_DEFERRED => {
                 let (cookie, count) = (cursor.u64()?, cursor.u64()?);
                 Self::DeferredChain { cookie, chain: cursor.words(count)? }
@@ -184,8 +184,12 @@ impl Task {
 }
 
 impl<'a> BuildId<'a> {
-    pub(crate) fn parse(misc: u16, cursor: &mut Cursor<'a>) -> Result<Self, Malformed> {
-        let _machine = cursor.i32()?;
+    pub(crate) fn parse(
+        misc: u16,
+        has_machine: bool,
+        cursor: &mut Cursor<'a>,
+    ) -> Result<Self, Malformed> {
+        cursor.take(if has_machine { 4 } else { 0 })?;
         let id = cursor.take(BUILD_ID_SPACE as u64)?;
         let stated = usize::from(cursor.take(4)?[0]).min(BUILD_ID_SPACE);
         let id = if misc & MISC_BUILD_ID_SIZE == 0 { id } else { &id[..stated] };

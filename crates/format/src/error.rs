@@ -17,6 +17,9 @@ pub enum Error {
     /// It was written by a tison whose format this one does not know.
     #[error("it has format version {0}, which is newer than this tison; upgrade tison")]
     TooNew(u32),
+    /// A stream describes an event after its first sample, when the [`Header`](crate::Header) is fixed.
+    #[error("the stream adds an event after its first sample; save it to a file and read that")]
+    LateEvent,
     /// Everything before `offset` was sound.
     #[error("damaged at offset {offset} ({offset:#x}): {what}")]
     Damaged {

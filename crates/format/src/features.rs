@@ -117,13 +117,18 @@ impl Features {
 
     /// The table of build-ids, up to the first malformed entry.
     pub fn build_ids(&self) -> Vec<BuildId<'_>> {
-        let mut cursor = Cursor::new(self.get(BUILD_ID).map_or(&[], |table| table), self.order);
-        let mut entry = || {
-            let (_kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
-            let body = cursor.take(size.saturating_sub(8).into())?;
-            BuildId::parse(misc, &mut Cursor::new(body, self.order))
+        let entries = |has_machine| {
+            let mut cursor = Cursor::new(self.get(BUILD_ID).map_or(&[], |table| table), self.order);
+            let mut entry = move || {
+                let (_kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
+                let body = cursor.take(size.saturating_sub(8).into())?;
+                BuildId::parse(misc, has_machine, &mut Cursor::new(body, self.order))
+            };
+            std::iter::from_fn(move || entry().ok())
         };
-        std::iter::from_fn(|| entry().ok()).collect()
+        // Entries once lacked the machine's pid. Read the new way, their paths lose four bytes.
+        let is_old = entries(true).any(|entry| entry.path.starts_with(b"nel.kallsyms]"));
+        entries(!is_old).collect()
     }
 
     /// The events with their names.

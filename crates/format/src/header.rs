@@ -35,6 +35,8 @@ pub struct Header {
     pub order: ByteOrder,
     /// The layout.
     pub form: Form,
+    /// Whether it starts with `PERFFILE`, as perf wrote before 3.4.
+    pub has_old_magic: bool,
     /// The offset and the size of the data, as the file states them.
     pub data: (u64, u64),
     /// The feature sections.
@@ -60,6 +62,12 @@ impl Header {
     pub(crate) fn add_event(&mut self, event: EventDesc) {
         self.event_by_id.extend(event.ids.iter().map(|&id| (id, self.events.len())));
         self.events.push(event);
+    }
+
+    pub(crate) fn add_id(&mut self, event: usize, id: u64) {
+        if event < self.events.len() && self.event_by_id.insert(id, event).is_none() {
+            self.events[event].ids.push(id);
+        }
     }
 
     /// The events. Other methods give indices into this list.

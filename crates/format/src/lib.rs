@@ -7,6 +7,7 @@
 mod attr;
 mod codec;
 mod cursor;
+mod describe;
 mod error;
 mod event_name;
 pub mod features;
@@ -18,6 +19,7 @@ mod range_list;
 mod reader;
 mod record;
 mod sample;
+mod simpleperf;
 mod source;
 mod tracepoint;
 pub mod trailer;

@@ -1,20 +1,18 @@
-//! Building a [`Header`]: from a file's sections, and from the records that open a pipe.
+//! Building a [`Header`] from a file's sections.
 
 use bytes::Bytes;
 
-use crate::cursor::{ByteOrder, Cursor, until_nul};
+use crate::cursor::{ByteOrder, Cursor};
 use crate::source::Store;
 use crate::trailer::{FOOTER_SIZE, Metadata, Trailer};
-use crate::{
-    Attr, Error, EventDesc, Form, Header, Malformed, RawRecord, Tracepoints, features, kind,
-};
+use crate::{Attr, Error, EventDesc, Form, Header, Malformed, features};
 
 pub(crate) const MAGIC: &[u8; 8] = b"PERFILE2";
 pub(crate) const PIPE_HEADER_SIZE: u64 = 16;
 pub(crate) const FILE_HEADER_SIZE: u64 = 104;
 /// An offset and a size.
 pub(crate) const SECTION_SIZE: u64 = 16;
-const MOST_EVENTS: u64 = 65_536;
+pub(crate) const MOST_EVENTS: u64 = 65_536;
 const CUT_HEADER: Malformed = Malformed("the file ends inside its header");
 
 /// The byte order and the form that the first 16 bytes announce.
@@ -28,6 +26,7 @@ pub(crate) fn identify(start: &[u8]) -> Result<Header, Error> {
     let size = Cursor::new(&start[8..], order).u64().map_err(|_| CUT_HEADER.at(8))?;
     let mut header = Header::default();
     header.order = order;
+    header.has_old_magic = start.starts_with(b"PERFFILE");
     header.features.order = order;
     header.form = if size == PIPE_HEADER_SIZE { Form::Pipe } else { Form::File };
     Ok(header)
@@ -79,13 +78,21 @@ pub(crate) fn read_sections(header: &mut Header, store: &Store) -> Result<Option
     // perf leaves the size at 0 until the end. tison keeps it current, and sets the bits last.
     header.is_unfinished = match header.metadata {
         Some(_) => file.features.is_empty(),
-        None => file.data.1 == 0,
+        None => file.data.1 == 0 && !starts_with_features(store, &file, header.order)?,
     };
     if header.is_unfinished {
         return Ok(None);
     }
     let rest = read_features(header, store, &file).and_then(|()| read_trailer(header, store));
     Ok(rest.err())
+}
+
+/// Whether the table of feature sections stands in place of the data, as in a finished recording
+/// without records. Its first entry then points just past it.
+fn starts_with_features(store: &Store, file: &FileHeader, order: ByteOrder) -> Result<bool, Error> {
+    let entry = store.get(file.data.0, SECTION_SIZE)?.unwrap_or_default();
+    let table_end = file.data.0.saturating_add(file.features.len() as u64 * SECTION_SIZE);
+    Ok(parse_section(&entry, order).is_ok_and(|(offset, _)| offset == table_end))
 }
 
 fn section(store: &Store, (offset, size): (u64, u64), what: &'static str) -> Result<Bytes, Error> {
@@ -117,7 +124,7 @@ fn parse_section(bytes: &[u8], order: ByteOrder) -> Result<(u64, u64), Malformed
     Ok((cursor.u64()?, cursor.u64()?))
 }
 
-fn event(attr: Attr, ids: &[u8], order: ByteOrder) -> EventDesc {
+pub(crate) fn event(attr: Attr, ids: &[u8], order: ByteOrder) -> EventDesc {
     let ids = Cursor::new(ids, order).words(ids.len() as u64 / 8).unwrap_or_default();
     EventDesc { name: String::new(), attr, ids: ids.iter().collect() }
 }
@@ -147,61 +154,5 @@ fn read_trailer(header: &mut Header, store: &Store) -> Result<(), Error> {
         None => {
             Err(Malformed("the names at the end of the file cannot be decoded").at(end - length))
         }
-    }
-}
-
-/// Takes in a record that stands in for a part of the file header.
-pub(crate) fn absorb(header: &mut Header, record: &RawRecord) -> Result<(), Malformed> {
-    const UPDATE_NAME: u64 = 2;
-    let (body, order) = (record.body(), header.order);
-    let mut cursor = Cursor::new(body, order);
-    match record.kind {
-        kind::ATTR if header.form == Form::Pipe => {
-            if header.events.len() as u64 >= MOST_EVENTS {
-                return Err(Malformed("there are too many events"));
-            }
-            let (_type, size) = (cursor.u32()?, cursor.u32()?);
-            let mut cursor = Cursor::new(body, order);
-            let attr = Attr::parse(cursor.take(if size == 0 { 64 } else { size.into() })?, order)?;
-            header.add_event(event(attr, cursor.rest(), order));
-        }
-        kind::FEATURE => {
-            if let Ok(feature) = u8::try_from(cursor.u64()?) {
-                let section = record.bytes.slice_ref(cursor.rest());
-                header.features.sections.entry(feature).or_insert(section);
-            }
-        }
-        kind::TRACING_DATA => {
-            let payload = record.bytes.len().saturating_sub(cursor.u32()? as usize);
-            header.features.set(features::TRACING_DATA, record.bytes.slice(payload..));
-        }
-        kind::EVENT_UPDATE => {
-            let (update, id) = (cursor.u64()?, cursor.u64()?);
-            if let (UPDATE_NAME, Some(index)) = (update, header.event_with_id(id)) {
-                header.events[index].name =
-                    String::from_utf8_lossy(until_nul(cursor.rest())).into();
-            }
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-/// Gives every event a name: the recorder's if there is one, else one derived from the attr.
-pub(crate) fn name_events(header: &mut Header) {
-    for (position, desc) in header.features.event_descs().into_iter().enumerate() {
-        let index = desc.ids.first().map_or(Some(position), |&id| header.event_with_id(id));
-        let event = index.and_then(|index| header.events.get_mut(index));
-        if let Some(event) = event.filter(|event| event.name.is_empty()) {
-            event.name = desc.name;
-        }
-    }
-    if header.events.iter().all(|event| !event.name.is_empty()) {
-        return;
-    }
-    let tracepoints = Tracepoints::from_header(header);
-    for event in header.events.iter_mut().filter(|event| event.name.is_empty()) {
-        let name = tracepoints.name(&event.attr);
-        event.name = name.map_or_else(|| event.attr.generic_name(), str::to_owned);
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::describe::Describer;
 use crate::inflate::Inflater;
 use crate::preamble::{self, PIPE_HEADER_SIZE};
 use crate::source::{Source, Store};
@@ -82,7 +83,7 @@ impl Reader {
         }
         let source = Source::from_stream(Box::new(stream), PIPE_HEADER_SIZE);
         let records = Records::new(&header, vec![source], None, None);
-        Ok(Self::start(header, records))
+        Ok(Self::start(header, records, None))
     }
 
     fn from_store(store: Store, parts: Vec<Store>) -> Result<Self, Error> {
@@ -100,22 +101,24 @@ impl Reader {
             }
         }
         let mut size = store.len();
-        let mut sources = vec![Source::from_store(store, range)];
+        let mut sources = vec![Source::from_store(store.clone(), range)];
         if header.is_unfinished || header.features.get(features::DIR_FORMAT).is_some() {
             size += parts.iter().map(Store::len).sum::<u64>();
             sources.extend(parts.into_iter().map(|part| Source::from_store(part, 0..u64::MAX)));
         }
         let records = Records::new(&header, sources, Some(size), late_damage);
-        Ok(Self::start(header, records))
+        let saved_pipe = (header.form == Form::Pipe).then_some(store);
+        Ok(Self::start(header, records, saved_pipe))
     }
 
-    fn start(mut header: Header, mut records: Records) -> Self {
+    fn start(mut header: Header, mut records: Records, saved_pipe: Option<Store>) -> Self {
+        let mut describer = Describer::default();
         let mut read_ahead = VecDeque::new();
         let mut size = 0;
         while size < LONGEST_PREAMBLE {
             let absorbed = records.next().and_then(|record| {
                 let Some(record) = record else { return Ok(None) };
-                preamble::absorb(&mut header, &record).map_err(|error| error.at(record.offset))?;
+                describer.absorb(&mut header, &record).map_err(|error| error.at(record.offset))?;
                 Ok(Some(record))
             });
             let record = absorbed.unwrap_or_else(|error| {
@@ -130,7 +133,15 @@ impl Reader {
                 break;
             }
         }
-        preamble::name_events(&mut header);
+        // `perf inject` describes the events that it makes up only when it gets to them.
+        if let (Some(store), Some(source)) = (saved_pipe, records.sources.front()) {
+            let mut rest = Source::from_store(store, source.offset()..u64::MAX);
+            // Damage is reported when the reading gets there.
+            while let Ok(Some(record)) = rest.next(header.order) {
+                let _ = describer.absorb(&mut header, &record);
+            }
+        }
+        describer.name_events(&mut header);
         Self { header: Arc::new(header), read_ahead, records }
     }
 
@@ -159,6 +170,9 @@ impl Iterator for Reader {
             return Some(Ok(record));
         }
         match self.records.next() {
+            Ok(Some(record)) if record.kind == kind::ATTR && self.size().is_none() => {
+                self.records.stop_with(Error::LateEvent);
+            }
             Ok(Some(record)) => return Some(Ok(record)),
             Ok(None) => {}
             Err(error) => self.records.stop_with(error),

@@ -3,7 +3,7 @@
 use bytes::{BufMut, Bytes};
 
 use crate::cursor::{ByteOrder, Cursor, Words};
-use crate::{Attr, AttrFlags, Malformed, Sample, SampleType, kind};
+use crate::{Attr, AttrFlags, Malformed, Sample, SampleType, kind, simpleperf};
 
 /// The type, the misc bits and the size.
 pub(crate) const HEADER_SIZE: usize = 8;
@@ -46,14 +46,19 @@ impl RawRecord {
             return Ok(HEADER_SIZE as u64);
         }
         let mut cursor = Cursor::new(bytes, order);
-        let (kind, _misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
+        let (kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
+        if simpleperf::KINDS.contains(&kind) && misc != 0 {
+            // Its own records keep the high half of their size in place of the misc bits.
+            return Ok(u64::from(misc) << 16 | u64::from(size));
+        }
         if usize::from(size) < HEADER_SIZE {
             return Err(Malformed("a record is shorter than a record's header"));
         }
         let payload = match kind {
             _ if bytes.len() < usize::from(size) => 0,
             kind::AUXTRACE if size >= 16 => cursor.u64()?,
-            kind::TRACING_DATA if size >= 12 => cursor.u32()?.into(),
+            // In a larger one, from simpleperf, the payload is inside.
+            kind::TRACING_DATA if (12..=16).contains(&size) => cursor.u32()?.into(),
             _ => 0,
         };
         Ok(payload.saturating_add(size.into()))

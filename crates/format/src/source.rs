@@ -115,7 +115,10 @@ impl Source {
                 // One more read takes what has arrived, without waiting for a full window.
                 let filled = buffer.len();
                 buffer.resize(filled + STREAM_WINDOW, 0);
-                let more = stream.read(&mut buffer[filled..])?;
+                let more = match stream.read(&mut buffer[filled..]) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+                    outcome => outcome?,
+                };
                 buffer.truncate(filled + more);
                 self.window = buffer.into_boxed_slice().into();
             }
