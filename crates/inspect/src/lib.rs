@@ -11,11 +11,20 @@ macro_rules! put {
 
 mod attr;
 mod data_source;
+mod dump;
+mod events;
 mod fields;
+mod header;
 mod record;
+mod stats;
 mod text;
+mod topology;
 
 pub use attr::{attr_fields, write_attr_block};
 pub use data_source::write_data_source;
+pub use dump::Dump;
+pub use events::{EventDetails, write_event_list};
 pub use fields::{RegisterNames, write_branch_flags, write_misc};
+pub use header::{HeaderOptions, write_header};
 pub use record::write_record;
+pub use stats::Stats;
