@@ -60,7 +60,55 @@ fn cpp(name: &str) -> Option<String> {
     let printing = DemangleOptions::new().no_params().no_return_type().recursion_limit(MAX_NESTING);
     let mut output = Bounded::default();
     symbol.structured_demangle(&mut output, &printing).ok()?;
-    Some(output.0)
+    Some(as_gnu_spells(output.0))
+}
+
+/// Respells a C++ name as GNU's demangler, and so perf, prints it.
+fn as_gnu_spells(mut name: String) -> String {
+    const SUFFIXES: [(&str, &str); 5] = [
+        ("(unsigned int)", "u"),
+        ("(long)", "l"),
+        ("(unsigned long)", "ul"),
+        ("(long long)", "ll"),
+        ("(unsigned long long)", "ull"),
+    ];
+    for qualifier in [" &&", " &", " volatile", " const"] {
+        // A conversion operator's type may end the same way.
+        if let Some(bare) = name
+            .strip_suffix(qualifier)
+            .filter(|bare| bare.ends_with("operator()") || !bare.contains("operator "))
+        {
+            name.truncate(bare.len());
+        }
+    }
+    if !name.contains('<') {
+        return name;
+    }
+    for (cast, suffix) in SUFFIXES {
+        let mut from = 0;
+        while let Some(found) = name[from..].find(cast) {
+            let start = from + found;
+            from = start + cast.len();
+            let digits = name[from..]
+                .bytes()
+                .take_while(|&byte| byte.is_ascii_digit() || byte == b'-')
+                .count();
+            if digits > 0 {
+                name.insert_str(from + digits, suffix);
+                name.replace_range(start..from, "");
+                from = start;
+            }
+        }
+    }
+    for stream in ["istream", "ostream", "iostream"] {
+        let long = name.strip_prefix("std::basic_").and_then(|rest| rest.strip_prefix(stream));
+        let member = long.and_then(|rest| rest.strip_prefix("<char, std::char_traits<char> >::"));
+        if let Some(member) = member.filter(|member| !member.contains("basic_")) {
+            return format!("std::{stream}::{member}");
+        }
+    }
+    // An empty parameter pack leaves its comma behind.
+    name.replace(", >", ">")
 }
 
 /// Module procedures of gfortran (`__m_MOD_p`) and Flang (`_QMmPp`). Both fold names to lower case.

@@ -13,6 +13,9 @@ use object::read::elf::{CompressionHeader, Dyn, FileHeader, ProgramHeader, Secti
 use crate::storage::Storage;
 use crate::{Arch, ElfAddress, FileOffset};
 
+/// Symbols with longer names are ignored.
+const MAX_SYMBOL_SIZE: usize = 64 << 10;
+
 pub(crate) type Slice<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
 
 /// Why a file cannot be used as a binary.
@@ -302,10 +305,15 @@ fn visit_symbols<'a, H: FileHeader>(
     let (header, endian, sections) = headers::<H>(file.bytes())?;
     let kind = if table == SymbolTable::Full { elf::SHT_SYMTAB } else { elf::SHT_DYNSYM };
     let symbols = sections.symbols(endian, file.bytes(), kind).ok()?;
+    let strings =
+        sections.section(symbols.string_section()).ok()?.data(endian, file.bytes()).ok()?;
     // On 32-bit Arm the lowest bit of a function's address selects the instruction set.
     let mode_bit = u64::from(header.e_machine(endian) == elf::EM_ARM);
     for (index, symbol) in symbols.enumerate().filter(|(_, it)| !it.is_undefined(endian)) {
-        let Ok(name @ [_, ..]) = symbols.symbol_name(endian, symbol) else { continue };
+        let text = strings.get(symbol.st_name(endian) as usize..).unwrap_or_default();
+        let Some(name @ [_, ..]) = c_string(&text[..text.len().min(MAX_SYMBOL_SIZE)]) else {
+            continue;
+        };
         let section = symbols.symbol_section(endian, symbol, index).ok().flatten();
         let can_be_code =
             matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE);

@@ -259,7 +259,10 @@ fn address_without_binary(debug: &Elf, offset: FileOffset) -> Option<ElfAddress>
     let (mut file_end, mut memory_end) = (0u64, debug.segments.first()?.address);
     for segment in &debug.segments {
         let gap = segment.address.checked_sub(memory_end)?;
-        if segment.is_writable || gap > segment.alignment || !segment.alignment.is_power_of_two() {
+        if segment.is_writable
+            || gap / 2 >= segment.alignment
+            || !segment.alignment.is_power_of_two()
+        {
             return None;
         }
         let padding = segment.address.wrapping_sub(file_end) & (segment.alignment - 1);

@@ -127,7 +127,9 @@ impl Symbols {
     fn rank(&self, entry: &Entry) -> impl Ord {
         let name = self.name(entry);
         let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-        let spelling = (underscores, name.len(), entry.is_weak, name);
+        // The vDSO's short aliases would be mistaken for the C library's functions that call them.
+        let spelling =
+            (!name.starts_with(b"__vdso_"), underscores, name.len(), entry.is_weak, name);
         (entry.extent, entry.is_local, spelling, Reverse(entry.end))
     }
 

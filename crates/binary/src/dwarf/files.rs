@@ -42,13 +42,16 @@ pub(super) struct UnitId {
     pub offset: usize,
 }
 
+/// A file, and an offset in its `.debug_abbrev`.
+type AbbreviationsId = (Home, usize);
+
 pub(super) struct Files {
     main: DwarfFile,
     supplement: Option<DwarfFile>,
     package: OnceCell<Option<Elf>>,
     /// One for each unit of the main file.
     split: Vec<OnceCell<Option<Box<Elf>>>>,
-    abbreviations: RefCell<HashMap<(Home, usize), Arc<Abbreviations>>>,
+    abbreviations: RefCell<HashMap<AbbreviationsId, Option<Arc<Abbreviations>>>>,
     path: PathBuf,
     search: Search,
 }
@@ -182,10 +185,8 @@ impl Files {
         let header = dwarf.unit_header(DebugInfoOffset(id.offset)).ok()?;
         let key = (id.home, header.debug_abbrev_offset().0);
         let mut cache = self.abbreviations.borrow_mut();
-        if !cache.contains_key(&key) {
-            cache.insert(key, dwarf.abbreviations(&header).ok()?);
-        }
-        Unit::parse(id, dwarf, header, cache[&key].clone())
+        let abbreviations = cache.entry(key).or_insert_with(|| dwarf.abbreviations(&header).ok());
+        Unit::parse(id, dwarf, header, abbreviations.clone()?)
     }
 
     fn split_unit(&self, index: u32) -> Option<Unit<'_>> {

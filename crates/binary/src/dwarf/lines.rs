@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use gimli::LineProgramHeader;
 
 use super::Position;
@@ -15,12 +16,33 @@ use crate::elf::Slice;
 const NO_FILE: u32 = u32::MAX;
 /// A longer path cannot be opened.
 const MAX_PATH_SIZE: usize = 4096;
+/// A few bytes of a damaged table can stand for a long path, so their sum is bounded too.
+const MAX_TOTAL_PATH_SIZE: usize = 128 << 20;
 
 #[derive(Default)]
 pub(super) struct Lines {
     /// Sorted by address. Each row holds until the next.
     rows: Vec<Row>,
     files: Vec<Option<Arc<str>>>,
+}
+
+/// The source paths of all units, which mostly list the same headers.
+#[derive(Default)]
+pub(super) struct Paths {
+    known: HashSet<Arc<str>>,
+    size: usize,
+}
+
+impl Paths {
+    fn intern(&mut self, path: &str) -> Option<Arc<str>> {
+        if let Some(known) = self.known.get(path) {
+            return Some(known.clone());
+        }
+        self.size = Some(self.size + path.len()).filter(|&size| size < MAX_TOTAL_PATH_SIZE)?;
+        let path = Arc::<str>::from(path);
+        self.known.insert(path.clone());
+        Some(path)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -31,23 +53,27 @@ struct Row {
 }
 
 impl Lines {
-    pub fn read(files: &Files, id: UnitId) -> Lines {
+    pub fn read(files: &Files, id: UnitId, paths: &mut Paths) -> Lines {
         let mut lines = Lines::default();
-        lines.run_program(files, id);
+        lines.run_program(files, id, paths);
         // The end of one run may be the start of another, which must then come last.
         lines.rows.sort_by_key(|row| (row.address, row.file != NO_FILE));
         lines.rows.shrink_to_fit();
         lines
     }
 
-    fn run_program(&mut self, files: &Files, id: UnitId) -> Option<()> {
+    fn run_program(&mut self, files: &Files, id: UnitId, paths: &mut Paths) -> Option<()> {
         let unit = files.unit(id)?;
         let gimli::Unit { header, comp_dir, name, .. } = &unit.inner;
         let section = files.debug_line();
         let program = section.program(unit.line_table?, header.address_size(), *comp_dir, *name);
         let program = program.ok()?;
         let count = program.header().file_names().len() as u64;
-        self.files = (0..=count).map(|index| file_path(&unit, program.header(), index)).collect();
+        self.files = (0..=count)
+            .map(|index| {
+                paths.intern(&file_path(&unit, program.header(), index)?.to_string_lossy())
+            })
+            .collect();
 
         let mut program = program.rows();
         let mut run: Vec<Row> = Vec::new();
@@ -89,7 +115,7 @@ fn file_path<'a>(
     unit: &Unit<'a>,
     header: &LineProgramHeader<Slice<'a>>,
     index: u64,
-) -> Option<Arc<str>> {
+) -> Option<PathBuf> {
     let file = header.file(index)?;
     // Directory zero is the compilation directory itself.
     let directory = file.directory(header).filter(|_| file.directory_index() != 0);
@@ -100,5 +126,5 @@ fn file_path<'a>(
             part.filter(|it| it.len() < MAX_PATH_SIZE).map(|it| it.to_string_lossy().into_owned()),
         );
     }
-    Some(path.to_string_lossy().into())
+    Some(path)
 }

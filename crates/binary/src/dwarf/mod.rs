@@ -16,7 +16,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use self::files::{Files, Home, UnitId};
-use self::lines::Lines;
+use self::lines::{Lines, Paths};
 use self::names::Names;
 use self::scopes::Scopes;
 use crate::elf::Elf;
@@ -32,6 +32,7 @@ pub(crate) struct DebugInfo {
     scopes: HashMap<usize, Scopes>,
     lines: HashMap<usize, Lines>,
     names: Names,
+    paths: Paths,
 }
 
 #[derive(Default)]
@@ -50,6 +51,7 @@ impl DebugInfo {
             scopes: HashMap::default(),
             lines: HashMap::default(),
             names: Names::default(),
+            paths: Paths::default(),
         }
     }
 
@@ -67,8 +69,9 @@ impl DebugInfo {
         let id = UnitId { home: Home::Main, offset };
         let files = &self.files;
         let scopes = self.scopes.entry(offset).or_insert_with(|| Scopes::read(files, id));
-        let lines = (detail == Detail::Lines)
-            .then(|| &*self.lines.entry(offset).or_insert_with(|| Lines::read(files, id)));
+        let lines = (detail == Detail::Lines).then(|| {
+            &*self.lines.entry(offset).or_insert_with(|| Lines::read(files, id, &mut self.paths))
+        });
 
         let mut position = lines.map(|it| it.position(address)).unwrap_or_default();
         for call in scopes.inlined_at(address) {

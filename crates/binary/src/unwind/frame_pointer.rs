@@ -3,6 +3,8 @@
 //! A frame pointer that the function did not set belongs to some caller, and following it would
 //! silently skip frames. So each step here looks for evidence first.
 
+use std::sync::Arc;
+
 use super::cursor::ARM64_LR;
 use super::instructions::Call;
 use super::rule::{Guess, Offsets};
@@ -25,14 +27,15 @@ fn pop_record(cursor: &mut Cursor, fp: u64, memory: &mut impl Memory) -> Result<
 }
 
 pub(super) fn follow_across_stacks(
+    locals: u32,
     cursor: &mut Cursor,
     memory: &mut impl Memory,
 ) -> Result<Caller, Step> {
+    let fp = cursor.get(cursor.arch.fp(), memory)?;
     // A function stopped in its prologue or epilogue holds its caller's frame pointer.
-    if cursor.is_exact() {
+    if cursor.is_exact() && fp.wrapping_sub(cursor.sp()) != locals.into() {
         return Err(Step::Lost);
     }
-    let fp = cursor.get(cursor.arch.fp(), memory)?;
     Ok(Caller { kind: Transfer::CallAcrossStacks, ..pop_record(cursor, fp, memory)? })
 }
 
@@ -87,7 +90,7 @@ impl Unwinder {
 
     pub(super) fn leave_unknown(
         &mut self,
-        guess: Option<std::sync::Arc<Guess>>,
+        guess: Option<Arc<Guess>>,
         cursor: &mut Cursor,
         code: &impl CodeMap,
         memory: &mut impl Memory,
@@ -135,7 +138,7 @@ impl Unwinder {
             return false;
         }
         match self.call_before(return_address, cursor.arch, code) {
-            Some(Call::None) => false,
+            Some(Call::None | Call::Implied) => false,
             Some(Call::Indirect) | None => true,
             Some(Call::Direct(distance)) => {
                 let target = return_address.wrapping_add_signed(distance.into());

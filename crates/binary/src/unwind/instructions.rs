@@ -17,9 +17,12 @@ const X86_SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 const X86_CONTEXT_END: &[u8] = &[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff];
 /// `mov x8, #139; svc #0`
 const ARM64_SIGRETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+
 const ARM64_RET: u32 = 0xd65f_03c0;
 /// How far into a function its frame may be set up.
 const MAX_PROLOGUE_SIZE: usize = 64;
+/// How much of a function is searched for further changes to the stack pointer.
+const MAX_READ_SIZE: u64 = 4096;
 
 /// Code that is returned to though it made no call.
 pub(crate) enum Landing {
@@ -31,6 +34,8 @@ pub(crate) enum Landing {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Call {
     None,
+    /// No call, but the kernel or the runtime makes functions return here.
+    Implied,
     Indirect,
     /// With the distance from the return address to the target.
     Direct(i32),
@@ -46,8 +51,17 @@ pub(crate) fn landing(elf: &Elf, pc: ElfAddress) -> Option<Landing> {
     if code.starts_with(sigreturn) || (code.starts_with(system_call) && follows(elf, pc, first)) {
         return Some(Landing::SignalReturn);
     }
-    let code = code.strip_prefix(X86_ENDBR).unwrap_or(code);
-    code.starts_with(X86_CONTEXT_END).then_some(Landing::ContextEnd)
+    let is_context_end = match elf.arch? {
+        Arch::X86_64 => code.strip_prefix(X86_ENDBR).unwrap_or(code).starts_with(X86_CONTEXT_END),
+        // glibc's `mov x0, x19; cbnz x0, setcontext`, perhaps after a hint. Ordinary code that
+        // looks the same follows a call.
+        Arch::Arm64 => {
+            let code = if let [_, _, 0x03, 0xd5, rest @ ..] = code { rest } else { code };
+            matches!(code, [0xe0, 0x03, 0x13, 0xaa, _, _, _, 0xb5, ..])
+                && call_before(elf, Arch::Arm64, pc) == Call::None
+        }
+    };
+    is_context_end.then_some(Landing::ContextEnd)
 }
 
 fn before(elf: &Elf, pc: ElfAddress, size: usize) -> Option<&[u8]> {
@@ -98,10 +112,12 @@ pub(super) fn read_frame(
     let into_function = start.map(|start| pc.0 - start.0);
     let prologue = start.zip(into_function).map(|(start, executed)| {
         let code = elf.bytes_from(start);
-        &code[..code.len().min(executed.min(MAX_PROLOGUE_SIZE as u64) as usize)]
+        &code[..code.len().min(executed.min(MAX_READ_SIZE) as usize)]
     });
     let guess = |offsets| Rule::Unknown(Some(Arc::new(Guess { offsets, into_function })));
     let empty = Offsets::frame(arch, 0);
+    let guess_anywhere =
+        || Rule::Unknown(Some(Arc::new(Guess { offsets: empty, into_function: None })));
     let code = elf.bytes_from(pc);
     if is_exact && into_function == Some(0) {
         return Rule::Offsets(empty);
@@ -115,7 +131,9 @@ pub(super) fn read_frame(
             _ if is_exact && arm64_instructions(code).next() == Some(ARM64_RET) => {
                 Rule::Offsets(empty)
             }
-            Some(prologue) if arm64_instructions(prologue).any(sets_fp) => Rule::FramePointer,
+            Some(prologue) if arm64_instructions(head(prologue)).any(sets_fp) => {
+                Rule::FramePointer { is_realigned: false }
+            }
             Some(prologue) if is_exact && !arm64_instructions(prologue).any(moves_sp) => {
                 guess(empty)
             }
@@ -134,17 +152,33 @@ pub(super) fn read_frame(
         }
     }
     match prologue {
-        Some(prologue) if x86_sets_frame_pointer(prologue) => {
+        Some(prologue) if x86_sets_frame_pointer(head(prologue)) => {
             // Between `pop %rbp` or `leave` and a tail call, the frame is gone again.
             let may_have_left =
                 is_exact && (follows(elf, pc, &[0x5d]) || follows(elf, pc, &[0xc9]));
-            if may_have_left { guess(empty) } else { Rule::FramePointer }
+            // GCC realigns the stack first, and pushes a copy of the return address.
+            let is_realigned = head(prologue)
+                .windows(5)
+                .any(|it| matches!(it, [0x41, 0xff, _, 0xf8, X86_PUSH_FP]));
+            if may_have_left { guess(empty) } else { Rule::FramePointer { is_realigned } }
         }
-        Some(prologue) => x86_pushes(prologue).map_or(Rule::Unknown(None), guess),
+        Some(prologue) => match x86_pushes(prologue) {
+            // With no frame there is nothing stale to read, so the function may be a tail call's target.
+            Some(frame) if is_exact && frame == empty => guess_anywhere(),
+            // An epilogue has taken part of the frame down.
+            Some(_) if is_exact && matches!(code, [0x58..=0x5f, ..] | [0x41, 0x58..=0x5f, ..]) => {
+                Rule::Unknown(None)
+            }
+            frame => frame.map_or(Rule::Unknown(None), guess),
+        },
         // glibc's description of `clone` stops short of the system call.
         None if is_exact && follows(elf, pc, X86_SYSCALL) => guess(empty),
         None => Rule::Unknown(None),
     }
+}
+
+fn head(function: &[u8]) -> &[u8] {
+    &function[..function.len().min(MAX_PROLOGUE_SIZE)]
 }
 
 /// Compilers may put other instructions before and between the two that set up the frame.
@@ -157,19 +191,34 @@ fn x86_sets_frame_pointer(prologue: &[u8]) -> bool {
 fn x86_pushes(prologue: &[u8]) -> Option<Offsets> {
     let mut rest = prologue.strip_prefix(X86_ENDBR).unwrap_or(prologue);
     let mut pushed = Vec::new();
-    let locals = loop {
+    let (locals, body) = loop {
         let (register, after) = match *rest {
             [opcode @ 0x50..=0x57, ref after @ ..] => {
                 ([0, 2, 1, 3, 7, 6, 4, 5][usize::from(opcode - 0x50)], after)
             }
             [0x41, opcode @ 0x50..=0x57, ref after @ ..] => (opcode - 0x48, after),
-            [0x48, 0x83, 0xec, size, ..] => break i32::from(size as i8),
-            [0x48, 0x81, 0xec, a, b, c, d, ..] => break i32::from_le_bytes([a, b, c, d]),
-            _ => break 0,
+            // Moves between registers are scheduled among the pushes.
+            [0x48 | 0x49 | 0x4c | 0x4d | 0x41, 0x89, 0xc0..=0xff, ref after @ ..]
+            | [0x89, 0xc0..=0xff, ref after @ ..] => {
+                rest = after;
+                continue;
+            }
+            [0x48, 0x83, 0xec, size, ref after @ ..] => break (i32::from(size as i8), after),
+            [0x48, 0x81, 0xec, a, b, c, d, ref after @ ..] => {
+                break (i32::from_le_bytes([a, b, c, d]), after);
+            }
+            _ => break (0, rest),
         };
         pushed.push(register);
         rest = after;
     };
+    // Space that is made later is not initialised, and may hold old return addresses.
+    let moves_sp = |code: &[u8]| {
+        matches!(code, [0x48, 0x81 | 0x83, 0xec | 0xe4] | [0x48 | 0x4c, 0x29, 0xc4 | 0xd4 | 0xcc])
+    };
+    if body.windows(3).any(moves_sp) {
+        return None;
+    }
     let frame = Offsets::frame(Arch::X86_64, locals.checked_add(8 * pushed.len() as i32)?);
     pushed.iter().zip(2..).try_fold(frame, |frame, (&register, word)| frame.with(register, -word))
 }

@@ -92,7 +92,7 @@ struct Caller {
 #[derive(Clone, Copy, PartialEq)]
 enum Transfer {
     Call,
-    /// A call, but `sp` is only a lower bound: arm64 keeps its frame record anywhere in the frame.
+    /// A call, but `sp` is only a lower bound, as after any frame record on arm64.
     CallWithLooseSp,
     /// A call made on another stack.
     CallAcrossStacks,
@@ -141,8 +141,17 @@ impl Unwinder {
             Rule::Offsets(rule) => rule.apply(&mut next, memory)?,
             Rule::Dwarf(rule) => rule.apply(cursor, &mut next, memory)?,
             Rule::SignalReturn => rule::return_from_signal(&mut next, memory)?,
-            Rule::SwitchedStack => frame_pointer::follow_across_stacks(&mut next, memory)?,
-            Rule::FramePointer => self.follow_frame_pointer(&mut next, code, memory)?,
+            Rule::SwitchedStack { locals } => {
+                frame_pointer::follow_across_stacks(locals, &mut next, memory)?
+            }
+            Rule::FramePointer { is_realigned } => {
+                let caller = self.follow_frame_pointer(&mut next, code, memory)?;
+                if is_realigned {
+                    Caller { kind: Transfer::CallWithLooseSp, ..caller }
+                } else {
+                    caller
+                }
+            }
             Rule::Jit => self.leave_jit(&mut next, code, memory)?,
             Rule::Unknown(guess) => self.leave_unknown(guess, &mut next, code, memory)?,
         };

@@ -14,13 +14,13 @@ use crate::{Arch, Binary, ElfAddress, FileOffset, plt};
 
 /// Where C libraries start a process, a thread or a context, for those that do not say so in
 /// their call frame information.
-const ENTRIES: [&[u8]; 7] = [b"libc_start_main_stage2",
+const ENTRIES: [&[u8]; 6] = [
+    b"libc_start_main_stage2",
     b"_start",
     b"_dl_start_user",
     b"_dlstart",
     b"__start_context",
     b"__startcontext",
-    b"thread_start",
 ];
 /// These start a thread when they make a call, and are ordinary functions otherwise.
 const CLONES: [&[u8]; 4] = [b"clone", b"__clone", b"clone3", b"__clone3"];
@@ -47,9 +47,14 @@ pub(super) enum Rule {
     Dwarf(Arc<DwarfRule>),
     SignalReturn,
     /// The function has set up a frame pointer.
-    FramePointer,
-    /// The same, and has since moved to another stack.
-    SwitchedStack,
+    FramePointer {
+        /// The frame pointer then does not tell where the caller's frame starts.
+        is_realigned: bool,
+    },
+    /// The same, above this many bytes of locals, and may since have moved to another stack.
+    SwitchedStack {
+        locals: u32,
+    },
     Jit,
     /// No call frame information and no frame pointer in sight; perhaps a reading of the prologue.
     Unknown(Option<Arc<Guess>>),
@@ -59,13 +64,13 @@ pub(super) enum Rule {
 
 pub(super) struct Guess {
     pub offsets: Offsets,
-    /// How far the address is from the start of its function, if that is known.
+    /// How far the address is from the start of its function, if a direct call must lead there.
     pub into_function: Option<u64>,
 }
 
 /// The rule of nearly every frame: the caller's stack pointer, called the CFA, is a register plus
 /// a constant, and everything saved is at a constant distance from it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Offsets {
     base: u8,
     offset: i32,
@@ -109,8 +114,9 @@ impl Offsets {
     pub fn caller(&self, cursor: &Cursor, memory: &mut impl Memory) -> Result<Caller, Step> {
         let arch = cursor.arch;
         let cfa = if cursor.has_loose_sp && self.base == arch.sp() {
-            // The frame pointer points to where its own last value is saved.
-            let (_, slot) = self.saved().find(|it| it.0 == arch.fp()).ok_or(Step::Lost)?;
+            // arm64's frame pointer points to where its own last value is saved.
+            let saved = self.saved().find(|it| it.0 == arch.fp() && arch == Arch::Arm64);
+            let (_, slot) = saved.ok_or(Step::Lost)?;
             cursor.get(arch.fp(), memory)?.wrapping_add_signed(-slot)
         } else {
             cursor.get(self.base, memory)?.wrapping_add_signed(self.offset.into())
@@ -154,8 +160,7 @@ pub(super) fn return_from_signal(
     // In both layouts the stack pointer and the program counter follow the general registers.
     let (start, count) = match cursor.arch {
         Arch::X86_64 => (cursor.sp().wrapping_add(40), 15),
-        Arch::Arm64 if !cursor.has_loose_sp => (cursor.sp().wrapping_add(312), 31),
-        Arch::Arm64 => return Err(Step::Lost),
+        Arch::Arm64 => (arm64_signal_registers(cursor, memory)?, 31),
     };
     let slot = |index: u8| start.wrapping_add(8 * u64::from(index));
     for index in 0..count {
@@ -165,6 +170,24 @@ pub(super) fn return_from_signal(
     }
     let (sp, pc) = (read(memory, slot(count))?, read(memory, slot(count + 1))?);
     Ok(Caller { pc, sp, kind: Transfer::Signal })
+}
+
+fn arm64_signal_registers(cursor: &Cursor, memory: &mut impl Memory) -> Result<u64, Step> {
+    const REGISTERS_OFFSET: u64 = 312;
+    const USUAL_FRAME_SIZE: u64 = 4688;
+    if !cursor.has_loose_sp {
+        return Ok(cursor.sp().wrapping_add(REGISTERS_OFFSET));
+    }
+    // Above the signal frame is a frame record, which repeats two of its registers.
+    let record = cursor.get(Arch::Arm64.fp(), memory)?;
+    let registers = record.wrapping_sub(USUAL_FRAME_SIZE - REGISTERS_OFFSET);
+    for word in 0..2 {
+        let saved = read(memory, registers.wrapping_add(8 * (29 + word)))?;
+        if saved != read(memory, record.wrapping_add(8 * word))? {
+            return Err(Step::Lost);
+        }
+    }
+    Ok(registers)
 }
 
 impl Site {
@@ -182,8 +205,8 @@ impl Site {
         let pc = ElfAddress(address.0.saturating_add(u64::from(!is_exact)));
         let rule = match landing(elf, pc) {
             Some(Landing::SignalReturn) => Rule::SignalReturn,
-            Some(Landing::ContextEnd) => Rule::Root,
-            None => {
+            Some(Landing::ContextEnd) if !is_exact => Rule::Root,
+            _ => {
                 if let Some(pushed) = plt::pushed_at(elf, address) {
                     Rule::Offsets(Offsets::frame(arch, pushed))
                 } else if let Some(function) = binary.go_function_at(address) {
@@ -197,7 +220,7 @@ impl Site {
         };
         let call = match rule {
             _ if is_exact => Call::None,
-            Rule::SignalReturn | Rule::Root => Call::Indirect,
+            Rule::SignalReturn | Rule::Root => Call::Implied,
             _ => instructions::call_before(elf, arch, pc),
         };
         Site { rule, call }
@@ -217,7 +240,7 @@ fn go_rule(
     if function.writes_sp() && function.start != address {
         return Some(match size {
             _ if !is_exact && GO_SYSTEM_ENTRIES.contains(&function.name) => Rule::Root,
-            1.. if arch == Arch::X86_64 => Rule::SwitchedStack,
+            8.. if arch == Arch::X86_64 => Rule::SwitchedStack { locals: size as u32 - 8 },
             _ => Rule::Lost,
         });
     }
