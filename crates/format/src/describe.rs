@@ -4,7 +4,9 @@ use foldhash::HashMap;
 
 use crate::cursor::Cursor;
 use crate::preamble::{MOST_EVENTS, event};
-use crate::{Attr, Form, Header, Malformed, RawRecord, Tracepoints, features, kind, simpleperf};
+use crate::{
+    Attr, EventDesc, Form, Header, Malformed, RawRecord, Tracepoints, features, kind, simpleperf,
+};
 
 #[derive(Default)]
 pub(crate) struct Describer {
@@ -21,7 +23,11 @@ impl Describer {
         let mut body = Cursor::new(record.body(), header.order);
         let text = |body: &mut Cursor| String::from_utf8_lossy(body.terminated()).into_owned();
         match record.kind {
-            kind::ATTR if header.form == Form::Pipe => add_event(header, body)?,
+            kind::ATTR if header.form == Form::Pipe => {
+                if let Some(event) = new_event(header, record)? {
+                    header.add_event(event);
+                }
+            }
             kind::FEATURE => {
                 if let Ok(feature) = u8::try_from(body.u64()?) {
                     let section = record.bytes.slice_ref(body.rest());
@@ -83,16 +89,23 @@ impl Describer {
     }
 }
 
-/// From an attr and the ids that follow it.
-fn add_event(header: &mut Header, mut body: Cursor) -> Result<(), Malformed> {
+/// The event of an `ATTR` record, unless the header has it already: old perfs repeat themselves.
+pub(crate) fn new_event(
+    header: &Header,
+    record: &RawRecord,
+) -> Result<Option<EventDesc>, Malformed> {
     const FIRST_ATTR_SIZE: u64 = 64;
     if header.events.len() as u64 >= MOST_EVENTS {
         return Err(Malformed("there are too many events"));
     }
+    let mut body = Cursor::new(record.body(), header.order);
     let mut start = body;
     let (_type, stated) = (start.u32()?, start.u32()?);
     let size = u64::from(stated).max(FIRST_ATTR_SIZE).min(body.rest().len() as u64);
     let attr = Attr::parse(body.take(size)?, header.order)?;
-    header.add_event(event(attr, body.rest(), header.order));
-    Ok(())
+    let event = event(attr, body.rest(), header.order);
+    let known = event.ids.first().and_then(|&id| header.event_with_id(id));
+    let known = known.map(|index| &header.events[index]);
+    let is_repeated = known.is_some_and(|known| known.attr == event.attr && known.ids == event.ids);
+    Ok((!is_repeated).then_some(event))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::describe::Describer;
+use crate::describe::{Describer, new_event};
 use crate::inflate::Inflater;
 use crate::preamble::{self, PIPE_HEADER_SIZE};
 use crate::source::{Source, Store};
@@ -145,6 +145,10 @@ impl Reader {
         Self { header: Arc::new(header), read_ahead, records }
     }
 
+    fn is_late_event(&self, attr: &RawRecord) -> bool {
+        self.size().is_none() && matches!(new_event(&self.header, attr), Ok(Some(_)))
+    }
+
     /// What the recording says about itself.
     pub fn header(&self) -> &Arc<Header> {
         &self.header
@@ -170,7 +174,7 @@ impl Iterator for Reader {
             return Some(Ok(record));
         }
         match self.records.next() {
-            Ok(Some(record)) if record.kind == kind::ATTR && self.size().is_none() => {
+            Ok(Some(record)) if record.kind == kind::ATTR && self.is_late_event(&record) => {
                 self.records.stop_with(Error::LateEvent);
             }
             Ok(Some(record)) => return Some(Ok(record)),
