@@ -96,6 +96,12 @@ impl Features {
         self.set(CMDLINE, out);
     }
 
+    /// The times of the first and the last sample.
+    pub fn sample_times(&self) -> Option<(u64, u64)> {
+        self.read(SAMPLE_TIME, |cursor| Ok((cursor.u64()?, cursor.u64()?)))
+            .filter(|&(_, last)| last > 0)
+    }
+
     /// The event groups.
     pub fn groups(&self) -> Vec<Group> {
         let group = |cursor: &mut Cursor| {

@@ -79,7 +79,7 @@ pub struct Thread {
 }
 
 /// The samples that agree in every field but the weight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Row {
     /// The event that fired.
     pub event: EventId,
@@ -117,7 +117,7 @@ pub struct Branch {
 }
 
 /// A number of samples and the sum of their periods. Shares are shares of the period.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Weight {
     /// How many samples.
     pub samples: u64,

@@ -1,1 +1,28 @@
-//! Records to samples: ordering, process state, unwinding and names.
+//! Records to samples: ordering, process state, unwinding, then names.
+//!
+//! One pipeline serves every command. A serial sequencer orders the records and tags each sample
+//! with a snapshot of its address space. Workers unwind. Their results are collected in order, so
+//! nothing depends on how many there are. [`profile`] sums the samples, [`stream`] shows each in
+//! turn, and [`transcribe`] turns a live kernel's records into those of a file.
+
+mod aggregate;
+mod chain;
+mod decode;
+mod host;
+mod image;
+mod machine;
+mod names;
+mod options;
+mod order;
+mod pipeline;
+mod sequence;
+mod space;
+mod stream;
+mod transcribe;
+mod unwind;
+
+pub use aggregate::{Slicing, profile};
+pub use options::{Options, Outcome};
+pub use stream::{Entry, Place, SampleEntry, Wanted, stream};
+pub use tison_binary::Search;
+pub use transcribe::{Named, Transcript, transcribe};

@@ -1,0 +1,128 @@
+//! Call chains, and the marks that tison leaves in them.
+//!
+//! perf passes over a repeated "user frames follow" marker, so runs of them carry our marks without
+//! adding a frame. `docs/file-format.md` has the table.
+
+use tison_format::context;
+use tison_profile::Privilege;
+
+/// How a stack that tison unwound ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Ending {
+    #[default]
+    Root,
+    /// Unwinding could not go on.
+    Truncated,
+    /// It has more frames than a record holds.
+    TooDeep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Link {
+    pub address: u64,
+    pub privilege: Privilege,
+    /// Whether the instruction is the call before the address, and not the one at it.
+    pub is_return: bool,
+}
+
+/// What the marks of a chain say. It has a meaning only for chains that tison wrote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks {
+    pub ending: Ending,
+    pub has_inferred: bool,
+}
+
+/// The most words that one frame and the ending take together.
+pub(crate) const LARGEST_STEP: usize = 6;
+
+/// Appends a user frame. `starts_inference` is set on the first that is not from the sample's copy.
+#[inline]
+pub(crate) fn push_frame(
+    chain: &mut Vec<u64>,
+    address: u64,
+    is_exact: bool,
+    starts_inference: bool,
+) {
+    let markers = usize::from(is_exact) + 2 * usize::from(starts_inference);
+    chain.extend(std::iter::repeat_n(context::USER, markers));
+    chain.push(address);
+}
+
+pub(crate) fn push_ending(chain: &mut Vec<u64>, ending: Ending) {
+    chain.extend(std::iter::repeat_n(context::USER, ending as usize));
+}
+
+/// Calls `visit` for each frame of a chain, leaf first.
+#[inline]
+pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(Link)) -> Marks {
+    let mut marks = Marks::default();
+    let mut privilege = Privilege::User;
+    let (mut is_return, mut user_markers) = (false, 0_usize);
+    for word in chain {
+        if word < context::FIRST {
+            if user_markers >= 2 {
+                marks.has_inferred = true;
+                is_return = user_markers == 2;
+            }
+            visit(Link { address: word, privilege, is_return });
+            (is_return, user_markers) = (true, 0);
+            continue;
+        }
+        is_return = false;
+        privilege = match word {
+            context::USER => {
+                user_markers += 1;
+                Privilege::User
+            }
+            context::KERNEL => Privilege::Kernel,
+            context::HYPERVISOR => Privilege::Hypervisor,
+            context::GUEST_KERNEL => Privilege::GuestKernel,
+            context::GUEST_USER => Privilege::GuestUser,
+            // What follows is a cookie, not an address.
+            context::USER_DEFERRED => break,
+            _ => privilege,
+        };
+    }
+    marks.ending = match user_markers {
+        0 => Ending::Root,
+        1 => Ending::Truncated,
+        _ => Ending::TooDeep,
+    };
+    marks
+}
+
+/// The part of a chain before its user frames.
+pub(crate) fn kernel_part(chain: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    chain.take_while(|&word| word != context::USER && word != context::USER_DEFERRED)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn marks_survive_a_round_trip(
+            callers in prop::collection::vec((0..1000u64, any::<bool>()), 0..6),
+            inferred_from in 0..8usize,
+            ending in prop::sample::select(&[Ending::Root, Ending::Truncated, Ending::TooDeep][..]),
+        ) {
+            let mut chain = vec![context::KERNEL, 1];
+            push_frame(&mut chain, 2, true, false);
+            for (index, &(address, is_exact)) in callers.iter().enumerate() {
+                push_frame(&mut chain, address, is_exact, index == inferred_from);
+            }
+            push_ending(&mut chain, ending);
+
+            let mut frames = Vec::new();
+            let marks = walk(chain.into_iter(), |link| frames.push((link.address, !link.is_return)));
+            prop_assert_eq!(frames, [&[(1, true), (2, true)], callers.as_slice()].concat());
+            prop_assert_eq!(marks, Marks { ending, has_inferred: inferred_from < callers.len() });
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! The parallel stage: each sample's addresses as places in images.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tison_format::{BranchType, CpuMode, Error, Header, Record, Sample, SampleType, context, kind};
+use tison_profile::{Privilege, Quality};
+
+use crate::Options;
+use crate::chain::{self, Ending, Link, Marks};
+use crate::image::Image;
+use crate::machine::Context;
+use crate::sequence::{Chunk, Item};
+use crate::unwind::StackUnwinder;
+
+/// A place in code, independent of where it was loaded.
+#[derive(Clone)]
+pub(crate) enum Site {
+    Code {
+        image: Option<Arc<Image>>,
+        offset: u64,
+        privilege: Privilege,
+        is_return: bool,
+    },
+    /// The frame that stands for the missing root of a stack.
+    Cut(Ending),
+}
+
+/// The distinct addresses of one chunk. Only these need to be looked up by the collector.
+#[derive(Default)]
+pub(crate) struct Sites {
+    /// Each with its runtime address.
+    pub list: Vec<(u64, Site)>,
+    /// By address, then by context and the other fields of a link.
+    index: HashMap<(u64, u64), u32>,
+}
+
+impl Sites {
+    #[inline]
+    fn code(&mut self, link: Link, context: &Context) -> u32 {
+        let Link { address, privilege, is_return } = link;
+        let space = match privilege {
+            Privilege::User => Some(&context.user),
+            Privilege::Kernel => Some(&context.kernel),
+            _ => None,
+        };
+        // The chunk keeps its snapshots alive, so no two of them have the same identity.
+        let tag = space.map_or(0, |space| space.identity()) << 4 | (privilege as u64) << 1;
+        self.intern((address, tag | u64::from(is_return)), || {
+            let mapping =
+                space.and_then(|space| space.find(address.wrapping_sub(is_return.into())));
+            let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
+            Site::Code {
+                image: mapping.map(|mapping| mapping.image.clone()),
+                offset,
+                privilege,
+                is_return,
+            }
+        })
+    }
+
+    /// An address whose mode the sample does not tell: a branch's end, or data.
+    fn either_mode(&mut self, address: u64, context: &Context) -> u32 {
+        let is_kernel =
+            context.user.find(address).is_none() && context.kernel.find(address).is_some();
+        let privilege = if is_kernel { Privilege::Kernel } else { Privilege::User };
+        self.code(Link { address, privilege, is_return: false }, context)
+    }
+
+    fn cut(&mut self, ending: Ending) -> u32 {
+        self.intern((0, u64::MAX - ending as u64), || Site::Cut(ending))
+    }
+
+    #[inline]
+    fn intern(&mut self, key: (u64, u64), site: impl FnOnce() -> Site) -> u32 {
+        *self.index.entry(key).or_insert_with(|| {
+            self.list.push((key.0, site()));
+            self.list.len() as u32 - 1
+        })
+    }
+}
+
+/// A sample, with its places as indices into [`Sites`].
+pub(crate) struct Resolved<'a> {
+    pub sample: &'a Sample<'a>,
+    /// The event that it counts for, which is not its layout's when a group was read.
+    pub event: u32,
+    pub leaf: u32,
+    /// Leaf first. Empty when it has no call chain, or stacks are not wanted.
+    pub stack: &'a [u32],
+    /// The chain that unwinding made, if it had a copy of the stack.
+    pub unwound: Option<&'a [u64]>,
+}
+
+/// What a worker's consumer sees of a chunk besides each sample.
+#[derive(Default)]
+pub(crate) struct Decoded {
+    pub sites: Sites,
+    pub quality: Quality,
+    pub damage: Option<Error>,
+}
+
+impl Decoded {
+    /// The sites of a sample's branches: from and to, newest first.
+    pub fn branches(
+        &mut self,
+        sample: &Sample,
+        context: &Context,
+        out: &mut Vec<u32>,
+    ) -> Range<usize> {
+        let start = out.len();
+        let ends = sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
+        out.extend(ends.map(|address| self.sites.either_mode(address, context)));
+        start..out.len()
+    }
+
+    pub fn data(&mut self, address: u64, context: &Context) -> u32 {
+        self.sites.either_mode(address, context)
+    }
+}
+
+pub(crate) struct Decoder<'a> {
+    header: &'a Header,
+    options: &'a Options,
+    unwinder: StackUnwinder<'a>,
+    /// perf prints the callers that it unwinds itself one byte back, inside the call.
+    steps_into_calls: bool,
+    chain: Vec<u64>,
+    stack: Vec<u32>,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(header: &'a Header, options: &'a Options, is_live: bool) -> Self {
+        let unwinder = StackUnwinder::new(header, &options.search);
+        Self {
+            header,
+            options,
+            unwinder,
+            steps_into_calls: !is_live,
+            chain: Vec::new(),
+            stack: Vec::new(),
+        }
+    }
+
+    /// Calls `visit` for each selected item, with `None` for a record that is not a sample.
+    #[inline]
+    pub fn decode(
+        &mut self,
+        chunk: &Chunk,
+        mut visit: impl FnMut(&mut Decoded, usize, Option<Resolved>),
+    ) -> Decoded {
+        let mut decoded = Decoded::default();
+        for (index, item) in chunk.items.iter().enumerate() {
+            if item.record.kind != kind::SAMPLE {
+                visit(&mut decoded, index, None);
+                continue;
+            }
+            let mut sample = match self.header.sample(&item.record, item.event as usize) {
+                Ok(sample) if self.options.selects(&sample) => sample,
+                Ok(_) => continue,
+                Err(malformed) => {
+                    decoded.damage.get_or_insert(malformed.at(item.record.offset));
+                    continue;
+                }
+            };
+            let (event, period) = item.counter.unwrap_or((item.event, sample.period));
+            sample.period = period;
+            decoded.quality.samples += 1;
+            let context = &chunk.contexts[item.context as usize];
+            let link =
+                Link { address: sample.ip, privilege: privilege(sample.misc), is_return: false };
+            let leaf = decoded.sites.code(link, context);
+            self.stack.clear();
+            let is_unwound =
+                self.options.stacks && self.resolve_stack(&sample, chunk, index, &mut decoded);
+            let unwound = is_unwound.then_some(self.chain.as_slice());
+            let resolved = Resolved { sample: &sample, event, leaf, stack: &self.stack, unwound };
+            visit(&mut decoded, index, Some(resolved));
+        }
+        decoded
+    }
+
+    /// Fills `self.stack`, and returns whether it had to unwind.
+    #[inline]
+    fn resolve_stack(
+        &mut self,
+        sample: &Sample,
+        chunk: &Chunk,
+        index: usize,
+        decoded: &mut Decoded,
+    ) -> bool {
+        let Item { event, context, .. } = chunk.items[index];
+        let context = &chunk.contexts[context as usize];
+        let attr = &self.header.events()[event as usize].attr;
+        let must_unwind = attr.has_stack_copies();
+        let has_branch_calls = attr.sample_type.contains(SampleType::BRANCH_STACK)
+            && attr.branch_sample_type.contains(BranchType::CALL_STACK);
+        let deferred =
+            chunk.deferred.get(&index).and_then(|record| self.header.decode(record).ok());
+
+        let is_rebuilt = if must_unwind {
+            self.unwinder.unwind(sample, &context.user, &mut self.chain);
+            true
+        } else if let Some(Record::DeferredChain { chain: frames, .. }) = deferred {
+            self.rebuild(sample, [context::USER].into_iter().chain(frames.iter()))
+        } else if let Some(newest) = sample.branches.iter().next().filter(|_| has_branch_calls) {
+            let calls = [newest.to].into_iter().chain(sample.branches.iter().map(|call| call.from));
+            self.rebuild(sample, calls.flat_map(|address| [context::USER, address]))
+        } else {
+            false
+        };
+
+        let steps_back = must_unwind && self.steps_into_calls;
+        let push = |mut link: Link| {
+            if steps_back && link.is_return && link.privilege == Privilege::User {
+                link = Link { address: link.address.wrapping_sub(1), is_return: false, ..link };
+            }
+            self.stack.push(decoded.sites.code(link, context));
+        };
+        let marks = match is_rebuilt {
+            true => chain::walk(self.chain.iter().copied(), push),
+            false => chain::walk(sample.chain.iter(), push),
+        };
+        let metadata = self.header.metadata.as_ref();
+        if must_unwind || metadata.is_some_and(|metadata| metadata.unwound_events.contains(&event))
+        {
+            self.apply_marks(marks, decoded);
+        }
+        self.stack.truncate(self.options.max_stack.unwrap_or(usize::MAX));
+        must_unwind
+    }
+
+    /// Replaces the user part of the sample's chain.
+    fn rebuild(&mut self, sample: &Sample, user_part: impl Iterator<Item = u64>) -> bool {
+        self.chain.clear();
+        self.chain.extend(chain::kernel_part(sample.chain.iter()).chain(user_part));
+        true
+    }
+
+    fn apply_marks(&mut self, marks: Marks, decoded: &mut Decoded) {
+        decoded.quality.unwound += 1;
+        decoded.quality.inferred += u64::from(marks.has_inferred);
+        if marks.ending != Ending::Root {
+            decoded.quality.truncated += 1;
+            self.stack.push(decoded.sites.cut(marks.ending));
+        }
+    }
+}
+
+fn privilege(misc: u16) -> Privilege {
+    match CpuMode::from_misc(misc) {
+        CpuMode::User => Privilege::User,
+        CpuMode::Kernel => Privilege::Kernel,
+        CpuMode::GuestKernel => Privilege::GuestKernel,
+        CpuMode::GuestUser => Privilege::GuestUser,
+        CpuMode::Hypervisor | CpuMode::Unknown => Privilege::Hypervisor,
+    }
+}
+
+/// The sums that every collector keeps.
+#[derive(Default)]
+pub(crate) struct Tally {
+    quality: Quality,
+    damage: Option<Error>,
+}
+
+impl Tally {
+    pub fn add(&mut self, decoded: &mut Decoded) {
+        self.quality.samples += decoded.quality.samples;
+        self.quality.unwound += decoded.quality.unwound;
+        self.quality.truncated += decoded.quality.truncated;
+        self.quality.inferred += decoded.quality.inferred;
+        self.damage = self.damage.take().or(decoded.damage.take());
+    }
+
+    /// Joins the workers' sums to the sequencer's.
+    pub fn finish(self, totals: &mut crate::sequence::Totals) -> Quality {
+        self.damage.into_iter().for_each(|error| totals.outcome.note_damage(error));
+        Quality { lost: totals.lost(), throttles: totals.throttles, ..self.quality }
+    }
+}

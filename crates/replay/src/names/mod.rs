@@ -1,0 +1,243 @@
+//! Names, looked up last: once for each distinct location, and one module to a thread.
+
+mod kernel;
+mod source;
+mod stored;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use tison_binary::SourceFrame;
+use tison_format::trailer::Trailer;
+use tison_format::{BuildId, CpuMode, Header};
+use tison_profile::{
+    Code, FileId, Frame, Function, FunctionId, Location, LocationId, Module, ModuleId, ModuleKind,
+    Privilege, Unnamed,
+};
+
+use self::source::{Environment, Source};
+use crate::Options;
+use crate::chain::Ending;
+use crate::decode::{Site, Sites};
+use crate::image::Image;
+
+/// What is known about one address.
+#[derive(Clone, Debug, Default)]
+struct Name {
+    /// Innermost first.
+    frames: Vec<SourceFrame>,
+    symbol_offset: u64,
+    unnamed: Option<Unnamed>,
+}
+
+impl Name {
+    fn symbol(name: Arc<str>, symbol_offset: u64) -> Self {
+        Self {
+            frames: vec![SourceFrame { name, file: None, line: 0 }],
+            symbol_offset,
+            unnamed: None,
+        }
+    }
+
+    fn missing(why: Unnamed) -> Self {
+        Self { unnamed: Some(why), ..Self::default() }
+    }
+}
+
+/// A module and its locations.
+struct Known {
+    id: ModuleId,
+    source: Source,
+    /// Each with whether it is a return address. Those from `named` on have no names yet.
+    locations: Vec<(LocationId, bool)>,
+    named: usize,
+}
+
+pub(crate) struct Namer {
+    environment: Environment,
+    code: Code,
+    /// In order of first use.
+    modules: Vec<Known>,
+    /// Indices into `modules`, by the key of the image.
+    by_image: HashMap<u32, usize>,
+    unknown: Option<ModuleId>,
+    locations: HashMap<(Option<u32>, u64, Privilege, bool), LocationId>,
+    cuts: [Option<LocationId>; 3],
+    functions: HashMap<(ModuleId, Arc<str>), FunctionId>,
+    files: HashMap<Arc<str>, FileId>,
+    has_new_locations: bool,
+}
+
+impl Namer {
+    pub fn new(header: &Header, options: &Options) -> Self {
+        Self {
+            environment: Environment::new(header, options),
+            code: Code::default(),
+            modules: Vec::new(),
+            by_image: HashMap::default(),
+            unknown: None,
+            locations: HashMap::default(),
+            cuts: [None; 3],
+            functions: HashMap::default(),
+            files: HashMap::default(),
+            has_new_locations: false,
+        }
+    }
+
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    pub fn into_code(self) -> Code {
+        // Unmapping debug files and freeing their indices takes a while, and nothing waits for it.
+        let modules = self.modules;
+        rayon::spawn(move || drop(modules));
+        self.code
+    }
+
+    /// The location of each site. New ones have no names until [`Self::name_new_locations`].
+    pub fn locate(&mut self, sites: &Sites) -> Vec<LocationId> {
+        let locate = |(_, site): &(u64, Site)| match *site {
+            Site::Code { ref image, offset, privilege, is_return } => {
+                self.location(image.as_ref(), offset, privilege, is_return)
+            }
+            Site::Cut(ending) => self.cut(ending),
+        };
+        sites.list.iter().map(locate).collect()
+    }
+
+    fn location(
+        &mut self,
+        image: Option<&Arc<Image>>,
+        offset: u64,
+        privilege: Privilege,
+        is_return: bool,
+    ) -> LocationId {
+        let key = (image.map(|image| image.key), offset, privilege, is_return);
+        if let Some(&id) = self.locations.get(&key) {
+            return id;
+        }
+        let id = LocationId(self.code.locations.len() as u32);
+        let module = match image {
+            Some(image) => {
+                let known = self.known(image);
+                known.locations.push((id, is_return));
+                known.id
+            }
+            None => *self
+                .unknown
+                .get_or_insert_with(|| self.code.modules.push(pseudo_module(ModuleKind::Unknown))),
+        };
+        let unnamed = image.is_none().then_some(Unnamed::Unmapped);
+        let frames = Vec::new();
+        self.code.locations.push(Location {
+            module,
+            offset,
+            privilege,
+            frames,
+            symbol_offset: 0,
+            unnamed,
+        });
+        self.locations.insert(key, id);
+        self.has_new_locations = true;
+        id
+    }
+
+    fn known(&mut self, image: &Arc<Image>) -> &mut Known {
+        let index = *self.by_image.entry(image.key).or_insert_with(|| {
+            let source = Source::new(Arc::clone(image), &self.environment);
+            let id = self.code.modules.push(Module {
+                path: image.path.to_string_lossy().into(),
+                name: image.short_name(),
+                kind: source.module_kind(&self.environment),
+                build_id: image.build_id().unwrap_or_default().to_vec(),
+            });
+            self.modules.push(Known { id, source, locations: Vec::new(), named: 0 });
+            self.modules.len() - 1
+        });
+        &mut self.modules[index]
+    }
+
+    fn cut(&mut self, ending: Ending) -> LocationId {
+        *self.cuts[ending as usize].get_or_insert_with(|| {
+            let name = if ending == Ending::TooDeep { "[too deep]" } else { "[truncated]" };
+            let module = self.code.modules.push(pseudo_module(ModuleKind::Marker));
+            let function = self.code.functions.push(Function { name: name.into(), module });
+            self.code.locations.push(Location {
+                module,
+                offset: 0,
+                privilege: Privilege::User,
+                frames: vec![Frame { function, file: None, line: 0 }],
+                symbol_offset: 0,
+                unnamed: None,
+            })
+        })
+    }
+
+    pub fn name_new_locations(&mut self) {
+        if !std::mem::take(&mut self.has_new_locations) || !self.environment.symbols {
+            return;
+        }
+        let Self { code, environment, .. } = self;
+        let mut waiting: Vec<_> =
+            self.modules.iter_mut().filter(|known| known.named < known.locations.len()).collect();
+        let look_up = |known: &mut &mut Known| {
+            let new =
+                &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
+            let name = |&(id, is_return): &(LocationId, bool)| {
+                let offset = code.locations[id].offset.wrapping_sub(is_return.into());
+                let mut name = known.source.name(offset, environment);
+                name.symbol_offset = name.symbol_offset.wrapping_add(is_return.into());
+                (id, name)
+            };
+            new.iter().map(name).collect::<Vec<_>>()
+        };
+        let names: Vec<_> = match waiting.as_mut_slice() {
+            [only] => vec![look_up(only)],
+            several => several.par_iter_mut().with_max_len(1).map(look_up).collect(),
+        };
+        names.into_iter().flatten().for_each(|(id, name)| self.assign(id, name));
+    }
+
+    fn assign(&mut self, id: LocationId, name: Name) {
+        let Code { functions, files, locations, .. } = &mut self.code;
+        let location = &mut locations[id];
+        let module = location.module;
+        let intern = |SourceFrame { name, file, line }| Frame {
+            function: *self.functions.entry((module, name)).or_insert_with_key(|(_, name)| {
+                functions.push(Function { name: name.to_string(), module })
+            }),
+            file: file.map(|file| {
+                *self.files.entry(file).or_insert_with_key(|file| files.push(file.to_string()))
+            }),
+            line,
+        };
+        location.frames = name.frames.into_iter().map(intern).collect();
+        location.symbol_offset = if location.frames.is_empty() { 0 } else { name.symbol_offset };
+        location.unnamed = name.unnamed;
+    }
+
+    pub fn trailer(&self) -> Trailer {
+        let modules =
+            self.modules.iter().map(|known| (known.source.image(), known.id, &*known.locations));
+        stored::encode(&self.code, modules)
+    }
+
+    pub fn build_id_table(&self) -> Vec<u8> {
+        let mut table = Vec::new();
+        for known in &self.modules {
+            let image = known.source.image();
+            let mode = if image.is_kernel() { CpuMode::Kernel } else { CpuMode::User };
+            if let Some(id) = known.source.build_id(&self.environment) {
+                BuildId { mode, id: &id, path: image.path.as_os_str().as_encoded_bytes() }
+                    .encode(&mut table);
+            }
+        }
+        table
+    }
+}
+
+fn pseudo_module(kind: ModuleKind) -> Module {
+    Module { path: "[unknown]".into(), name: "[unknown]".into(), kind, build_id: Vec::new() }
+}

@@ -1,0 +1,68 @@
+//! What a caller asks of a replay, and what it learns about the recording.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use tison_binary::Search;
+use tison_format::{Error, Sample};
+
+/// How to read a recording.
+#[derive(Default)]
+pub struct Options {
+    /// Where binaries and debug files are.
+    pub search: Search,
+    /// A kernel image to take names from.
+    pub vmlinux: Option<PathBuf>,
+    /// A copy of /proc/kallsyms to take names from.
+    pub kallsyms: Option<PathBuf>,
+    /// Whether functions get their names. Without them no debug file is read.
+    pub symbols: bool,
+    /// Whether inlined functions get frames.
+    pub inlines: bool,
+    /// Whether frames get source lines.
+    pub lines: bool,
+    /// Whether stacks are wanted. Without them nothing is unwound.
+    pub stacks: bool,
+    /// The most frames to keep of each stack, from the leaf.
+    pub max_stack: Option<usize>,
+    /// Only samples from these CPUs, unless it is empty.
+    pub cpus: Vec<RangeInclusive<u32>>,
+    /// Only samples from these times in nanoseconds, unless it is empty.
+    pub times: Vec<RangeInclusive<u64>>,
+    /// Called now and then with the number of bytes read.
+    pub progress: Option<Box<dyn Fn(u64) + Send + Sync>>,
+}
+
+impl Options {
+    pub(crate) fn selects(&self, sample: &Sample) -> bool {
+        within(&self.cpus, sample.cpu) && within(&self.times, sample.time)
+    }
+}
+
+pub(crate) fn within<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: Option<T>) -> bool {
+    ranges.is_empty()
+        || value.is_some_and(|value| ranges.iter().any(|range| range.contains(&value)))
+}
+
+/// What a replay could not use.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The first damage in the file. All that came before it was used.
+    pub damage: Option<Error>,
+    /// Records of types that tison does not know.
+    pub unknown_records: u64,
+    /// Samples whose id belongs to no event.
+    pub unknown_samples: u64,
+}
+
+impl Outcome {
+    pub(crate) fn note_damage(&mut self, error: Error) {
+        let offset = |error: &Error| match error {
+            Error::Damaged { offset, .. } => *offset,
+            _ => u64::MAX,
+        };
+        if self.damage.as_ref().is_none_or(|first| offset(&error) < offset(first)) {
+            self.damage = Some(error);
+        }
+    }
+}
