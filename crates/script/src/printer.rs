@@ -1,0 +1,323 @@
+//! One line, or one block with a stack, for each sample.
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use foldhash::HashMap;
+use tison_format::{Attr, Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
+use tison_inspect::RegisterNames;
+use tison_profile::{Code, Filter, printable};
+use tison_replay::{Entry, Options, Outcome, Place, SampleEntry, Wanted};
+
+use crate::fields::{Field, FieldError, Fields};
+use crate::place::PlaceWriter;
+
+const FLUSH_SIZE: usize = 256 << 10;
+const MOST_CACHED_PLACES: usize = 1 << 18;
+
+/// What to print.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The fields.
+    pub fields: Fields,
+    /// Which samples.
+    pub filter: Filter,
+    /// Whether to leave stacks out.
+    pub hides_stacks: bool,
+    /// Whether times have nine decimals, and not six.
+    pub shows_nanoseconds: bool,
+    /// Whether source files have their folders.
+    pub shows_full_paths: bool,
+    /// What times count from.
+    pub time: TimeStyle,
+    /// The types of record to print besides samples.
+    pub records: Vec<u32>,
+}
+
+/// What printed times count from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TimeStyle {
+    /// The start of the recording's clock.
+    #[default]
+    Recorded,
+    /// The first sample.
+    FromFirst,
+    /// The sample before.
+    FromPrevious,
+}
+
+struct Layout {
+    fields: Field,
+    /// The name, aligned with the other events' names.
+    label: String,
+    shows_stack: bool,
+}
+
+/// Prints one recording.
+pub struct Printer<'a> {
+    header: &'a Header,
+    settings: Settings,
+    layouts: Vec<Layout>,
+    tracepoints: Tracepoints,
+    registers: RegisterNames,
+    time_origin: Option<u64>,
+    /// Most of the output is the same few stack lines over and over.
+    stack_lines: HashMap<(Place, Field), Box<str>>,
+}
+
+impl<'a> Printer<'a> {
+    /// Checks that the recording's samples have the fields that were asked for.
+    pub fn new(header: &'a Header, settings: Settings) -> Result<Self, FieldError> {
+        let events = header.events();
+        let width = events.iter().map(|event| printable(&event.name).len()).max().unwrap_or(0);
+        let fields = settings.fields.of_events(events, !settings.hides_stacks)?;
+        let layouts = events.iter().zip(fields).map(|(event, fields)| {
+            let name = printable(&event.name);
+            let has_stacks = event.attr.sample_type.contains(SampleType::CALLCHAIN)
+                || event.attr.has_stack_copies();
+            let label = format!("{}{name}: ", " ".repeat(width - name.len()));
+            Layout { fields, label, shows_stack: has_stacks && !settings.hides_stacks }
+        });
+        Ok(Self {
+            header,
+            layouts: layouts.collect(),
+            settings,
+            tracepoints: Tracepoints::from_header(header),
+            registers: RegisterNames::from_header(header),
+            time_origin: None,
+            stack_lines: HashMap::default(),
+        })
+    }
+
+    /// Reads the recording to its end, or until `output` fails. Only what is printed is looked up.
+    pub fn print(
+        mut self,
+        reader: Reader,
+        mut options: Options,
+        output: &mut impl Write,
+    ) -> io::Result<Outcome> {
+        let used: Field = self.layouts.iter().map(|layout| layout.fields).collect();
+        options.stacks = self
+            .layouts
+            .iter()
+            .any(|layout| layout.shows_stack && layout.fields.contains(Field::IP));
+        options.lines = used.contains(Field::SRCLINE);
+        options.inlines &= options.stacks;
+        options.symbols = options.inlines
+            || used.intersects(Field::SYM | Field::SRCLINE | Field::BRSTACKSYM)
+            || !self.settings.filter.symbols.is_empty();
+        let wanted = Wanted {
+            records: !self.settings.records.is_empty(),
+            branches: used.intersects(Field::BRANCHES),
+            data: used.contains(Field::ADDR),
+        };
+
+        let mut text = String::new();
+        let mut written = Ok(());
+        let (_, outcome) = tison_replay::stream(reader, &options, wanted, |entry, code| {
+            match entry {
+                Entry::Sample(sample) => self.sample(sample, code, &mut text),
+                Entry::Record { record, event, stamp, comm } => {
+                    self.record(record, event, stamp, comm, &mut text)
+                }
+            }
+            if text.len() >= FLUSH_SIZE {
+                written = output.write_all(text.as_bytes());
+                text.clear();
+            }
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        written.and_then(|()| output.write_all(text.as_bytes())).map(|()| outcome)
+    }
+
+    fn record(
+        &mut self,
+        record: &RawRecord,
+        event: usize,
+        stamp: SampleId,
+        comm: &str,
+        out: &mut String,
+    ) {
+        let (pid, tid) = stamp.thread.unwrap_or((-1, -1));
+        if self.settings.records.contains(&record.kind)
+            && self.settings.filter.accepts_thread(pid, tid, comm)
+        {
+            self.prefix(event, comm, stamp, (record.kind, record.misc), out);
+            tison_inspect::write_record(self.header, record, out);
+            if !out.ends_with('\n') {
+                out.push('\n');
+            }
+        }
+    }
+
+    fn prefix(
+        &mut self,
+        event: usize,
+        comm: &str,
+        stamp: SampleId,
+        (kind, misc): (u32, u16),
+        out: &mut String,
+    ) {
+        let Layout { fields, shows_stack, .. } = self.layouts[event];
+        if fields.contains(Field::COMM) {
+            let comm = printable(comm);
+            let width: usize = if shows_stack && fields.contains(Field::IP) { 0 } else { 16 };
+            out.extend(std::iter::repeat_n(' ', width.saturating_sub(comm.len())));
+            put!(out, "{comm} ");
+        }
+        let (pid, tid) = stamp.thread.unwrap_or((-1, -1));
+        match (fields.contains(Field::PID), fields.contains(Field::TID)) {
+            (true, true) => put!(out, "{pid:7}/{tid:<7} "),
+            (true, false) => put!(out, "{pid:7} "),
+            (false, true) => put!(out, "{tid:7} "),
+            (false, false) => {}
+        }
+        if fields.contains(Field::CPU) {
+            put!(out, "[{:03}] ", stamp.cpu.map_or(-1, u32::cast_signed));
+        }
+        if fields.contains(Field::MISC) {
+            tison_inspect::write_misc(kind, misc, out);
+        }
+        if fields.contains(Field::TIME) {
+            let time = self.shown_time(stamp.time.unwrap_or(0));
+            let (seconds, nanoseconds) = (time / 1_000_000_000, time % 1_000_000_000);
+            match self.settings.shows_nanoseconds {
+                true => put!(out, "{seconds:5}.{nanoseconds:09}: "),
+                false => put!(out, "{seconds:5}.{:06}: ", nanoseconds / 1000),
+            }
+        }
+    }
+
+    fn shown_time(&mut self, time: u64) -> u64 {
+        let origin = match self.settings.time {
+            _ if time == 0 => 0,
+            TimeStyle::Recorded => 0,
+            TimeStyle::FromFirst => *self.time_origin.get_or_insert(time),
+            TimeStyle::FromPrevious => self.time_origin.replace(time).unwrap_or(time),
+        };
+        time.saturating_sub(origin)
+    }
+
+    fn sample(&mut self, entry: &SampleEntry, code: &Code, out: &mut String) {
+        let (sample, filter) = (&entry.sample, &self.settings.filter);
+        let Layout { fields, shows_stack, .. } = self.layouts[entry.event];
+        if fields.is_empty()
+            || !filter.accepts_thread(sample.pid, sample.tid, entry.comm)
+            || !filter.accepts_location(code, entry.leaf.location)
+        {
+            return;
+        }
+        let stamp = SampleId {
+            thread: Some((sample.pid, sample.tid)),
+            time: sample.time,
+            id: None,
+            cpu: sample.cpu,
+        };
+        self.prefix(entry.event, entry.comm, stamp, (tison_format::kind::SAMPLE, sample.misc), out);
+        if fields.contains(Field::PERIOD) {
+            put!(out, "{:10} ", sample.period);
+        }
+        if fields.contains(Field::EVENT) {
+            out.push_str(&self.layouts[entry.event].label);
+        }
+        let writer = PlaceWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
+        self.payload(entry, &writer, out);
+        if fields.contains(Field::IP) {
+            if shows_stack {
+                self.stack(entry.stack, &writer, out)
+            } else {
+                writer.leaf(entry.leaf, out)
+            }
+        }
+        for (field, registers) in
+            [(Field::IREGS, sample.interrupt_registers), (Field::UREGS, sample.user_registers)]
+        {
+            if let Some(registers) = registers.filter(|_| fields.contains(field)) {
+                self.registers.write(&registers, out);
+            }
+        }
+        if fields.intersects(Field::BRANCHES) {
+            branches(entry, &writer, out);
+        }
+        if let Some(address) = sample.physical_address.filter(|_| fields.contains(Field::PHYS_ADDR))
+        {
+            put!(out, "{address:16x}");
+        }
+        out.push('\n');
+    }
+
+    /// The fields between the event's name and the instruction.
+    fn payload(&self, entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
+        let (sample, fields) = (&entry.sample, writer.fields);
+        let attr = &self.header.events()[entry.event].attr;
+        if fields.contains(Field::TRACE)
+            && attr.kind == Attr::TYPE_TRACEPOINT
+            && !sample.raw.is_empty()
+        {
+            let mut text = String::new();
+            self.tracepoints.write_fields(attr, sample.raw, &mut text);
+            out.push_str(&printable(&text));
+        }
+        if let Some(data) = entry.data.filter(|_| fields.contains(Field::ADDR)) {
+            put!(out, "{:16x}", data.address);
+            let is_page_fault =
+                attr.kind == Attr::TYPE_SOFTWARE && matches!(attr.config, 2 | 5 | 6);
+            if is_page_fault {
+                writer.names(&writer.code.locations[data.location], out);
+            }
+        }
+        if let Some(source) = sample.data_source.filter(|_| fields.contains(Field::DATA_SRC)) {
+            tison_inspect::write_data_source(source, out);
+        }
+        let word = sample.weight.unwrap_or(0);
+        let (weight, latency) = match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
+            true => (word & 0xffff_ffff, word >> 32 & 0xffff),
+            false => (word, 0),
+        };
+        for (field, value) in [(Field::WEIGHT, weight), (Field::INS_LAT, latency)] {
+            if fields.contains(field) {
+                put!(out, "{value:16}");
+            }
+        }
+    }
+
+    fn stack(&mut self, stack: &[Place], writer: &PlaceWriter, out: &mut String) {
+        if self.stack_lines.len() > MOST_CACHED_PLACES {
+            self.stack_lines.clear();
+        }
+        out.push('\n');
+        for &place in stack {
+            out.push_str(self.stack_lines.entry((place, writer.fields)).or_insert_with(|| {
+                let mut lines = String::new();
+                writer.stack_lines(place, &mut lines);
+                lines.into()
+            }));
+        }
+    }
+}
+
+fn branches(entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
+    let fields = writer.fields;
+    let end = |place: Place, out: &mut String| {
+        let location = &writer.code.locations[place.location];
+        if fields.contains(Field::BRSTACK) {
+            put!(out, "{:#x}", place.address);
+        } else if fields.contains(Field::BRSTACKSYM) {
+            writer.symbol(location, location.frames.last(), true, out);
+        } else {
+            put!(out, "{:#x}", location.offset);
+        }
+        if fields.contains(Field::DSO) {
+            writer.module(location, out);
+        }
+    };
+    for (branch, places) in entry.sample.branches.iter().zip(entry.branches.chunks_exact(2)) {
+        if fields.contains(Field::BRSTACK) || !fields.contains(Field::BRSTACKSYM) {
+            out.push(' ');
+        }
+        end(places[0], out);
+        out.push('/');
+        end(places[1], out);
+        tison_inspect::write_branch_flags(&branch, out);
+    }
+}

@@ -1,0 +1,137 @@
+//! perf's habits on the command line, applied to every command.
+
+use std::ffi::OsString;
+
+use anyhow::bail;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
+
+use crate::commands::Cli;
+
+const PERF_NAMES: &str = include_str!("perf-names.txt");
+const DIFFERENCES: &str = "docs/perf-differences.md lists what tison does instead";
+
+/// Parses a whole command line. Requests for help, and usage errors, come as a [`clap::Error`].
+pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
+    let mut cli = Cli::command().infer_long_args(true).args_override_self(true);
+    // perf takes --no-pager before the command's name; tison's commands take it themselves.
+    let skips_pager = words.get(1).is_some_and(|word| word == "--no-pager");
+    if skips_pager {
+        words.remove(1);
+    }
+    if words.get(1).is_some_and(|word| word == "-v") {
+        words[1] = "--version".into();
+    }
+    let name = words.get(1).and_then(|word| word.to_str()).unwrap_or_default().to_owned();
+    let mut lacking = Vec::new();
+    match cli.find_subcommand_mut(&name) {
+        Some(command) => {
+            if skips_pager && find_long(command, "no-pager").is_some() {
+                words.insert(2, "--no-pager".into());
+            }
+            attach_optional_values(command, &mut words[2..]);
+            let negatable = with_negations(std::mem::take(command));
+            lacking.extend(perf_names(&name).filter(|&flag| !accepts(&negatable, flag)));
+            *command = negatable.args(lacking.iter().map(|&flag| placeholder(flag)));
+        }
+        None if name != "help" && perf_names("commands").any(|command| command == name) => {
+            bail!(
+                "tison has no `{name}` command, though perf does; `tison help` lists its commands"
+            )
+        }
+        None => {}
+    }
+
+    let parsed = cli.try_get_matches_from_mut(&words);
+    // A flag that tison lacks may have a value, which then looks like a stray argument.
+    let partial =
+        parsed.is_err().then(|| cli.clone().ignore_errors(true).try_get_matches_from(&words).ok());
+    let matches = parsed.as_ref().ok().or(partial.as_ref().and_then(Option::as_ref));
+    if let Some(flag) = matches.and_then(|matches| first_given(matches, &lacking)) {
+        bail!("tison {name} does not have perf's --{flag}; {DIFFERENCES}");
+    }
+    Ok(Cli::from_arg_matches(&parsed?)?)
+}
+
+fn perf_names(list: &str) -> impl Iterator<Item = &'static str> {
+    let names = PERF_NAMES.lines().find_map(|line| line.strip_prefix(list)?.strip_prefix(':'));
+    names.unwrap_or_default().split_whitespace()
+}
+
+fn find_long<'a>(command: &'a Command, long: &str) -> Option<&'a Arg> {
+    command.get_arguments().find(|arg| {
+        arg.get_long() == Some(long) || arg.get_all_aliases().is_some_and(|all| all.contains(&long))
+    })
+}
+
+fn accepts(command: &Command, long: &str) -> bool {
+    long == "help" || find_long(command, long).is_some()
+}
+
+/// Stands for a flag of perf's, so that it is not taken for the prefix of another.
+fn placeholder(flag: &'static str) -> Arg {
+    Arg::new(format!("--{flag}")).long(flag).hide(true).num_args(0..=1).require_equals(true)
+}
+
+fn first_given(matches: &ArgMatches, flags: &[&'static str]) -> Option<&'static str> {
+    let (_, matches) = matches.subcommand()?;
+    let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    let given =
+        matches.ids().map(clap::Id::as_str).find(|id| id.starts_with("--") && is_given(id))?;
+    flags.iter().copied().find(|&flag| flag == &given[2..])
+}
+
+/// Gives each `--flag` a `--no-flag` that undoes it, and the reverse.
+fn with_negations(command: Command) -> Command {
+    let negation = |arg: &Arg| {
+        let long = arg.get_long()?;
+        let opposite = long.strip_prefix("no-").map_or_else(|| format!("no-{long}"), String::from);
+        let flag = Arg::new(format!("!{long}")).hide(true).action(ArgAction::SetTrue);
+        (!accepts(&command, &opposite)).then(|| flag.long(opposite).overrides_with(arg.get_id()))
+    };
+    let negations: Vec<Arg> = command.get_arguments().filter_map(negation).collect();
+    command.args(negations)
+}
+
+/// Rewrites `-z3` as `-z=3`, for flags whose value is optional and so must be attached.
+fn attach_optional_values(command: &Command, words: &mut [OsString]) {
+    let mut words = words.iter_mut();
+    while let Some(word) = words.next() {
+        // The first word that is no flag starts the profiled command, which is not ours to change.
+        let Some(flag) = word.to_str().and_then(|word| word.strip_prefix('-')) else { return };
+        let takes_next_word =
+            |arg: &Arg| arg.get_action().takes_values() && !arg.is_require_equals_set();
+        let skips_value = match flag.strip_prefix('-') {
+            Some("") => return,
+            Some(long) => {
+                let has_prefix =
+                    |arg: &&Arg| arg.get_long().is_some_and(|full| full.starts_with(long));
+                let arg =
+                    find_long(command, long).or_else(|| command.get_arguments().find(has_prefix));
+                arg.is_some_and(takes_next_word)
+            }
+            None => {
+                let with_value = flag.char_indices().find_map(|(position, letter)| {
+                    let arg =
+                        command.get_arguments().find(|arg| arg.get_short() == Some(letter))?;
+                    arg.get_action().takes_values().then_some((arg, position + letter.len_utf8()))
+                });
+                let Some((arg, end)) = with_value else { continue };
+                let (letters, value) = flag.split_at(end);
+                let skips_value = value.is_empty() && takes_next_word(arg);
+                if arg.is_require_equals_set() && !value.is_empty() && !value.starts_with('=') {
+                    *word = format!("-{letters}={value}").into();
+                }
+                skips_value
+            }
+        };
+        if skips_value
+            && words
+                .as_slice()
+                .first()
+                .is_some_and(|next| next == "-" || !next.as_encoded_bytes().starts_with(b"-"))
+        {
+            words.next();
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! One module for each command.
+
+pub mod script;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::output::Output;
+
+/// A Linux profiler with perf's commands, flags and file format.
+#[derive(Parser)]
+#[command(name = "tison", version, after_help = "Start with: tison flamegraph -o cpu.svg -- ./app")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print each sample of a recording
+    Script(script::Args),
+
+    /// Print the version
+    Version,
+}
+
+pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
+        Command::Script(args) => script::run(args),
+
+        Command::Version => {
+            let mut output = Output::plain();
+            output.write_all(Cli::command().render_version().as_bytes())?;
+            output.finish()?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

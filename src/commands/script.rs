@@ -1,0 +1,130 @@
+//! `tison script`: each sample as text.
+
+use std::process::ExitCode;
+
+use tison_script::{Fields, Printer, Settings, TimeStyle};
+
+use crate::input::{InputArgs, NameArgs};
+use crate::output::{Output, PagerArgs};
+use crate::selection::SelectionArgs;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tison script
+  tison script -F comm,tid,time,ip,sym --no-inline
+  tison script -F +srcline,-period")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// The fields to print, or +FIELD and -FIELD to change the default; hw:, sw:, trace: or raw:
+    /// in front limits the list to one type of event.
+    ///
+    /// comm, pid, tid, cpu, misc, time, period, event, trace, addr, data_src, weight, ins_lat, ip,
+    /// sym, symoff, dso, dsoff, srcline, iregs, uregs, brstack, brstacksym, brstackoff, phys_addr
+    #[arg(short = 'F', long, value_name = "FIELD,...", allow_hyphen_values = true)]
+    fields: Vec<String>,
+
+    /// Print only the sampled instruction, without its stack
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
+
+    /// Print times to the nanosecond
+    #[arg(long)]
+    ns: bool,
+
+    /// Print times from the first sample
+    #[arg(long, conflicts_with = "deltatime")]
+    reltime: bool,
+
+    /// Print times from the sample before
+    #[arg(long)]
+    deltatime: bool,
+
+    /// Print whole paths with the srcline field
+    #[arg(long)]
+    full_source_path: bool,
+
+    /// Print mmap records too
+    #[arg(long)]
+    show_mmap_events: bool,
+
+    /// Print fork, comm and exit records too
+    #[arg(long)]
+    show_task_events: bool,
+
+    /// Print context switches too
+    #[arg(long)]
+    show_switch_events: bool,
+
+    /// Print records of lost data too
+    #[arg(long)]
+    show_lost_events: bool,
+
+    /// Print namespace records too
+    #[arg(long)]
+    show_namespace_events: bool,
+
+    /// Print cgroup records too
+    #[arg(long)]
+    show_cgroup_events: bool,
+
+    /// Print the samples as recorded, without decoding any instruction trace
+    #[arg(long)]
+    no_itrace: bool,
+
+    #[command(flatten)]
+    pager: PagerArgs,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    names: NameArgs,
+}
+
+impl Args {
+    fn shown_records(&self) -> Vec<u32> {
+        use tison_format::kind::*;
+        let choices: [(bool, &[u32]); 6] = [
+            (self.show_mmap_events, &[MMAP, MMAP2]),
+            (self.show_task_events, &[COMM, FORK, EXIT]),
+            (self.show_switch_events, &[SWITCH, SWITCH_CPU_WIDE]),
+            (self.show_lost_events, &[LOST]),
+            (self.show_namespace_events, &[NAMESPACES]),
+            (self.show_cgroup_events, &[CGROUP]),
+        ];
+        choices
+            .into_iter()
+            .filter(|&(is_shown, _)| is_shown)
+            .flat_map(|(_, kinds)| kinds)
+            .copied()
+            .collect()
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let settings = Settings {
+        fields: Fields::parse(&args.fields)?,
+        filter: args.selection.filter()?,
+        hides_stacks: args.hide_call_graph,
+        shows_nanoseconds: args.ns,
+        shows_full_paths: args.full_source_path,
+        time: match (args.reltime, args.deltatime) {
+            (true, _) => TimeStyle::FromFirst,
+            (_, true) => TimeStyle::FromPrevious,
+            _ => TimeStyle::Recorded,
+        },
+        records: args.shown_records(),
+    };
+    let recording = args.input.open()?;
+    let mut options = recording.options(&args.names, &args.selection)?;
+    let printer = Printer::new(&recording.origin.header, settings)?;
+    if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        options.progress = recording.progress();
+    }
+    let mut output = Output::paged(&args.pager);
+    let outcome = printer.print(recording.reader, options, &mut output)?;
+    output.finish()?;
+    recording.origin.finish(outcome)
+}

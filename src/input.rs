@@ -1,0 +1,214 @@
+//! Opening a recording and reading it, as every reading command does.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tison_format::{Error, Header, Reader};
+use tison_profile::Profile;
+use tison_replay::{Options, Outcome, Search, Slicing};
+
+use crate::output::message;
+use crate::selection::SelectionArgs;
+
+pub const DEFAULT_RECORDING: &str = "perf.data";
+/// A read that ends sooner shows no progress.
+const PROGRESS_DELAY: Duration = Duration::from_millis(700);
+
+/// Which recording to read.
+#[derive(clap::Args, Default)]
+pub struct InputArgs {
+    /// The recording, or - for standard input [default: perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+
+    /// Accepted for perf's sake: tison reads a recording whoever owns it
+    #[arg(short, long)]
+    pub force: bool,
+}
+
+/// How addresses become names and stacks.
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Names and stacks")]
+pub struct NameArgs {
+    /// Look for binaries and debug files below this folder only
+    #[arg(long, value_name = "DIR")]
+    pub symfs: Option<PathBuf>,
+
+    /// Take the kernel's names from this image
+    #[arg(short = 'k', long, value_name = "FILE")]
+    pub vmlinux: Option<PathBuf>,
+
+    /// Take the kernel's names from this copy of /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    pub kallsyms: Option<PathBuf>,
+
+    /// Keep at most this many frames of each stack [default: all]
+    #[arg(long, value_name = "N")]
+    pub max_stack: Option<usize>,
+
+    /// Leave out the frames of inlined functions
+    #[arg(long)]
+    pub no_inline: bool,
+}
+
+impl NameArgs {
+    fn search(&self) -> anyhow::Result<Search> {
+        if let Some(folder) = &self.symfs {
+            ensure!(folder.is_dir(), "--symfs {}: no such folder", folder.display());
+        }
+        for file in self.vmlinux.iter().chain(&self.kallsyms) {
+            File::open(file).with_context(|| format!("cannot open {}", file.display()))?;
+        }
+        let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+        let build_id_cache = cache.or_else(|| Some(std::env::home_dir()?.join(".debug")));
+        Ok(Search { symfs: self.symfs.clone(), build_id_cache, ..Search::default() })
+    }
+}
+
+impl InputArgs {
+    /// Like perf, it reads standard input when that is a pipe and no file is named.
+    pub fn open(&self) -> anyhow::Result<Recording> {
+        if let Some(path) = &self.input {
+            return Recording::open(path);
+        }
+        let stdin = standard_input().ok();
+        let pipe =
+            stdin.filter(|stdin| stdin.metadata().is_ok_and(|about| about.file_type().is_fifo()));
+        match pipe.map(Reader::from_file) {
+            None | Some(Err(Error::Empty)) => Recording::open(Path::new(DEFAULT_RECORDING)),
+            Some(opened) => Recording::new("standard input".into(), opened),
+        }
+    }
+}
+
+pub fn standard_input() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// An open recording.
+pub struct Recording {
+    pub reader: Reader,
+    pub origin: Origin,
+}
+
+/// What there is to say about a recording once it has been read.
+pub struct Origin {
+    /// The name to use in messages.
+    pub name: String,
+    pub header: Arc<Header>,
+}
+
+/// A recording that has been read. Call [`Loaded::finish`] after showing the profile.
+pub struct Loaded {
+    pub profile: Profile,
+    pub origin: Origin,
+    outcome: Outcome,
+}
+
+impl Recording {
+    /// `-` is standard input.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        if path == "-" {
+            return Self::new("standard input".into(), Reader::from_file(standard_input()?));
+        }
+        Self::new(path.display().to_string(), Reader::open(path))
+    }
+
+    /// Adds the name and a remedy to the error of a reader that could not start.
+    pub fn new(name: String, opened: Result<Reader, Error>) -> anyhow::Result<Self> {
+        let reader = opened.map_err(|error| {
+            let remedy = match &error {
+                Error::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+                    "; make a recording with `tison record -g -- COMMAND`, or name one with -i"
+                }
+                Error::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    "; a recording is private to its owner, who can share it with chmod"
+                }
+                Error::Empty | Error::NotRecording => {
+                    "; give -i a file made by `tison record` or `perf record`"
+                }
+                _ => "",
+            };
+            anyhow!("{name}: {error}{remedy}")
+        })?;
+        Ok(Self { origin: Origin { name, header: Arc::clone(reader.header()) }, reader })
+    }
+
+    /// Options for reading with names, inline frames and stacks, but without lines.
+    pub fn options(&self, names: &NameArgs, selection: &SelectionArgs) -> anyhow::Result<Options> {
+        Ok(Options {
+            search: names.search()?,
+            vmlinux: names.vmlinux.clone(),
+            kallsyms: names.kallsyms.clone(),
+            symbols: true,
+            inlines: !names.no_inline,
+            lines: false,
+            stacks: true,
+            max_stack: names.max_stack,
+            cpus: selection.cpus(&self.origin.header)?,
+            times: selection.times(&self.origin.header)?,
+            progress: None,
+        })
+    }
+
+    /// Sums the samples, and shows progress on a terminal if that takes long.
+    pub fn load(self, mut options: Options, slicing: Slicing) -> Loaded {
+        options.progress = self.progress();
+        let (profile, outcome) = tison_replay::profile(self.reader, &options, slicing);
+        Loaded { profile, origin: self.origin, outcome }
+    }
+
+    /// The bar goes when the function is dropped.
+    pub fn progress(&self) -> Option<Box<dyn Fn(u64) + Send + Sync>> {
+        let size = self.reader.size().filter(|_| io::stderr().is_terminal())?;
+        let style =
+            ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}").ok()?;
+        let bar = ProgressBar::new(size).with_style(style).with_finish(ProgressFinish::AndClear);
+        let start = Instant::now();
+        Some(Box::new(move |position| {
+            if start.elapsed() > PROGRESS_DELAY {
+                bar.set_position(position);
+            }
+        }))
+    }
+}
+
+impl Loaded {
+    pub fn finish(self) -> anyhow::Result<ExitCode> {
+        // The process is about to end, and freeing a large profile takes time.
+        std::mem::forget(self.profile);
+        self.origin.finish(self.outcome)
+    }
+}
+
+impl Origin {
+    /// Warns of what was skipped. Damage is an error, to be raised after the output is written.
+    pub fn finish(&self, outcome: Outcome) -> anyhow::Result<ExitCode> {
+        let name = &self.name;
+        if self.header.is_unfinished {
+            message(format_args!(
+                "warning: {name} is unfinished: its recorder was killed or still runs. All that it wrote was read"
+            ));
+        }
+        if let count @ 1.. = outcome.unknown_records {
+            message(format_args!("warning: {name}: records of unknown types skipped: {count}"));
+        }
+        if let count @ 1.. = outcome.unknown_samples {
+            message(format_args!("warning: {name}: samples of no known event skipped: {count}"));
+        }
+        match outcome.damage {
+            None => Ok(ExitCode::SUCCESS),
+            Some(damage) => Err(anyhow!(
+                "{name}: {damage}. All that comes before was read; copy or record it again for the rest"
+            )),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Standard output, the pager, and messages on standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::process::{Child, Command, Stdio};
+
+use tison_profile::printable;
+
+const BUFFER_SIZE: usize = 128 << 10;
+
+/// Writes `tison: TEXT` on standard error. Control characters other than line ends are spelled out.
+pub fn message(text: impl Display) {
+    let lines: Vec<String> = text.to_string().lines().map(|line| printable(line).into()).collect();
+    // With standard error gone there is nobody left to tell.
+    let _ = io::stderr().write_all(format!("tison: {}\n", lines.join("\n")).as_bytes());
+}
+
+/// The flag of commands whose output can be long.
+#[derive(clap::Args)]
+pub struct PagerArgs {
+    /// Do not send output to the pager on a terminal
+    #[arg(long)]
+    no_pager: bool,
+}
+
+/// Buffered standard output. Call [`Output::finish`] to learn whether it all arrived.
+pub struct Output {
+    // Declared first, so that the pager sees the end of its input before it is waited for.
+    writer: BufWriter<Box<dyn Write + Send>>,
+    _pager: Option<Pager>,
+}
+
+struct Pager(Child);
+
+impl Drop for Pager {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+impl Output {
+    pub fn plain() -> Self {
+        Self { writer: BufWriter::with_capacity(BUFFER_SIZE, Box::new(io::stdout())), _pager: None }
+    }
+
+    /// On a terminal, output goes through `PERF_PAGER`, `PAGER` or `less`.
+    pub fn paged(args: &PagerArgs) -> Self {
+        let pager = (!args.no_pager && io::stdout().is_terminal()).then(start_pager).flatten();
+        match pager.and_then(|mut child| Some((child.stdin.take()?, child))) {
+            Some((input, child)) => {
+                Self { writer: BufWriter::new(Box::new(input)), _pager: Some(Pager(child)) }
+            }
+            None => Self::plain(),
+        }
+    }
+
+    /// Flushes, and waits until the user leaves the pager.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+fn start_pager() -> Option<Child> {
+    let mut command = match std::env::var_os("PERF_PAGER").or_else(|| std::env::var_os("PAGER")) {
+        Some(pager) if pager.is_empty() || pager == "cat" => return None,
+        Some(pager) => {
+            let mut shell = Command::new("sh");
+            shell.arg("-c").arg(pager);
+            shell
+        }
+        None => Command::new("less"),
+    };
+    if std::env::var_os("LESS").is_none() {
+        // Quit if it fits on one screen, do not wrap, and leave the text on the screen.
+        command.env("LESS", "FRSX");
+    }
+    command.stdin(Stdio::piped()).spawn().ok()
+}
+
+impl Write for Output {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.writer.write_all(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
