@@ -18,7 +18,6 @@ const VDSO: &str = "[vdso]";
 pub(crate) struct Image {
     /// Counts up from 0 within a replay.
     pub key: u32,
-    /// As `script` prints it.
     pub path: PathBuf,
     pub kind: ImageKind,
     /// What its mmap record says of the file.
@@ -60,6 +59,12 @@ impl Image {
     pub fn is_kernel(&self) -> bool {
         use ImageKind::{Kernel, KernelModule, KernelSymbol};
         matches!(self.kind, Kernel { .. } | KernelModule | KernelSymbol { .. })
+    }
+
+    /// As `script` prints it.
+    pub fn long_name(&self) -> String {
+        let is_bare_module = self.kind == ImageKind::KernelModule && self.build_id.is_none();
+        if is_bare_module { self.short_name() } else { self.path.to_string_lossy().into() }
     }
 
     /// As `report` prints it.

@@ -51,7 +51,9 @@ pub(crate) struct Machine {
     processes: HashMap<i32, Process>,
     live: HashMap<i32, LiveThread>,
     ended: VecDeque<i32>,
-    pub threads: Table<ThreadId, Thread>,
+    /// `perf script` calls a thread `:TID` once it has ended, and its users' scripts expect that.
+    hides_ended_names: bool,
+    threads: Table<ThreadId, Thread>,
 }
 
 impl Machine {
@@ -62,6 +64,7 @@ impl Machine {
             processes: HashMap::default(),
             live: HashMap::default(),
             ended: VecDeque::new(),
+            hides_ended_names: header.metadata.is_none(),
             threads: Table::default(),
         };
         machine.start(0, LiveThread::new(0, Some("swapper".into())));
@@ -93,6 +96,7 @@ impl Machine {
             live.entries.push(id);
             id
         });
+        let comm = if live.has_ended && self.hides_ended_names { format!(":{tid}").into() } else { comm };
         let user = self.processes.get(&live.pid).map(|process| process.space.clone());
         Context { thread, comm, user: user.unwrap_or_default(), kernel: self.kernel.clone() }
     }
@@ -140,6 +144,7 @@ impl Machine {
     fn rename(&mut self, comm: &Comm) {
         let name: Arc<str> = String::from_utf8_lossy(comm.name).into();
         let thread = self.thread(comm.pid, comm.tid);
+        thread.has_ended = false;
         // A thread that was sampled before any record named it had this name all along.
         if let (None, Some(&id)) = (thread.comm.replace(name.clone()), thread.entries.last()) {
             self.threads[id].comm = name.to_string();

@@ -148,7 +148,7 @@ impl Namer {
         let index = *self.by_image.entry(image.key).or_insert_with(|| {
             let source = Source::new(Arc::clone(image), &self.environment);
             let id = self.code.modules.push(Module {
-                path: image.path.to_string_lossy().into(),
+                path: image.long_name(),
                 name: image.short_name(),
                 kind: source.module_kind(&self.environment),
                 build_id: image.build_id().unwrap_or_default().to_vec(),

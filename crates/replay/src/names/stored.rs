@@ -52,7 +52,7 @@ pub(super) fn encode<'a>(
         locations.sort_by_key(|&(offset, ..)| offset);
         locations.dedup_by_key(|&mut (offset, ..)| offset);
         let mut names = ModuleNames {
-            path: code.modules[id].path.clone(),
+            path: image.path.to_string_lossy().into(),
             identity: identity(image),
             is_application: code.modules[id].kind == ModuleKind::Application,
             ..ModuleNames::default()
