@@ -1,0 +1,36 @@
+"""Runs tison and its peers side by side, and prints the tables of docs/performance.md."""
+
+import argparse
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from bench import reading, recording
+from bench.harness import ROOT, Bench
+
+SUITES = {"reading": reading.run, "stacks": recording.stacks, "recorder": recording.recorder}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each short command")
+    parser.add_argument("--keep", type=Path, help="keep the inputs in this folder, and reuse them")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no suite is called {unknown.pop()}; the suites are {', '.join(SUITES)}")
+
+    subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (arguments.keep or Path(temporary)).resolve()
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o1777)
+        shutil.copy(ROOT / "target/release/tison", folder)
+        for suite in arguments.suites or SUITES:
+            print(f"## {suite}\n")
+            SUITES[suite](Bench(folder, arguments.runs))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Reading perf's recordings, and FlameGraph's text."""
+
+from collections.abc import Iterator
+
+from bench import workloads
+from bench.harness import RACE_COLUMNS, Bench, describe, print_table
+
+SAMPLES = 100_000
+
+
+def dwarf_recording(bench: Bench, name: str, command: str) -> str:
+    """perf's recording of about 100,000 samples, in the format that every perf reads."""
+    record = "perf record -q -N -e cpu-clock:u -F 10007 -m 8192 --call-graph dwarf -o $OUT"
+    limit = SAMPLES * 8445 // 2**20
+    # perf stops the loop, and so fails, when the file is large enough.
+    return bench.make(name, f"{record} --max-size {limit}M {workloads.repeated(command, 99)}")
+
+
+def rows(bench: Bench) -> Iterator[list[str]]:
+    perfs = bench.perfs()
+
+    def each_perf(line: str) -> dict[str, str]:
+        return {version: line.replace("PERF", program) for program, version in perfs.items()}
+
+    to_svg = "inferno-collapse-perf | inferno-flamegraph > peer.svg"
+    for label, name, command in [
+        ("CPython", "cpython.data", workloads.cpython(bench)),
+        ("Rust", "rust.data", workloads.rust(bench)),
+    ]:
+        data = dwarf_recording(bench, name, command)
+        count = int(bench.run(f"tison script -G -F tid -i {data} | wc -l"))
+        reading = describe(bench.measure(f"cat {data} > /dev/null"))
+        yield [f"{label}: reading the file ({count:,} DWARF samples)", "", f"cat: {reading}", ""]
+        yield bench.race(
+            f"{label}: to an SVG",
+            f"tison flamegraph -i {data} -o ours.svg",
+            each_perf(f"PERF script -i {data} | {to_svg}"),
+        )
+        for command in ["script", "report --stdio"]:
+            line = f"{command} -i {data} > /dev/null"
+            yield bench.race(f"{label}: `{command}`", f"tison {line}", each_perf(f"PERF {line}"))
+        if bench.has("samply"):
+            yield bench.race(
+                f"{label}: folded stacks without inline frames",
+                f"tison collapse --no-inline -i {data} > /dev/null",
+                {"samply import": f"samply import --save-only -o peer.json {data}"},
+            )
+
+    text = bench.make("script.txt", "tison script -i cpython.data > $OUT")
+    folded = bench.make("stacks.folded", f"tison collapse {text} > $OUT")
+    yield bench.race(
+        "`collapse` on text",
+        f"tison collapse {text} > /dev/null",
+        {"inferno": f"inferno-collapse-perf {text} > /dev/null"},
+    )
+    yield bench.race(
+        "`flamegraph` on folded text",
+        f"tison flamegraph {folded} > ours.svg",
+        {"inferno": f"inferno-flamegraph {folded} > peer.svg"},
+    )
+
+
+def run(bench: Bench) -> None:
+    print_table(RACE_COLUMNS, rows(bench))

@@ -1,0 +1,120 @@
+"""What recording gives, and what it costs."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+
+from bench import workloads
+from bench.harness import AS_USER, RACE_COLUMNS, Bench, print_table
+
+ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3"}
+
+
+def record(bench: Bench, flags: str, command: str) -> None:
+    bench.run(f"rm -f ours.data*; {AS_USER} ./tison record {flags} -o ours.data -- {command}")
+
+
+def stats(bench: Bench) -> dict[str, int]:
+    """The numbers of records in ours.data, by type."""
+    table = bench.run("tison report --stats -i ours.data").split(" stats:")[1]
+    rows = (line.split() for line in table.splitlines() if " events:" in line)
+    return {row[0]: int(row[2]) for row in rows}
+
+
+def stacks_of(script: str) -> list[list[str]]:
+    """The function names of each sample in the text of `script -F ip,sym`."""
+    blocks = (block.strip().splitlines() for block in script.split("\n\n"))
+    return [[line.split(maxsplit=1)[-1] for line in block] for block in blocks if block]
+
+
+def bytes_a_sample(bench: Bench) -> float:
+    """The size of the data section of ours.data, which leaves out the trailer."""
+    with (bench.folder / "ours.data").open("rb") as file:
+        size = int.from_bytes(file.read(56)[48:], "little")
+    return size / stats(bench)["SAMPLE"]
+
+
+def stack_rows(bench: Bench) -> Iterator[list[str]]:
+    perfs = bench.perfs()
+    for name, workload in workloads.WORKLOADS.items():
+        command = workload(bench)
+        record(bench, "-g -z", command)
+        compressed = bytes_a_sample(bench)
+        record(bench, "-g", command)
+        ours = stacks_of(bench.run("tison script -F ip,sym -i ours.data"))
+        whole = sum(stack[-1] not in {"[truncated]", "[too deep]"} for stack in ours) / len(ours)
+
+        bench.run(
+            f"perf record -q -N -e cpu-clock:u -F 997 --call-graph dwarf -o peer.data {command}"
+        )
+        shares = []
+        for program in perfs:
+            line = f"{program} script -F ip,sym --no-inline --max-stack 8192 -i peer.data"
+            theirs = stacks_of(bench.run(line))
+            # A sample that perf cannot unwind has no frames at all, so count them apart.
+            count = int(bench.run(f"{program} script -F tid -i peer.data | wc -l"))
+            shares.append(sum(stack[-1] in ROOT_FRAMES for stack in theirs) / count)
+        sizes = f"{bytes_a_sample(bench):.0f} B; {compressed:.0f} B"
+        yield [name, f"{whole:.1%}", f"{max(shares):.1%}", sizes]
+
+
+def stacks(bench: Bench) -> None:
+    columns = ["Program", "tison: whole stacks", "Best perf", "Size of a sample; with `-z`"]
+    print_table(columns, stack_rows(bench))
+
+
+def recorder_cpu(bench: Bench, flags: str, command: str) -> tuple[float, float]:
+    """The recorder's own CPU seconds and peak megabytes while `command` runs.
+
+    Both are read from /proc at the command's start and end, which leaves out start-up and naming.
+    """
+    probe = "cat /proc/$PPID/stat /proc/$PPID/status >"
+    record(bench, flags, "sh -c " + shlex.quote(f"{probe} before; {command}; {probe} after"))
+
+    def seconds(name: str) -> float:
+        fields = (bench.folder / name).read_text().split(") ")[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    peak = (bench.folder / "after").read_text().split("VmHWM:")[1].split()[0]
+    return seconds("after") - seconds("before"), int(peak) / 1024
+
+
+def after_exit(bench: Bench, line: str) -> float:
+    """Seconds from the profiled program's end, when it touches `ended`, to the end of `line`."""
+    bench.run(line)
+    return time.time() - (bench.folder / "ended").stat().st_mtime
+
+
+def cost_rows(bench: Bench) -> Iterator[list[str]]:
+    python = workloads.cpython(bench)
+    seconds = bench.measure(python).seconds
+    loop = workloads.repeated(python, round(52 / seconds))
+    cpu, peak = recorder_cpu(bench, "-g", f"{loop} & {loop}; wait")
+    counts = stats(bench)
+    samples = counts["SAMPLE"]
+    header = bench.run("tison report --stdio -g none -i ours.data")
+    lost = int(header.split("Total Lost Samples:")[1].split()[0])
+    busy = f"`record -g` of CPython on both cores, {samples:,} samples"
+    yield [f"{busy}: recorder CPU a sample", f"{cpu / samples * 1e6:.1f} µs"]
+    yield ["The same: samples lost", f"{lost / (samples + lost):.3%}"]
+    yield ["The same: peak memory before naming", f"{peak:.0f} MB"]
+
+    ending = f"sh -c '{python}; touch ended'"
+    times = [
+        after_exit(bench, f"tison flamegraph -o ours.svg -- {ending}") for _ in range(bench.runs)
+    ]
+    yield [
+        "`flamegraph` of CPython: from its exit to the SVG",
+        f"{sorted(times)[len(times) // 2]:.2f} s",
+    ]
+
+
+def recorder(bench: Bench) -> None:
+    print_table(["Measure", "tison"], cost_rows(bench))
+    peers = {
+        version: f"{program} record -o peer.data true" for program, version in bench.perfs().items()
+    }
+    print_table(
+        RACE_COLUMNS, [bench.race("`record true`", "tison record -o true.data true", peers)]
+    )

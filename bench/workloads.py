@@ -1,0 +1,51 @@
+"""The programs that get profiled. Each function returns a command line."""
+
+import json
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.harness import ROOT, Bench
+
+PROGRAMS = ROOT / "bench/programs"
+
+
+def repeated(line: str, times: int) -> str:
+    return f"sh -c 'for i in $(seq {times}); do {line}; done'"
+
+
+def cpython(_: Bench) -> str:
+    library = next(Path("/usr/lib").glob("python3.*"))
+    packages = ["asyncio", "email", "unittest", "xml", "encodings"]
+    return "/usr/bin/python3 -m tabnanny " + " ".join(str(library / name) for name in packages)
+
+
+def rust(bench: Bench) -> str:
+    bench.make("busy", f"rustc -O -C debuginfo=2 -o $OUT {PROGRAMS}/busy.rs")
+    return "./busy 100"
+
+
+def cplusplus(bench: Bench) -> str:
+    bench.make("json.cpp", f"cp {PROGRAMS}/json.cpp $OUT")
+    return "g++ -fsyntax-only json.cpp"
+
+
+def rustc(bench: Bench) -> str:
+    """Checks gimli, a large crate that needs no other. Both are copied where any user may read."""
+    metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=ROOT)
+    gimli = next(crate for crate in json.loads(metadata)["packages"] if crate["name"] == "gimli")
+    bench.make("gimli", f"cp -r {Path(gimli['manifest_path']).parent}/src $OUT")
+    bench.make("toolchain", 'mkdir $OUT; cp -r "$(rustc --print sysroot)"/{bin,lib} $OUT')
+    features = " ".join(f"--cfg 'feature=\"{name}\"'" for name in ["read", "read-core", "std"])
+    return (
+        f"toolchain/bin/rustc --edition {gimli['edition']} --crate-type lib --emit metadata "
+        f"--cap-lints allow {features} -o gimli.rmeta gimli/lib.rs"
+    )
+
+
+WORKLOADS: dict[str, Callable[[Bench], str]] = {
+    "CPython": cpython,
+    "Rust, linked by LLD": rust,
+    "g++": cplusplus,
+    "rustc": rustc,
+}
