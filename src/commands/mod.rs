@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod report;
 pub mod script;
 
 use std::io::Write;
@@ -19,6 +20,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show where a recording's samples fell, with call graphs
+    Report(Box<report::Args>),
+
     /// Print each sample of a recording
     Script(script::Args),
 
@@ -28,6 +32,7 @@ enum Command {
 
 pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
+        Command::Report(args) => report::run(*args),
         Command::Script(args) => script::run(args),
 
         Command::Version => {

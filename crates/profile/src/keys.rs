@@ -37,6 +37,14 @@ pub enum SortKey {
 }
 
 impl SortKey {
+    /// How it tells places in code apart, if it does.
+    pub fn aspect(self) -> Option<Aspect> {
+        match self {
+            Self::Code(aspect) | Self::From(aspect) | Self::To(aspect) => Some(aspect),
+            _ => None,
+        }
+    }
+
     /// Whether only rows of branch records have a value for it.
     pub fn needs_branches(self) -> bool {
         use SortKey::*;

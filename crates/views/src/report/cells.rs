@@ -147,12 +147,7 @@ impl<'a> Cells<'a> {
 }
 
 fn is_ragged(key: SortKey) -> bool {
-    match key {
-        SortKey::Code(aspect) | SortKey::From(aspect) | SortKey::To(aspect) => {
-            aspect != Aspect::Module
-        }
-        _ => key == SortKey::Time,
-    }
+    key == SortKey::Time || key.aspect().is_some_and(|aspect| aspect != Aspect::Module)
 }
 
 pub(super) fn length(text: &str) -> usize {
