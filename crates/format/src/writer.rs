@@ -1,7 +1,7 @@
 //! Writing a perf.data file that is valid at every moment.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
 use bytes::BufMut;
@@ -9,10 +9,10 @@ use zstd::bulk::Compressor;
 
 use crate::codec::frame;
 use crate::features::{self, Features};
-use crate::preamble::{FILE_HEADER_SIZE, MAGIC, SECTION_SIZE};
+use crate::preamble::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
 use crate::record::{HEADER_SIZE, LARGEST_RECORD};
 use crate::trailer::{Metadata, Trailer};
-use crate::{ByteOrder, EventDesc, RawRecord, kind};
+use crate::{ByteOrder, EventDesc, Form, RawRecord, kind};
 
 const DATA_SIZE_OFFSET: u64 = 48;
 const BITMAP_OFFSET: u64 = 72;
@@ -23,6 +23,7 @@ const LARGEST_FRAME_CONTENT: usize = 512 << 10;
 /// read all that it was given, even if the writer is then killed.
 pub struct Writer {
     file: File,
+    form: Form,
     features: Features,
     compressor: Option<Compressor<'static>>,
     pending: Vec<u8>,
@@ -35,22 +36,45 @@ impl Writer {
     pub fn new(
         file: File,
         events: &[EventDesc],
-        mut features: Features,
+        features: Features,
         metadata: &Metadata,
         level: Option<i32>,
     ) -> io::Result<Self> {
-        let attr_size = events.iter().map(|event| event.attr.smallest_size()).max().unwrap_or(0);
-        features.set_event_descs(events, attr_size);
+        let start = file_start(events, attr_size(events), metadata);
+        file.write_all_at(&start, 0)?;
+        Self::after_start(file, Form::File, start.len(), events, features, level)
+    }
+
+    /// Starts a recording in the pipe form, which is only ever appended to. It has no place for
+    /// metadata, late features or a trailer, so it ends with its last [`flush`](Self::flush).
+    pub fn stream(
+        mut pipe: File,
+        events: &[EventDesc],
+        features: Features,
+        level: Option<i32>,
+    ) -> io::Result<Self> {
+        let start = pipe_start(events, attr_size(events))?;
+        pipe.write_all(&start)?;
+        Self::after_start(pipe, Form::Pipe, start.len(), events, features, level)
+    }
+
+    fn after_start(
+        file: File,
+        form: Form,
+        start_size: usize,
+        events: &[EventDesc],
+        mut features: Features,
+        level: Option<i32>,
+    ) -> io::Result<Self> {
+        features.set_event_descs(events, attr_size(events));
         if let Some(level) = level {
             features.set(features::COMPRESSED, compression_feature(level));
         }
-        let start = file_start(events, attr_size, metadata);
-        file.write_all_at(&start, 0)?;
-        let data_start = start.len() as u64;
+        let data_start = start_size as u64;
         let compressor = level.map(Compressor::new).transpose()?;
         let pending = Vec::new();
         let mut writer =
-            Self { file, features, compressor, pending, data_start, data_end: data_start };
+            Self { file, form, features, compressor, pending, data_start, data_end: data_start };
         writer.append(&feature_records(&writer.features))?;
         Ok(writer)
     }
@@ -87,6 +111,10 @@ impl Writer {
 
     /// The data goes first and its size second, so that the header never promises too much.
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        if self.form == Form::Pipe {
+            self.data_end += records.len() as u64;
+            return self.file.write_all(records);
+        }
         self.write_at_end(records)?;
         self.data_end += records.len() as u64;
         self.file.write_all_at(&(self.data_end - self.data_start).to_le_bytes(), DATA_SIZE_OFFSET)
@@ -107,6 +135,9 @@ impl Writer {
     /// Writes the rest of the records, the feature sections and the trailer. Returns the size.
     pub fn finish(mut self, trailer: &Trailer) -> io::Result<u64> {
         self.flush()?;
+        if self.form == Form::Pipe {
+            return Ok(self.data_end);
+        }
         let sections = &self.features.sections;
         let mut bitmap = [0_u8; 32];
         let mut tail = Vec::new();
@@ -123,6 +154,26 @@ impl Writer {
         self.file.write_all_at(&bitmap, BITMAP_OFFSET)?;
         Ok(self.data_end + tail.len() as u64)
     }
+}
+
+fn attr_size(events: &[EventDesc]) -> usize {
+    events.iter().map(|event| event.attr.smallest_size()).max().unwrap_or(0)
+}
+
+/// The short header, and a record for each event.
+fn pipe_start(events: &[EventDesc], attr_size: usize) -> io::Result<Vec<u8>> {
+    let mut out = MAGIC.to_vec();
+    out.put_u64_le(PIPE_HEADER_SIZE);
+    for event in events {
+        if HEADER_SIZE + attr_size + event.ids.len() * 8 > LARGEST_RECORD {
+            return Err(io::Error::other("too many threads and CPUs for a pipe; record to a file"));
+        }
+        frame(kind::ATTR, 0, &mut out, |out| {
+            out.extend(event.attr.to_bytes(attr_size));
+            event.ids.iter().for_each(|&id| out.put_u64_le(id));
+        });
+    }
+    Ok(out)
 }
 
 /// The header, the ids, the attrs and the metadata.
