@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod record;
 pub mod report;
 pub mod script;
 
@@ -20,6 +21,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sample a command or a running process into a perf.data file
+    Record(record::Args),
+
     /// Show where a recording's samples fell, with call graphs
     Report(Box<report::Args>),
 
@@ -32,6 +36,8 @@ enum Command {
 
 pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
+        Command::Record(args) => record::run(args),
+
         Command::Report(args) => report::run(*args),
         Command::Script(args) => script::run(args),
 

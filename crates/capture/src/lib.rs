@@ -27,7 +27,7 @@ pub use counter::{Counter, Place, Reading};
 pub use drain::{Drain, Tally};
 pub use error::Error;
 pub use machine::machine_features;
-pub use negotiate::negotiate;
+pub use negotiate::{has_user_registers, negotiate};
 pub use queue::Batches;
 pub use sampler::Sampler;
 pub use sampling::{Rate, Sampling, Stacks};

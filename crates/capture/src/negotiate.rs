@@ -67,6 +67,13 @@ fn drop_unknown_features(attr: &mut Attr) -> bool {
     *attr != before
 }
 
+/// Whether the kernel can sample the user registers in `mask`, which depends on the processor.
+pub fn has_user_registers(mask: u64) -> bool {
+    let plain = plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
+    refusal_of(&Attr { sample_type: SampleType::REGS_USER, sample_regs_user: mask, ..plain })
+        .is_none()
+}
+
 /// The least that can be asked of an event.
 fn plain(kind: u32, config: u64) -> Attr {
     let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;

@@ -64,6 +64,8 @@ impl Sampling {
     fn affordable_copy(&self, ring_size: usize) -> u32 {
         let samples = match self.rate {
             Rate::Frequency(hertz) => (hertz as usize).saturating_mul(32).div_ceil(1000).max(32),
+            // The rate is unknown, but samples this close together come in bursts.
+            Rate::Period(..100_000) => usize::MAX,
             Rate::Period(_) => 32,
         };
         (ring_size / samples).clamp(16 * KIB, 60 * KIB).min(ring_size / 4) as u32 & !7

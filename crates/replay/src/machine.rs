@@ -96,7 +96,8 @@ impl Machine {
             live.entries.push(id);
             id
         });
-        let comm = if live.has_ended && self.hides_ended_names { format!(":{tid}").into() } else { comm };
+        let comm =
+            if live.has_ended && self.hides_ended_names { format!(":{tid}").into() } else { comm };
         let user = self.processes.get(&live.pid).map(|process| process.space.clone());
         Context { thread, comm, user: user.unwrap_or_default(), kernel: self.kernel.clone() }
     }

@@ -1,0 +1,22 @@
+//! Recording: from [`Options`] to a validated plan, a [`run`], and an [`Outcome`].
+
+mod options;
+mod outcome;
+mod output;
+mod plan;
+mod session;
+mod summary;
+mod transcript;
+
+use std::io::{self, Write};
+
+pub use options::Options;
+pub use outcome::Outcome;
+pub use session::run;
+
+pub const DEFAULT_OUTPUT: &str = "perf.data";
+
+/// Writes to standard error. That may be a terminal that has hung up, which must not end the run.
+pub fn tell(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}

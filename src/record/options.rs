@@ -1,0 +1,83 @@
+//! The flags that say what to sample and how, as they were typed.
+
+use std::ffi::OsString;
+
+/// The kernel's limit.
+const LARGEST_STACK_COPY: u32 = 65_528;
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Options {
+    /// The events to sample, separated by commas [default: cycles, or task-clock without a PMU]
+    #[arg(short, long = "event", value_name = "EVENT")]
+    pub events: Vec<String>,
+
+    /// Samples a second, or max [default: 3989, or 997 with unwinding]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = parse_frequency)]
+    pub frequency: Option<Frequency>,
+
+    /// Sample once in N events; for a clock, N is in nanoseconds
+    #[arg(short = 'c', long = "count", value_name = "N", conflicts_with = "frequency")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    pub period: Option<u64>,
+
+    /// Record whole stacks, with or without frame pointers
+    #[arg(short = 'g')]
+    pub stacks: bool,
+
+    /// How to find stacks: dwarf[,BYTES] is the same as -g, and fp follows frame pointers
+    #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
+    pub call_graph: Option<CallGraph>,
+
+    /// Leave the kernel's frames out of stacks
+    #[arg(long)]
+    pub user_callchains: bool,
+
+    /// Compress the records with zstd; -z9 sets a level, from 1 to 22
+    #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "1", value_parser = clap::value_parser!(i32).range(1..=22))]
+    pub compression_level: Option<i32>,
+
+    /// Sample running processes; a COMMAND such as `sleep 30` then only sets how long
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',')]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    pub pids: Vec<i32>,
+
+    /// The command to run, and its arguments
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frequency {
+    Hertz(u64),
+    Highest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallGraph {
+    FramePointers,
+    Dwarf { copy_size: Option<u32> },
+}
+
+fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {
+    match text.parse() {
+        Ok(hertz @ 1..) => Ok(Frequency::Hertz(hertz)),
+        _ if text.eq_ignore_ascii_case("max") => Ok(Frequency::Highest),
+        _ => Err("give a whole number above 0, or max"),
+    }
+}
+
+fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
+    let text = text.to_ascii_lowercase();
+    match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+        ["fp"] => Ok(CallGraph::FramePointers),
+        ["dwarf"] => Ok(CallGraph::Dwarf { copy_size: None }),
+        ["dwarf", size] => match size.parse::<u32>() {
+            Ok(size @ 1..=LARGEST_STACK_COPY) => {
+                Ok(CallGraph::Dwarf { copy_size: Some(size.next_multiple_of(8)) })
+            }
+            _ => Err(format!("the stack copy's size is in bytes, from 1 to {LARGEST_STACK_COPY}")),
+        },
+        _ => Err("use dwarf, dwarf,BYTES or fp".into()),
+    }
+}

@@ -1,0 +1,131 @@
+//! One recording, from start to end.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+use std::{io, panic, thread};
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use tison_capture::{Child, CpuTime, Exit, HeldChild, Supervisor, Target, Wake};
+use tison_format::Header;
+
+use super::output::Output;
+use super::plan::Plan;
+use super::{Options, Outcome, transcript};
+use crate::output::message;
+
+/// Ctrl-C reaches the command too, which gets this long to end in its own way before SIGTERM.
+const GRACE_AFTER_INTERRUPT: Duration = Duration::from_millis(500);
+
+/// Records into `path` until the command ends, the watched processes end, or a signal comes.
+/// A process can do this once.
+pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
+    let mut plan = Plan::new(options)?;
+    // Before signals are caught: opening a named pipe waits for its reader.
+    let mut output = Output::claim(path)?;
+    let supervisor = Supervisor::new()?;
+    let hold = || supervisor.hold(&plan.command, path != Path::new("-"));
+    let held = (!plan.command.is_empty()).then(hold).transpose()?;
+    let target = match &held {
+        Some(held) if plan.pids.is_empty() => Target::Launched(held.pid()),
+        _ => Target::Processes(plan.pids.clone()),
+    };
+    let sampler = plan.open(&target)?;
+    let header = Header::new(sampler.events(), Default::default());
+    let mut writer = transcript::begin(&output, header.events(), plan.compression_level)?;
+    let (copy_ended, copying) = io::pipe()?;
+
+    let cpu_time_before = target.cpu_time();
+    let (drain, batches) = sampler.start()?;
+    let start = Instant::now();
+    let child = held.map(HeldChild::release).transpose()?;
+    let mut watch = Watch { supervisor: &supervisor, child, signal: None, exit: None };
+    plan.notes.extend(output.publish());
+
+    let (duration, cpu_time_after, copied) = thread::scope(|scope| {
+        let copier = scope.spawn(|| {
+            let _closed_at_the_end = copying;
+            transcript::copy(&header, batches, &mut writer, &drain)
+        });
+        let waited = watch.wait(Some(copy_ended.as_fd()), None);
+        drain.stop();
+        let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
+        let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        (duration, cpu_time, waited.and(copied))
+    });
+    let tally = drain.finish();
+    let written = copied.and_then(|copied| transcript::finish(writer, copied, &output));
+
+    let is_launched = matches!(target, Target::Launched(_));
+    if let Err(error) = &written
+        && is_launched
+        && watch.exit.is_none()
+        && watch.signal.is_none()
+    {
+        message(format_args!("recording has stopped: {error}; the command runs on"));
+    }
+    let status = watch.conclude(is_launched)?;
+    let written = written.with_context(|| {
+        let kept = if output.is_stream() { "" } else { ", though what it holds can be read" };
+        format!("the recording in {} is incomplete{kept}", output.path().display())
+    })?;
+    let cpu_time = match (is_launched, cpu_time_before.zip(cpu_time_after)) {
+        (true, _) => watch.exit.map(|exit| exit.cpu_time),
+        (false, times) => times.map(|(before, after)| CpuTime {
+            user: after.user.saturating_sub(before.user),
+            system: after.system.saturating_sub(before.system),
+        }),
+    };
+    Ok(Outcome {
+        path: output.path().into(),
+        events: header.events().to_vec(),
+        sampling: plan.sampling,
+        notes: plan.notes,
+        written,
+        tally: tally?,
+        duration,
+        cpu_time,
+        status,
+    })
+}
+
+/// The command, if there is one, and what has happened to it and to us.
+struct Watch<'a> {
+    supervisor: &'a Supervisor,
+    child: Option<Child>,
+    signal: Option<i32>,
+    exit: Option<Exit>,
+}
+
+impl Watch<'_> {
+    fn wait(&mut self, descriptor: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<()> {
+        match self.supervisor.wait(self.child.as_mut(), descriptor, deadline)? {
+            Wake::Exited(exit) => self.exit = Some(exit),
+            Wake::Signal(signal) => self.signal = Some(signal),
+            Wake::Ready | Wake::Deadline => {}
+        }
+        Ok(())
+    }
+
+    /// Sees the command to its end, and gives the status to pass on. A command that is not the
+    /// target is a timer.
+    fn conclude(&mut self, is_target: bool) -> Result<ExitStatus> {
+        let is_timer_cut_short = !is_target && self.exit.is_none();
+        while self.child.is_some() && self.exit.is_none() {
+            if self.signal == Some(Signal::INT.as_raw()) {
+                self.wait(None, Some(Instant::now() + GRACE_AFTER_INTERRUPT))?;
+            }
+            if self.signal.is_some() || !is_target {
+                self.child.iter().for_each(Child::terminate);
+            }
+            self.wait(None, None)?;
+        }
+        Ok(match self.exit {
+            Some(exit) if !is_timer_cut_short => exit.status,
+            _ => ExitStatus::from_raw(self.signal.unwrap_or(0)),
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! `tison record`.
+
+mod ending;
+mod files;
+mod sampling;
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use tison_format::{Reader, kind};
+
+use crate::support::{Ran, Scratch};
+
+fn with_split() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    scratch
+}
+
+/// The summary of a run that succeeded.
+#[track_caller]
+fn summary(ran: Ran) -> String {
+    let summary = ran.stderr.clone();
+    ran.success();
+    summary
+}
+
+/// The number just before `unit` in a summary.
+#[track_caller]
+fn figure(summary: &str, unit: &str) -> f64 {
+    let (before, _) = summary.split_once(unit).unwrap_or_else(|| panic!("no {unit:?}: {summary}"));
+    before.rsplit([' ', '(']).next().unwrap().parse().unwrap()
+}
+
+fn samples_in(scratch: &Scratch, file: &str) -> usize {
+    let records = Reader::open(&scratch.path(file)).unwrap().map(Result::unwrap);
+    records.filter(|record| record.kind == kind::SAMPLE).count()
+}
+
+fn is_finished(scratch: &Scratch, file: &str) -> bool {
+    Reader::open(&scratch.path(file)).unwrap().header().trailer.is_some()
+}
+
+/// Each sample's function names, the leaf first, as `reader script` gives them.
+fn stacks(
+    scratch: &Scratch,
+    reader: impl AsRef<std::ffi::OsStr>,
+    extra: &[&str],
+) -> Vec<Vec<String>> {
+    let arguments = [&["script", "-f", "-F", "ip,sym", "--no-inline"], extra].concat();
+    let text = scratch.run(reader, &arguments).success();
+    let names = |sample: &str| {
+        sample.lines().filter_map(|line| line.split_whitespace().nth(1).map(String::from)).collect()
+    };
+    text.split("\n\n").filter(|sample| !sample.trim().is_empty()).map(names).collect()
+}
+
+fn under(stacks: &[Vec<String>], function: &str) -> usize {
+    stacks.iter().filter(|stack| stack.iter().any(|name| name == function)).count()
+}
+
+#[track_caller]
+fn wait_until(mut is_met: impl FnMut() -> bool) {
+    let is_met_in_time = (0..6000).any(|_| {
+        sleep(Duration::from_millis(10));
+        is_met()
+    });
+    assert!(is_met_in_time);
+}
+
+/// Starts a recorder, and returns once it has written samples to perf.data.
+fn start_sampling(scratch: &Scratch, mut recorder: Command) -> Child {
+    let child = recorder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until(|| {
+        let copy = fs::read(scratch.path("perf.data")).ok();
+        let reader = copy.and_then(|copy| Reader::from_bytes(copy).ok());
+        reader.into_iter().flatten().flatten().filter(|record| record.kind == kind::SAMPLE).count()
+            > 20
+    });
+    child
+}

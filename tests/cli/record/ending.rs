@@ -1,0 +1,109 @@
+//! How a recording ends, and the status that it leaves.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::{is_finished, samples_in, stacks, start_sampling, under, with_split};
+use crate::support::{Scratch, TISON, skip, tool};
+
+#[test]
+fn the_childs_status_is_passed_on_and_the_recording_kept() {
+    let scratch = with_split();
+    for (end, code, signal) in [("exit 3", Some(3), None), ("kill -ABRT $$", None, Some(6))] {
+        let ran = scratch.tison(&["record", "sh", "-c", &format!("./split 30; {end}")]);
+        assert_eq!((ran.status.code(), ran.status.signal()), (code, signal));
+        assert!(is_finished(&scratch, "perf.data") && samples_in(&scratch, "perf.data") > 0);
+    }
+}
+
+#[test]
+fn ctrl_c_leaves_a_complete_file() {
+    let scratch = with_split();
+    let mut command = scratch.command(TISON, &["record", "-g", "./split", "60000"]);
+    command.process_group(0);
+    let mut recorder = start_sampling(&scratch, command);
+    kill_process_group(Pid::from_child(&recorder), Signal::INT).unwrap();
+    assert_eq!(recorder.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
+    assert!(is_finished(&scratch, "perf.data"));
+}
+
+#[test]
+fn repeated_signals_finish_the_file_and_end_the_command() {
+    for signal in [Signal::TERM, Signal::HUP] {
+        let scratch = with_split();
+        let command = scratch.command(TISON, &["record", "-g", "./split", "60000"]);
+        let mut recorder = start_sampling(&scratch, command);
+        (0..2).for_each(|_| kill_process(Pid::from_child(&recorder), signal).unwrap());
+        assert_eq!(recorder.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+        assert!(is_finished(&scratch, "perf.data"));
+    }
+}
+
+#[test]
+fn a_killed_recorder_leaves_a_file_that_all_can_read() {
+    for flags in ["-g", "-gz"] {
+        let scratch = with_split();
+        let mut command = scratch.command(TISON, &["record", flags, "./split", "60000"]);
+        command.process_group(0);
+        let mut recorder = start_sampling(&scratch, command);
+        kill_process_group(Pid::from_child(&recorder), Signal::KILL).unwrap();
+        recorder.wait().unwrap();
+        assert!(!is_finished(&scratch, "perf.data"));
+        let perfs = ["perf", "perf612", "perfnew"].into_iter().filter_map(tool);
+        for reader in perfs.chain([TISON.into()]) {
+            let stacks = stacks(&scratch, &reader, &[]);
+            assert_eq!(stacks.len(), samples_in(&scratch, "perf.data"), "{reader:?} {flags}");
+            assert!(under(&stacks, "main") * 2 > stacks.len(), "{reader:?} {flags}");
+        }
+    }
+}
+
+#[test]
+fn a_full_disk_leaves_a_readable_file_and_the_program_runs_on() {
+    let scratch = with_split();
+    if !scratch.run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "."]).status.success() {
+        return skip("a mount namespace").unwrap_or(());
+    }
+    let line = "mkdir small; mount -t tmpfs -o size=64k none small
+        $TISON record -g -o small/out sh -c './split 1200; echo done'; code=$?; cp small/out .; exit $code";
+    let ran = crate::support::run(
+        scratch.command("unshare", &["-rm", "sh", "-c", line]).env("TISON", TISON),
+    );
+    assert_eq!(ran.stdout, "done\n");
+    assert!(ran.failure().contains("No space left"));
+    assert!(samples_in(&scratch, "out") > 0);
+}
+
+#[test]
+fn a_limit_on_file_size_is_reported_and_does_not_kill() {
+    let scratch = with_split();
+    assert!(
+        scratch.shell("ulimit -f 8; $TISON record ./split 200").failure().contains("incomplete")
+    );
+    assert!(!is_finished(&scratch, "perf.data"));
+}
+
+#[test]
+fn a_failed_start_explains_itself_runs_nothing_and_destroys_nothing() {
+    let scratch = Scratch::new();
+    scratch.shell("echo new >perf.data; echo old >perf.data.old; mkdir folder").success();
+    for (arguments, cause) in [
+        ("", "nothing to record"),
+        ("./missing", "command not found"),
+        ("./folder", "Permission denied"),
+        ("-e page-fault touch ran", "did you mean page-faults"),
+        ("-p 2147483647 touch ran", "no process 2147483647"),
+        ("-F 0 touch ran", "above 0"),
+        ("-F 99 -c 99 touch ran", "cannot be used with"),
+        ("-e cpu-clock -c 1 touch ran", "counts nanoseconds"),
+        ("--call-graph dwarf,70000 touch ran", "65528"),
+        ("-o folder touch ran", "not a file"),
+        ("-o missing/out touch ran", "No such file"),
+    ] {
+        let message = scratch.shell(&format!("$TISON record {arguments}")).failure();
+        assert!(message.contains(cause), "{arguments}: {message}");
+    }
+    let left = scratch.shell("ls -A; cat perf.data perf.data.old").success();
+    assert_eq!(left, "folder\nperf.data\nperf.data.old\nnew\nold\n");
+}
