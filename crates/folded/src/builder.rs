@@ -1,9 +1,11 @@
 //! Sums stacks as they arrive, and puts them in an order that does not depend on how they did.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
+use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashTable};
+use rayon::prelude::*;
 
 use crate::names::text_of;
 use crate::{Cost, Error, Folded, Frame, Kind, Measure, Options, Stack, Unreadable};
@@ -12,7 +14,7 @@ use crate::{Cost, Error, Folded, Frame, Kind, Measure, Options, Stack, Unreadabl
 pub(crate) struct Builder<'a> {
     pub options: &'a Options,
     frames: Vec<Frame>,
-    frame_ids: HashTable<u32>,
+    frame_ids: HashTable<Slot>,
     hasher: RandomState,
     events: Vec<EventStacks>,
     event_ids: HashMap<Vec<u8>, usize>,
@@ -24,8 +26,32 @@ struct EventStacks {
     name: Vec<u8>,
     /// The position of its first sample in the input, and what that sample measures.
     first: (u64, Measure),
-    sums: HashMap<Vec<u32>, Cost>,
-    sequence: Vec<Stack>,
+    /// In order of arrival, which makes sorted input cheap to sort.
+    stacks: Vec<Stack>,
+    stack_ids: HashTable<Slot>,
+}
+
+/// An index with its item's hash, so that a table grows without reading the items again.
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: u32,
+    index: u32,
+}
+
+impl Slot {
+    /// The table takes bits from both ends of a hash.
+    fn wide_hash(&self) -> u64 {
+        u64::from(self.hash) << 32 | u64::from(self.hash)
+    }
+
+    /// The index of the item that `is_same` accepts, or else this one's, which is then added.
+    fn intern(self, table: &mut HashTable<Self>, is_same: impl Fn(usize) -> bool) -> u32 {
+        let matches = |other: &Self| other.hash == self.hash && is_same(other.index as usize);
+        match table.entry(self.wide_hash(), matches, Self::wide_hash) {
+            Entry::Occupied(known) => known.get().index,
+            Entry::Vacant(place) => place.insert(self).get().index,
+        }
+    }
 }
 
 impl<'a> Builder<'a> {
@@ -43,24 +69,31 @@ impl<'a> Builder<'a> {
 
     /// The index of a frame, which is added if it is new.
     pub fn frame(&mut self, name: &str, kind: Kind) -> u32 {
-        let Self { frames, frame_ids, hasher, .. } = self;
-        let hash = hasher.hash_one(name);
-        let same = |&id: &u32| frames[id as usize].name == name && frames[id as usize].kind == kind;
-        if let Some(&id) = frame_ids.find(hash, same) {
-            return id;
+        let new = self.slot(name.as_bytes(), self.frames.len());
+        let frames = &self.frames;
+        let id = new.intern(&mut self.frame_ids, |id| frames[id].kind == kind && frames[id].name == name);
+        if id == new.index {
+            self.frames.push(Frame { name: name.to_owned(), kind });
         }
-        let id = frames.len() as u32;
-        frames.push(Frame { name: name.to_owned(), kind });
-        frame_ids.insert_unique(hash, id, |&id| hasher.hash_one(&*frames[id as usize].name));
         id
+    }
+
+    /// The index of a frame with that name, of any kind.
+    pub fn frame_named(&self, name: &[u8]) -> Option<u32> {
+        let has_name = |slot: &Slot| self.frames[slot.index as usize].name.as_bytes() == name;
+        self.frame_ids.find(self.slot(name, 0).wide_hash(), has_name).map(|slot| slot.index)
+    }
+
+    fn slot(&self, item: impl Hash, index: usize) -> Slot {
+        Slot { hash: self.hasher.hash_one(item) as u32, index: index as u32 }
     }
 
     /// The index of an event that has a sample at `position`.
     pub fn event(&mut self, name: &[u8], position: u64, measure: Measure) -> usize {
         let first = (position, measure);
         let index = *self.event_ids.entry_ref(name).or_insert_with(|| {
-            let (sums, sequence) = Default::default();
-            self.events.push(EventStacks { name: name.to_vec(), first, sums, sequence });
+            let (stacks, stack_ids) = Default::default();
+            self.events.push(EventStacks { name: name.to_vec(), first, stacks, stack_ids });
             self.events.len() - 1
         });
         if position < self.events[index].first.0 {
@@ -71,14 +104,16 @@ impl<'a> Builder<'a> {
 
     /// Adds to a stack, given root first.
     pub fn add(&mut self, event: usize, frames: &[u32], cost: Cost) {
-        let event = &mut self.events[event];
-        if !self.options.in_order {
-            *event.sums.entry_ref(frames).or_default() += cost;
-        } else if let Some(last) = event.sequence.last_mut().filter(|last| *last.frames == *frames)
-        {
-            last.cost += cost;
+        let new = self.slot(frames, self.events[event].stacks.len());
+        let EventStacks { stacks, stack_ids, .. } = &mut self.events[event];
+        let index = if self.options.in_order {
+            stacks.len() - usize::from(stacks.last().is_some_and(|last| last.frames == frames))
         } else {
-            event.sequence.push(Stack { frames: frames.into(), cost });
+            new.intern(stack_ids, |id| stacks[id].frames == frames) as usize
+        };
+        match stacks.get_mut(index) {
+            Some(known) => known.cost += cost,
+            None => stacks.push(Stack { frames: frames.into(), cost }),
         }
     }
 
@@ -101,15 +136,13 @@ impl<'a> Builder<'a> {
         self.unreadable = Some(new);
     }
 
-    /// Adds the sums of another part of the input. Sequences cannot be built in parts.
+    /// Takes in another part of the input. Stacks that both have are summed by `finish`.
     pub fn merge(mut self, other: Self) -> Self {
         let ids: Vec<_> = other.frames.iter().map(|it| self.frame(&it.name, it.kind)).collect();
-        for EventStacks { name, first, sums, .. } in other.events {
+        for EventStacks { name, first, mut stacks, .. } in other.events {
+            renumber(&mut stacks, &ids);
             let event = self.event(&name, first.0, first.1);
-            for (mut frames, cost) in sums {
-                renumber(&mut frames, &ids);
-                *self.events[event].sums.entry(frames).or_default() += cost;
-            }
+            self.events[event].stacks.append(&mut stacks);
         }
         other.unreadable.into_iter().for_each(|lines| self.note(lines));
         self
@@ -133,11 +166,17 @@ impl<'a> Builder<'a> {
         let event = (!chosen.name.is_empty()).then(|| chosen.title());
 
         let (frames, ids) = sort_frames(frames);
-        let mut stacks = chosen.sequence;
-        stacks.extend(chosen.sums.into_iter().map(|(frames, cost)| Stack { frames, cost }));
-        stacks.iter_mut().for_each(|stack| renumber(&mut stack.frames, &ids));
+        let mut stacks = chosen.stacks;
+        renumber(&mut stacks, &ids);
         if !options.in_order {
-            stacks.sort_unstable_by(|a, b| a.frames.cmp(&b.frames));
+            stacks.par_sort_by(|a, b| a.frames.cmp(&b.frames));
+            stacks.dedup_by(|later, kept| {
+                let is_same = later.frames == kept.frames;
+                if is_same {
+                    kept.cost += later.cost;
+                }
+                is_same
+            });
         }
         let other_events = events.iter().map(|event| (event.title(), event.samples())).collect();
         Ok(Folded { frames, stacks, measure: chosen.first.1, event, other_events, unreadable })
@@ -150,8 +189,7 @@ impl EventStacks {
     }
 
     fn samples(&self) -> u64 {
-        let costs = self.sums.values().chain(self.sequence.iter().map(|stack| &stack.cost));
-        costs.fold(0, |sum, cost| sum.saturating_add(cost.samples))
+        self.stacks.iter().fold(0, |sum, stack| sum.saturating_add(stack.cost.samples))
     }
 }
 
@@ -173,8 +211,8 @@ fn find_event(events: &[EventStacks], wanted: &str) -> Result<usize, Error> {
 /// The frames in order of label, and the new index of each.
 fn sort_frames(frames: Vec<Frame>) -> (Vec<Frame>, Vec<u32>) {
     let mut numbered: Vec<_> = frames.into_iter().enumerate().collect();
-    numbered.sort_unstable_by(|(_, a), (_, b)| {
-        (a.label(), &a.name, a.kind).cmp(&(b.label(), &b.name, b.kind))
+    numbered.par_sort_unstable_by(|(_, a), (_, b)| {
+        a.label().cmp(b.label()).then_with(|| (&a.name, a.kind).cmp(&(&b.name, b.kind)))
     });
     let mut ids = vec![0; numbered.len()];
     for (new, (old, _)) in numbered.iter().enumerate() {
@@ -183,6 +221,8 @@ fn sort_frames(frames: Vec<Frame>) -> (Vec<Frame>, Vec<u32>) {
     (numbered.into_iter().map(|(_, frame)| frame).collect(), ids)
 }
 
-fn renumber(frames: &mut [u32], ids: &[u32]) {
-    frames.iter_mut().for_each(|frame| *frame = ids[*frame as usize]);
+fn renumber(stacks: &mut [Stack], ids: &[u32]) {
+    stacks.par_iter_mut().with_min_len(1024).for_each(|stack| {
+        stack.frames.iter_mut().for_each(|frame| *frame = ids[*frame as usize]);
+    });
 }

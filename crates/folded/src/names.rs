@@ -11,7 +11,7 @@ use crate::{Kind, ThreadLabel};
 /// What perf prints for a symbol or a module that it does not know.
 pub(crate) const UNKNOWN: &str = "[unknown]";
 
-/// A symbol at an address, as `perf script` shows it.
+/// A symbol at an address, as `perf script` shows it, in printable characters.
 pub(crate) struct Symbol<'a> {
     pub address: &'a str,
     pub name: &'a str,
@@ -23,6 +23,12 @@ pub(crate) struct Symbol<'a> {
 
 /// Bytes as printable text.
 pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    // Nearly every name is plain ASCII, which a loop with no early exit checks fastest.
+    if bytes.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte))
+        && let Ok(text) = str::from_utf8(bytes)
+    {
+        return Cow::Borrowed(text);
+    }
     match String::from_utf8_lossy(bytes) {
         Cow::Borrowed(text) => printable(text),
         Cow::Owned(text) => Cow::Owned(printable(&text).into_owned()),
@@ -91,7 +97,7 @@ impl Builder<'_> {
 fn stand_in(symbol: &Symbol, with_address: bool) -> String {
     let module = match symbol.module {
         "" | UNKNOWN => "unknown".to_owned(),
-        path => printable(file_name(path)).replace(';', ":"),
+        path => file_name(path).replace(';', ":"),
     };
     if with_address { format!("[{module} <{}>]", symbol.address) } else { format!("[{module}]") }
 }
@@ -102,7 +108,7 @@ fn tidy(name: &str, java: bool) -> String {
     if java && name.contains('/') {
         name = name.strip_prefix('L').unwrap_or(name);
     }
-    let mut name = printable(name).into_owned();
+    let mut name = name.to_owned();
     if memchr::memchr3(b';', b'"', b'\'', name.as_bytes()).is_some() {
         name = name.replace(';', ":").replace(['"', '\''], "");
     }

@@ -4,7 +4,7 @@ use crate::Kind;
 
 /// The last part of a path.
 pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    memchr::memrchr(b'/', path.as_bytes()).map_or(path, |slash| &path[slash + 1..])
 }
 
 /// The kind of code in a module, as `perf script` spells it.
@@ -14,7 +14,7 @@ pub(crate) fn kind_of_module(path: &str) -> Kind {
         return kind_of_region(region.trim_end_matches(']'));
     }
     let name = file_name(path);
-    let has_extension = |wanted| name.split('.').skip(1).any(|part| part == wanted);
+    let has_extension = |wanted| name.as_bytes().split(|&byte| byte == b'.').skip(1).any(|part| part == wanted);
     if path.is_empty() {
         Kind::Unmarked
     } else if path == "inlined" {
@@ -23,9 +23,9 @@ pub(crate) fn kind_of_module(path: &str) -> Kind {
         || name.starts_with("jitted-") && name.ends_with(".so")
     {
         Kind::Jit
-    } else if name.starts_with("vmlinux") || has_extension("ko") || is_bpf(path) {
+    } else if name.starts_with("vmlinux") || has_extension(b"ko") || is_bpf(path) {
         Kind::Kernel
-    } else if has_extension("so") {
+    } else if has_extension(b"so") {
         Kind::Library
     } else if ["//anon", "/memfd:", "/dev/", "/anon_hugepage"].iter().any(|it| path.starts_with(it))
     {

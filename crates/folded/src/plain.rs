@@ -1,6 +1,5 @@
 //! Parses folded text: `root;caller;leaf COUNT`, or `root;leaf BEFORE AFTER`.
 
-use hashbrown::HashMap;
 use memchr::{memchr_iter, memrchr};
 
 use crate::builder::Builder;
@@ -41,12 +40,11 @@ pub(crate) fn split_count(line: &[u8]) -> Option<(&[u8], Count)> {
 /// One worker's state.
 pub(crate) struct Parser {
     measure: Measure,
-    frames: HashMap<Vec<u8>, u32>,
 }
 
 impl Parser {
     pub fn new(measure: Measure) -> Self {
-        Self { measure, frames: HashMap::new() }
+        Self { measure }
     }
 
     pub fn parse(&mut self, chunk: &Chunk, builder: &mut Builder) {
@@ -71,7 +69,7 @@ impl Parser {
             for end in memchr_iter(b';', &text[resume..]).map(|at| resume + at).chain([text.len()])
             {
                 if !is_in_array_type(&text[start..end], &text[end..]) {
-                    stack.push(self.frame(&text[start..end], builder));
+                    stack.push(frame(&text[start..end], builder));
                     ends.push(end);
                     start = end + 1;
                 }
@@ -90,13 +88,16 @@ impl Parser {
         }
         Some((text, Cost { samples: 0, weight, before }))
     }
+}
 
-    fn frame(&mut self, text: &[u8], builder: &mut Builder) -> u32 {
-        *self.frames.entry_ref(text).or_insert_with(|| {
-            let name = text_of(text).replace(';', ":");
-            builder.frame(&name, kind_of_name(&name))
-        })
-    }
+fn frame(text: &[u8], builder: &mut Builder) -> u32 {
+    builder.frame_named(text).unwrap_or_else(|| {
+        let mut name = text_of(text);
+        if text.contains(&b';') {
+            name = name.replace(';', ":").into();
+        }
+        builder.frame(&name, kind_of_name(&name))
+    })
 }
 
 /// Whether the `;` between the two is the one in Rust's `[u8; 4]`, which some tools leave as it is.

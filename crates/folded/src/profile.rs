@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use tison_profile::{Code, LocationId, ModuleKind, Profile};
 
 use crate::builder::Builder;
-use crate::names::{Symbol, UNKNOWN, is_java};
+use crate::names::{Symbol, UNKNOWN, is_java, text_of};
 use crate::{Cost, Error, Folded, Kind, Measure, Options};
 
 /// Folds one event of a profile, with the names that its `script` text would give.
@@ -44,7 +44,7 @@ fn frames_at(builder: &mut Builder, code: &Code, id: LocationId, java: bool) -> 
     let module = &code.modules[location.module];
     let address = &format!("{:x}", location.offset);
     let mut names =
-        location.frames.iter().rev().map(|it| code.functions[it.function].name.as_str());
+        location.frames.iter().rev().map(|it| text_of(code.functions[it.function].name.as_bytes()));
     let kind = Some(match module.kind {
         ModuleKind::Application => Kind::Application,
         ModuleKind::Library => Kind::Library,
@@ -52,12 +52,13 @@ fn frames_at(builder: &mut Builder, code: &Code, id: LocationId, java: bool) -> 
         ModuleKind::Jit => Kind::Jit,
         ModuleKind::Unknown | ModuleKind::Marker => Kind::Unknown,
     });
-    let outer =
-        Symbol { address, name: names.next().unwrap_or(UNKNOWN), module: &module.path, kind };
-    let inlined = names.map(|name| Symbol { address, name, module: "inlined", kind: None });
+    let name = &names.next().unwrap_or(UNKNOWN.into());
+    let module = &text_of(module.path.as_bytes());
     let mut frames = Vec::new();
-    for symbol in std::iter::once(outer).chain(inlined) {
-        builder.push_symbol(&symbol, java, &mut frames);
+    builder.push_symbol(&Symbol { address, name, module, kind }, java, &mut frames);
+    for name in names {
+        let inlined = Symbol { address, name: &name, module: "inlined", kind: None };
+        builder.push_symbol(&inlined, java, &mut frames);
     }
     frames
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use tison_profile::{Filter, Unit};
 
-use super::frame::{FrameLine, frame_in_header};
+use super::frame::{FrameLine, frame_in_header, write_key};
 use super::header::Header;
 use crate::builder::Builder;
-use crate::names::{Symbol, is_java};
+use crate::names::{Symbol, is_java, text_of};
 use crate::origin::file_name;
 use crate::{Cost, Measure, Options, ThreadLabel};
 
@@ -26,7 +26,7 @@ pub(super) struct Line<'a> {
     pub inlined: bool,
 }
 
-/// Most lines have been seen before, and cost one look-up.
+/// Most symbols have been seen before, and their lines cost one look-up.
 #[derive(Default)]
 pub(super) struct Folder {
     /// Ranges of `frames`, by whether the thread is Java's and whether the line is inlined.
@@ -34,6 +34,7 @@ pub(super) struct Folder {
     frames: Vec<u32>,
     cached_bytes: usize,
     threads: HashMap<Vec<u8>, HashMap<Ids, u32>>,
+    key: Vec<u8>,
     stack: Vec<u32>,
 }
 
@@ -79,7 +80,9 @@ impl Folder {
 
     fn push_line(&mut self, line: &Line, java: bool, builder: &mut Builder) {
         let cache = &mut self.lines[usize::from(java)][usize::from(line.inlined)];
-        if let Some(known) = cache.get(line.text) {
+        let has_key = !builder.options.addresses && write_key(line.text, &mut self.key);
+        let key = if has_key { &self.key } else { line.text };
+        if let Some(known) = cache.get(key) {
             match self.frames[known.clone()] {
                 [only] => self.stack.push(only),
                 ref several => self.stack.extend_from_slice(several),
@@ -90,11 +93,11 @@ impl Folder {
             return builder.skip(line.number, line.text);
         };
         let [address, name, module] =
-            &[frame.address, frame.symbol, frame.module].map(String::from_utf8_lossy);
+            &[frame.address, frame.symbol, frame.module].map(text_of);
         let start = self.frames.len();
         builder.push_symbol(&Symbol { address, name, module, kind: None }, java, &mut self.frames);
         self.stack.extend_from_slice(&self.frames[start..]);
-        cache.insert(line.text.into(), start..self.frames.len());
+        cache.insert(key.into(), start..self.frames.len());
         self.cached_bytes += line.text.len() + ENTRY_BYTES;
     }
 }
