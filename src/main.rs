@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod folding;
 mod input;
 mod output;
 mod record;

@@ -1,5 +1,7 @@
 //! One module for each command.
 
+pub mod collapse;
+pub mod flamegraph;
 pub mod record;
 pub mod report;
 pub mod script;
@@ -30,6 +32,12 @@ enum Command {
     /// Print each sample of a recording
     Script(script::Args),
 
+    /// Draw a flame graph of a command, a recording or folded stacks
+    Flamegraph(Box<flamegraph::Args>),
+
+    /// Write folded stacks, from a recording or perf script text
+    Collapse(collapse::Args),
+
     /// Print the version
     Version,
 }
@@ -40,6 +48,10 @@ pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
 
         Command::Report(args) => report::run(*args),
         Command::Script(args) => script::run(args),
+
+        Command::Flamegraph(args) => flamegraph::run(*args),
+
+        Command::Collapse(args) => collapse::run(args),
 
         Command::Version => {
             let mut output = Output::plain();

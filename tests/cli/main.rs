@@ -1,6 +1,9 @@
 //! Tests that run the real binary.
 
+mod browser;
 mod support;
 
 mod arguments;
+mod collapse;
+mod flamegraph;
 mod record;

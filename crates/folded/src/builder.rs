@@ -71,7 +71,8 @@ impl<'a> Builder<'a> {
     pub fn frame(&mut self, name: &str, kind: Kind) -> u32 {
         let new = self.slot(name.as_bytes(), self.frames.len());
         let frames = &self.frames;
-        let id = new.intern(&mut self.frame_ids, |id| frames[id].kind == kind && frames[id].name == name);
+        let id = new
+            .intern(&mut self.frame_ids, |id| frames[id].kind == kind && frames[id].name == name);
         if id == new.index {
             self.frames.push(Frame { name: name.to_owned(), kind });
         }

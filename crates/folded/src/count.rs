@@ -16,8 +16,7 @@ impl Count {
 
     /// The nearest float.
     pub fn to_f64(self) -> f64 {
-        // Converting 128 bits is slow, and seldom needed.
-        u64::try_from(self.0).map_or_else(|_| self.0 as f64, |small| small as f64) / ONE as f64
+        self.0 as f64 / ONE as f64
     }
 
     /// Reads `12`, `12.` or `12.5`.

@@ -14,7 +14,8 @@ pub(crate) fn kind_of_module(path: &str) -> Kind {
         return kind_of_region(region.trim_end_matches(']'));
     }
     let name = file_name(path);
-    let has_extension = |wanted| name.as_bytes().split(|&byte| byte == b'.').skip(1).any(|part| part == wanted);
+    let has_extension =
+        |wanted| name.as_bytes().split(|&byte| byte == b'.').skip(1).any(|part| part == wanted);
     if path.is_empty() {
         Kind::Unmarked
     } else if path == "inlined" {

@@ -36,13 +36,17 @@ impl<'a> FrameLine<'a> {
 /// Sets `key` to a line without its address and offset, so that all lines of a symbol share it.
 /// Returns false unless the line has perf's own columns. No line equals a key.
 pub(super) fn write_key(line: &[u8], key: &mut Vec<u8>) -> bool {
-    let Some(([b'\t', address @ .., last], rest)) = line.split_first_chunk::<ADDRESS_COLUMNS>() else {
+    let Some(([b'\t', address @ .., last], rest)) = line.split_first_chunk::<ADDRESS_COLUMNS>()
+    else {
         return false;
     };
     let is_padded = address.iter().fold(true, |valid, &byte| {
         valid & ((byte == b' ') | byte.is_ascii_digit() | (b'a'..=b'f').contains(&byte))
     });
-    let has_gap = address.iter().zip(&line[2..ADDRESS_COLUMNS]).fold(false, |gap, (&a, &b)| gap | (a != b' ') & (b == b' '));
+    let has_gap = address
+        .iter()
+        .zip(&line[2..ADDRESS_COLUMNS])
+        .fold(false, |gap, (&a, &b)| gap | (a != b' ') & (b == b' '));
     if !is_padded || has_gap || !last.is_ascii_hexdigit() || !rest.starts_with(b" ") {
         return false;
     }

@@ -92,8 +92,7 @@ impl Folder {
         let Some(frame) = parse(line) else {
             return builder.skip(line.number, line.text);
         };
-        let [address, name, module] =
-            &[frame.address, frame.symbol, frame.module].map(text_of);
+        let [address, name, module] = &[frame.address, frame.symbol, frame.module].map(text_of);
         let start = self.frames.len();
         builder.push_symbol(&Symbol { address, name, module, kind: None }, java, &mut self.frames);
         self.stack.extend_from_slice(&self.frames[start..]);

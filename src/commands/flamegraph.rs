@@ -1,0 +1,161 @@
+//! `tison flamegraph`: an SVG, with flamegraph.pl's options.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::value_parser;
+use tison_views::flamegraph::{Background, FlameGraph, MinWidth, Options, Palette};
+
+use crate::folding::SourceArgs;
+use crate::input::DEFAULT_RECORDING;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tison flamegraph -o cpu.svg -- ./app
+  tison flamegraph -o cpu.svg -i perf.data
+  tison flamegraph --inverted cpu.folded > cpu.svg")]
+pub struct Args {
+    /// Where to write the SVG [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    look: LookArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The graph")]
+struct LookArgs {
+    /// The heading [default: the kind of graph]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+
+    /// A line under the heading
+    #[arg(long, value_name = "TEXT")]
+    subtitle: Option<String>,
+
+    /// A fixed width [default: that of the window]
+    #[arg(long, value_name = "PIXELS", value_parser = value_parser!(u32).range(100..=1_000_000))]
+    width: Option<u32>,
+
+    /// The height of a frame
+    #[arg(long, value_name = "PIXELS", value_parser = value_parser!(u32).range(1..=1000))]
+    #[arg(default_value_t = Options::default().frame_height)]
+    height: u32,
+
+    /// Leave out frames narrower than this many pixels, or than a share such as 0.1% [default: 0.1]
+    #[arg(long, value_name = "WIDTH")]
+    minwidth: Option<MinWidth>,
+
+    /// The size of text
+    #[arg(long, value_name = "PIXELS", value_parser = font_size)]
+    #[arg(default_value_t = Options::default().font_size)]
+    fontsize: f64,
+
+    /// What the counts are
+    #[arg(long, value_name = "TEXT", default_value_t = Options::default().count_name)]
+    countname: String,
+
+    /// A word before each name in tooltips, such as Function:
+    #[arg(long, value_name = "TEXT")]
+    nametype: Option<String>,
+
+    /// kind (of code; the default), java, js, perl, chain, hot, mem, io, wakeup, red, green, blue,
+    /// aqua, yellow, purple or orange
+    #[arg(long, alias = "color", value_name = "PALETTE")]
+    colors: Option<Palette>,
+
+    /// The background: yellow, blue, green, grey or #rrggbb
+    #[arg(long, value_name = "COLOR")]
+    bgcolors: Option<Background>,
+
+    /// Accepted for flamegraph.pl's sake: a name always has the same color
+    #[arg(long)]
+    hash: bool,
+
+    /// Merge stacks from their leaves
+    #[arg(long)]
+    reverse: bool,
+
+    /// Put the root at the top
+    #[arg(long)]
+    inverted: bool,
+
+    /// Keep samples in order of time, the first on the left
+    #[arg(long)]
+    flamechart: bool,
+
+    /// With two counts a line, swap the colors of growth and shrinkage
+    #[arg(long)]
+    negate: bool,
+}
+
+fn font_size(text: &str) -> Result<f64, &'static str> {
+    let size = text.parse().ok().filter(|size| (1.0..=200.0).contains(size));
+    size.ok_or("expected a number from 1 to 200")
+}
+
+impl From<LookArgs> for Options {
+    fn from(look: LookArgs) -> Self {
+        Self {
+            title: look.title,
+            subtitle: look.subtitle,
+            width: look.width,
+            frame_height: look.height,
+            font_size: look.fontsize,
+            min_width: look.minwidth.unwrap_or(Self::default().min_width),
+            count_name: look.countname,
+            name_type: look.nametype,
+            palette: look.colors.unwrap_or_default(),
+            background: look.bgcolors.unwrap_or_default(),
+            reverse: look.reverse,
+            inverted: look.inverted,
+            chart: look.flamechart,
+            negate: look.negate,
+        }
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let file = args.output.as_deref().filter(|&path| path != "-");
+    ensure!(
+        args.output.is_some() || !io::stdout().is_terminal(),
+        "the SVG would go to the terminal; name a file with -o cpu.svg"
+    );
+    if let Some(file) = file {
+        let input = args.source.path().unwrap_or(DEFAULT_RECORDING.as_ref());
+        ensure!(!is_same_file(file, input), "-o {} would overwrite the input", file.display());
+    }
+    let options = Options::from(args.look);
+    let folding = tison_folded::Options { in_order: options.chart, ..Default::default() };
+    let stacks = args.source.read(folding)?;
+    write(&FlameGraph::new(&stacks.folded, &options)?, file)?;
+    stacks.finish()
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+fn write(graph: &FlameGraph, file: Option<&Path>) -> anyhow::Result<()> {
+    let Some(path) = file else {
+        let mut output = Output::plain();
+        graph.write_svg(&mut output)?;
+        return Ok(output.finish()?);
+    };
+    let written = File::create(path).and_then(|file| {
+        let mut output = BufWriter::with_capacity(128 << 10, file);
+        graph.write_svg(&mut output)?;
+        output.flush()
+    });
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
