@@ -7,3 +7,4 @@ mod arguments;
 mod collapse;
 mod flamegraph;
 mod record;
+mod report;

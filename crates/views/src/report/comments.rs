@@ -70,7 +70,8 @@ pub(super) fn write_events(
     if events.len() > 1 && !joined {
         let first = &profile.events[events[0]];
         let leader = first.leader.map_or(first, |id| &profile.events[id]);
-        name = format!("{} {{ {name} }}", leader.group_name.as_deref().unwrap_or("anon group"));
+        let group = leader.group_name.as_deref().filter(|&name| name != "{anon_group}");
+        name = format!("{} {{ {name} }}", group.unwrap_or("anon group"));
     }
     // A leader keeps the plural when it is shown alone, as in perf.
     let leads = profile.events[events[0]].leader == Some(events[0]);

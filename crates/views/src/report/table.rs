@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 use regex_lite::Regex;
 use tison_profile::{
-    CallPaths, CallTree, Cost, Entry, EventId, Grouping, Order, Profile, Query, SortKey, Threshold,
-    Value, Weight,
+    Aspect, CallPaths, CallTree, Cost, Entry, EventId, Grouping, Order, Profile, Query, SortKey,
+    Threshold, Value, Weight,
 };
 
 use super::fields::{Field, Layout};
@@ -165,14 +165,28 @@ fn compare(profile: &Profile, layout: &Layout, keys: &[SortKey], a: &Entry, b: &
             })
         }
         Field::Key(key) => match keys.iter().position(|&it| it == key) {
-            Some(index) => a.values[index].order(b.values[index], profile),
+            Some(index) => compare_values(profile, key, a.values[index], b.values[index]),
             None => Ordering::Equal,
         },
     };
-    // Taken as signed, the kernel's addresses come first, as in perf.
-    let offset = |value: &Value| value.unnamed_offset().map(u64::cast_signed);
     let decided = layout.sort.iter().map(by).find(|order| order.is_ne());
     decided.unwrap_or_else(|| a.values.iter().map(offset).cmp(b.values.iter().map(offset)))
+}
+
+/// perf sorts some keys of branches downwards, and their unnamed addresses in the key's own turn.
+fn compare_values(profile: &Profile, key: SortKey, a: Value, b: Value) -> Ordering {
+    let order = a.order(b, profile);
+    match key {
+        SortKey::Cycles if a != Value::Missing && b != Value::Missing => order.reverse(),
+        SortKey::From(Aspect::Module) | SortKey::To(Aspect::Module) => order.reverse(),
+        SortKey::From(_) | SortKey::To(_) => order.then(offset(&a).cmp(&offset(&b))),
+        _ => order,
+    }
+}
+
+/// Taken as signed, the kernel's addresses come first, as in perf.
+fn offset(value: &Value) -> Option<i64> {
+    value.unnamed_offset().map(u64::cast_signed)
 }
 
 /// The call trees of a table's lines. Each is built when it is asked for.
