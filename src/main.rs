@@ -5,6 +5,7 @@ mod commands;
 mod folding;
 mod input;
 mod output;
+mod raw_views;
 mod record;
 mod selection;
 

@@ -1,6 +1,8 @@
 //! One module for each command.
 
+pub mod buildid_list;
 pub mod collapse;
+pub mod evlist;
 pub mod flamegraph;
 pub mod record;
 pub mod report;
@@ -37,6 +39,11 @@ enum Command {
 
     /// Write folded stacks, from a recording or perf script text
     Collapse(collapse::Args),
+    /// List the events of a recording
+    Evlist(evlist::Args),
+
+    /// List the build-ids in a recording
+    BuildidList(buildid_list::Args),
 
     /// Print the version
     Version,
@@ -52,6 +59,9 @@ pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Flamegraph(args) => flamegraph::run(*args),
 
         Command::Collapse(args) => collapse::run(args),
+        Command::Evlist(args) => evlist::run(args),
+
+        Command::BuildidList(args) => buildid_list::run(args),
 
         Command::Version => {
             let mut output = Output::plain();

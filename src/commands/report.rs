@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::num::NonZeroU64;
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
@@ -12,6 +13,7 @@ use tison_views::report::{GraphOptions, GraphStyle, NeighbourReport, Options, Re
 
 use crate::input::{InputArgs, Loaded, NameArgs, Recording};
 use crate::output::{Output, PagerArgs, message};
+use crate::raw_views::RawArgs;
 use crate::selection::SelectionArgs;
 
 const HEADER_HINT: &str =
@@ -32,7 +34,7 @@ pub struct Args {
     stdio: bool,
 
     /// Write JSON
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["header", "header_only", "stats", "dump_raw_trace"])]
     json: bool,
 
     /// List the functions that call this one
@@ -66,6 +68,9 @@ pub struct Args {
 
     #[command(flatten)]
     names: NameArgs,
+
+    #[command(flatten)]
+    raw: RawArgs,
 }
 
 #[derive(clap::Args)]
@@ -168,7 +173,11 @@ enum Base {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
     let keys = options.keys()?;
-    let loaded = args.load(args.input.open()?, &options, &keys)?;
+    let (recording, header) = match args.raw.serve(args.input.open()?, &args.pager)? {
+        ControlFlow::Continue(next) => next,
+        ControlFlow::Break(status) => return Ok(status),
+    };
+    let loaded = args.load(recording, &options, &keys)?;
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason = args.why_no_samples(&origin.name, profile.quality.lost);
@@ -178,6 +187,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let mut output = Output::paged(&args.pager);
+    output.write_all(header.as_bytes())?;
     if let Some((function, side)) = args.neighbours() {
         let report = NeighbourReport::new(profile, &options, function, side)?;
         if args.json { report.write_json(&mut output) } else { report.write_text(&mut output) }?;
@@ -186,7 +196,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         if report.is_empty() && !options.quiet {
             message("warning: no sample passes the filters; names must match whole");
         }
-        if !args.json && !options.quiet {
+        if !args.json && !options.quiet && header.is_empty() {
             writeln!(output, "{HEADER_HINT}")?;
         }
         if args.json { report.write_json(&mut output) } else { report.write_text(&mut output) }?;

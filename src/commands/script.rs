@@ -1,11 +1,14 @@
 //! `tison script`: each sample as text.
 
+use std::io::Write;
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use tison_script::{Fields, Printer, Settings, TimeStyle};
 
 use crate::input::{InputArgs, NameArgs};
 use crate::output::{Output, PagerArgs};
+use crate::raw_views::RawArgs;
 use crate::selection::SelectionArgs;
 
 #[derive(clap::Args)]
@@ -81,6 +84,9 @@ pub struct Args {
 
     #[command(flatten)]
     names: NameArgs,
+
+    #[command(flatten)]
+    raw: RawArgs,
 }
 
 impl Args {
@@ -117,13 +123,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         },
         records: args.shown_records(),
     };
-    let recording = args.input.open()?;
+    let (recording, header) = match args.raw.serve(args.input.open()?, &args.pager)? {
+        ControlFlow::Continue(next) => next,
+        ControlFlow::Break(status) => return Ok(status),
+    };
     let mut options = recording.options(&args.names, &args.selection)?;
     let printer = Printer::new(&recording.origin.header, settings)?;
     if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
         options.progress = recording.progress();
     }
     let mut output = Output::paged(&args.pager);
+    output.write_all(header.as_bytes())?;
     let outcome = printer.print(recording.reader, options, &mut output)?;
     output.finish()?;
     recording.origin.finish(outcome)

@@ -6,5 +6,6 @@ mod support;
 mod arguments;
 mod collapse;
 mod flamegraph;
+mod inspect;
 mod record;
 mod report;

@@ -159,6 +159,11 @@ impl Reader {
         self.records.size
     }
 
+    /// Stops reading, and gives the damage that is known already, such as a missing end.
+    pub fn close(self) -> Option<Error> {
+        self.records.last_word
+    }
+
     /// How many bytes have been read.
     pub fn position(&self) -> u64 {
         self.records.finished_bytes + self.records.sources.front().map_or(0, Source::offset)

@@ -24,9 +24,10 @@ pub struct EventDetails {
 pub fn write_event_list(header: &Header, details: EventDetails, out: &mut String) {
     let (events, groups, tracepoints) =
         (header.events(), groups(header), Tracepoints::from_header(header));
+    let mut joined = groups.iter().filter(|_| details.groups).peekable();
     let mut index = 0;
     while let Some(event) = events.get(index) {
-        let group = groups.iter().find(|(members, _)| details.groups && members.start == index);
+        let group = joined.next_if(|(members, _)| members.start == index);
         index = group.map_or(index + 1, |(members, _)| members.end);
         out.push_str(&group.map_or_else(|| name(&event.name), |(_, text)| text.clone()));
         if !details.groups {

@@ -15,7 +15,7 @@ pub(crate) fn has_recorded_release(header: &Header) -> bool {
 }
 
 /// The build-id among the running kernel's ELF notes.
-pub(crate) fn kernel_build_id() -> Option<Vec<u8>> {
+pub fn kernel_build_id() -> Option<Vec<u8>> {
     const GNU_BUILD_ID: usize = 3;
     let notes = fs::read("/sys/kernel/notes").ok()?;
     let mut rest = notes.as_slice();

@@ -22,6 +22,7 @@ mod transcribe;
 mod unwind;
 
 pub use aggregate::{Slicing, profile};
+pub use host::kernel_build_id;
 pub use options::{Options, Outcome};
 pub use stream::{Entry, Place, SampleEntry, Wanted, stream};
 pub use tison_binary::Search;

@@ -122,8 +122,8 @@ impl<'a> Scope<'a> {
     }
 
     fn array(&self, bytes: &[u8], size: usize) -> Option<String> {
-        let elements = self.elements(bytes, size)?.into_iter().map(|value| format!("{value:#x}"));
-        Some(format!("{{{}}}", elements.collect::<Vec<_>>().join(",")))
+        let elements = self.elements(bytes, size)?;
+        Some(elements.iter().map(u64::to_string).collect::<Vec<_>>().join(" "))
     }
 
     /// A bitmap of longs as groups of 32 bits, lowest first.

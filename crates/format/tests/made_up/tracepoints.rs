@@ -1,4 +1,4 @@
-//! The `print fmt` language. Expected texts are what C's printf and the kernel's helpers give.
+//! The `print fmt` language. Expected texts are what C's printf and perf's helpers give.
 
 use tison_format::features::{self, Features};
 use tison_format::{Attr, EventDesc, Header, Tracepoints};
@@ -83,7 +83,7 @@ fn helpers() {
         (r#""%s", __print_symbolic(REC->ret, {0, "OK"}, {-2, "ENOENT"}, { })"#, "ENOENT"),
         (r#""%s", __print_symbolic(REC->mode, {0, "OK"})"#, "0xd"),
         (r#""%s %s", __print_hex(REC->pair, 3), __print_hex_str(REC->pair, 3)"#, "07 00 2c 07002c"),
-        (r#""%s", __print_array(REC->pair, 2, 2)"#, "{0x7,0x12c}"),
+        (r#""%s", __print_array(REC->pair, 2, 2)"#, "7 300"),
         (
             r#""%d %s", __get_rel_dynamic_array_len(blob), __get_rel_cpumask(blob)"#,
             "16 1,3,24,120-127",
