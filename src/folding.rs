@@ -55,16 +55,17 @@ impl SourceArgs {
         self.file.as_deref().or(self.input.input.as_deref())
     }
 
+    /// Makes `path` the input.
+    pub fn set_path(&mut self, path: PathBuf) {
+        self.file = Some(path);
+    }
+
     /// Reads the input. The event and the filter of `options` come from the flags.
     pub fn read(&self, options: Options) -> anyhow::Result<Stacks> {
         let source = match self.path() {
             Some(path) => Source::open(path)?,
             None => Source::by_default()?,
         };
-        self.fold(source, options)
-    }
-
-    fn fold(&self, source: Source, options: Options) -> anyhow::Result<Stacks> {
         let (event, filter) = (self.event_filter.clone(), self.selection.filter()?);
         let options = Options { event, filter, ..options };
         match source {

@@ -8,13 +8,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
+use tison_profile::printable;
 use tison_views::flamegraph::{Background, FlameGraph, MinWidth, Options, Palette};
 
 use crate::folding::SourceArgs;
 use crate::input::DEFAULT_RECORDING;
 use crate::output::Output;
+use crate::record;
 
 #[derive(clap::Args)]
+// Where report's flags and record's collide, -c and -p are record's, and --pid is report's.
+#[command(mut_arg("comms", |arg| arg.short(None)), mut_arg("pids", |arg| arg.long("attach")))]
+#[command(mut_arg("command", |arg| arg.trailing_var_arg(false).last(true)))]
+#[command(mut_arg("stacks", |arg| arg.hide(true)))]
 #[command(after_help = "Examples:
   tison flamegraph -o cpu.svg -- ./app
   tison flamegraph -o cpu.svg -i perf.data
@@ -29,6 +35,9 @@ pub struct Args {
 
     #[command(flatten)]
     look: LookArgs,
+
+    #[command(flatten, next_help_heading = "Recording first, into perf.data")]
+    recording: record::Options,
 }
 
 #[derive(clap::Args)]
@@ -125,18 +134,56 @@ impl From<LookArgs> for Options {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let file = args.output.as_deref().filter(|&path| path != "-");
-    ensure!(
-        args.output.is_some() || !io::stdout().is_terminal(),
-        "the SVG would go to the terminal; name a file with -o cpu.svg"
-    );
+    let Args { output, mut source, look, mut recording } = args;
+    let file = output.as_deref().filter(|&path| path != "-");
+    if recording.command.is_empty() && recording.pids.is_empty() {
+        ensure!(
+            !has_sampling_flags(&recording),
+            "flags for recording need `-- COMMAND` or -p PID; --event-filter chooses among recorded events"
+        );
+        ensure!(
+            output.is_some() || !io::stdout().is_terminal(),
+            "the SVG would go to the terminal; name a file with -o cpu.svg"
+        );
+        return draw(&source, look.into(), file);
+    }
+
+    ensure!(source.path().is_none(), "give either a file to read or something to record, not both");
+    // Standard output is the command's.
+    let svg = file.context("name a file for the SVG with -o cpu.svg")?;
+    recording.stacks = true;
+    let outcome = record::run(&recording, record::DEFAULT_OUTPUT.as_ref())?;
+    record::tell(&[outcome.headline(), outcome.findings()].concat());
+    if outcome.samples() == 0 {
+        record::tell("There is nothing to draw.\n");
+        return Ok(if outcome.status.success() {
+            ExitCode::FAILURE
+        } else {
+            outcome.pass_on_status()
+        });
+    }
+    source.set_path(outcome.path.clone());
+    draw(&source, look.into(), file)?;
+    record::tell(&format!("Open {} in a browser.\n", printable(&svg.to_string_lossy())));
+    Ok(outcome.pass_on_status())
+}
+
+fn has_sampling_flags(recording: &record::Options) -> bool {
+    !recording.events.is_empty()
+        || recording.frequency.is_some()
+        || recording.period.is_some()
+        || recording.call_graph.is_some()
+        || recording.user_callchains
+        || recording.compression_level.is_some()
+}
+
+fn draw(source: &SourceArgs, options: Options, file: Option<&Path>) -> anyhow::Result<ExitCode> {
     if let Some(file) = file {
-        let input = args.source.path().unwrap_or(DEFAULT_RECORDING.as_ref());
+        let input = source.path().unwrap_or(DEFAULT_RECORDING.as_ref());
         ensure!(!is_same_file(file, input), "-o {} would overwrite the input", file.display());
     }
-    let options = Options::from(args.look);
     let folding = tison_folded::Options { in_order: options.chart, ..Default::default() };
-    let stacks = args.source.read(folding)?;
+    let stacks = source.read(folding)?;
     write(&FlameGraph::new(&stacks.folded, &options)?, file)?;
     stacks.finish()
 }

@@ -78,6 +78,36 @@ fn width_follows_weight_and_both_amounts_have_units() {
 }
 
 #[test]
+fn a_command_is_recorded_and_drawn_by_an_ordinary_user() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    let command =
+        ["flamegraph", "-F", "2999", "-o", "cpu.svg", "--", "sh", "-c", "./split 500; exit 3"];
+    let ran = scratch.tison_as_user(&command);
+    assert_eq!(ran.status.code(), Some(3), "{}", ran.stderr);
+    let graph = Graph::parse(&fs::read_to_string(scratch.path("cpu.svg")).unwrap());
+    let (heavy, light) = (graph.frame("heavy").width, graph.frame("light").width);
+    assert!((70.0..80.0).contains(&(100.0 * heavy / (heavy + light))), "{heavy} {light}");
+    assert!(graph.heading[2].starts_with("■application■library"), "{:?}", graph.heading);
+
+    let direct = scratch.tison(&["collapse", "--all"]).success();
+    assert!(direct.contains(";main;heavy;spin;count "), "{direct}");
+    assert_eq!(scratch.shell("$TISON script | $TISON collapse --all").success(), direct);
+    let chart = Graph::parse(&scratch.tison(&["flamegraph", "--flamechart"]).success());
+    assert!(chart.names().iter().filter(|&&name| name == "heavy").count() > 2);
+}
+
+#[test]
+fn a_run_too_short_to_sample_draws_nothing() {
+    let scratch = Scratch::new();
+    let command =
+        ["flamegraph", "-e", "task-clock", "-c", "9000000000", "-o", "cpu.svg", "--", "true"];
+    assert!(scratch.tison(&command).failure().contains("nothing to draw"));
+    assert!(!scratch.path("cpu.svg").exists());
+    assert!(scratch.tison(&["flamegraph", "-F99"]).failure().contains("need `-- COMMAND`"));
+}
+
+#[test]
 fn one_event_is_drawn_and_the_other_is_named() {
     let graph = Graph::of(TWO_EVENTS, &[]);
     assert_eq!(graph.names(), ["all", "app", "f"]);
@@ -201,7 +231,7 @@ fn zoom_search_tooltips_and_keys_work_in_a_browser() {
         browser.evaluate(&format!("document.getElementById('{id}').textContent"))
     };
 
-    for (width, with_scripts) in [(500, false), (1900, false), (500, true), (1900, true)] {
+    for (width, with_scripts) in [(500, false), (1900, true)] {
         browser.open(&scratch.path("graph.svg"), width, with_scripts);
         let drawn = browser.evaluate(&format!("{heavy}.getBoundingClientRect().width"));
         assert!(

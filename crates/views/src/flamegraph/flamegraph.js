@@ -61,7 +61,7 @@
   function readFrames() {
     /** @type {Frame[]} */
     const list = [];
-    for (const group of area.children) {
+    for (const group of [...area.children]) {
       const rect = find("rect", group);
       const title = find("title", group);
       const text = title.textContent ?? "";
