@@ -123,6 +123,7 @@ fn bad_input_is_named() {
     assert_eq!(ran.success(), "a;b 1\n");
     for (text, flags, cause) in [
         ("", &[][..], "in: there are no samples"),
+        ("a 1\rb 2\r", &[], "CR alone"),
         ("Dear diary\n", &[], "line 1 is `Dear diary`"),
         ("\x7fELF\x02\x01\x01", &[], "in is a program"),
         ("a;b 1\n", &["--comms", "a"], "folded stacks do not tell"),

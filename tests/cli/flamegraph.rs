@@ -215,7 +215,8 @@ fn every_folded_file_of_the_corpus_is_drawn_with_its_total() {
 fn zoom_search_tooltips_and_keys_work_in_a_browser() {
     let Some(mut browser) = Browser::start().or_else(|| skip("chromium")) else { return };
     let scratch = Scratch::new();
-    let deep = ";deep".repeat(4000);
+    // Taller than the window, so the root is in view only after scrolling.
+    let deep = ";deep".repeat(60);
     fs::write(
         scratch.path("in"),
         format!("main;heavy;spin;spin 60\nmain;heavy{deep} 15\nmain;{HOSTILE};spin 25\n"),

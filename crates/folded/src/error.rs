@@ -35,6 +35,9 @@ pub enum Error {
          filter the recording or its `perf script` text instead"
     )]
     CannotFilter,
+    /// The text would be one long line.
+    #[error("its lines end in CR alone; convert them with `tr '\\r' '\\n'`")]
+    CarriageReturns,
     /// A sample or a line does not end.
     #[error("the stack at line {line} is longer than the limit of {limit_mib} MiB")]
     TooLong {

@@ -19,6 +19,9 @@ pub fn from_text(reader: impl Read + Send, options: &Options) -> Result<Folded, 
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
     let mut head = Vec::new();
     reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut head)?;
+    if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') {
+        return Err(Error::CarriageReturns);
+    }
     let is_all = head.len() < CHUNK_BYTES;
     let whole_lines = if is_all { &head } else { &head[..plain::boundary(&head)] };
     let workers =
