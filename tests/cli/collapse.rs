@@ -139,7 +139,11 @@ fn bad_input_is_named() {
 fn a_recording_folds_like_its_script_text_from_a_file_or_a_pipe() {
     let Some(folder) = corpus("perf-data") else { return };
     let scratch = Scratch::new();
-    for name in ["converter-callchain-3.16", "converter-multi-process-3.16", "lpd-sleep-6.16"] {
+    for name in [
+        "converter-callchain-3.16",
+        "converter-multi-process-3.16",
+        "quipper-piped-features-aligned-6.12",
+    ] {
         fs::copy(folder.join(format!("{name}.data")), scratch.path("perf.data")).unwrap();
         let direct = scratch.tison(&["collapse", "--all"]).success();
         for line in ["$TISON script |", "cat perf.data |", "< perf.data"] {

@@ -11,7 +11,7 @@ use crate::{Cost, Error, Folded, Kind, Measure, Options};
 pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Error> {
     let mut builder = Builder::new(options);
     let mut roots = HashMap::new();
-    let mut named: HashMap<(LocationId, bool), Vec<u32>> = HashMap::new();
+    let mut named: HashMap<_, Vec<u32>> = HashMap::new();
     let mut stack = Vec::new();
     for (position, row) in (0..).zip(&profile.rows) {
         if !options.filter.accepts(profile, row) {
@@ -24,11 +24,13 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
             builder.thread_frame(&thread.comm, Some(thread.pid), Some(thread.tid))
         }));
         let event = &profile.events[row.event];
+        // `script` shows inlined functions only in stacks.
+        let depth = if event.has_stacks { usize::MAX } else { 1 };
         for &location in profile.stacks.get(row.stack).iter().rev() {
             stack.extend_from_slice(
-                named
-                    .entry((location, java))
-                    .or_insert_with(|| frames_at(&mut builder, &profile.code, location, java)),
+                named.entry((location, java, depth)).or_insert_with(|| {
+                    frames_at(&mut builder, &profile.code, location, java, depth)
+                }),
             );
         }
         let event = builder.event(event.name.as_bytes(), position, Measure::Periods(event.unit));
@@ -38,8 +40,14 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
     builder.finish()
 }
 
-/// The frames of a location, outermost first.
-fn frames_at(builder: &mut Builder, code: &Code, id: LocationId, java: bool) -> Vec<u32> {
+/// Up to `depth` frames of a location, outermost first.
+fn frames_at(
+    builder: &mut Builder,
+    code: &Code,
+    id: LocationId,
+    java: bool,
+    depth: usize,
+) -> Vec<u32> {
     let location = &code.locations[id];
     let module = &code.modules[location.module];
     let address = &format!("{:x}", location.offset);
@@ -56,7 +64,7 @@ fn frames_at(builder: &mut Builder, code: &Code, id: LocationId, java: bool) -> 
     let module = &text_of(module.path.as_bytes());
     let mut frames = Vec::new();
     builder.push_symbol(&Symbol { address, name, module, kind }, java, &mut frames);
-    for name in names {
+    for name in names.take(depth - 1) {
         let inlined = Symbol { address, name: &name, module: "inlined", kind: None };
         builder.push_symbol(&inlined, java, &mut frames);
     }
