@@ -57,6 +57,10 @@ pub struct NameArgs {
     /// Leave out the frames of inlined functions
     #[arg(long)]
     pub no_inline: bool,
+
+    /// tison makes no samples from instruction traces, so only --no-itrace and `o` are accepted
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "i")]
+    pub itrace: Option<String>,
 }
 
 impl NameArgs {
@@ -144,6 +148,10 @@ impl Recording {
 
     /// Options for reading with names, inline frames and stacks, but without lines.
     pub fn options(&self, names: &NameArgs, selection: &SelectionArgs) -> anyhow::Result<Options> {
+        ensure!(
+            names.itrace.as_deref().is_none_or(|kinds| kinds == "o"),
+            "tison does not have perf's --itrace: it does not decode instruction traces"
+        );
         Ok(Options {
             search: names.search()?,
             vmlinux: names.vmlinux.clone(),
@@ -196,6 +204,11 @@ impl Origin {
         if self.header.is_unfinished {
             message(format_args!(
                 "warning: {name} is unfinished: its recorder was killed or still runs. All that it wrote was read"
+            ));
+        }
+        if let count @ 1.. = outcome.trace_buffers {
+            message(format_args!(
+                "warning: {name}: buffers of hardware trace not decoded: {count}"
             ));
         }
         if let count @ 1.. = outcome.unknown_records {

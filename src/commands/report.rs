@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use tison_format::{BranchType, Header, SampleType};
 use tison_profile::{Aspect, FrameKey, Order, SortKey};
 use tison_replay::Slicing;
@@ -181,9 +181,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason = args.why_no_samples(&origin.name, profile.quality.lost);
-        // If the file is damaged, that is the reason to give.
-        loaded.finish()?;
-        bail!(reason);
+        // If the file is damaged, that is the reason to give. Otherwise perf exits 0 too.
+        return loaded.finish().inspect(|_| message(reason));
     }
 
     let mut output = Output::paged(&args.pager);

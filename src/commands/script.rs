@@ -72,10 +72,6 @@ pub struct Args {
     #[arg(long)]
     show_cgroup_events: bool,
 
-    /// Print the samples as recorded, without decoding any instruction trace
-    #[arg(long)]
-    no_itrace: bool,
-
     #[command(flatten)]
     pager: PagerArgs,
 

@@ -5,6 +5,7 @@ mod support;
 
 mod arguments;
 mod collapse;
+mod corpus;
 mod flamegraph;
 mod inspect;
 mod record;

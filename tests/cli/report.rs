@@ -137,11 +137,17 @@ fn mistakes_are_named() {
         ("-p (", "not a valid regular expression"),
         ("-H -F sym", "cannot be used together"),
         ("--time-quantum 0", "expected a length of time"),
-        ("--time 0,0.000001", "no samples within --time"),
-        ("-i empty.data", "too short to sample"),
     ] {
         let error = report(&scratch, flags).failure();
         assert!(error.contains(message), "{flags}: {error}");
+    }
+    for (flags, message) in [
+        ("--time 0,0.000001", "no samples within --time"),
+        ("-i empty.data", "too short to sample"),
+    ] {
+        let ran = report(&scratch, flags);
+        assert!(ran.stderr.contains(message), "{flags}: {}", ran.stderr);
+        assert_eq!(ran.success(), "");
     }
     assert!(report(&scratch, "-c nobody").stderr.contains("no sample passes the filters"));
 }

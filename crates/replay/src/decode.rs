@@ -193,7 +193,11 @@ impl<'a> Decoder<'a> {
         let Item { event, context, .. } = chunk.items[index];
         let context = &chunk.contexts[context as usize];
         let attr = &self.header.events()[event as usize].attr;
-        let must_unwind = attr.has_stack_copies();
+        // simpleperf can unwind as it records, and then leaves the copy empty.
+        let has_user_frames =
+            || chain::kernel_part(sample.chain.iter()).count() + 1 < sample.chain.len();
+        let must_unwind =
+            attr.has_stack_copies() && !(sample.user_stack.is_empty() && has_user_frames());
         let has_branch_calls = attr.sample_type.contains(SampleType::BRANCH_STACK)
             && attr.branch_sample_type.contains(BranchType::CALL_STACK);
         let deferred =

@@ -72,6 +72,7 @@ impl Image {
         let base = self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy();
         match self.kind {
             ImageKind::Jit { pid } => format!("[JIT] tid {pid}"),
+            ImageKind::Kernel { .. } if base.contains("vmlinux") => "[kernel.vmlinux]".into(),
             ImageKind::KernelModule => module_name(&base).unwrap_or_else(|| base.into()),
             _ => base.into(),
         }

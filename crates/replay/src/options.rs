@@ -51,6 +51,8 @@ pub struct Outcome {
     pub damage: Option<Error>,
     /// Records of types that tison does not know.
     pub unknown_records: u64,
+    /// Buffers of a hardware trace, such as Intel PT, which are not decoded.
+    pub trace_buffers: u64,
     /// Samples whose id belongs to no event.
     pub unknown_samples: u64,
 }

@@ -132,6 +132,7 @@ impl<'a> Sequencer<'a> {
             outcome.unknown_records += 1;
             return Ok(());
         }
+        outcome.trace_buffers += u64::from(record.kind == kind::AUXTRACE);
         let (mut event, mut stamp) = (0, SampleId::default());
         if record.kind == kind::FINISHED_ROUND {
             let limit = self.queue.end_round();
