@@ -154,7 +154,8 @@ impl Outcome {
         let used = self.time_on_cpu();
         (self.duration >= NOTICEABLE && used * 2 < self.duration).then(|| {
             format!(
-                "It mostly waited: it was on a CPU for {} of {}. The profile cannot show the other {:.0}%.",
+                "It mostly waited, asleep or for a free CPU, and ran for {} of {}. The profile cannot \
+                 show the other {:.0}%.",
                 seconds(used),
                 seconds(self.duration),
                 (100.0 * (1.0 - used.div_duration_f64(self.duration))).floor()

@@ -9,6 +9,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 use std::{mem, ptr};
@@ -92,6 +93,11 @@ impl HeldChild {
         let command = mem::take(&mut self.program);
         match errno.first_chunk().map(|&bytes| i32::from_ne_bytes(bytes)) {
             None => Ok(Child { pid: Pid::as_raw(self.pid.take()), exit: None }),
+            Some(libc::ENOENT) if command.contains('/') && Path::new(&command).exists() => {
+                let reason =
+                    io::Error::other("its interpreter is missing; check its #! line and line ends");
+                Err(Error::Exec { command, reason })
+            }
             Some(libc::ENOENT) => Err(Error::CommandNotFound(command)),
             Some(errno) => {
                 Err(Error::Exec { command, reason: io::Error::from_raw_os_error(errno) })

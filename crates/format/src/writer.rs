@@ -14,8 +14,8 @@ use crate::record::{HEADER_SIZE, LARGEST_RECORD};
 use crate::trailer::{Metadata, Trailer};
 use crate::{ByteOrder, EventDesc, Form, RawRecord, kind};
 
+const DATA_START_OFFSET: u64 = 40;
 const DATA_SIZE_OFFSET: u64 = 48;
-const BITMAP_OFFSET: u64 = 72;
 /// perf sizes its buffer for a compressed record's contents from this.
 const LARGEST_FRAME_CONTENT: usize = 512 << 10;
 
@@ -28,6 +28,8 @@ pub struct Writer {
     compressor: Option<Compressor<'static>>,
     pending: Vec<u8>,
     data_start: u64,
+    /// Where the copies of the features end, and the caller's records begin.
+    records_start: u64,
     data_end: u64,
 }
 
@@ -73,9 +75,18 @@ impl Writer {
         let data_start = start_size as u64;
         let compressor = level.map(Compressor::new).transpose()?;
         let pending = Vec::new();
-        let mut writer =
-            Self { file, form, features, compressor, pending, data_start, data_end: data_start };
+        let mut writer = Self {
+            file,
+            form,
+            features,
+            compressor,
+            pending,
+            data_start,
+            records_start: data_start,
+            data_end: data_start,
+        };
         writer.append(&feature_records(&writer.features))?;
+        writer.records_start = writer.data_end;
         Ok(writer)
     }
 
@@ -151,7 +162,14 @@ impl Writer {
         sections.values().for_each(|section| tail.put_slice(section));
         tail.extend(trailer.to_bytes()?);
         self.write_at_end(&tail)?;
-        self.file.write_all_at(&bitmap, BITMAP_OFFSET)?;
+        // The data now starts after the copies of the features, which perf would show a second
+        // time. perf takes a size of 0 for a killed recording, so without records they stay.
+        let start =
+            if self.data_end > self.records_start { self.records_start } else { self.data_start };
+        let data_and_event_types =
+            [start, self.data_end - start, 0, 0].map(u64::to_le_bytes).concat();
+        self.file
+            .write_all_at(&[&data_and_event_types[..], &bitmap].concat(), DATA_START_OFFSET)?;
         Ok(self.data_end + tail.len() as u64)
     }
 }

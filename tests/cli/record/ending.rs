@@ -88,10 +88,12 @@ fn a_limit_on_file_size_is_reported_and_does_not_kill() {
 fn a_failed_start_explains_itself_runs_nothing_and_destroys_nothing() {
     let scratch = Scratch::new();
     scratch.shell("echo new >perf.data; echo old >perf.data.old; mkdir folder").success();
+    scratch.shell(r"printf '#!/bin/sh\r\n' >folder/script; chmod +x folder/script").success();
     for (arguments, cause) in [
         ("", "nothing to record"),
         ("./missing", "command not found"),
         ("./folder", "Permission denied"),
+        ("folder/script", "interpreter is missing"),
         ("-e page-fault touch ran", "did you mean page-faults"),
         ("-p 2147483647 touch ran", "no process 2147483647"),
         ("-F 0 touch ran", "above 0"),

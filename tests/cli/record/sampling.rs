@@ -40,10 +40,10 @@ fn every_perf_reads_every_stack() {
                     && stack.last().unwrap() == "_start"
             };
             assert_eq!(stacks.iter().filter(is_whole).count(), 300, "{perf:?} {flags}");
-            let header = scratch.run(&perf, &["report", "--header-only", "-I"]).success();
-            for fact in ["nrcpus online", "sibling threads", "pmu mappings: ", "clockid: monotonic"]
+            let header = scratch.run(&perf, &["report", "--stdio", "--header", "-I"]).success();
+            for fact in ["nrcpus online", "CPU 0: Core ID", "pmu mappings: ", "clockid: monotonic"]
             {
-                assert!(header.contains(fact), "{perf:?}: {header}");
+                assert_eq!(header.matches(fact).count(), 1, "{perf:?}: {header}");
             }
         }
     }
