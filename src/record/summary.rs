@@ -31,6 +31,7 @@ impl Outcome {
             self.cut_stacks(),
             self.throttling(),
             self.hidden_kernel(),
+            self.short_threads(),
             self.waiting(),
         ];
         let lines = [self.settings(), first].into_iter().chain(remarks.into_iter().flatten());
@@ -75,13 +76,17 @@ impl Outcome {
         parts.join("; ") + "."
     }
 
-    fn why_empty(&self) -> String {
-        let used = self.time_on_cpu();
+    /// The CPU time between two samples, if it is known.
+    fn interval(&self) -> Option<Duration> {
         let is_timed = self.events.iter().any(|event| event.attr.is_clock());
-        let interval = match self.sampling.rate {
+        match self.sampling.rate {
             Rate::Frequency(hertz) => Some(Duration::from_secs(1).div_f64(hertz as f64)),
             Rate::Period(period) => is_timed.then(|| Duration::from_nanos(period)),
-        };
+        }
+    }
+
+    fn why_empty(&self) -> String {
+        let (used, interval) = (self.time_on_cpu(), self.interval());
         // Ticks that fall in the kernel may be hidden, so a run of a few intervals can be empty too.
         match interval.filter(|&interval| used < interval.saturating_mul(10)) {
             Some(interval) => format!(
@@ -140,6 +145,28 @@ impl Outcome {
         (total >= NOTICEABLE && time.system * 10 >= total).then(|| {
             let (time, share) = (seconds(time.system), 100.0 * time.system.div_duration_f64(total));
             format!("{share:.0}% of the CPU time ({time}) was in the kernel, which the profile cannot show.{remedy}")
+        })
+    }
+
+    /// Each thread's clock starts anew on each CPU, so one that runs briefly is never sampled.
+    fn short_threads(&self) -> Option<String> {
+        let ([event], interval) = (&self.events[..], self.interval()?) else { return None };
+        let (time, quality) = (self.cpu_time?, &self.written.quality);
+        let unless = |excluded, time| {
+            if event.attr.flags.contains(excluded) { Duration::ZERO } else { time }
+        };
+        let visible = unless(AttrFlags::EXCLUDE_USER, time.user)
+            + unless(AttrFlags::EXCLUDE_KERNEL, time.system);
+        let due = visible.div_duration_f64(interval);
+        let share = (quality.samples + quality.lost) as f64 / due;
+        let is_clear = visible >= NOTICEABLE && due >= 100.0 && quality.throttles == 0;
+        (event.attr.is_clock() && is_clear && share < 0.5).then(|| {
+            format!(
+                "The samples cover only {:.0}% of the CPU time. Threads that run for less than {} \
+                 are missed; raise -F to see them.",
+                100.0 * share,
+                seconds(interval)
+            )
         })
     }
 

@@ -11,6 +11,9 @@ const BACKLOG_TO_TRIM: usize = 32 << 20;
 const BACKLOG_TO_DROP: usize = 48 << 20;
 const TRIMMED_STACK: usize = 2 << 10;
 
+/// By ring and event, the id whose samples count. Any one id sees all that a thread does there.
+type ChosenIds = HashMap<(usize, usize), u64>;
+
 /// Copies records into a batch, and counts what it leaves out.
 pub(crate) struct Intake {
     header: Arc<Header>,
@@ -20,9 +23,8 @@ pub(crate) struct Intake {
     /// For each event, the sum of the kernel's `LOST` records.
     pub reported_lost: Vec<u64>,
     pub trimmed: u64,
-    /// When threads may be watched twice: for each thread, the id whose records count, by ring and
-    /// event. Any one id sees all that the thread does there.
-    chosen_ids: Option<HashMap<i32, HashMap<(usize, usize), u64>>>,
+    /// For each thread, when threads may be watched twice.
+    chosen_ids: Option<HashMap<i32, ChosenIds>>,
 }
 
 impl Intake {
