@@ -2,11 +2,12 @@
 #![expect(unsafe_code, reason = "the system call and its ioctls have no safe wrapper")]
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use libc::{Ioctl, c_long, c_ulong};
 use tison_format::{Attr, ReadFormat};
 
+const FLAG_PID_CGROUP: c_ulong = 4;
 const FLAG_FD_CLOEXEC: c_ulong = 8;
 const ENABLE: Ioctl = libc::_IO(b'$' as u32, 0);
 const DISABLE: Ioctl = libc::_IO(b'$' as u32, 1);
@@ -20,11 +21,13 @@ pub struct Place {
     pub thread: Option<i32>,
     /// The CPU, or `None` for every CPU.
     pub cpu: Option<u32>,
+    /// In place of a thread, the descriptor of a [`Cgroup`](crate::Cgroup).
+    pub cgroup: Option<RawFd>,
 }
 
 impl Place {
     /// The calling thread, wherever it runs.
-    pub const HERE: Self = Self { thread: Some(0), cpu: None };
+    pub const HERE: Self = Self { thread: Some(0), cpu: None, cgroup: None };
 }
 
 /// An open event.
@@ -52,20 +55,14 @@ impl Counter {
     /// Opens `attr` exactly as it is, in the group of `leader` if there is one.
     pub fn open(attr: &Attr, place: Place, leader: Option<&Self>) -> io::Result<Self> {
         let mut bytes = attr.to_bytes(attr.smallest_size());
-        let thread = c_long::from(place.thread.unwrap_or(-1));
+        let thread = c_long::from(place.cgroup.or(place.thread).unwrap_or(-1));
+        let flags = FLAG_FD_CLOEXEC | place.cgroup.map_or(0, |_| FLAG_PID_CGROUP);
         let cpu = place.cpu.map_or(-1, |cpu| cpu as c_long);
         let group = c_long::from(leader.map_or(-1, |leader| leader.descriptor.as_raw_fd()));
         let attr_pointer = bytes.as_mut_ptr();
         // SAFETY: the buffer is as long as its size field says, and the kernel may write to it.
         let result = unsafe {
-            libc::syscall(
-                libc::SYS_perf_event_open,
-                attr_pointer,
-                thread,
-                cpu,
-                group,
-                FLAG_FD_CLOEXEC,
-            )
+            libc::syscall(libc::SYS_perf_event_open, attr_pointer, thread, cpu, group, flags)
         };
         if result < 0 {
             return Err(io::Error::last_os_error());

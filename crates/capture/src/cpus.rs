@@ -9,7 +9,8 @@ pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
     let mut numbers = Vec::new();
     for range in text.trim().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        numbers.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+        let (first, last) = (first.trim().parse::<u16>().ok()?, last.trim().parse().ok()?);
+        (first <= last).then(|| numbers.extend((first..=last).map(u32::from)))?;
     }
     Some(numbers)
 }
@@ -43,6 +44,8 @@ mod tests {
     #[test]
     fn lists_hold_ranges_and_single_cpus() {
         assert_eq!(super::parse_list("0-2,8\n"), Some(vec![0, 1, 2, 8]));
-        assert_eq!(super::parse_list("0-"), None);
+        for bad in ["0-", "3-1", "0-4000000000"] {
+            assert_eq!(super::parse_list(bad), None);
+        }
     }
 }

@@ -38,6 +38,12 @@ pub enum Error {
     NoPerfEvents,
     #[error("there is no process {0}; check the pid")]
     NoProcess(i32),
+    #[error("{list:?} is not a list of online CPUs; choose among {online}, as in -C 0,2-3")]
+    CpuList { list: String, online: String },
+    #[error("no cgroup hierarchy has the perf_event controller; mount cgroup2")]
+    NoCgroups,
+    #[error("cannot open the cgroup {name:?}: {reason}; give its path below {root}")]
+    Cgroup { name: String, root: String, reason: io::Error },
     #[error(
         "too many open files: each event needs one for each CPU and watched thread; raise \
          `ulimit -Hn`, or use fewer events"

@@ -5,6 +5,7 @@
 //! them on a [`Target`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
 //! which a thread of its own copies out of the rings.
 
+mod cgroup;
 mod child;
 mod counter;
 mod cpus;
@@ -22,6 +23,7 @@ mod synthesize;
 mod system;
 mod target;
 
+pub use cgroup::Cgroup;
 pub use child::{Child, CpuTime, Exit, HeldChild};
 pub use counter::{Counter, Place, Reading};
 pub use drain::{Drain, Tally};

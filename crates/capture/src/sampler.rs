@@ -110,7 +110,7 @@ impl Sampler {
 
     /// Opens every event on `thread` and the CPU at `slot`.
     fn open_at(&mut self, thread: i32, slot: usize) -> Result<(), Error> {
-        let place = Place { thread: Some(thread), cpu: Some(self.cpus[slot]) };
+        let place = Place { thread: Some(thread), cpu: Some(self.cpus[slot]), cgroup: None };
         let mut sources: Vec<Source> = Vec::new();
         for (index, (event, leader)) in self.events.iter_mut().enumerate() {
             let leader = sources.get(*leader).map(|source| &source.counter);

@@ -39,7 +39,7 @@ pub(crate) fn existing_state(target: &Target, events: &[EventDesc]) -> Vec<u8> {
     match target {
         // The events start inside exec, a moment before the new name is set.
         Target::Launched(pid) => records.add_name(*pid, *pid, b"tison-exec"),
-        Target::Processes(pids) => pids.iter().for_each(|&pid| {
+        _ => target.processes().iter().for_each(|&pid| {
             process::describe(pid, &mut records);
         }),
     }

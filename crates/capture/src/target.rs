@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use tison_format::range_list;
+
 use crate::error::During;
 use crate::{CpuTime, Error, cpus};
 
@@ -13,31 +15,59 @@ pub enum Target {
     Launched(i32),
     /// Running processes, with all their threads.
     Processes(Vec<i32>),
+    /// Running threads.
+    Threads(Vec<i32>),
+    /// Whatever runs on these CPUs, which are in ascending order.
+    Cpus(Vec<u32>),
 }
 
 impl Target {
+    /// The CPUs in `list`, such as `0,2-3`, or else all that are online.
+    pub fn of_cpus(list: Option<&str>) -> Result<Self, Error> {
+        let mut online = cpus::online().during("list the CPUs in /sys")?;
+        let Some(list) = list else { return Ok(Self::Cpus(online)) };
+        match cpus::parse_list(list) {
+            Some(chosen) if chosen.iter().all(|cpu| online.contains(cpu)) => {
+                online.retain(|cpu| chosen.contains(cpu));
+                Ok(Self::Cpus(online))
+            }
+            _ => {
+                let online = range_list(online.iter().map(|&cpu| cpu as usize));
+                Err(Error::CpuList { list: list.into(), online })
+            }
+        }
+    }
+
     /// The CPUs on which the tasks may come to run.
     pub fn cpus(&self) -> Result<Vec<u32>, Error> {
         match self {
             Self::Launched(_) => cpus::reachable(),
-            Self::Processes(_) => cpus::online(),
+            Self::Processes(_) | Self::Threads(_) => cpus::online(),
+            Self::Cpus(cpus) => Ok(cpus.clone()),
         }
         .during("list the CPUs in /sys")
     }
 
-    /// The threads that exist now.
+    /// The threads that exist now. CPUs are watched as a whole, and have none.
     pub fn threads(&self) -> Vec<i32> {
         match self {
             Self::Launched(pid) => vec![*pid],
             Self::Processes(pids) => pids.iter().flat_map(|&pid| threads_of(pid)).collect(),
+            Self::Threads(threads) => threads.clone(),
+            Self::Cpus(_) => Vec::new(),
         }
     }
 
-    /// The CPU time that the processes have used so far. `None` once one of them is gone.
+    /// The CPU time that the tasks have used so far. `None` for CPUs, and once a task is gone.
     pub fn cpu_time(&self) -> Option<CpuTime> {
         let mut total = CpuTime::default();
+        self.processes().first()?;
         for pid in self.processes() {
-            let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+            let path = match self {
+                Self::Threads(_) => format!("/proc/{pid}/task/{pid}/stat"),
+                _ => format!("/proc/{pid}/stat"),
+            };
+            let stat = fs::read(path).ok()?;
             let stat = String::from_utf8_lossy(&stat);
             // The name in parentheses may hold anything. utime is the twelfth field after it.
             let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11);
@@ -51,10 +81,12 @@ impl Target {
         Some(total)
     }
 
+    /// A thread of each process that is watched.
     pub(crate) fn processes(&self) -> &[i32] {
         match self {
             Self::Launched(pid) => std::slice::from_ref(pid),
-            Self::Processes(pids) => pids,
+            Self::Processes(ids) | Self::Threads(ids) => ids,
+            Self::Cpus(_) => &[],
         }
     }
 }
