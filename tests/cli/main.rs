@@ -4,9 +4,11 @@ mod browser;
 mod support;
 
 mod arguments;
+mod clients;
 mod collapse;
 mod corpus;
 mod flamegraph;
 mod inspect;
 mod record;
 mod report;
+mod script;
