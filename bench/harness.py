@@ -13,12 +13,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/perf-peers"))
-PERFS = ["perf", "perf612", "perfnew"]
+PERFS = ["perfnew", "perf612", "perf"]
+LONGEST_SECONDS = 30
+TIMED_OUT = 124
 AS_USER = "setpriv --reuid=65534 --regid=65534 --clear-groups " if os.geteuid() == 0 else ""
 
 
 class FailedError(Exception):
     """A command that did not succeed."""
+
+
+class TooSlowError(FailedError):
+    """A command that was stopped at its time limit."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ class Bench:
             capture_output=True,
             check=False,
         )
+        if done.returncode == TIMED_OUT:
+            raise TooSlowError(line)
         if done.returncode:
             raise FailedError(f"{line}: {done.stderr.decode(errors='replace')[-500:]}")
         return done.stdout.decode(errors="replace")
@@ -72,14 +80,15 @@ class Bench:
             self.run(f"OUT={name}.part; rm -rf $OUT; {line}; mv $OUT {name}")
         return name
 
-    def measure(self, line: str) -> Cost:
+    def measure(self, line: str, limit: float = 600) -> Cost:
         """The median time of a shell line, and the peak memory of its largest process."""
         times: list[float] = []
         # A run of many seconds varies little, and repeating it would take most of the benchmark.
         while len(times) < self.runs and sum(times) < 8:
             start = time.perf_counter()
             # GNU time forks from a small process, so the peak is not this interpreter's.
-            self.run(f"command time -f %M -o peak bash -o pipefail -c {shlex.quote(line)}")
+            shell = f"timeout {limit:.3f} bash -o pipefail -c {shlex.quote(line)}"
+            self.run(f"command time -f %M -o peak {shell}")
             times.append(time.perf_counter() - start)
         peak = int((self.folder / "peak").read_text().split()[-1])
         return Cost(statistics.median(times), peak / 1024)
@@ -87,14 +96,23 @@ class Bench:
     def race(self, work: str, ours: str, peers: dict[str, str]) -> list[str]:
         """A row that sets tison's line beside the fastest of the peers' lines."""
         cost = self.measure(ours)
-        costs = {}
+        costs: dict[str, Cost] = {}
+        failures = []
         for name, line in peers.items():
+            # Only the fastest counts, so a peer is stopped once it has lost.
+            limit = min((peer.seconds + 1 for peer in costs.values()), default=LONGEST_SECONDS)
             try:
-                costs[name] = self.measure(line)
+                costs[name] = self.measure(line, limit)
+            except TooSlowError:
+                pass
             except FailedError as error:
+                failures.append(name)
                 print(f"{name} failed: {error}", file=sys.stderr)
         if not costs:
-            return [work, describe(cost), "no peer ran", ""]
+            if len(failures) == len(peers):
+                return [work, describe(cost), "no peer ran", ""]
+            ratio = f"over {LONGEST_SECONDS / cost.seconds:.0f}x"
+            return [work, describe(cost), f"over {LONGEST_SECONDS} s", ratio]
         name, best = min(costs.items(), key=lambda peer: peer[1].seconds)
         ratio = f"{best.seconds / cost.seconds:.1f}x"
         return [work, describe(cost), f"{name}: {describe(best)}", ratio]
@@ -104,7 +122,8 @@ RACE_COLUMNS = ["Work", "tison", "Fastest peer", "Ratio"]
 
 
 def describe(cost: Cost) -> str:
-    return f"{cost.seconds:.2f} s, {cost.peak_megabytes:.0f} MB"
+    time = f"{cost.seconds:.2f} s" if cost.seconds >= 0.1 else f"{cost.seconds * 1000:.1f} ms"
+    return f"{time}, {cost.peak_megabytes:.0f} MB"
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
