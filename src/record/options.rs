@@ -28,6 +28,14 @@ pub struct Options {
     #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
 
+    /// Never read the running program's memory for frames beyond a sample's own copy of the stack
+    #[arg(long)]
+    pub no_infer: bool,
+
+    /// Write the copies of the stack, as perf does, to be unwound later. They can hold secrets
+    #[arg(long)]
+    pub keep_stacks: bool,
+
     /// Leave the kernel's frames out of stacks
     #[arg(long)]
     pub user_callchains: bool,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tison_capture::{CpuTime, Sampling, Tally};
 use tison_format::EventDesc;
 
+use super::plan::Copies;
 use super::transcript::Written;
 
 pub struct Outcome {
@@ -15,6 +16,7 @@ pub struct Outcome {
     /// As the kernel had them.
     pub(super) events: Vec<EventDesc>,
     pub(super) sampling: Sampling,
+    pub(super) copies: Copies,
     pub(super) notes: Vec<String>,
     pub(super) written: Written,
     pub(super) tally: Tally,

@@ -15,10 +15,22 @@ const UNWINDING_HERTZ: u64 = 997;
 /// The kernel never fires a clock sooner, but would still weigh samples by the period asked for.
 const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
 
+/// What becomes of the samples' copies of the stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Copies {
+    /// They are unwound, and the program's memory gives the frames beyond them.
+    Extended,
+    /// They are unwound as far as they go.
+    Unwound,
+    /// They go into the file.
+    Kept,
+}
+
 pub struct Plan {
     /// Empty for the default event.
     groups: Vec<Group>,
     pub sampling: Sampling,
+    pub copies: Copies,
     /// When empty, the command is the target.
     pub pids: Vec<i32>,
     pub command: Vec<OsString>,
@@ -39,6 +51,15 @@ impl Plan {
         }
         let mut notes = Vec::new();
         let stacks = stacks(options)?;
+        let copies = match stacks {
+            Stacks::Copied { .. } if options.keep_stacks => Copies::Kept,
+            Stacks::Copied { .. } if !options.no_infer => Copies::Extended,
+            _ => Copies::Unwound,
+        };
+        ensure!(
+            options.keep_stacks == (copies == Copies::Kept),
+            "--keep-stacks needs copies of the stack; leave out --call-graph fp"
+        );
         let rate = rate(options, stacks, &mut notes)?;
         let mut pids = options.pids.clone();
         pids.sort_unstable();
@@ -46,6 +67,7 @@ impl Plan {
         Ok(Self {
             groups,
             sampling: Sampling { rate, stacks, has_kernel_frames: !options.user_callchains },
+            copies,
             pids,
             command: options.command.clone(),
             compression_level: options.compression_level,
@@ -100,7 +122,8 @@ impl Plan {
 }
 
 fn stacks(options: &Options) -> Result<Stacks> {
-    let default = options.stacks.then_some(CallGraph::Dwarf { copy_size: None });
+    let default =
+        (options.stacks || options.keep_stacks).then_some(CallGraph::Dwarf { copy_size: None });
     Ok(match options.call_graph.or(default) {
         None => Stacks::None,
         Some(CallGraph::FramePointers) => Stacks::FramePointers,

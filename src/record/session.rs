@@ -13,7 +13,7 @@ use tison_capture::{Child, CpuTime, Exit, HeldChild, Supervisor, Target, Wake};
 use tison_format::Header;
 
 use super::output::Output;
-use super::plan::Plan;
+use super::plan::{Copies, Plan};
 use super::{Options, Outcome, transcript};
 use crate::output::message;
 
@@ -35,11 +35,11 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
     };
     let sampler = plan.open(&target)?;
     let header = Header::new(sampler.events(), Default::default());
-    let mut writer = transcript::begin(&output, header.events(), plan.compression_level)?;
+    let mut writer = transcript::begin(&output, header.events(), &plan)?;
     let (copy_ended, copying) = io::pipe()?;
 
     let cpu_time_before = target.cpu_time();
-    let (drain, batches) = sampler.start()?;
+    let (drain, batches) = sampler.start(plan.copies == Copies::Extended)?;
     let start = Instant::now();
     let child = held.map(HeldChild::release).transpose()?;
     let mut watch = Watch { supervisor: &supervisor, child, signal: None, exit: None };
@@ -48,7 +48,7 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
     let (duration, cpu_time_after, copied) = thread::scope(|scope| {
         let copier = scope.spawn(|| {
             let _closed_at_the_end = copying;
-            transcript::copy(&header, batches, &mut writer, &drain)
+            transcript::copy(&header, batches, plan.copies, &mut writer, &drain)
         });
         let waited = watch.wait(Some(copy_ended.as_fd()), None);
         drain.stop();
@@ -83,6 +83,7 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
         path: output.path().into(),
         events: header.events().to_vec(),
         sampling: plan.sampling,
+        copies: plan.copies,
         notes: plan.notes,
         written,
         tally: tally?,

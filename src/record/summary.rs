@@ -7,6 +7,7 @@ use tison_capture::{Rate, Stacks};
 use tison_format::AttrFlags;
 use tison_profile::printable;
 
+use super::plan::Copies;
 use super::{DEFAULT_OUTPUT, Outcome};
 
 /// Shares of time are not worth a remark in a run shorter than this.
@@ -29,6 +30,7 @@ impl Outcome {
         let remarks = [
             self.losses(),
             self.cut_stacks(),
+            self.truncation(),
             self.throttling(),
             self.hidden_kernel(),
             self.short_threads(),
@@ -66,6 +68,12 @@ impl Outcome {
         if quality.unwound > 0 {
             let rooted = percent(quality.unwound - quality.truncated, quality.unwound);
             parts.push(format!("{rooted} of stacks reach the root"));
+            if quality.inferred > 0 {
+                parts.push(format!(
+                    "{} have inferred frames",
+                    percent(quality.inferred, quality.unwound)
+                ));
+            }
         } else if self.sampling.stacks == Stacks::FramePointers {
             parts.push("Stacks follow frame pointers, and may be incomplete".into());
         }
@@ -120,6 +128,32 @@ impl Outcome {
         (trimmed > 0).then(|| {
             format!("{trimmed} stacks were cut because tison fell behind. Lower the rate.")
         })
+    }
+
+    /// The main cause of truncated stacks, when there are enough to matter.
+    fn truncation(&self) -> Option<String> {
+        let quality = &self.written.quality;
+        if quality.truncated * 100 <= quality.unwound || quality.truncated < 10 {
+            return None;
+        }
+        if quality.beyond_copy * 2 < quality.truncated {
+            let share = percent(quality.truncated - quality.beyond_copy, quality.unwound);
+            return Some(format!(
+                "{share} of stacks stop in code with neither unwind tables nor frame pointers. \
+                 Build it with -fasynchronous-unwind-tables."
+            ));
+        }
+        let cause = match self.copies {
+            Copies::Extended if self.written.was_memory_refused => {
+                "the program's memory may not be read. Start it under tison instead of attaching, \
+                 or give tison CAP_SYS_PTRACE"
+            }
+            Copies::Extended => "their outer frames changed too fast to be inferred",
+            Copies::Unwound => "--no-infer was given",
+            Copies::Kept => "--keep-stacks infers nothing",
+        };
+        let share = percent(quality.beyond_copy, quality.unwound);
+        Some(format!("{share} of stacks are deeper than the kernel's copy, and {cause}."))
     }
 
     fn throttling(&self) -> Option<String> {

@@ -7,9 +7,10 @@ use tison_capture::{Batches, Drain};
 use tison_format::trailer::Metadata;
 use tison_format::{EventDesc, Header, Writer, features};
 use tison_profile::Quality;
-use tison_replay::Transcript;
+use tison_replay::{LiveMemory, StackCopies, Transcript};
 
 use super::output::Output;
+use super::plan::{Copies, Plan};
 
 /// What a killed recorder loses, beside the records that are still on their way.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(300);
@@ -19,19 +20,39 @@ const FLUSH_BYTES: usize = 4 << 20;
 pub struct Written {
     pub quality: Quality,
     pub size: u64,
+    pub was_memory_refused: bool,
     /// `None` for a stream, which carries no names.
     pub unnamed_samples: Option<u64>,
 }
 
+/// The processes being recorded.
+struct Running;
+
+impl LiveMemory for Running {
+    fn now(&self) -> u64 {
+        tison_capture::now()
+    }
+
+    fn read(&self, tid: i32, addresses: &[u64], out: &mut [u8]) -> std::io::Result<usize> {
+        tison_capture::read_memory(tid, addresses, out)
+    }
+}
+
 /// Writes the start of a recording of `events`, which are as the kernel has them.
-pub fn begin(output: &Output, events: &[EventDesc], level: Option<i32>) -> Result<Writer> {
+pub fn begin(output: &Output, events: &[EventDesc], plan: &Plan) -> Result<Writer> {
+    let level = plan.compression_level;
     let mut features = tison_capture::machine_features();
     features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
     let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     features.set_command_line(&arguments.collect::<Vec<_>>());
-    let unwound = (0..).zip(events).filter(|(_, event)| event.attr.has_stack_copies());
+    let is_unwound =
+        |event: &EventDesc| event.attr.has_stack_copies() && plan.copies != Copies::Kept;
+    let unwound = (0..).zip(events).filter(|(_, event)| is_unwound(event));
     let metadata = Metadata { unwound_events: unwound.map(|(index, _)| index).collect() };
-    let as_written = |event: &EventDesc| EventDesc { attr: event.attr.unwound(), ..event.clone() };
+    let as_written = |event: &EventDesc| match is_unwound(event) {
+        true => EventDesc { attr: event.attr.unwound(), ..event.clone() },
+        false => event.clone(),
+    };
     let events: Vec<_> = events.iter().map(as_written).collect();
     let writer = if output.is_stream() {
         Writer::stream(output.file()?, &events, features, level)
@@ -45,11 +66,17 @@ pub fn begin(output: &Output, events: &[EventDesc], level: Option<i32>) -> Resul
 pub fn copy(
     header: &Header,
     batches: Batches,
+    copies: Copies,
     writer: &mut Writer,
     drain: &Drain,
 ) -> Result<Transcript> {
     let (mut flushed, mut result) = (Instant::now(), Ok(()));
-    let transcript = tison_replay::transcribe(header, batches, |records| {
+    let copies = match copies {
+        Copies::Extended => StackCopies::Unwind(Some(&Running)),
+        Copies::Unwound => StackCopies::Unwind(None),
+        Copies::Kept => StackCopies::Keep,
+    };
+    let transcript = tison_replay::transcribe(header, batches, copies, |records| {
         if result.is_err() {
             return;
         }
@@ -65,9 +92,14 @@ pub fn copy(
 
 /// Names the addresses, and closes the file.
 pub fn finish(mut writer: Writer, transcript: Transcript, output: &Output) -> Result<Written> {
-    let quality = transcript.quality.clone();
+    let (quality, was_memory_refused) = (transcript.quality.clone(), transcript.was_memory_refused);
     if output.is_stream() {
-        return Ok(Written { quality, size: writer.size(), unnamed_samples: None });
+        return Ok(Written {
+            quality,
+            size: writer.size(),
+            was_memory_refused,
+            unnamed_samples: None,
+        });
     }
     if let Some((first, last)) = transcript.time_range {
         writer
@@ -79,5 +111,5 @@ pub fn finish(mut writer: Writer, transcript: Transcript, output: &Output) -> Re
         writer.features_mut().set(features::BUILD_ID, named.build_id_table);
     }
     let size = writer.finish(&named.trailer)?;
-    Ok(Written { quality, size, unnamed_samples: Some(named.unnamed_samples) })
+    Ok(Written { quality, size, was_memory_refused, unnamed_samples: Some(named.unnamed_samples) })
 }

@@ -23,10 +23,14 @@ fn recorded_by_perf(flags: &str) -> Option<(Scratch, PathBuf)> {
 fn assert_same(scratch: &Scratch, perf: &Path, flags: &str) {
     let words: Vec<&str> = ["script", "-f"].into_iter().chain(flags.split_whitespace()).collect();
     let lines = |text: String| -> Vec<String> {
-        let is_compared = |line: &&str| line.contains("PERF_RECORD") || !(line.contains(".so") || line.contains("vdso") || line.contains("plt"));
+        let is_compared = |line: &&str| {
+            line.contains("PERF_RECORD")
+                || !(line.contains(".so") || line.contains("vdso") || line.contains("plt"))
+        };
         text.lines().filter(is_compared).map(String::from).collect()
     };
-    let (ours, theirs) = (lines(scratch.tison(&words).success()), lines(scratch.run(perf, &words).success()));
+    let (ours, theirs) =
+        (lines(scratch.tison(&words).success()), lines(scratch.run(perf, &words).success()));
     assert!(!theirs.is_empty(), "{flags}");
     assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None, "{flags}");
     assert_eq!(ours.len(), theirs.len(), "{flags}");
@@ -34,7 +38,10 @@ fn assert_same(scratch: &Scratch, perf: &Path, flags: &str) {
 
 #[test]
 fn fields_and_records_are_laid_out_as_by_perf() {
-    let Some((scratch, perf)) = recorded_by_perf("--sample-cpu --switch-events --user-regs=ax,sp") else { return };
+    let Some((scratch, perf)) = recorded_by_perf("--sample-cpu --switch-events --user-regs=ax,sp")
+    else {
+        return;
+    };
     for flags in [
         "",
         "-F comm,pid,tid,cpu,time,period,event,ip,sym,dso",
@@ -64,7 +71,11 @@ fn branches_weights_and_data_sources_are_laid_out_as_by_perf() {
         ("quipper-callgraph-3.8", "comm,tid,ip,sym"),
         ("damo-tracepoint-5.12", "event,trace"),
     ] {
-        assert_same(&scratch, &perf, &format!("--symfs empty -F {fields} -i {}/{file}.data", folder.display()));
+        assert_same(
+            &scratch,
+            &perf,
+            &format!("--symfs empty -F {fields} -i {}/{file}.data", folder.display()),
+        );
     }
 }
 
@@ -74,14 +85,19 @@ fn perfs_stack_copies_are_unwound_with_inline_frames() {
     let text = scratch.tison(&["script", "-F", "ip,sym"]).success();
     let name = |line: &str| line.trim().split_once(' ').unwrap().1.to_owned();
     let stacks = text.split("\n\n").map(|block| block.trim().lines().map(name).collect::<Vec<_>>());
-    let spinning: Vec<_> = stacks.filter(|stack| stack.first().is_some_and(|leaf| leaf == "count (inlined)")).collect();
+    let spinning: Vec<_> = stacks
+        .filter(|stack| stack.first().is_some_and(|leaf| leaf == "count (inlined)"))
+        .collect();
     assert!(spinning.len() > 100, "{text}");
     for stack in spinning {
         assert!(stack[2] == "heavy" || stack[2] == "light", "{stack:?}");
         assert_eq!([&stack[1], &stack[3], stack.last().unwrap()], ["spin", "main", "_start"]);
     }
     // One core means one worker.
-    assert_eq!(scratch.run("taskset", &["-c", "0", TISON, "script", "-F", "ip,sym"]).success(), text);
+    assert_eq!(
+        scratch.run("taskset", &["-c", "0", TISON, "script", "-F", "ip,sym"]).success(),
+        text
+    );
 
     fs::remove_file(scratch.path("split")).unwrap();
     let folded = scratch.tison(&["collapse", "-i", "perf.data"]).success();
@@ -118,8 +134,16 @@ fn no_damage_makes_a_reading_command_panic() {
     scratch.compile("split.c", &[]);
     scratch.tison(&["record", "-g", "--user-callchains", "./split", "20"]).success();
     let sound = fs::read(scratch.path("perf.data")).unwrap();
-    let config = ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
-    let changes = prop::collection::vec((8..sound.len(), prop::sample::select(&[0, 1, 0x7f, 0xff][..])), 1..12);
+    let config = ProptestConfig {
+        cases: 40,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    };
+    let changes = prop::collection::vec(
+        (8..sound.len(), prop::sample::select(&[0, 1, 0x7f, 0xff][..])),
+        1..12,
+    );
     let outcome = TestRunner::new(config).run(&changes, |changes| {
         let mut bytes = sound.clone();
         changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
@@ -154,8 +178,15 @@ fn perfs_habits_work_through_a_link_named_perf() {
     let scratch = Scratch::new();
     scratch.compile("split.c", &[]);
     symlink(TISON, scratch.path("perf")).unwrap();
-    scratch.shell("./perf record -F499 -z3 --call-graph dwarf,64000 -g --out=a.data ./split 50").success();
+    scratch
+        .shell("./perf record -F499 -z3 --call-graph dwarf,64000 -g --out=a.data ./split 50")
+        .success();
     let flat = scratch.shell("./perf script --input a.data --hide-call").success();
     assert!(flat.lines().count() > 10 && !flat.contains("main"));
-    assert!(scratch.shell("./perf --no-pager script -fi a.data -G --no-hide-call-graph").success().contains("main"));
+    assert!(
+        scratch
+            .shell("./perf --no-pager script -fi a.data -G --no-hide-call-graph")
+            .success()
+            .contains("main")
+    );
 }

@@ -1,5 +1,6 @@
 //! The thread that empties the rings. It does nothing else, so that it is never late.
 
+use std::hash::{BuildHasher, RandomState};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -17,6 +18,8 @@ use crate::sampler::{Channel, Source};
 use crate::system::now;
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
+/// On average, when the reader looks at stacks while they are still there.
+const PROMPT_BATCH_NANOSECONDS: u64 = 4_000_000;
 const BATCH_BYTES: usize = 4 << 20;
 /// The kernel stamps a record before it publishes it. That takes microseconds, unless the
 /// hypervisor takes the CPU away in between.
@@ -48,6 +51,7 @@ impl Drain {
         intake: Intake,
         sender: Sender,
         enables: bool,
+        is_prompt: bool,
     ) -> Result<Self, Error> {
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?);
         let (rings, sources): (Vec<_>, Vec<_>) =
@@ -60,6 +64,7 @@ impl Drain {
             intake,
             sender,
             stop: Arc::clone(&stop),
+            is_prompt,
         };
         let builder = thread::Builder::new().name("drain".into());
         let thread = builder.spawn(move || worker.run()).during("start a thread")?;
@@ -92,20 +97,23 @@ struct Worker {
     intake: Intake,
     sender: Sender,
     stop: Arc<OwnedFd>,
+    is_prompt: bool,
 }
 
 impl Worker {
     fn run(mut self) -> Result<Tally, Error> {
-        let mut due = now() + BATCH_NANOSECONDS;
+        let mut last_busy = now();
+        let mut due = self.next_batch(last_busy, last_busy);
         while self.wait(due)? {
             let time = now();
             self.empty_rings();
             if time >= due || self.intake.records.len() >= BATCH_BYTES {
+                last_busy = if self.intake.records.is_empty() { last_busy } else { time };
                 let watermark = time.saturating_sub(PUBLISHING_NANOSECONDS);
                 if !self.sender.send(&mut self.intake.records, watermark) {
                     break;
                 }
-                due = time + BATCH_NANOSECONDS;
+                due = self.next_batch(time, last_busy);
             }
         }
         for source in self.sources.iter().flatten() {
@@ -116,6 +124,14 @@ impl Worker {
         let tally = self.count_losses();
         self.sender.send(&mut self.intake.records, u64::MAX);
         Ok(tally)
+    }
+
+    /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out
+    /// while nothing happens.
+    fn next_batch(&self, time: u64, last_busy: u64) -> u64 {
+        let jitter = RandomState::new().hash_one(time) % PROMPT_BATCH_NANOSECONDS;
+        let prompt = PROMPT_BATCH_NANOSECONDS / 2 + jitter + (time - last_busy) / 16;
+        time + if self.is_prompt { prompt.min(BATCH_NANOSECONDS) } else { BATCH_NANOSECONDS }
     }
 
     /// Sleeps until a ring fills or the time is `due`. False when it is time to stop.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tison_format::Batch;
 
 /// Fresh memory costs a page fault for each 4 KB, which is more than the copy into it.
-const SPARE_BUFFERS: usize = 4;
+const SPARE_BUFFERS: usize = 8;
 
 pub(crate) fn new() -> (Sender, Batches) {
     let (sender, receiver) = mpsc::channel();
@@ -60,7 +60,7 @@ impl Drop for Loan {
     }
 }
 
-/// The records of a running [`Sampler`](crate::Sampler): a batch, perhaps empty, about ten times a
+/// The records of a running [`Sampler`](crate::Sampler): a batch, perhaps empty, at least ten times a
 /// second. They end when the [`Drain`](crate::Drain) is stopped or every watched task has gone.
 pub struct Batches {
     first: Option<Batch>,

@@ -166,13 +166,13 @@ impl Sampler {
     }
 
     /// Starts sampling; a launched target starts at its exec. The first batch describes what
-    /// existed before, with records of time 0.
-    pub fn start(self) -> Result<(Drain, Batches), Error> {
+    /// existed before, with records of time 0. With `is_prompt`, batches are milliseconds apart.
+    pub fn start(self, is_prompt: bool) -> Result<(Drain, Batches), Error> {
         let header = Arc::new(Header::new(self.events(), Features::default()));
         let (sender, mut batches) = queue::new();
         let intake = Intake::new(Arc::clone(&header), self.may_overlap);
         let is_running = !matches!(self.target, Target::Launched(_));
-        let drain = Drain::spawn(self.channels, intake, sender, is_running)?;
+        let drain = Drain::spawn(self.channels, intake, sender, is_running, is_prompt)?;
         // Only now, so that whatever changes meanwhile is reported by the kernel.
         batches.start_with(synthesize::existing_state(&self.target, header.events()));
         Ok((drain, batches))

@@ -32,6 +32,6 @@ pub(crate) fn nanoseconds(time: Timespec) -> u64 {
 }
 
 /// The time on the clock that stamps records.
-pub(crate) fn now() -> u64 {
+pub fn now() -> u64 {
     nanoseconds(clock_gettime(ClockId::Monotonic))
 }

@@ -34,11 +34,11 @@ pub fn profile(reader: Reader, options: &Options, slicing: Slicing) -> (Profile,
     let mut tally = Tally::default();
     let mut totals = pipeline::run(
         |send| {
-            let consumer = Consumer { send, wants_records: false, live: None };
+            let consumer = Consumer { send, wants_records: false, wants_groups_whole: false };
             Sequencer::new(header, consumer).read(reader, options)
         },
         || {
-            let mut decoder = Decoder::new(header, options, false);
+            let mut decoder = Decoder::new(header, options, None);
             move |chunk| sum_chunk(&mut decoder, &chunk, slicing)
         },
         |(mut decoded, partial): (Decoded, Sums)| {

@@ -10,9 +10,10 @@ use tison_profile::{Privilege, Quality};
 use crate::Options;
 use crate::chain::{self, Ending, Link, Marks};
 use crate::image::Image;
+use crate::inference::Histories;
 use crate::machine::Context;
 use crate::sequence::{Chunk, Item};
-use crate::unwind::StackUnwinder;
+use crate::unwind::{StackUnwinder, Stop};
 
 /// A place in code, independent of where it was loaded.
 #[derive(Clone)]
@@ -131,13 +132,13 @@ pub(crate) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(header: &'a Header, options: &'a Options, is_live: bool) -> Self {
-        let unwinder = StackUnwinder::new(header, &options.search);
+    pub fn new(header: &'a Header, options: &'a Options, live: Option<&'a Histories>) -> Self {
+        let unwinder = StackUnwinder::new(header, &options.search, live);
         Self {
             header,
             options,
             unwinder,
-            steps_into_calls: !is_live,
+            steps_into_calls: live.is_none(),
             chain: Vec::new(),
             stack: Vec::new(),
         }
@@ -204,7 +205,8 @@ impl<'a> Decoder<'a> {
             chunk.deferred.get(&index).and_then(|record| self.header.decode(record).ok());
 
         let is_rebuilt = if must_unwind {
-            self.unwinder.unwind(sample, &context.user, &mut self.chain);
+            let stop = self.unwinder.unwind(sample, &context.user, &mut self.chain);
+            decoded.quality.beyond_copy += u64::from(stop == Stop::OutOfMemory);
             true
         } else if let Some(Record::DeferredChain { chain: frames, .. }) = deferred {
             self.rebuild(sample, [context::USER].into_iter().chain(frames.iter()))
@@ -274,6 +276,7 @@ impl Tally {
         self.quality.samples += decoded.quality.samples;
         self.quality.unwound += decoded.quality.unwound;
         self.quality.truncated += decoded.quality.truncated;
+        self.quality.beyond_copy += decoded.quality.beyond_copy;
         self.quality.inferred += decoded.quality.inferred;
         self.damage = self.damage.take().or(decoded.damage.take());
     }

@@ -10,6 +10,8 @@ mod chain;
 mod decode;
 mod host;
 mod image;
+mod inference;
+mod lookout;
 mod machine;
 mod names;
 mod options;
@@ -23,7 +25,8 @@ mod unwind;
 
 pub use aggregate::{Slicing, profile};
 pub use host::kernel_build_id;
+pub use inference::LiveMemory;
 pub use options::{Options, Outcome};
 pub use stream::{Entry, Place, SampleEntry, Wanted, stream};
 pub use tison_binary::Search;
-pub use transcribe::{Named, Transcript, transcribe};
+pub use transcribe::{Named, StackCopies, Transcript, transcribe};

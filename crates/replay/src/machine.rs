@@ -46,7 +46,6 @@ struct Process {
 }
 
 pub(crate) struct Machine {
-    images: Images,
     kernel: AddressSpace,
     processes: HashMap<i32, Process>,
     live: HashMap<i32, LiveThread>,
@@ -59,7 +58,6 @@ pub(crate) struct Machine {
 impl Machine {
     pub fn new(header: &Header) -> Self {
         let mut machine = Self {
-            images: Images::new(header),
             kernel: AddressSpace::default(),
             processes: HashMap::default(),
             live: HashMap::default(),
@@ -72,14 +70,14 @@ impl Machine {
     }
 
     /// Applies a record, and returns the image that it mapped, if any.
-    pub fn apply(&mut self, record: &Record) -> Option<Arc<Image>> {
+    pub fn apply(&mut self, record: &Record, images: &mut Images) -> Option<Arc<Image>> {
         match record {
-            Record::Mmap(mmap) => return self.map(mmap),
+            Record::Mmap(mmap) => return self.map(mmap, images),
             Record::Comm(comm) => self.rename(comm),
             Record::Fork(task) => self.fork(task),
             Record::Exit(task) => self.exit(task.tid),
-            Record::Ksymbol(symbol) => self.kernel_symbol(symbol),
-            Record::BuildId(entry) => self.images.add_build_id(entry),
+            Record::Ksymbol(symbol) => self.kernel_symbol(symbol, images),
+            Record::BuildId(entry) => images.add_build_id(entry),
             _ => {}
         }
         None
@@ -100,6 +98,10 @@ impl Machine {
             if live.has_ended && self.hides_ended_names { format!(":{tid}").into() } else { comm };
         let user = self.processes.get(&live.pid).map(|process| process.space.clone());
         Context { thread, comm, user: user.unwrap_or_default(), kernel: self.kernel.clone() }
+    }
+
+    pub fn space_of(&self, pid: i32) -> Option<&AddressSpace> {
+        self.processes.get(&pid).map(|process| &process.space)
     }
 
     /// The table of threads, with the last name of each.
@@ -179,19 +181,19 @@ impl Machine {
         }
     }
 
-    fn map(&mut self, mmap: &Mmap) -> Option<Arc<Image>> {
+    fn map(&mut self, mmap: &Mmap, images: &mut Images) -> Option<Arc<Image>> {
         let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.length));
         match mmap.mode {
             CpuMode::GuestKernel | CpuMode::GuestUser => None,
             CpuMode::Kernel => {
-                let image = self.images.kernel(mmap)?;
+                let image = images.kernel(mmap)?;
                 // A recorder that could not see the kernel's addresses writes an empty range.
                 let end = if end == 0 { u64::MAX } else { end };
                 self.kernel.insert(Mapping { start, end, offset: start, image });
                 None
             }
             _ => {
-                let image = self.images.user(mmap);
+                let image = images.user(mmap);
                 let offset = match image.kind {
                     ImageKind::File => mmap.file_offset,
                     ImageKind::Vdso { .. } => 0,
@@ -204,14 +206,14 @@ impl Machine {
         }
     }
 
-    fn kernel_symbol(&mut self, symbol: &Ksymbol) {
+    fn kernel_symbol(&mut self, symbol: &Ksymbol, images: &mut Images) {
         let (start, end) = (symbol.start, symbol.start.saturating_add(symbol.length.into()));
         let existing = self.kernel.find(start).map(|mapping| &mapping.image.kind);
         match (symbol.is_removed, existing) {
             (true, Some(ImageKind::KernelSymbol { .. })) => self.kernel.remove(start, end),
             (true, _) => {}
             (false, _) => {
-                let image = self.images.kernel_symbol(symbol.name, start);
+                let image = images.kernel_symbol(symbol.name, start);
                 self.kernel.insert(Mapping { start, end, offset: start, image });
             }
         }

@@ -1,13 +1,13 @@
 //! The serial stage: records in order of time, each tagged with its thread's state.
 
 use foldhash::HashMap;
-use tison_binary::Search;
 use tison_format::{
     Attr, AttrFlags, Form, Header, Malformed, RawRecord, Reader, Record, SampleId, SampleType,
     context, kind,
 };
 use tison_profile::{Table, Thread, ThreadId};
 
+use crate::image::Images;
 use crate::machine::{Context, Machine};
 use crate::order::Queue;
 use crate::{Options, Outcome};
@@ -67,8 +67,8 @@ pub(crate) struct Consumer<'a> {
     pub send: &'a mut dyn FnMut(Chunk) -> bool,
     /// Whether records other than samples are wanted.
     pub wants_records: bool,
-    /// Set while recording: files are opened as they are mapped, before they can change.
-    pub live: Option<&'a Search>,
+    /// Whether each sample is wanted once, and not once for each counter read with it.
+    pub wants_groups_whole: bool,
 }
 
 pub(crate) struct Sequencer<'a> {
@@ -89,6 +89,7 @@ impl<'a> Sequencer<'a> {
         let tagger = Tagger {
             header,
             consumer,
+            images: Images::new(header),
             machine: Machine::new(header),
             totals: Totals { lost_by_event: vec![0; header.events().len()], ..Totals::default() },
             chunk: Chunk::default(),
@@ -162,6 +163,10 @@ impl<'a> Sequencer<'a> {
         Ok(())
     }
 
+    pub fn images(&mut self) -> &mut Images {
+        &mut self.tagger.images
+    }
+
     pub fn release(&mut self, limit: u64) {
         for stamped in self.queue.release(limit) {
             self.queued_bytes -= stamped.record.bytes.len() + size_of::<Stamped>();
@@ -169,10 +174,9 @@ impl<'a> Sequencer<'a> {
         }
     }
 
-    /// Sends the current chunk, even an empty one. Returns whether more are wanted.
-    pub fn flush(&mut self) -> bool {
+    /// Sends the current chunk, even an empty one.
+    pub fn flush(&mut self) {
         self.tagger.flush();
-        self.tagger.is_open
     }
 
     pub fn finish(mut self) -> Totals {
@@ -186,6 +190,7 @@ impl<'a> Sequencer<'a> {
 struct Tagger<'a> {
     header: &'a Header,
     consumer: Consumer<'a>,
+    images: Images,
     machine: Machine,
     totals: Totals,
     chunk: Chunk,
@@ -237,7 +242,7 @@ impl Tagger<'_> {
     fn deliver(&mut self, stamped: Stamped, frames: Option<&RawRecord>) -> Result<(), Malformed> {
         let header = self.header;
         let attr = &header.events()[stamped.event as usize].attr;
-        if !attr.sample_type.contains(SampleType::READ) || self.consumer.live.is_some() {
+        if !attr.sample_type.contains(SampleType::READ) || self.consumer.wants_groups_whole {
             self.add(stamped, None, frames);
             return Ok(());
         }
@@ -287,11 +292,7 @@ impl Tagger<'_> {
             }
             Record::Other | Record::Switch(_) => {}
             _ => {
-                if let (Some(image), Some(search)) =
-                    (self.machine.apply(&record), self.consumer.live)
-                {
-                    let _ = image.binary(search);
-                }
+                self.machine.apply(&record, &mut self.images);
                 if !self.contexts.is_empty() {
                     self.contexts = HashMap::default();
                 }

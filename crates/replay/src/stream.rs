@@ -79,11 +79,12 @@ pub fn stream(
     let mut tally = Tally::default();
     let mut totals = pipeline::run(
         |send| {
-            let consumer = Consumer { send, wants_records: wanted.records, live: None };
+            let consumer =
+                Consumer { send, wants_records: wanted.records, wants_groups_whole: false };
             Sequencer::new(header, consumer).read(reader, options)
         },
         || {
-            let mut decoder = Decoder::new(header, options, false);
+            let mut decoder = Decoder::new(header, options, None);
             move |chunk| Listed::new(&mut decoder, chunk, wanted)
         },
         |mut listed: Listed| {

@@ -9,48 +9,70 @@ use tison_format::{CpuMode, Header, Sample, features};
 
 use crate::chain::{self, Ending};
 use crate::image::{Image, ImageKind};
+use crate::inference::{Histories, History, lock};
 use crate::machine::AddressSpace;
 use crate::space::Mapping;
 
 const ABI_64: u64 = 2;
+/// What the 64 KB of a record leave room for, beside the sample's other fields.
+const MOST_FRAMES: usize = 8000;
+
+/// Where a walk stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Root,
+    /// The next caller is beyond the memory at hand.
+    OutOfMemory,
+    /// Nothing tells where the next caller is.
+    Lost,
+    TooDeep,
+}
 
 pub(crate) struct StackUnwinder<'a> {
     arch: Option<Arch>,
     search: &'a Search,
+    histories: Option<&'a Histories>,
     unwinder: Unwinder,
 }
 
 impl<'a> StackUnwinder<'a> {
-    pub fn new(header: &Header, search: &'a Search) -> Self {
+    pub fn new(header: &Header, search: &'a Search, histories: Option<&'a Histories>) -> Self {
         let recorded = header.features.string(features::ARCH).filter(|arch| !arch.is_empty());
         let arch = match recorded.as_deref().unwrap_or(std::env::consts::ARCH) {
             "x86_64" => Some(Arch::X86_64),
             "aarch64" | "arm64" => Some(Arch::Arm64),
             _ => None,
         };
-        Self { arch, search, unwinder: Unwinder::default() }
+        Self { arch, search, histories, unwinder: Unwinder::default() }
+    }
+
+    /// The innermost user frame, if it is one that can be unwound.
+    pub fn cursor(&self, sample: &Sample) -> Option<Cursor> {
+        let registers = sample.user_registers.filter(|registers| registers.abi == ABI_64)?;
+        Cursor::from_perf_registers(self.arch?, registers.mask, registers.values.iter())
     }
 
     /// Replaces `chain` with the sample's kernel frames and its unwound user frames.
-    pub fn unwind(&mut self, sample: &Sample, space: &AddressSpace, chain: &mut Vec<u64>) {
+    pub fn unwind(&mut self, sample: &Sample, space: &AddressSpace, chain: &mut Vec<u64>) -> Stop {
         chain.clear();
         chain.extend(chain::kernel_part(sample.chain.iter()));
-        let is_in_user_space = CpuMode::from_misc(sample.misc) == CpuMode::User;
-        let registers = sample.user_registers.filter(|registers| registers.abi == ABI_64);
-        let cursor = self.arch.zip(registers).and_then(|(arch, registers)| {
-            Cursor::from_perf_registers(arch, registers.mask, registers.values.iter())
-        });
-        let ending = match cursor {
+        let stop = match self.cursor(sample) {
             Some(cursor) => self.follow(cursor, sample, space, chain),
-            None if is_in_user_space => {
+            None if CpuMode::from_misc(sample.misc) == CpuMode::User => {
                 chain::push_frame(chain, sample.ip, true, false);
-                Ending::Truncated
+                Stop::Lost
             }
             // A kernel thread has no user frames to miss.
-            None if sample.user_registers.is_none() => Ending::Root,
-            None => Ending::Truncated,
+            None if sample.user_registers.is_none() => Stop::Root,
+            None => Stop::Lost,
+        };
+        let ending = match stop {
+            Stop::Root => Ending::Root,
+            Stop::OutOfMemory | Stop::Lost => Ending::Truncated,
+            Stop::TooDeep => Ending::TooDeep,
         };
         chain::push_ending(chain, ending);
+        stop
     }
 
     fn follow(
@@ -59,25 +81,73 @@ impl<'a> StackUnwinder<'a> {
         sample: &Sample,
         space: &AddressSpace,
         chain: &mut Vec<u64>,
-    ) -> Ending {
-        let code = Code { space, search: self.search, last: Cell::new(None) };
-        let mut copy = StackCopy { start: cursor.sp(), bytes: sample.user_stack };
-        let capacity = sample.chain_capacity();
-        while chain.len() + chain::LARGEST_STEP <= capacity {
+    ) -> Stop {
+        let code = Code::new(space, self.search);
+        let mut copy = StackCopy::new(&cursor, sample);
+        let limit = (chain.len() + 1 + MOST_FRAMES)
+            .min(sample.chain_capacity().saturating_sub(chain::LARGEST_STEP));
+        loop {
+            if chain.len() >= limit {
+                return Stop::TooDeep;
+            }
             chain::push_frame(chain, cursor.pc(), cursor.is_exact(), false);
             match self.unwinder.step(&mut cursor, &code, &mut copy) {
                 Step::Caller => {}
-                Step::Root => return Ending::Root,
-                Step::NeedsMemory(_) | Step::Lost => return Ending::Truncated,
+                Step::Root => return Stop::Root,
+                Step::Lost => return Stop::Lost,
+                Step::NeedsMemory(_) => break,
             }
         }
-        Ending::TooDeep
+
+        let history = self.histories.and_then(|histories| histories.of(sample.tid));
+        let Some((history, time)) = history.zip(sample.time) else { return Stop::OutOfMemory };
+        let mut memory = Extended { copy, history: &lock(&history), time };
+        let copied = chain.len();
+        let stop = loop {
+            match self.unwinder.step_warily(&mut cursor, &code, &mut memory) {
+                Step::Caller if chain.len() >= limit => return Stop::TooDeep,
+                Step::Caller => {
+                    chain::push_frame(chain, cursor.pc(), cursor.is_exact(), chain.len() == copied)
+                }
+                Step::Root => return Stop::Root,
+                Step::NeedsMemory(_) | Step::Lost => break Stop::OutOfMemory,
+            }
+        };
+        // Only a walk that arrives at the root vouches for the frames that it inferred.
+        chain.truncate(copied);
+        stop
+    }
+
+    /// Walks a stack without keeping its frames, and returns the address that `memory` lacked.
+    pub fn first_missing_address(
+        &mut self,
+        mut cursor: Cursor,
+        space: &AddressSpace,
+        memory: &mut impl Memory,
+    ) -> Option<u64> {
+        let code = Code::new(space, self.search);
+        let mut steps = (0..=MOST_FRAMES).map(|_| self.unwinder.step(&mut cursor, &code, memory));
+        match steps.find(|&step| step != Step::Caller)? {
+            Step::NeedsMemory(address) => Some(address),
+            _ => None,
+        }
     }
 }
 
-struct StackCopy<'a> {
+#[derive(Clone)]
+pub(crate) struct StackCopy<'a> {
     start: u64,
     bytes: &'a [u8],
+}
+
+impl<'a> StackCopy<'a> {
+    pub fn new(leaf: &Cursor, sample: &Sample<'a>) -> Self {
+        Self { start: leaf.sp(), bytes: sample.user_stack }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.bytes.len() as u64)
+    }
 }
 
 impl Memory for StackCopy<'_> {
@@ -88,11 +158,30 @@ impl Memory for StackCopy<'_> {
     }
 }
 
+/// A sample's copy, and beyond it the words that are known to have been there at its time.
+struct Extended<'a> {
+    copy: StackCopy<'a>,
+    history: &'a History,
+    time: u64,
+}
+
+impl Memory for Extended<'_> {
+    fn read_u64(&mut self, address: u64) -> Option<u64> {
+        self.copy.read_u64(address).or_else(|| self.history.value_at(address, self.time))
+    }
+}
+
 struct Code<'a> {
     space: &'a AddressSpace,
     search: &'a Search,
     /// Most callers are in their callee's mapping.
     last: Cell<Option<&'a Mapping<Arc<Image>>>>,
+}
+
+impl<'a> Code<'a> {
+    fn new(space: &'a AddressSpace, search: &'a Search) -> Self {
+        Self { space, search, last: Cell::new(None) }
+    }
 }
 
 impl CodeMap for Code<'_> {

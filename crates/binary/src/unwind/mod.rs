@@ -7,6 +7,7 @@ mod cursor;
 mod dwarf_rule;
 mod frame_pointer;
 mod instructions;
+mod reach;
 mod rule;
 
 use foldhash::HashMap;
@@ -71,6 +72,8 @@ pub enum Step {
 #[derive(Default)]
 pub struct Unwinder {
     sites: HashMap<Place, Site>,
+    /// By call and callee.
+    reachable: HashMap<(Place, Option<FileOffset>), bool>,
     context: UnwindContext<usize>,
 }
 
@@ -121,6 +124,40 @@ impl Unwinder {
             return moved.err().unwrap_or(Step::Caller);
         }
         self.step_slowly(cursor, code, memory).err().unwrap_or(Step::Caller)
+    }
+
+    /// As [`Self::step`], for memory that may be from another moment than the cursor. The caller is
+    /// accepted only if its call instruction can lead to the frame that is being left.
+    pub fn step_warily(
+        &mut self,
+        cursor: &mut Cursor,
+        code: &impl CodeMap,
+        memory: &mut impl Memory,
+    ) -> Step {
+        let mut caller = cursor.clone();
+        let step = self.step(&mut caller, code, memory);
+        if step != Step::Caller {
+            return step;
+        }
+        let code_of =
+            |frame: &Cursor| code.code_at(frame.pc().wrapping_sub(u64::from(!frame.is_exact())));
+        if let (false, CodeAt::Binary { key, binary, offset }) =
+            (caller.is_exact(), code_of(&caller))
+        {
+            let callee = match code_of(cursor) {
+                CodeAt::Binary { key: callee_key, offset, .. } if callee_key == key => Some(offset),
+                _ => None,
+            };
+            if self.reachable.len() >= MAX_CACHED_SITES {
+                self.reachable.clear();
+            }
+            let known = self.reachable.entry((Place { offset, key, is_exact: false }, callee));
+            if !*known.or_insert_with(|| reach::can_reach(binary, cursor.arch, offset, callee)) {
+                return Step::Lost;
+            }
+        }
+        *cursor = caller;
+        Step::Caller
     }
 
     fn step_slowly(
