@@ -8,7 +8,11 @@ from collections.abc import Iterator
 from bench import workloads
 from bench.harness import AS_USER, RACE_COLUMNS, Bench, print_table
 
-ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3"}
+ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3"} | {
+    f"runtime.{name}{suffix}"
+    for name in ["goexit", "mcall", "morestack", "mstart", "rt0_go", "systemstack"]
+    for suffix in ["", ".abi0"]
+}
 
 
 def record(bench: Bench, flags: str, command: str) -> None:

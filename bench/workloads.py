@@ -43,9 +43,29 @@ def rustc(bench: Bench) -> str:
     )
 
 
+def node(bench: Bench) -> str:
+    bench.make("busy.js", f"cp {PROGRAMS}/busy.js $OUT")
+    bench.make("node", 'cp "$(command -v node)" $OUT')
+    return "./node busy.js"
+
+
+def go(bench: Bench) -> str:
+    bench.make("busy-go", f"go build -o $OUT {PROGRAMS}/busy.go")
+    return "./busy-go"
+
+
+def fortran(bench: Bench) -> str:
+    source = ROOT / "tests/programs/arrays.f90"
+    bench.make("arrays", f"gfortran -O2 -g -fopenmp -fstack-arrays -o $OUT {source}")
+    return "./arrays 300"
+
+
 WORKLOADS: dict[str, Callable[[Bench], str]] = {
     "CPython": cpython,
     "Rust, linked by LLD": rust,
     "g++": cplusplus,
     "rustc": rustc,
+    "node": node,
+    "Go": go,
+    "gfortran with OpenMP and large automatic arrays": fortran,
 }

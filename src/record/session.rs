@@ -34,8 +34,8 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
         _ => Target::Processes(plan.pids.clone()),
     };
     let sampler = plan.open(&target)?;
-    let header = Header::new(sampler.events(), Default::default());
-    let mut writer = transcript::begin(&output, header.events(), &plan)?;
+    let header = Header::new(sampler.events(), tison_capture::machine_features());
+    let mut writer = transcript::begin(&output, &header, &plan)?;
     let (copy_ended, copying) = io::pipe()?;
 
     let cpu_time_before = target.cpu_time();

@@ -136,8 +136,15 @@ impl Outcome {
         if quality.truncated * 100 <= quality.unwound || quality.truncated < 10 {
             return None;
         }
-        if quality.beyond_copy * 2 < quality.truncated {
-            let share = percent(quality.truncated - quality.beyond_copy, quality.unwound);
+        let lost_track = quality.truncated - quality.beyond_copy - quality.too_deep;
+        if quality.too_deep > lost_track.max(quality.beyond_copy) {
+            let share = percent(quality.too_deep, quality.unwound);
+            return Some(format!(
+                "{share} of stacks have over 8000 frames, and hang under [too deep]."
+            ));
+        }
+        if lost_track > quality.beyond_copy {
+            let share = percent(lost_track, quality.unwound);
             return Some(format!(
                 "{share} of stacks stop in code with neither unwind tables nor frame pointers. \
                  Build it with -fasynchronous-unwind-tables."

@@ -38,10 +38,10 @@ impl LiveMemory for Running {
     }
 }
 
-/// Writes the start of a recording of `events`, which are as the kernel has them.
-pub fn begin(output: &Output, events: &[EventDesc], plan: &Plan) -> Result<Writer> {
-    let level = plan.compression_level;
-    let mut features = tison_capture::machine_features();
+/// Writes the start of a recording. The header's events are as the kernel has them.
+pub fn begin(output: &Output, header: &Header, plan: &Plan) -> Result<Writer> {
+    let (events, level) = (header.events(), plan.compression_level);
+    let mut features = header.features.clone();
     features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
     let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     features.set_command_line(&arguments.collect::<Vec<_>>());

@@ -153,7 +153,9 @@ pub struct Quality {
     pub unwound: u64,
     /// Those of them that did not reach their root.
     pub truncated: u64,
-    /// Those of the truncated ones that went on beyond their copy of the stack. The others met code
+    /// Those of the truncated ones that had more frames than a recording can hold.
+    pub too_deep: u64,
+    /// Those of the truncated ones that went on beyond their copy of the stack. The rest met code
     /// that cannot be unwound. Known only when the stacks were unwound just now.
     pub beyond_copy: u64,
     /// Those of the unwound ones with frames that were not in the sample's own copy of the stack.

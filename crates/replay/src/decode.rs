@@ -247,6 +247,7 @@ impl<'a> Decoder<'a> {
     fn apply_marks(&mut self, marks: Marks, decoded: &mut Decoded) {
         decoded.quality.unwound += 1;
         decoded.quality.inferred += u64::from(marks.has_inferred);
+        decoded.quality.too_deep += u64::from(marks.ending == Ending::TooDeep);
         if marks.ending != Ending::Root {
             decoded.quality.truncated += 1;
             self.stack.push(decoded.sites.cut(marks.ending));
@@ -277,6 +278,7 @@ impl Tally {
         self.quality.unwound += decoded.quality.unwound;
         self.quality.truncated += decoded.quality.truncated;
         self.quality.beyond_copy += decoded.quality.beyond_copy;
+        self.quality.too_deep += decoded.quality.too_deep;
         self.quality.inferred += decoded.quality.inferred;
         self.damage = self.damage.take().or(decoded.damage.take());
     }
