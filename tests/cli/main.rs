@@ -12,3 +12,4 @@ mod inspect;
 mod record;
 mod report;
 mod script;
+mod stacks;

@@ -55,6 +55,7 @@ impl Totals {
     }
 }
 
+#[derive(Clone)]
 struct Stamped {
     record: RawRecord,
     event: u32,
@@ -256,8 +257,7 @@ impl Tagger<'_> {
             };
             let before = self.counters.insert((id, tid), counter.value).unwrap_or(0);
             if counter.value > before {
-                let copy = Stamped { record: stamped.record.clone(), ..stamped };
-                self.add(copy, Some((event as u32, counter.value - before)), frames);
+                self.add(stamped.clone(), Some((event as u32, counter.value - before)), frames);
             }
         }
         Ok(())
@@ -275,6 +275,11 @@ impl Tagger<'_> {
 
     fn take_other(&mut self, mut stamped: Stamped) -> Result<(), Malformed> {
         let record = self.header.decode(&stamped.record)?;
+        // A thread's last record still bears its name.
+        let is_exit = matches!(record, Record::Exit(_));
+        if self.consumer.wants_records && is_exit {
+            self.add(stamped.clone(), None, None);
+        }
         match record {
             Record::Lost { count, .. } => {
                 self.totals.lost_in_rings = self.totals.lost_in_rings.saturating_add(count);
@@ -298,7 +303,7 @@ impl Tagger<'_> {
                 }
             }
         }
-        if self.consumer.wants_records {
+        if self.consumer.wants_records && !is_exit {
             if let Record::Comm(comm) = record {
                 stamped.thread = (comm.pid, comm.tid);
             }

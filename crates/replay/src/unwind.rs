@@ -84,10 +84,14 @@ impl<'a> StackUnwinder<'a> {
     ) -> Stop {
         let code = Code::new(space, self.search);
         let mut copy = StackCopy::new(&cursor, sample);
-        let limit = (chain.len() + 1 + MOST_FRAMES)
-            .min(sample.chain_capacity().saturating_sub(chain::LARGEST_STEP));
+        let capacity = sample.chain_capacity().saturating_sub(chain::LARGEST_STEP);
+        let mut frames = 0;
+        let mut is_full = |chain: &[u64]| {
+            frames += 1;
+            frames > MOST_FRAMES || chain.len() >= capacity
+        };
         loop {
-            if chain.len() >= limit {
+            if is_full(chain) {
                 return Stop::TooDeep;
             }
             chain::push_frame(chain, cursor.pc(), cursor.is_exact(), false);
@@ -105,7 +109,7 @@ impl<'a> StackUnwinder<'a> {
         let copied = chain.len();
         let stop = loop {
             match self.unwinder.step_warily(&mut cursor, &code, &mut memory) {
-                Step::Caller if chain.len() >= limit => return Stop::TooDeep,
+                Step::Caller if is_full(chain) => return Stop::TooDeep,
                 Step::Caller => {
                     chain::push_frame(chain, cursor.pc(), cursor.is_exact(), chain.len() == copied)
                 }
