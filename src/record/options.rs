@@ -11,6 +11,9 @@ pub struct Options {
     #[arg(short, long = "event", value_name = "EVENT")]
     pub events: Vec<String>,
 
+    #[command(flatten)]
+    pub catalog: crate::events::CatalogArgs,
+
     /// Samples a second, or max [default: 3989, or 997 with unwinding]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = parse_frequency)]
     pub frequency: Option<Frequency>,

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::Arch;
 use tison_capture::{Error, Rate, Sampler, Sampling, Stacks, Target};
-use tison_events::Group;
+use tison_events::{Catalog, Group};
 
 use super::options::{CallGraph, Frequency, Options};
 
@@ -27,6 +27,7 @@ pub enum Copies {
 }
 
 pub struct Plan {
+    catalog: Catalog,
     /// Empty for the default event.
     groups: Vec<Group>,
     pub sampling: Sampling,
@@ -45,9 +46,10 @@ impl Plan {
             !options.command.is_empty() || !options.pids.is_empty(),
             "nothing to record: give a command, as in `tison record -g -- ./app`, or -p PID"
         );
+        let catalog = options.catalog.catalog();
         let mut groups = Vec::new();
         for list in &options.events {
-            groups.extend(tison_events::parse(list)?);
+            groups.extend(catalog.parse(list)?);
         }
         let mut notes = Vec::new();
         let stacks = stacks(options)?;
@@ -65,6 +67,7 @@ impl Plan {
         pids.sort_unstable();
         pids.dedup();
         Ok(Self {
+            catalog,
             groups,
             sampling: Sampling { rate, stacks, has_kernel_frames: !options.user_callchains },
             copies,
@@ -97,14 +100,14 @@ impl Plan {
     fn open_default(&mut self, target: &Target) -> Result<Sampler> {
         // A precise sample's address is from before the registers that unwinding starts from.
         let is_unwinding = matches!(self.sampling.stacks, Stacks::Copied { .. });
-        let cycles = tison_events::parse(if is_unwinding { "cycles" } else { "cycles:P" })?;
+        let cycles = self.catalog.parse(if is_unwinding { "cycles" } else { "cycles:P" })?;
         let cause = match Sampler::open(&cycles, &self.sampling, target) {
             Err(Error::NoPmu { .. }) => "This machine exposes no hardware counters (PMU)",
             Err(Error::Unsupported { .. }) => "This processor cannot sample cycles",
             result => return Ok(result?),
         };
         self.notes.push(format!("{cause}, so the event is task-clock instead of cycles."));
-        self.open_groups(&tison_events::parse("task-clock")?, target)
+        self.open_groups(&self.catalog.parse("task-clock")?, target)
     }
 
     fn open_groups(&self, groups: &[Group], target: &Target) -> Result<Sampler> {

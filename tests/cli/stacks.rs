@@ -190,7 +190,11 @@ fn a_stack_that_cannot_be_finished_says_why() {
 fn fortran_threads_reach_their_roots_above_large_arrays() {
     let (Some(_), scratch) = (tool("gfortran"), Scratch::new()) else { return };
     scratch.compile("arrays.f90", &["-fopenmp", "-fstack-arrays"]);
-    assert!(Recorded::new(&scratch, "./arrays 50").whole_share("solver::relax", "[OpenMP region 0];solver::relax") > MOSTLY);
+    assert!(
+        Recorded::new(&scratch, "./arrays 50")
+            .whole_share("solver::relax", "[OpenMP region 0];solver::relax")
+            > MOSTLY
+    );
 }
 
 #[test]

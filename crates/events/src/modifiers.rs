@@ -4,6 +4,7 @@ use tison_format::AttrFlags;
 
 use crate::Event;
 
+const LETTERS: &str = "ukhIGHDeSWPp";
 const MOST_PRECISE: u8 = 3;
 const PRIVILEGES: [(char, AttrFlags); 3] = [
     ('u', AttrFlags::EXCLUDE_USER),
@@ -12,6 +13,10 @@ const PRIVILEGES: [(char, AttrFlags); 3] = [
 ];
 const MACHINES: [(char, AttrFlags); 2] =
     [('G', AttrFlags::EXCLUDE_GUEST), ('H', AttrFlags::EXCLUDE_HOST)];
+
+pub(crate) fn are_letters(text: &str) -> bool {
+    text.chars().all(|letter| LETTERS.contains(letter))
+}
 
 /// `None` if `letters` are not valid modifiers.
 pub(crate) fn apply(letters: &str, event: &mut Event) -> Option<()> {
@@ -24,6 +29,8 @@ pub(crate) fn apply(letters: &str, event: &mut Event) -> Option<()> {
             'D' => attr.flags |= AttrFlags::PINNED,
             'e' => attr.flags |= AttrFlags::EXCLUSIVE,
             'p' if attr.precise_ip < MOST_PRECISE => attr.precise_ip += 1,
+            'S' => event.samples_group = true,
+            'W' => event.is_weak = true,
             'P' => event.has_flexible_precision = true,
             _ => return None,
         }
