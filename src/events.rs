@@ -1,8 +1,10 @@
-//! The flag that chooses event tables, for the commands that take events.
+//! The flags that choose events and their tables.
 
 use std::path::PathBuf;
 
-use tison_events::{Catalog, Settings};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use tison_events::{Catalog, Group, Settings};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct CatalogArgs {
@@ -18,5 +20,60 @@ impl CatalogArgs {
             events_dirs: self.events_dir.clone(),
             ..Settings::from_environment()
         })
+    }
+}
+
+/// Each `-e`, with the `--filter`s that follow it.
+#[derive(Clone, Debug, Default)]
+pub struct EventLists(Vec<(String, Vec<String>)>);
+
+impl EventLists {
+    pub fn parse(&self, catalog: &Catalog) -> Result<Vec<Group>, tison_events::Error> {
+        let mut all = Vec::new();
+        for (list, filters) in &self.0 {
+            let mut groups = catalog.parse(list)?;
+            filters.iter().try_for_each(|filter| tison_events::set_filter(&mut groups, filter))?;
+            all.extend(groups);
+        }
+        Ok(all)
+    }
+}
+
+// By hand, since the derived form loses the order of two flags.
+impl clap::Args for EventLists {
+    fn augment_args(command: Command) -> Command {
+        let repeated = |name| Arg::new(name).long(name).action(ArgAction::Append);
+        let event = repeated("event").short('e').value_name("EVENT");
+        let filter = repeated("filter").value_name("FILTER");
+        command
+            .arg(event.help("Events, separated by commas; `tison list` shows them"))
+            .arg(filter.help("A filter for the tracepoints of the -e before it, such as 'fd == 1'"))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for EventLists {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |name| {
+            let values = matches.get_many::<String>(name).into_iter().flatten().cloned();
+            matches.indices_of(name).into_iter().flatten().zip(values)
+        };
+        let mut lists: Vec<_> = given("event").map(|(_, list)| (list, Vec::new())).collect();
+        for (position, filter) in given("filter") {
+            let earlier = given("event").take_while(|(own, _)| *own < position).count();
+            let Some(last) = earlier.checked_sub(1) else {
+                let text = "--filter must follow the -e that it applies to\n";
+                return Err(clap::Error::raw(ErrorKind::ArgumentConflict, text));
+            };
+            lists[last].1.push(filter);
+        }
+        Ok(Self(lists))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|lists| *self = lists)
     }
 }

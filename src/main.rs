@@ -9,6 +9,8 @@ mod output;
 mod raw_views;
 mod record;
 mod selection;
+mod stat;
+mod watch;
 
 use std::io;
 use std::process::ExitCode;

@@ -7,6 +7,7 @@ pub mod flamegraph;
 pub mod record;
 pub mod report;
 pub mod script;
+pub mod stat;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -25,6 +26,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Count events in a command, running processes or CPUs
+    Stat(Box<stat::Args>),
+
     /// Sample a command or a running process into a perf.data file
     Record(record::Args),
 
@@ -51,6 +55,7 @@ enum Command {
 
 pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
+        Command::Stat(args) => stat::run(*args),
         Command::Record(args) => record::run(args),
 
         Command::Report(args) => report::run(*args),

@@ -1,24 +1,19 @@
 //! One recording, from start to end.
 
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::ExitStatusExt;
+use std::os::fd::AsFd;
 use std::path::Path;
-use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{io, panic, thread};
 
 use anyhow::{Context, Result};
-use rustix::process::Signal;
-use tison_capture::{Child, CpuTime, Exit, HeldChild, Supervisor, Target, Wake};
+use tison_capture::{HeldChild, Supervisor, Target};
 use tison_format::Header;
 
 use super::output::Output;
 use super::plan::{Copies, Plan};
 use super::{Options, Outcome, transcript};
 use crate::output::message;
-
-/// Ctrl-C reaches the command too, which gets this long to end in its own way before SIGTERM.
-const GRACE_AFTER_INTERRUPT: Duration = Duration::from_millis(500);
+use crate::watch::Watch;
 
 /// Records into `path` until the command ends, the watched processes end, or a signal comes.
 /// A process can do this once.
@@ -42,7 +37,7 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
     let (drain, batches) = sampler.start(plan.copies == Copies::Extended)?;
     let start = Instant::now();
     let child = held.map(HeldChild::release).transpose()?;
-    let mut watch = Watch { supervisor: &supervisor, child, signal: None, exit: None };
+    let mut watch = Watch::new(&supervisor, child);
     plan.notes.extend(output.publish());
 
     let (duration, cpu_time_after, copied) = thread::scope(|scope| {
@@ -74,10 +69,7 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
     })?;
     let cpu_time = match (is_launched, cpu_time_before.zip(cpu_time_after)) {
         (true, _) => watch.exit.map(|exit| exit.cpu_time),
-        (false, times) => times.map(|(before, after)| CpuTime {
-            user: after.user.saturating_sub(before.user),
-            system: after.system.saturating_sub(before.system),
-        }),
+        (false, times) => times.map(|(before, after)| after.since(before)),
     };
     Ok(Outcome {
         path: output.path().into(),
@@ -91,42 +83,4 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
         cpu_time,
         status,
     })
-}
-
-/// The command, if there is one, and what has happened to it and to us.
-struct Watch<'a> {
-    supervisor: &'a Supervisor,
-    child: Option<Child>,
-    signal: Option<i32>,
-    exit: Option<Exit>,
-}
-
-impl Watch<'_> {
-    fn wait(&mut self, descriptor: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<()> {
-        match self.supervisor.wait(self.child.as_mut(), descriptor, deadline)? {
-            Wake::Exited(exit) => self.exit = Some(exit),
-            Wake::Signal(signal) => self.signal = Some(signal),
-            Wake::Ready | Wake::Deadline => {}
-        }
-        Ok(())
-    }
-
-    /// Sees the command to its end, and gives the status to pass on. A command that is not the
-    /// target is a timer.
-    fn conclude(&mut self, is_target: bool) -> Result<ExitStatus> {
-        let is_timer_cut_short = !is_target && self.exit.is_none();
-        while self.child.is_some() && self.exit.is_none() {
-            if self.signal == Some(Signal::INT.as_raw()) {
-                self.wait(None, Some(Instant::now() + GRACE_AFTER_INTERRUPT))?;
-            }
-            if self.signal.is_some() || !is_target {
-                self.child.iter().for_each(Child::terminate);
-            }
-            self.wait(None, None)?;
-        }
-        Ok(match self.exit {
-            Some(exit) if !is_timer_cut_short => exit.status,
-            _ => ExitStatus::from_raw(self.signal.unwrap_or(0)),
-        })
-    }
 }

@@ -13,3 +13,4 @@ mod record;
 mod report;
 mod script;
 mod stacks;
+mod stat;

@@ -30,6 +30,14 @@ pub struct CpuTime {
     pub system: Duration,
 }
 
+impl CpuTime {
+    /// What was used after `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        let user = self.user.saturating_sub(earlier.user);
+        Self { user, system: self.system.saturating_sub(earlier.system) }
+    }
+}
+
 /// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exit {
@@ -37,6 +45,8 @@ pub struct Exit {
     pub status: ExitStatus,
     /// Its own time, and that of the descendants that it waited for.
     pub cpu_time: CpuTime,
+    /// How often those left a CPU.
+    pub context_switches: u64,
 }
 
 /// A forked process that has not yet run its command. Dropping it ends it, and the command never
@@ -152,8 +162,12 @@ impl Child {
         }
         let [user, system] = [usage.ru_utime, usage.ru_stime]
             .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
-        let exit =
-            Exit { status: ExitStatus::from_raw(status), cpu_time: CpuTime { user, system } };
+        let context_switches = (usage.ru_nvcsw + usage.ru_nivcsw) as u64;
+        let exit = Exit {
+            status: ExitStatus::from_raw(status),
+            cpu_time: CpuTime { user, system },
+            context_switches,
+        };
         self.exit = (result > 0).then_some(exit);
         Ok(self.exit)
     }

@@ -1,17 +1,22 @@
 //! One file descriptor from perf_event_open(2).
 #![expect(unsafe_code, reason = "the system call and its ioctls have no safe wrapper")]
 
+use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use libc::{Ioctl, c_long, c_ulong};
+use tison_events::Event;
 use tison_format::{Attr, ReadFormat};
+
+use crate::Error;
 
 const FLAG_PID_CGROUP: c_ulong = 4;
 const FLAG_FD_CLOEXEC: c_ulong = 8;
 const ENABLE: Ioctl = libc::_IO(b'$' as u32, 0);
 const DISABLE: Ioctl = libc::_IO(b'$' as u32, 1);
 const SET_OUTPUT: Ioctl = libc::_IO(b'$' as u32, 5);
+const SET_FILTER: Ioctl = libc::_IOW::<*const u8>(b'$' as u32, 6);
 const ID: Ioctl = libc::_IOR::<*mut u64>(b'$' as u32, 7);
 
 /// Where an event counts.
@@ -80,6 +85,16 @@ impl Counter {
     /// Stops it and its inherited copies.
     pub fn disable(&self) -> io::Result<()> {
         self.control(DISABLE, 0)
+    }
+
+    /// Gives it the filter of `event`, if that has one.
+    pub(crate) fn apply_filter(&self, event: &Event) -> Result<(), Error> {
+        let Some(filter) = &event.filter else { return Ok(()) };
+        let result = CString::new(filter.as_str()).map_err(io::Error::from).and_then(|text| {
+            // SAFETY: the request only reads the terminated string.
+            checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SET_FILTER, text.as_ptr()) })
+        });
+        result.map_err(|_| Error::Filter { event: event.name.clone(), filter: filter.clone() })
     }
 
     /// Sends its records to the ring of `owner`, which must be on the same CPU.

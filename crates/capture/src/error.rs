@@ -34,6 +34,24 @@ pub enum Error {
          ({reason}); try it without modifiers, or use another event"
     )]
     Unsupported { event: String, reason: io::Error },
+    #[error(
+        "{event} does not fit in its group, which has too many events or mixes PMUs; split the \
+         group, or write {{...}}:W to allow that"
+    )]
+    Group { event: String },
+    #[error(
+        "{event} happens only in the kernel, so user space alone would always count 0; {}",
+        match level {
+            Some(level) => format!("kernel.perf_event_paranoid is {level}, and this needs 1"),
+            None => "count it without :u".into(),
+        }
+    )]
+    KernelOnly { event: String, level: Option<i32> },
+    #[error(
+        "the kernel refuses the filter {filter:?} for {event}; use the fields in the event's \
+         format file in tracefs, as in 'fd == 1'"
+    )]
+    Filter { event: String, filter: String },
     #[error("this kernel or sandbox has no perf_event_open; use one with CONFIG_PERF_EVENTS")]
     NoPerfEvents,
     #[error("there is no process {0}; check the pid")]

@@ -3,11 +3,13 @@
 //! A [`Supervisor`] catches signals and forks a [`HeldChild`]. [`negotiate`] fits an event to what
 //! this kernel and user allow, and a [`Counter`] is one open event. A [`Sampler`] opens a list of
 //! them on a [`Target`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
-//! which a thread of its own copies out of the rings.
+//! which a thread of its own copies out of the rings. [`Counters`] only count.
 
+mod census;
 mod cgroup;
 mod child;
 mod counter;
+mod counting;
 mod cpus;
 mod drain;
 mod error;
@@ -24,9 +26,11 @@ mod synthesize;
 mod system;
 mod target;
 
+pub use census::{CpuPosition, all_threads, living_thread_name};
 pub use cgroup::Cgroup;
 pub use child::{Child, CpuTime, Exit, HeldChild};
 pub use counter::{Counter, Place, Reading};
+pub use counting::{Counters, Counting, Progress, Request};
 pub use drain::{Drain, Tally};
 pub use error::Error;
 pub use machine::machine_features;

@@ -54,6 +54,23 @@ impl Ring {
     }
 }
 
+/// A ring that the kernel overwrites without end, of which only the position is read.
+pub(crate) struct Odometer(MmapRaw);
+
+impl Odometer {
+    pub fn map(counter: &Counter) -> io::Result<Self> {
+        let descriptor = counter.as_fd().as_raw_fd();
+        MmapOptions::new().len(2 * page_size()).map_raw_read_only(descriptor).map(Self)
+    }
+
+    /// How many bytes were ever written to it.
+    pub fn bytes(&self) -> u64 {
+        // SAFETY: the word is aligned and lies in the first page, and a relaxed load only reads.
+        let head = unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(DATA_HEAD).cast()) };
+        head.load(Ordering::Relaxed)
+    }
+}
+
 /// Visits the records in `first` followed by `second`. Records are aligned, so no header is split.
 fn visit_records(first: &[u8], second: &[u8], joined: &mut Vec<u8>, visit: &mut impl FnMut(&[u8])) {
     let (mut current, mut next) = (first, second);

@@ -126,6 +126,11 @@ impl Supervisor {
         HeldChild::fork(command, &self.inherited, keeps_stdout)
     }
 
+    /// A signal to stop that has come, and has not yet been reported.
+    pub fn take_signal(&self) -> Option<i32> {
+        Some(self.signal.swap(0, Ordering::SeqCst) as i32).filter(|&signal| signal > 0)
+    }
+
     /// Sleeps until a signal to stop comes, or one of the given things happens.
     pub fn wait(
         &self,
@@ -142,8 +147,8 @@ impl Supervisor {
             {
                 return Ok(Wake::Exited(exit));
             }
-            if let signal @ 1.. = self.signal.swap(0, Ordering::SeqCst) {
-                return Ok(Wake::Signal(signal as i32));
+            if let Some(signal) = self.take_signal() {
+                return Ok(Wake::Signal(signal));
             }
             if polled.get(1).is_some_and(|other| !other.revents().is_empty()) {
                 return Ok(Wake::Ready);

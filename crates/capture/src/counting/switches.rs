@@ -1,0 +1,107 @@
+//! Context switches, for a user who may not count in the kernel.
+//!
+//! A command's whole life is in its `rusage`. Otherwise the kernel is asked for a record at each
+//! switch, which needs no privilege. Those go to a ring that overwrites itself and is never read:
+//! they are all of one size, so the bytes written give their number.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::{fs, io};
+
+use tison_format::{Attr, AttrFlags};
+
+use crate::ring::Odometer;
+use crate::system::field;
+use crate::{Counter, Counting, Exit, Place, Target};
+
+const SWITCH_RECORD: i64 = 8;
+const TASK_RECORD: i64 = 32;
+
+pub(super) enum Switches {
+    /// With those that the child made while it was held.
+    AtExit(u64),
+    /// The rings by thread, if threads are kept apart, by CPU, and by the size of their records.
+    Recorded { rings: HashMap<(Option<i32>, u32, i64), Odometer>, counters: Vec<Counter> },
+}
+
+/// Switches so far, by thread or for all threads together.
+pub(super) struct Totals(HashMap<Option<i32>, u64>);
+
+impl Totals {
+    /// A total for all threads goes to the first that asks.
+    pub fn take(&mut self, place: Place) -> u64 {
+        self.0.remove(&place.thread).or_else(|| self.0.remove(&None)).unwrap_or(0)
+    }
+}
+
+impl Switches {
+    /// `flags` are those of the event that this stands in for.
+    pub fn open(counting: Counting, target: &Target, flags: AttrFlags) -> io::Result<Self> {
+        let is_whole_life = counting.inherits && !counting.is_delayed && !counting.has_intervals;
+        match target {
+            Target::Launched(pid) if is_whole_life => Ok(Self::AtExit(switches_so_far(*pid))),
+            Target::Cpus(_) => Err(io::ErrorKind::Unsupported.into()),
+            _ => Self::record(target, flags, counting.is_per_thread),
+        }
+    }
+
+    fn record(target: &Target, flags: AttrFlags, is_per_thread: bool) -> io::Result<Self> {
+        let (mut rings, mut counters) = (HashMap::new(), Vec::new());
+        let cpus = target.cpus().map_err(io::Error::other)?;
+        let kinds = [(AttrFlags::CONTEXT_SWITCH, SWITCH_RECORD), (AttrFlags::TASK, TASK_RECORD)];
+        for thread in target.threads() {
+            for (&cpu, (flag, size)) in cpus.iter().flat_map(|cpu| kinds.map(|kind| (cpu, kind))) {
+                let (kind, config) = (Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
+                let flags = flags | flag | AttrFlags::DISABLED;
+                let place = Place { thread: Some(thread), cpu: Some(cpu), cgroup: None };
+                let attr = Attr { kind, config, flags, ..Attr::default() };
+                let counter = match Counter::open(&attr, place, None) {
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
+                    result => result?,
+                };
+                match rings.entry((is_per_thread.then_some(thread), cpu, size)) {
+                    Entry::Vacant(entry) => {
+                        entry.insert((Odometer::map(&counter)?, counters.len()));
+                    }
+                    Entry::Occupied(entry) => counter.share_ring_of(&counters[entry.get().1])?,
+                }
+                counters.push(counter);
+            }
+        }
+        let rings = rings.into_iter().map(|(key, (ring, _))| (key, ring)).collect();
+        Ok(Self::Recorded { rings, counters })
+    }
+
+    pub fn counters(&self) -> &[Counter] {
+        match self {
+            Self::AtExit(_) => &[],
+            Self::Recorded { counters, .. } => counters,
+        }
+    }
+
+    pub fn totals(&self, exit: Option<&Exit>) -> Totals {
+        let rings = match self {
+            Self::Recorded { rings, .. } => rings,
+            Self::AtExit(before) => {
+                let total = exit.map(|exit| (None, exit.context_switches.saturating_sub(*before)));
+                return Totals(total.into_iter().collect());
+            }
+        };
+        // A switch is a record out and one in. A task's first arrival has no departure before it,
+        // and is made up for by its fork and its exit.
+        let mut quarters = HashMap::new();
+        for (&(thread, _, size), ring) in rings {
+            let weight = if size == SWITCH_RECORD { 2 } else { -1 };
+            *quarters.entry(thread).or_insert(0) += weight * (ring.bytes() as i64 / size);
+        }
+        let rounded = |(thread, quarters): (_, i64)| (thread, (quarters.max(0) as u64 + 2) / 4);
+        Totals(quarters.into_iter().map(rounded).collect())
+    }
+}
+
+fn switches_so_far(pid: i32) -> u64 {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let keys = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
+    keys.iter().filter_map(|key| field(&status, key)?.parse::<u64>().ok()).sum()
+}

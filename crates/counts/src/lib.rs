@@ -1,0 +1,18 @@
+//! Counter values: scaled, summed, averaged, and in the layouts of `perf stat`.
+//!
+//! A [`Run`] is the plain data of one measurement: a [`Count`] for each [`Column`] in each
+//! [`Scope`]. A [`Summary`] holds the means of any number of runs, and a [`Printer`] writes it.
+
+mod count;
+mod derived;
+mod layout;
+mod run;
+mod spread;
+mod summary;
+
+pub use count::Count;
+pub use derived::Figure;
+pub use layout::{Format, Printer};
+pub use run::{Column, Run, Scope};
+pub use spread::Spread;
+pub use summary::Summary;

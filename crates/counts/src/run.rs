@@ -1,0 +1,69 @@
+//! One measurement, as plain data.
+
+use std::collections::BTreeMap;
+
+use tison_format::Attr;
+
+use crate::Count;
+
+/// An event that was counted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Column {
+    /// Its name, with modifiers.
+    pub name: String,
+    /// The unit of its counts, which is often none. That of a clock is `msec`.
+    pub unit: String,
+    /// Whether its counts have fractions.
+    pub is_fractional: bool,
+    /// The control group that it was confined to.
+    pub cgroup: Option<String>,
+    /// What it counts, which decides what is derived from it.
+    pub attr: Attr,
+}
+
+/// The part of the machine or of the target that a count belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// The whole target.
+    All,
+    /// One CPU.
+    Cpu(u32),
+    /// A socket, a die in it, and a core in that.
+    Core(u32, u32, u32),
+    /// A socket, and a die in it.
+    Die(u32, u32),
+    /// One socket.
+    Socket(u32),
+    /// One NUMA node.
+    Node(u32),
+    /// A thread's id and name.
+    Thread(i32, String),
+}
+
+/// The counts of one run of a command, or of one stretch of time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    /// The events.
+    pub columns: Vec<Column>,
+    /// A count for each column. `None` where the event does not exist, as on another type of core.
+    pub rows: BTreeMap<Scope, Vec<Option<Count>>>,
+    /// The time that passed.
+    pub seconds: f64,
+    /// The command's seconds in user space and in the kernel.
+    pub cpu_seconds: Option<[f64; 2]>,
+}
+
+impl Run {
+    /// Adds `count` to what `scope` has in the column at `index`.
+    pub fn add(&mut self, scope: Scope, index: usize, count: Count) {
+        let row = self.rows.entry(scope).or_insert_with(|| vec![None; self.columns.len()]);
+        *row[index].get_or_insert_default() += count;
+    }
+
+    /// The column at `index`, summed over all scopes.
+    pub fn total(&self, index: usize) -> Count {
+        let mut total = Count::default();
+        self.rows.values().filter_map(|row| row[index]).for_each(|count| total += count);
+        total
+    }
+}

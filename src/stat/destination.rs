@@ -1,0 +1,85 @@
+//! Where the counts and the notes go.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result};
+use tison_counts::{Format, Printer};
+
+use super::options::OutputOptions;
+
+pub struct Destination {
+    pub printer: Printer<Stream>,
+    /// Whether standard error is free for the notes that have no place in CSV or JSON.
+    pub has_notes_apart: bool,
+}
+
+/// A file that keeps what it held until there are counts to replace that.
+pub struct Stream {
+    file: File,
+    must_truncate: bool,
+    preamble: String,
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if std::mem::take(&mut self.must_truncate) {
+            self.file.set_len(0)?;
+        }
+        self.file.write_all(&[std::mem::take(&mut self.preamble).as_bytes(), bytes].concat())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Destination {
+    pub fn open(options: &OutputOptions) -> Result<Self> {
+        let format = match options.field_separator.as_deref() {
+            Some(r"\t") => Format::Csv("\t".into()),
+            Some(separator) => Format::Csv(separator.into()),
+            None if options.json_output => Format::Json,
+            None => Format::Text { groups_digits: !options.no_big_num && has_locale() },
+        };
+        let is_text = matches!(format, Format::Text { .. });
+        let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        let identity = |file: &File| file.metadata().map(|about| (about.dev(), about.ino())).ok();
+        let stderr_identity = identity(&stderr);
+        let named = options.output.clone().filter(|path| path.as_os_str() != "-");
+        let mut stream = Stream { file: stderr, must_truncate: false, preamble: String::new() };
+        if let Some(path) = &named {
+            stream.file = (OpenOptions::new().append(true).create(true).open(path))
+                .with_context(|| format!("cannot write the counts to {}", path.display()))?;
+            // Emptying the file behind /dev/stdout would lose what the command printed.
+            let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+            let is_shared = [identity(&stdout), stderr_identity].contains(&identity(&stream.file));
+            stream.must_truncate =
+                !options.append && !is_shared && stream.file.metadata()?.is_file();
+            if is_text {
+                let now = chrono::Local::now().format("%a %b %e %T %Y");
+                stream.preamble = format!("# started on {now}\n\n");
+            }
+        } else if let Some(descriptor) = options.log_fd {
+            stream.file = match descriptor {
+                1 => io::stdout().as_fd().try_clone_to_owned()?.into(),
+                2 => stream.file,
+                _ => (OpenOptions::new().append(true))
+                    .open(format!("/proc/self/fd/{descriptor}"))
+                    .with_context(|| format!("--log-fd {descriptor} is not open for writing"))?,
+            };
+        }
+        let has_notes_apart = !is_text && identity(&stream.file) != stderr_identity;
+        Ok(Self { printer: Printer::new(stream, format), has_notes_apart })
+    }
+}
+
+/// Scripts set the C locale to get plain digits from perf.
+fn has_locale() -> bool {
+    let mut names = ["LC_ALL", "LC_NUMERIC", "LANG"].iter().filter_map(|v| std::env::var(v).ok());
+    let name = names.find(|name| !name.is_empty());
+    name.is_some_and(|name| !matches!(name.split('.').next(), Some("C" | "POSIX")))
+}

@@ -1,0 +1,132 @@
+//! What the counts do not show, and why. Each cause is given once.
+
+use tison_capture::{Counters, Error, paranoid_level};
+use tison_counts::Run;
+use tison_format::AttrFlags;
+
+use super::plan::Plan;
+
+/// In a shorter run, starting and ending a process are most of the time.
+const SHORTEST_TO_JUDGE: f64 = 0.05;
+
+#[derive(Default)]
+pub struct Notes(Vec<String>);
+
+impl Notes {
+    pub fn new(plan: &Plan, counters: &Counters, run: &Run) -> Self {
+        let mut notes = Self::default();
+        notes.add_refusals(plan, counters);
+        for (event, _) in counters.events() {
+            event.note.iter().for_each(|note| notes.add(note.clone()));
+        }
+        for (metric, _) in &plan.metrics {
+            metric.note.iter().for_each(|note| notes.add(note.clone()));
+        }
+        if !plan.counting.has_intervals {
+            notes.add_sharing(plan, counters, run);
+            notes.add_time(plan, run);
+        }
+        notes
+    }
+
+    pub fn add(&mut self, note: String) {
+        if !self.0.contains(&note) {
+            self.0.push(note);
+        }
+    }
+
+    pub fn lines(&self) -> &[String] {
+        &self.0
+    }
+
+    fn add_refusals(&mut self, plan: &Plan, counters: &Counters) {
+        let asked = plan.requests.iter().flat_map(|request| &request.group);
+        let (mut unsupported, mut forbidden, mut is_narrowed) = (Vec::new(), Vec::new(), false);
+        for (asked, (event, refusal)) in asked.zip(counters.events()) {
+            let name = asked.name.as_str();
+            match refusal {
+                None => is_narrowed |= event.name != name,
+                Some(Error::NoPmu { .. }) => self.add(
+                    "Hardware events are not supported: this machine exposes no hardware counters \
+                     (PMU), as is usual in a virtual machine."
+                        .into(),
+                ),
+                Some(Error::Unsupported { .. }) => unsupported.push(name),
+                Some(Error::KernelOnly { level: Some(_), .. }) => forbidden.push(name),
+                Some(other) => self.add(format!("Not measured: {other}.")),
+            }
+        }
+        if !unsupported.is_empty() {
+            self.add(format!("This processor or kernel cannot count {}.", list(unsupported)));
+        }
+        let level = || paranoid_level().map_or("above 1".into(), |level| level.to_string());
+        let effects = [
+            is_narrowed.then(|| "events with :u leave out the kernel".to_owned()),
+            (!forbidden.is_empty()).then(|| format!("{} cannot be measured", list(forbidden))),
+        ];
+        let effects: Vec<_> = effects.into_iter().flatten().collect();
+        if !effects.is_empty() {
+            let effects = effects.join(", and ");
+            self.add(format!("kernel.perf_event_paranoid is {}, so {effects}.", level()));
+        }
+    }
+
+    fn add_sharing(&mut self, plan: &Plan, counters: &Counters, run: &Run) {
+        let shares = (0..run.columns.len()).filter_map(|index| run.total(index).partial_share());
+        let Some(least) = shares.reduce(f64::min) else { return };
+        let is_hybrid = plan.is_on_program() && counters.events().any(|(event, _)| event.is_hybrid);
+        let note = if is_hybrid {
+            "Each type of core counts only while the program is on it, so these counts are not \
+             scaled. Percentages that add up to less than 100 mean that events also took turns."
+        } else if least == 0.0 {
+            "Some events never got a counter. Run for longer, ask for fewer or smaller groups, \
+             or free the one that kernel.nmi_watchdog holds."
+        } else if plan.options.no_scale {
+            "Events took turns on the counters, and cover only the share of time in parentheses."
+        } else {
+            "Events took turns on the counters, and are scaled up from the share of time in \
+             parentheses."
+        };
+        self.add(note.into());
+    }
+
+    fn add_time(&mut self, plan: &Plan, run: &Run) {
+        let totals = || (0..run.columns.len()).map(|index| run.total(index));
+        let never_ran = totals().any(|count| count.is_supported())
+            && totals().all(|count| count.value().or(count.partial_share()).is_none());
+        if never_ran && plan.target.is_none() && plan.counting.is_delayed {
+            return self.add("The command did not run after the delay of -D.".into());
+        }
+        if !plan.is_on_program() || run.seconds < SHORTEST_TO_JUDGE {
+            return;
+        }
+        let times = run.cpu_seconds.filter(|_| !plan.counting.is_delayed);
+        let clock = run.columns.iter().position(|column| column.attr.is_clock());
+        let clock = clock.and_then(|index| run.total(index).value()).map(|msec| msec / 1e3);
+        let busy = clock.or(times.map(|[user, system]| user + system)).or(never_ran.then_some(0.0));
+        let hides_kernel = |flags: AttrFlags| flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        match (busy, times) {
+            (Some(busy), _) if busy < run.seconds / 2.0 => self.add(format!(
+                "The program mostly waited: it was on a CPU for {:.1}% of the time, so a CPU \
+                 profile would mislead.",
+                100.0 * busy / run.seconds
+            )),
+            (_, Some([user, system]))
+                if system > user && run.columns.iter().any(|c| hides_kernel(c.attr.flags)) =>
+            {
+                self.add(format!(
+                    "The program spent {:.0}% of its CPU time in the kernel, which counts and \
+                     profiles of user space cannot show.",
+                    100.0 * system / (user + system)
+                ))
+            }
+            _ => {}
+        }
+    }
+}
+
+fn list(mut names: Vec<&str>) -> String {
+    let mut seen = std::collections::HashSet::new();
+    names.retain(|name| seen.insert(*name));
+    names.join(", ")
+}

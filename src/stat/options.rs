@@ -1,0 +1,193 @@
+//! The flags of `stat`, as they were typed.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgAction, value_parser};
+
+use crate::events::{CatalogArgs, EventLists};
+
+#[derive(clap::Args, Debug)]
+#[group(skip)]
+pub struct Options {
+    #[command(flatten)]
+    pub events: EventLists,
+
+    #[command(flatten)]
+    pub catalog: CatalogArgs,
+
+    /// Metrics to work out, such as flops or ipc; `tison list metric` shows them
+    #[arg(short = 'M', long, value_name = "METRIC")]
+    pub metrics: Vec<String>,
+
+    /// Add the data caches; -dd the instruction cache and TLBs; -ddd prefetches
+    #[arg(short, long, action = ArgAction::Count)]
+    pub detailed: u8,
+
+    /// Count nothing, and only measure the time
+    #[arg(short, long, conflicts_with_all = ["event", "metrics", "detailed"])]
+    pub null: bool,
+
+    /// Count every event in user space alone
+    #[arg(long, conflicts_with = "all_kernel")]
+    pub all_user: bool,
+
+    /// Count every event in the kernel alone
+    #[arg(long)]
+    pub all_kernel: bool,
+
+    /// Do not scale up the counts of events that had to share a counter
+    #[arg(long)]
+    pub no_scale: bool,
+
+    #[command(flatten)]
+    pub target: TargetOptions,
+
+    #[command(flatten)]
+    pub timing: Timing,
+
+    #[command(flatten)]
+    pub split: Split,
+
+    #[command(flatten)]
+    pub output: OutputOptions,
+
+    /// The command to run, and its arguments
+    #[arg(trailing_var_arg = true, value_name = "COMMAND", help_heading = "Arguments")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Where to count")]
+pub struct TargetOptions {
+    /// Running processes; a COMMAND such as `sleep 30` then only sets how long
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    #[arg(conflicts_with_all = ["tids", "all_cpus", "cpu"])]
+    pub pids: Vec<i32>,
+
+    /// Running threads
+    #[arg(short, long = "tid", value_name = "TID", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(i32).range(1..), conflicts_with_all = ["all_cpus", "cpu"])]
+    pub tids: Vec<i32>,
+
+    /// Everything on every CPU, which is the default without a COMMAND
+    #[arg(short, long)]
+    pub all_cpus: bool,
+
+    /// Everything on these CPUs, such as 0,2-3
+    #[arg(short = 'C', long, value_name = "CPUS")]
+    pub cpu: Option<String>,
+
+    /// With -a or -C: one cgroup for all events, or one for each in order
+    #[arg(short = 'G', long = "cgroup", value_name = "NAME", value_delimiter = ',')]
+    pub cgroups: Vec<String>,
+
+    /// With -a or -C: count every event in each of these cgroups
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "cgroups")]
+    pub for_each_cgroup: Vec<String>,
+
+    /// Leave out the threads and processes that the target starts
+    #[arg(short = 'i', long)]
+    pub no_inherit: bool,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "When to count")]
+pub struct Timing {
+    /// Start counting after this many milliseconds
+    #[arg(short = 'D', long, value_name = "MS", default_value_t = 0, hide_default_value = true)]
+    pub delay: u32,
+
+    /// Print the counts of each interval of this many milliseconds
+    #[arg(short = 'I', long = "interval-print", value_name = "MS")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub interval: Option<u32>,
+
+    /// Stop counting after this many intervals
+    #[arg(long, value_name = "N", requires = "interval")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub interval_count: Option<u32>,
+
+    /// Stop after this many milliseconds, and send the command SIGTERM
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
+    pub timeout: Option<u32>,
+
+    /// Run N times, and give the means with confidence intervals; 0 repeats until Ctrl-C
+    #[arg(short, long, value_name = "N", default_value_t = 1, conflicts_with = "interval")]
+    pub repeat: u32,
+
+    /// A shell line to run before each run, uncounted
+    #[arg(long, value_name = "LINE")]
+    pub pre: Option<OsString>,
+
+    /// A shell line to run after each run, uncounted
+    #[arg(long, value_name = "LINE")]
+    pub post: Option<OsString>,
+}
+
+#[derive(clap::Args, Clone, Copy, Debug, Default, PartialEq)]
+#[command(next_help_heading = "How to sum")]
+#[group(multiple = false)]
+pub struct Split {
+    /// A line for each CPU
+    #[arg(short = 'A', long)]
+    pub no_aggr: bool,
+
+    /// A line for each core
+    #[arg(long)]
+    pub per_core: bool,
+
+    /// A line for each die
+    #[arg(long)]
+    pub per_die: bool,
+
+    /// A line for each socket
+    #[arg(long)]
+    pub per_socket: bool,
+
+    /// A line for each NUMA node
+    #[arg(long)]
+    pub per_node: bool,
+
+    /// A line for each thread of -p, -t or -a
+    #[arg(long)]
+    pub per_thread: bool,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Output")]
+pub struct OutputOptions {
+    /// Write CSV with this separator
+    #[arg(short = 'x', long, value_name = "SEP", value_parser = NonEmptyStringValueParser::new())]
+    pub field_separator: Option<String>,
+
+    /// Write one JSON object a line
+    #[arg(short, long, conflicts_with = "field_separator")]
+    pub json_output: bool,
+
+    /// Write the counts to a file instead of standard error
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Add to the file of -o instead of replacing it
+    #[arg(long)]
+    pub append: bool,
+
+    /// Write the counts to this open file descriptor
+    #[arg(long, value_name = "FD", conflicts_with = "output")]
+    pub log_fd: Option<u32>,
+
+    /// Separate thousands with commas, unless the locale is C; this is the default
+    #[arg(short = 'B', long)]
+    pub big_num: bool,
+
+    /// Never separate thousands
+    #[arg(long, overrides_with = "big_num")]
+    pub no_big_num: bool,
+
+    /// -v shows each event's raw count and times; -vv also its attr, before it is opened
+    #[arg(short, long, action = ArgAction::Count)]
+    pub verbose: u8,
+}

@@ -1,0 +1,175 @@
+//! One run, from opening the counters to the command's end.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tison_capture::{Counters, CpuTime, HeldChild, Supervisor, Target};
+use tison_counts::Run;
+
+use super::notes::Notes;
+use super::plan::{Plan, has_ended};
+use super::sheet::Sheet;
+use crate::record::tell;
+use crate::watch::Watch;
+
+/// Nothing wakes us when a task that is not our child ends, so we look this often.
+const LOOK_FOR_THE_END: Duration = Duration::from_millis(20);
+
+/// What came of a run.
+pub struct Outcome<'a> {
+    pub sheet: Sheet<'a>,
+    /// With intervals, this is the last one.
+    pub run: Run,
+    pub notes: Notes,
+    /// The command's, unless there is none or we ended it.
+    pub status: Option<ExitStatus>,
+    /// The signal that told us to stop.
+    pub signal: Option<i32>,
+}
+
+/// Takes each interval, with the seconds from the start to its end.
+pub type OnInterval<'a> = &'a mut dyn FnMut(&Sheet, &Run, f64) -> io::Result<()>;
+
+struct Session<'a, 'w> {
+    plan: &'a Plan<'a>,
+    target: Target,
+    counters: Counters,
+    sheet: Sheet<'a>,
+    watch: Watch<'w>,
+    /// When the counters were last read or started, and the target's CPU time then.
+    last: (Instant, Option<CpuTime>),
+}
+
+pub fn measure<'a>(
+    plan: &'a Plan,
+    supervisor: &Supervisor,
+    on_interval: OnInterval,
+) -> Result<Outcome<'a>> {
+    let options = plan.options;
+    let hold = || supervisor.hold(&options.command, true);
+    let held = (!options.command.is_empty()).then(hold).transpose()?;
+    let launched = || Target::Launched(held.as_ref().map_or(0, HeldChild::pid));
+    let target = plan.target.clone().unwrap_or_else(launched);
+    let counters = Counters::open(&plan.requests, plan.counting, &target, &mut |attr| {
+        if options.output.verbose > 1 {
+            let mut text = String::new();
+            tison_inspect::write_attr_block(attr, &mut text);
+            tell(&text);
+        }
+    })?;
+    let (sheet, watch) = (Sheet::new(plan, &counters, &target), Watch::new(supervisor, None));
+    let last = (Instant::now(), Some(CpuTime::default()));
+    let mut session = Session { plan, target, counters, sheet, watch, last };
+    session.start(held)?;
+    session.count(on_interval)
+}
+
+impl<'a> Session<'a, '_> {
+    fn is_launched(&self) -> bool {
+        self.plan.target.is_none()
+    }
+
+    fn start(&mut self, held: Option<HeldChild>) -> Result<()> {
+        let delay = milliseconds(self.plan.options.timing.delay);
+        if delay.is_zero() {
+            self.enable()?;
+        }
+        self.watch.child = held.map(HeldChild::release).transpose()?;
+        if !delay.is_zero() && self.wait_until(Some(Instant::now() + delay))? {
+            self.enable()?;
+        }
+        Ok(())
+    }
+
+    fn enable(&mut self) -> Result<()> {
+        let is_from_birth = self.is_launched() && !self.plan.counting.is_delayed;
+        let cpu_time = if is_from_birth { self.last.1 } else { self.target.cpu_time() };
+        self.counters.enable()?;
+        self.last = (Instant::now(), cpu_time);
+        Ok(())
+    }
+
+    /// False if the run ended before `deadline`.
+    fn wait_until(&mut self, deadline: Option<Instant>) -> Result<bool> {
+        let ends_with_target = self.watch.child.is_none() && self.plan.is_on_program();
+        while self.watch.exit.is_none() && self.watch.signal.is_none() {
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(true);
+            }
+            if ends_with_target && has_ended(&self.target) {
+                break;
+            }
+            let look = ends_with_target.then(|| Instant::now() + LOOK_FOR_THE_END);
+            self.watch.wait(None, deadline.into_iter().chain(look).min())?;
+        }
+        Ok(false)
+    }
+
+    fn count(mut self, on_interval: OnInterval) -> Result<Outcome<'a>> {
+        let timing = &self.plan.options.timing;
+        let start = self.last.0;
+        let timeout = timing.timeout.map(|timeout| start + milliseconds(timeout));
+        let mut intervals = 0;
+        let is_timed_out = loop {
+            // From the start, so that the time for printing does not add up.
+            let due = timing.interval.map(milliseconds).map(|interval| {
+                start + interval.mul_f64(start.elapsed().div_duration_f64(interval).floor() + 1.0)
+            });
+            let deadline = due.into_iter().chain(timeout).min();
+            let is_running = self.wait_until(deadline)?;
+            intervals += 1;
+            if !is_running || deadline == timeout || Some(intervals) == timing.interval_count {
+                break is_running && deadline == timeout;
+            }
+            let run = self.read(Instant::now())?;
+            on_interval(&self.sheet, &run, (self.last.0 - start).as_secs_f64())?;
+        };
+
+        let is_stopped = is_timed_out || self.watch.signal.is_some();
+        if is_stopped && self.is_launched() {
+            // Its last moments count too, and some of its counts come only with its exit.
+            self.watch.conclude(!is_timed_out)?;
+        }
+        let end = Instant::now();
+        self.counters.disable()?;
+        let mut run = self.read(end)?;
+        if timing.interval.is_some() {
+            on_interval(&self.sheet, &run, (end - start).as_secs_f64())?;
+        }
+        // As in perf, the last of --interval-count does not end the command.
+        self.watch.conclude(!is_timed_out)?;
+        let exit = self.watch.exit;
+        run.cpu_seconds = exit
+            .filter(|_| self.is_launched())
+            .map(|exit| [exit.cpu_time.user, exit.cpu_time.system].map(|time| time.as_secs_f64()));
+        Ok(Outcome {
+            notes: Notes::new(self.plan, &self.counters, &run),
+            sheet: self.sheet,
+            run,
+            status: exit.filter(|_| !is_timed_out).map(|exit| exit.status),
+            signal: self.watch.signal,
+        })
+    }
+
+    fn read(&mut self, now: Instant) -> Result<Run> {
+        let exit = self.watch.exit.filter(|_| self.is_launched());
+        let progress = self.counters.advance(exit.as_ref())?;
+        let cpu_time = exit.map(|exit| exit.cpu_time).or_else(|| self.target.cpu_time());
+        let (then, before) = std::mem::replace(&mut self.last, (now, cpu_time));
+        if self.plan.options.output.verbose > 0 {
+            let names: Vec<_> = self.counters.events().map(|(event, _)| &event.name).collect();
+            for counter in &progress {
+                let Some([value, enabled, running]) = counter.amounts else { continue };
+                tell(&format!("{}: {value} {enabled} {running}\n", names[counter.event]));
+            }
+        }
+        let used = cpu_time.zip(before).map(|(after, before)| after.since(before));
+        Ok(self.sheet.run(&progress, (now - then).as_secs_f64(), used))
+    }
+}
+
+fn milliseconds(count: u32) -> Duration {
+    Duration::from_millis(count.into())
+}
