@@ -35,6 +35,7 @@ FIXED = {
     "cpu_clk_unhalted.thread": "event=0x3c",
     "cpu_clk_unhalted.core": "event=0x3c",
     "cpu_clk_unhalted.thread_any": "event=0x3c,any=0x1",
+    "cpu_clk_unhalted.ref": "event=0x0,umask=0x3",
 }
 
 Event = dict[str, str]

@@ -4,6 +4,7 @@ pub mod buildid_list;
 pub mod collapse;
 pub mod evlist;
 pub mod flamegraph;
+pub mod list;
 pub mod record;
 pub mod report;
 pub mod script;
@@ -49,6 +50,9 @@ enum Command {
     /// List the build-ids in a recording
     BuildidList(buildid_list::Args),
 
+    /// List events and metrics, and say which can be opened here
+    List(list::Args),
+
     /// Print the version
     Version,
 }
@@ -67,6 +71,8 @@ pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Evlist(args) => evlist::run(args),
 
         Command::BuildidList(args) => buildid_list::run(args),
+
+        Command::List(args) => list::run(args),
 
         Command::Version => {
             let mut output = Output::plain();

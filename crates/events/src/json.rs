@@ -191,10 +191,8 @@ impl Fields {
     /// Of several values, as in `0xB7, 0xBB`, the kernel finds the others from the first.
     fn number(&self, key: &str) -> Result<Option<u64>, String> {
         let parse = |text: &str| {
-            let first = text
-                .split_once(", ")
-                .or_else(|| text.split_once(",0"))
-                .map_or(text, |(first, _)| first);
+            let is_list = text.split(',').all(|item| item.trim().to_lowercase().starts_with("0x"));
+            let first = text.split(',').next().filter(|_| is_list).map_or(text, str::trim);
             number(first)
                 .ok_or_else(|| format!("{key} is {text:?}, not a number such as 12 or 0xc"))
         };

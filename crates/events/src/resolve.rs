@@ -90,7 +90,6 @@ impl Catalog {
             return Ok((self.on_pmus(&pmus, text, terms)?, ""));
         }
         let (name, rest) = text.head.split_once(':').unwrap_or((text.head, ""));
-        let name = name.trim_end();
         let mut found =
             self.named(name, terms).map_err(|reason| Error::invalid(text.whole, reason))?;
         if found.is_empty() && modifiers::are_letters(rest) {

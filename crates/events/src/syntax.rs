@@ -110,6 +110,9 @@ impl<'a> Scanner<'a> {
             self.word();
         }
         let head = so_far(self.rest);
+        if head.contains(char::is_whitespace) {
+            return Err(Error::invalid(head, "it holds a space; put a comma between events"));
+        }
         if !self.eat('/') {
             return Ok(EventText { whole: head, head, terms: None, modifiers: "" });
         }

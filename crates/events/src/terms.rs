@@ -75,11 +75,12 @@ pub(crate) fn apply(event: &mut Event, pmu: Option<&Pmu>, term: Term) -> Result<
         }
         _ => {
             if let Some(word) = config_word(&mut event.attr, &key) {
-                *word = value()?;
+                // As in perf, the terms of a PMU add their bits to those already set.
+                *word = value()? | if pmu.is_some() { *word } else { 0 };
             } else if let Some(field) = pmu.and_then(|pmu| pmu.field(&key)) {
                 field.set(&mut event.attr, value()?).map_err(|limit| format!("{key} {limit}"))?;
             } else if let (Some(config), Some(_), None) = (raw_config(&key), pmu, term.value) {
-                event.attr.config = config;
+                event.attr.config |= config;
             } else {
                 return Err(unknown(&key, pmu));
             }

@@ -1,0 +1,6 @@
+//! Events and metrics on made-up machines.
+
+mod grammar;
+mod machine;
+mod metrics;
+mod tables;
