@@ -53,6 +53,10 @@ impl RawArgs {
             let options = HeaderOptions { captured, topology: self.show_info };
             tison_inspect::write_header(&recording.origin.header, options, &mut header);
         }
+        if self.header_only {
+            let stored = tison_replay::stored_quality(&recording.origin.header);
+            header.extend(stored.as_ref().map(tison_views::quality::comments));
+        }
         if !self.header_only && !self.stats && !self.dump_raw_trace {
             return Ok(ControlFlow::Continue((recording, header)));
         }

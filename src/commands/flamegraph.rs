@@ -152,7 +152,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Standard output is the command's.
     let svg = file.context("name a file for the SVG with -o cpu.svg")?;
     recording.stacks = true;
-    let outcome = record::run(&recording, record::DEFAULT_OUTPUT.as_ref())?;
+    let outcome = record::run(&recording, &record::Destination::default())?;
     record::tell(&[outcome.headline(), outcome.findings()].concat());
     if outcome.samples() == 0 {
         record::tell("There is nothing to draw.\n");

@@ -1,15 +1,20 @@
 //! Recording: from [`Options`] to a validated plan, a [`run`], and an [`Outcome`].
 
+mod claim;
+mod closing;
+mod destination;
 mod options;
 mod outcome;
 mod output;
 mod plan;
+mod rotation;
 mod session;
 mod summary;
 mod transcript;
 
 use std::io::{self, Write};
 
+pub use destination::Destination;
 pub use options::Options;
 pub use outcome::Outcome;
 pub use session::run;

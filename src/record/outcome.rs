@@ -6,9 +6,9 @@ use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
 use tison_capture::{CpuTime, Sampling, Tally};
-use tison_format::EventDesc;
+use tison_format::{AttrFlags, EventDesc};
+use tison_profile::{Quality, TimeShare};
 
-use super::plan::Copies;
 use super::transcript::Written;
 
 pub struct Outcome {
@@ -16,13 +16,10 @@ pub struct Outcome {
     /// As the kernel had them.
     pub(super) events: Vec<EventDesc>,
     pub(super) sampling: Sampling,
-    pub(super) copies: Copies,
     pub(super) notes: Vec<String>,
     pub(super) written: Written,
     pub(super) tally: Tally,
-    pub(super) duration: Duration,
-    /// The target's, where it is known.
-    pub(super) cpu_time: Option<CpuTime>,
+    pub(super) usage: Usage,
     /// The command's status, or else the signal that stopped the recording, or else success.
     pub status: ExitStatus,
 }
@@ -40,4 +37,38 @@ impl Outcome {
         }
         ExitCode::from(self.status.code().unwrap_or(1) as u8)
     }
+}
+
+/// How the target spent the run.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub duration: Duration,
+    /// Where it is known.
+    pub cpu_time: Option<CpuTime>,
+    /// As the events measured it.
+    pub time_running: Duration,
+}
+
+impl Usage {
+    /// Each source can fall short: the events when they take turns on a counter, and the CPU time
+    /// when a child was not waited for.
+    pub fn time_on_cpu(&self) -> Duration {
+        let accounted = self.cpu_time.map_or(Duration::ZERO, |time| time.user + time.system);
+        accounted.max(self.time_running)
+    }
+
+    /// Adds the time that samples of `events` cannot show.
+    pub fn describe(&self, quality: &mut Quality, events: &[EventDesc]) {
+        let time = self.cpu_time.filter(|_| is_kernel_hidden(events));
+        quality.hidden_kernel =
+            time.map(|time| TimeShare { part: time.system, whole: time.user + time.system });
+        quality.paranoid_level = time.and_then(|_| tison_capture::level_that_hides_kernel());
+        // Threads that ran at once for longer than the run tell nothing of their waiting.
+        let idle = self.duration.checked_sub(self.time_on_cpu());
+        quality.off_cpu = idle.map(|part| TimeShare { part, whole: self.duration });
+    }
+}
+
+pub fn is_kernel_hidden(events: &[EventDesc]) -> bool {
+    events.iter().all(|event| event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL))
 }

@@ -1,66 +1,68 @@
-//! Where a recording goes.
-//!
-//! A file starts under a hidden name beside its own, and takes its place once the run has started,
-//! so a failed start destroys nothing. It is locked under both names, which keeps other recorders
-//! away. It is always a new file, so no link can lead the writes elsewhere.
+//! Where a recording's bytes go: a stream, or files that are moved to their names.
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, IsTerminal};
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::OFlags;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use chrono::{Local, TimeDelta};
 
-const BUSY: &str = "another recorder is writing to it; choose another file with -o";
+use super::Destination;
+use super::claim::{Claim, refuse_planted, without_links};
 
+/// The place of a recording, reserved from before its command starts.
 pub struct Output {
+    pub destination: Destination,
+    /// The file that is being written.
+    part: Part,
+    /// `None` for a stream, and once the file has its name.
+    claim: Option<Claim>,
+    is_stream: bool,
+    last_timestamp: String,
+}
+
+/// One file, and where it is now.
+pub struct Part {
     file: File,
     path: PathBuf,
-    /// The hidden name, while the file has it.
-    draft: Option<PathBuf>,
-    is_stream: bool,
+    is_staged: bool,
+    /// Removes a staged file if the run never starts.
+    scratch: Option<tempfile::TempPath>,
+}
+
+/// A file that is no longer written to, and the name that it is to have.
+pub struct Parcel {
+    part: Part,
+    target: PathBuf,
+    claim: Option<Claim>,
 }
 
 impl Output {
-    /// Reserves `path`, and leaves what is there as it is.
-    pub fn claim(path: &Path) -> Result<Self> {
-        Self::open(path).with_context(|| format!("cannot record to {}", path.display()))
-    }
-
-    fn open(path: &Path) -> Result<Self> {
-        if path == Path::new("-") {
-            return Self::stream(io::stdout().as_fd().try_clone_to_owned()?.into(), path);
-        }
-        let kind = fs::symlink_metadata(path).map(|existing| existing.file_type());
-        match kind {
-            Ok(kind) if kind.is_symlink() => {
-                bail!("it is a symbolic link, which tison does not follow; give -o the real path")
+    /// Reserves the destination, and leaves what is there as it is.
+    pub fn claim(destination: &Destination) -> Result<Self> {
+        let path = &destination.output;
+        let cannot = || format!("cannot record to {}", path.display());
+        let (part, claim) = match open_stream(destination).with_context(cannot)? {
+            Some(file) => (Part::at(file, path), None),
+            None => {
+                let claim = Claim::new(path).with_context(cannot)?;
+                let part = match &destination.stage {
+                    Some(folder) => Part::staged(folder, path)?,
+                    None => Part::at(claim.file().try_clone()?, path),
+                };
+                (part, Some(claim))
             }
-            Ok(kind) if kind.is_fifo() || kind.is_char_device() => {
-                return Self::stream(without_links().write(true).open(path)?, path);
-            }
-            Ok(kind) if !kind.is_file() => bail!("it is not a file; give -o a file's name"),
-            _ => {}
-        }
-        let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let name = path.file_name().filter(|_| !names_folder).context("give -o a file's name")?;
-        let draft = path.with_file_name(OsString::from_iter([".".as_ref(), name, ".new".as_ref()]));
-        let file = create_locked(&draft)?;
-        let output = Self { file, path: path.into(), draft: Some(draft), is_stream: false };
-        lock_existing(path)?;
-        Ok(output)
+        };
+        let (destination, is_stream) = (destination.clone(), claim.is_none());
+        Ok(Self { destination, part, claim, is_stream, last_timestamp: String::new() })
     }
 
-    fn stream(file: File, path: &Path) -> Result<Self> {
-        ensure!(!file.is_terminal(), "it is a terminal; pipe it to a reader, or give -o a file");
-        Ok(Self { file, path: path.into(), draft: None, is_stream: true })
-    }
-
+    /// Where the present file is.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.part.path
     }
 
     /// Whether it can only be written in order, as a pipe can.
@@ -69,79 +71,165 @@ impl Output {
     }
 
     pub fn file(&self) -> io::Result<File> {
-        self.file.try_clone()
+        self.part.file.try_clone()
     }
 
-    /// Gives the file its name. The run has begun, so a failure only changes [`Self::path`].
-    /// Returns what the user should know.
+    /// The run has begun, so the file now outlives any failure, and a failure here only changes
+    /// [`Self::path`]. Returns what the user should know.
     pub fn publish(&mut self) -> Option<String> {
-        let draft = self.draft.take()?;
-        let mut old = self.path.clone().into_os_string();
-        old.push(".old");
-        let has_previous = fs::symlink_metadata(&self.path).is_ok_and(|file| file.len() > 0);
-        let moved = if has_previous { fs::rename(&self.path, &old) } else { Ok(()) };
-        match moved.and_then(|()| fs::rename(&draft, &self.path)) {
-            Ok(()) => has_previous.then(|| format!("The previous file is now {}.", old.display())),
-            Err(error) => {
-                let wanted = std::mem::replace(&mut self.path, draft);
-                Some(format!(
-                    "{} could not be moved to {} ({error}). Rename {} to keep this recording.",
-                    wanted.display(),
-                    old.display(),
-                    self.path.display()
-                ))
+        if self.part.is_staged {
+            self.part.keep();
+            return None;
+        }
+        let mut claim = self.claim.take()?;
+        claim.publish().unwrap_or_else(|error| {
+            self.part.path = claim.keep_draft();
+            Some(format!("{error}. Rename {} to keep this recording.", self.part.path.display()))
+        })
+    }
+
+    /// Puts a new file in the place of the present one, once `start` has written its beginning.
+    pub fn switch<T>(&mut self, start: impl FnOnce(File) -> io::Result<T>) -> Result<(Parcel, T)> {
+        let path = self.destination.output.clone();
+        let timestamp = self.timestamp();
+        let (mut next, mut claim) = match &self.destination.stage {
+            Some(folder) => (Part::staged(folder, &path)?, None),
+            None => {
+                let claim = Claim::draft(&path)?;
+                (Part::at(claim.file().try_clone()?, &path), Some(claim))
             }
+        };
+        let started = start(next.file.try_clone()?)?;
+        if let Some(claim) = &mut claim {
+            // Whoever collects FILE.* must not take it yet, and a kill must not hide it.
+            let aside = suffixed(&path, &format!("-unfinished.{timestamp}"));
+            fs::rename(&self.part.path, &aside)?;
+            self.part.path = aside;
+            claim.publish()?;
+        }
+        next.keep();
+        let part = std::mem::replace(&mut self.part, next);
+        Ok((
+            Parcel { part, target: suffixed(&path, &format!(".{timestamp}")), claim: None },
+            started,
+        ))
+    }
+
+    /// Ends the writing of the last file.
+    pub fn close(mut self) -> Parcel {
+        if self.destination.has_timestamps() {
+            let target =
+                suffixed(&self.destination.output.clone(), &format!(".{}", self.timestamp()));
+            return Parcel { part: self.part, target, claim: None };
+        }
+        let target =
+            if self.part.is_staged { self.destination.output } else { self.part.path.clone() };
+        Parcel { part: self.part, target, claim: self.claim }
+    }
+
+    /// The local time to a hundredth of a second, as perf writes it, and never the same twice.
+    fn timestamp(&mut self) -> String {
+        let mut time = Local::now();
+        loop {
+            let hundredths = time.timestamp_subsec_millis().min(999) / 10;
+            let text = format!("{}{hundredths:02}", time.format("%Y%m%d%H%M%S"));
+            let name = suffixed(&self.destination.output, &format!(".{text}"));
+            if text != self.last_timestamp && fs::symlink_metadata(name).is_err() {
+                self.last_timestamp.clone_from(&text);
+                return text;
+            }
+            time += TimeDelta::milliseconds(10);
         }
     }
 }
 
-impl Drop for Output {
-    fn drop(&mut self) {
-        if let Some(draft) = &self.draft {
-            // If this fails, the next recorder removes it.
-            let _ = fs::remove_file(draft);
+impl Part {
+    fn at(file: File, path: &Path) -> Self {
+        Self { file, path: path.into(), is_staged: false, scratch: None }
+    }
+
+    /// A new private file in `folder`, under a name that nobody can have prepared.
+    fn staged(folder: &Path, target: &Path) -> Result<Self> {
+        let prefix = suffixed(target.file_name().unwrap_or_default().as_ref(), ".staged-");
+        let create = || {
+            refuse_planted(folder)?;
+            let created = tempfile::Builder::new().prefix(&prefix).tempfile_in(folder);
+            created.map_err(|error| {
+                anyhow!("{}; give --stage a folder that you can write to", error.kind())
+            })
+        };
+        let created = create().with_context(|| format!("cannot stage in {}", folder.display()))?;
+        let (file, scratch) = created.into_parts();
+        Ok(Self { file, path: scratch.to_path_buf(), is_staged: true, scratch: Some(scratch) })
+    }
+
+    fn keep(&mut self) {
+        self.scratch.iter_mut().for_each(|scratch| scratch.disable_cleanup(true));
+    }
+}
+
+impl Parcel {
+    pub fn path(&self) -> &Path {
+        &self.part.path
+    }
+
+    /// Moves the file to its name. Returns that name and what the user should know.
+    pub fn deliver(mut self) -> Result<(PathBuf, Option<String>)> {
+        let note = self.transfer().map_err(|error| {
+            let (from, to) = (self.part.path.display(), self.target.display());
+            anyhow!("cannot move the recording to {to}: {error:#}. It is kept in {from}")
+        })?;
+        Ok((self.target, note))
+    }
+
+    fn transfer(&mut self) -> Result<Option<String>> {
+        let Part { file, path, is_staged, .. } = &mut self.part;
+        if !*is_staged {
+            if *path != self.target {
+                fs::rename(path, &self.target)?;
+            }
+            return Ok(None);
+        }
+        // The copy goes from one open file to another, so neither name can be swapped meanwhile.
+        let mut claim = self.claim.take().map_or_else(|| Claim::new(&self.target), Ok)?;
+        file.rewind()?;
+        io::copy(file, &mut claim.file())?;
+        // A network file system tells of a full quota only now.
+        claim.file().sync_data()?;
+        let note = claim.publish()?;
+        // The recording is safe, and a leftover is harmless.
+        let _ = fs::remove_file(path);
+        Ok(note)
+    }
+}
+
+/// `None` when the destination is an ordinary file.
+fn open_stream(destination: &Destination) -> Result<Option<File>> {
+    let path = &destination.output;
+    let is_dash = destination.is_standard_output();
+    if !is_dash {
+        refuse_planted(path)?;
+        match fs::symlink_metadata(path).map(|existing| existing.file_type()) {
+            Ok(kind) if kind.is_symlink() => {
+                bail!("it is a symbolic link, which tison does not follow; give -o the real path")
+            }
+            Ok(kind) if kind.is_fifo() || kind.is_char_device() => {}
+            Ok(kind) if !kind.is_file() => bail!("it is not a file; give -o a file's name"),
+            _ => return Ok(None),
         }
     }
-}
-
-fn without_links() -> OpenOptions {
-    let mut options = File::options();
-    options.custom_flags(OFlags::NOFOLLOW.bits() as i32);
-    options
-}
-
-fn create_locked(path: &Path) -> Result<File> {
-    // One that nobody holds was left by a recorder that was killed as it started.
-    if let Some(_abandoned) = lock_existing(path)? {
-        fs::remove_file(path)?;
-    }
-    match without_links().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(BUSY),
-        Err(error) => bail!("{error}; give -o a file in a folder that you can write to"),
-        Ok(file) => lock(file, path),
-    }
-}
-
-/// Locks the file at `path`, if there is one.
-fn lock_existing(path: &Path) -> Result<Option<File>> {
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    // Over NFS only a file that is open for writing can be locked.
-    let open = |write| {
-        File::options().read(true).write(write).custom_flags(flags.bits() as i32).open(path)
+    ensure!(
+        destination.stage.is_none() && !destination.has_timestamps(),
+        "--stage, --switch-output and --timestamp-filename need a file; give -o a file's name"
+    );
+    let file = match is_dash {
+        true => io::stdout().as_fd().try_clone_to_owned()?.into(),
+        false => without_links().write(true).open(path)?,
     };
-    match open(true).or_else(|_| open(false)) {
-        Ok(file) => lock(file, path).map(Some),
-        Err(_) if fs::symlink_metadata(path).is_err() => Ok(None),
-        Err(error) => {
-            bail!("{} is in the way ({error}); choose another file with -o", path.display())
-        }
-    }
+    ensure!(!file.is_terminal(), "it is a terminal; pipe it to a reader, or give -o a file");
+    Ok(Some(file))
 }
 
-fn lock(file: File, path: &Path) -> Result<File> {
-    // Any other error means a file system without locks, as on some clusters: recording must go on.
-    ensure!(!matches!(file.try_lock(), Err(TryLockError::WouldBlock)), BUSY);
-    let ours = file.metadata()?.ino();
-    ensure!(fs::symlink_metadata(path).is_ok_and(|named| named.ino() == ours), BUSY);
-    Ok(file)
+pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
+    OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
 }

@@ -1,28 +1,33 @@
 //! One recording, from start to end.
 
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, panic, thread};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use rustix::process::Signal;
 use tison_capture::{HeldChild, Supervisor, Target};
 use tison_format::Header;
 
+use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
-use super::{Options, Outcome, transcript};
+use super::transcript::{Scribe, Stop};
+use super::{Destination, Options, Outcome};
 use crate::output::message;
 use crate::watch::Watch;
 
-/// Records into `path` until the command ends, the watched processes end, or a signal comes.
+/// A command's events end a moment before it can be waited for.
+const LAST_MOMENTS: Duration = Duration::from_millis(200);
+
+/// Records into `destination` until the command ends, the watched processes end, or a signal comes.
 /// A process can do this once.
-pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
+pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
     let mut plan = Plan::new(options)?;
     // Before signals are caught: opening a named pipe waits for its reader.
-    let mut output = Output::claim(path)?;
+    let output = Output::claim(destination)?;
     let supervisor = Supervisor::new()?;
-    let hold = || supervisor.hold(&plan.command, path != Path::new("-"));
+    let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
     let target = match &held {
         Some(held) if plan.pids.is_empty() => Target::Launched(held.pid()),
@@ -30,7 +35,7 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
     };
     let sampler = plan.open(&target)?;
     let header = Header::new(sampler.events(), tison_capture::machine_features());
-    let mut writer = transcript::begin(&output, &header, &plan)?;
+    let mut scribe = Scribe::begin(output, &header, &plan, &supervisor)?;
     let (copy_ended, copying) = io::pipe()?;
 
     let cpu_time_before = target.cpu_time();
@@ -38,49 +43,60 @@ pub fn run(options: &Options, path: &Path) -> Result<Outcome> {
     let start = Instant::now();
     let child = held.map(HeldChild::release).transpose()?;
     let mut watch = Watch::new(&supervisor, child);
-    plan.notes.extend(output.publish());
+    plan.notes.extend(scribe.publish());
 
-    let (duration, cpu_time_after, copied) = thread::scope(|scope| {
+    let (duration, cpu_time_after, waited, transcript) = thread::scope(|scope| {
         let copier = scope.spawn(|| {
             let _closed_at_the_end = copying;
-            transcript::copy(&header, batches, plan.copies, &mut writer, &drain)
+            scribe.copy(&header, batches, &drain)
         });
         let waited = watch.wait(Some(copy_ended.as_fd()), None);
         drain.stop();
         let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
         let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
-        (duration, cpu_time, waited.and(copied))
+        (duration, cpu_time, waited, copied)
     });
     let tally = drain.finish();
-    let written = copied.and_then(|copied| transcript::finish(writer, copied, &output));
 
     let is_launched = matches!(target, Target::Launched(_));
-    if let Err(error) = &written
-        && is_launched
-        && watch.exit.is_none()
-        && watch.signal.is_none()
-    {
-        message(format_args!("recording has stopped: {error}; the command runs on"));
-    }
-    let status = watch.conclude(is_launched)?;
-    let written = written.with_context(|| {
-        let kept = if output.is_stream() { "" } else { ", though what it holds can be read" };
-        format!("the recording in {} is incomplete{kept}", output.path().display())
-    })?;
-    let cpu_time = match (is_launched, cpu_time_before.zip(cpu_time_after)) {
-        (true, _) => watch.exit.map(|exit| exit.cpu_time),
-        (false, times) => times.map(|(before, after)| after.since(before)),
+    let waited = waited.and(after_sampling(&mut watch, scribe.stop(), is_launched));
+    let time_running = tally.as_ref().map_or(Duration::ZERO, |tally| tally.time_running);
+    let usage = |watch: &Watch| {
+        let cpu_time = match (is_launched, cpu_time_before.zip(cpu_time_after)) {
+            (true, _) => watch.exit.map(|exit| exit.cpu_time),
+            (false, times) => times.map(|(before, after)| after.since(before)),
+        };
+        Usage { duration, cpu_time, time_running }
     };
+    let (usage_so_far, runs_on) =
+        (usage(&watch), scribe.stop().is_some() && watch.signal.is_none());
+    let written = scribe.finish(transcript, &usage_so_far, &supervisor);
+    let status = watch.conclude(is_launched)?;
+    let written = waited.and(written)?;
     Ok(Outcome {
-        path: output.path().into(),
+        path: written.path.clone(),
         events: header.events().to_vec(),
         sampling: plan.sampling,
-        copies: plan.copies,
         notes: plan.notes,
         written,
         tally: tally?,
-        duration,
-        cpu_time,
+        usage: if runs_on { usage_so_far } else { usage(&watch) },
         status,
     })
+}
+
+/// Deals with a target that has not been seen to end when the sampling has, perhaps by `stop`.
+fn after_sampling(watch: &mut Watch, stop: Option<&Stop>, is_target: bool) -> Result<()> {
+    if !is_target || watch.exit.is_some() || watch.signal.is_some() {
+        return Ok(());
+    }
+    match stop {
+        None => _ = watch.wait(None, Some(Instant::now() + LAST_MOMENTS))?,
+        Some(Stop::SizeLimit) => watch.signal = Some(Signal::TERM.as_raw()),
+        Some(Stop::ReaderLeft) => {}
+        Some(Stop::Failed(error)) => {
+            message(format_args!("recording has stopped: {error}; the command runs on"));
+        }
+    }
+    Ok(())
 }

@@ -1,28 +1,52 @@
-//! From batches of records to a finished file.
+//! From batches of records to finished files.
 
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use tison_capture::{Batches, Drain};
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::Signal;
+use tison_capture::{Batches, Drain, Supervisor};
+use tison_format::features::{self, Features};
 use tison_format::trailer::Metadata;
-use tison_format::{EventDesc, Header, Writer, features};
-use tison_profile::Quality;
-use tison_replay::{LiveMemory, StackCopies, Transcript};
+use tison_format::{EventDesc, Header, Writer};
+use tison_profile::{Cut, Quality};
+use tison_replay::{LiveMemory, Naming, Next, Sink, StackCopies, Transcript};
 
+use super::closing::{Ended, Haste};
+use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
+use super::rotation::Rotation;
 
 /// What a killed recorder loses, beside the records that are still on their way.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(300);
 const FLUSH_BYTES: usize = 4 << 20;
+/// The kernel takes longer to print its symbols than a run this short took.
+const BRIEF_RUN: Duration = Duration::from_millis(40);
 
 /// What went into the output.
 pub struct Written {
+    /// The last file.
+    pub path: PathBuf,
+    /// What the files are called, when there are several.
+    pub series: Option<PathBuf>,
     pub quality: Quality,
     pub size: u64,
-    pub was_memory_refused: bool,
-    /// `None` for a stream, which carries no names.
-    pub unnamed_samples: Option<u64>,
+    pub is_stream: bool,
+    /// Whether the output ended before the sampling did.
+    pub is_cut_short: bool,
+    pub notes: Vec<String>,
+}
+
+/// Why no more records are written.
+pub enum Stop {
+    /// `--max-size`.
+    SizeLimit,
+    /// The reader of a stream has all that it wanted.
+    ReaderLeft,
+    Failed(io::Error),
 }
 
 /// The processes being recorded.
@@ -33,83 +57,254 @@ impl LiveMemory for Running {
         tison_capture::now()
     }
 
-    fn read(&self, tid: i32, addresses: &[u64], out: &mut [u8]) -> std::io::Result<usize> {
+    fn read(&self, tid: i32, addresses: &[u64], out: &mut [u8]) -> io::Result<usize> {
         tison_capture::read_memory(tid, addresses, out)
     }
 }
 
-/// Writes the start of a recording. The header's events are as the kernel has them.
-pub fn begin(output: &Output, header: &Header, plan: &Plan) -> Result<Writer> {
-    let (events, level) = (header.events(), plan.compression_level);
-    let mut features = header.features.clone();
-    features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
-    let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    features.set_command_line(&arguments.collect::<Vec<_>>());
-    let is_unwound =
-        |event: &EventDesc| event.attr.has_stack_copies() && plan.copies != Copies::Kept;
-    let unwound = (0..).zip(events).filter(|(_, event)| is_unwound(event));
-    let metadata = Metadata { unwound_events: unwound.map(|(index, _)| index).collect() };
-    let as_written = |event: &EventDesc| match is_unwound(event) {
-        true => EventDesc { attr: event.attr.unwound(), ..event.clone() },
-        false => event.clone(),
-    };
-    let events: Vec<_> = events.iter().map(as_written).collect();
-    let writer = if output.is_stream() {
-        Writer::stream(output.file()?, &events, features, level)
-    } else {
-        Writer::new(output.file()?, &events, features, &metadata, level)
-    };
-    writer.map_err(|error| anyhow!("cannot write to {}: {error}", output.path().display()))
+/// What each file starts with.
+struct Preamble {
+    events: Vec<EventDesc>,
+    features: Features,
+    metadata: Metadata,
+    level: Option<i32>,
+    is_stream: bool,
 }
 
-/// Writes `batches` until they end. If a write fails, sampling stops and the file stays readable.
-pub fn copy(
-    header: &Header,
-    batches: Batches,
+impl Preamble {
+    /// The header's events are as the kernel has them.
+    fn new(header: &Header, plan: &Plan, is_stream: bool) -> Self {
+        let mut features = header.features.clone();
+        features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
+        let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+        features.set_command_line(&arguments.collect::<Vec<_>>());
+        let is_unwound =
+            |event: &EventDesc| event.attr.has_stack_copies() && plan.copies != Copies::Kept;
+        let unwound = (0..).zip(header.events()).filter(|(_, event)| is_unwound(event));
+        let metadata = Metadata { unwound_events: unwound.map(|(index, _)| index).collect() };
+        let as_written = |event: &EventDesc| match is_unwound(event) {
+            true => EventDesc { attr: event.attr.unwound(), ..event.clone() },
+            false => event.clone(),
+        };
+        let events = header.events().iter().map(as_written).collect();
+        Self { events, features, metadata, level: plan.compression_level, is_stream }
+    }
+
+    fn write(&self, file: File) -> io::Result<Writer> {
+        let start = if self.is_stream { Writer::stream } else { Writer::new };
+        start(file, &self.events, self.features.clone(), &self.metadata, self.level)
+    }
+}
+
+/// Writes a run: [`begin`](Self::begin), [`publish`](Self::publish) once the command has started,
+/// [`copy`](Self::copy), and [`finish`](Self::finish).
+pub struct Scribe {
+    output: Output,
+    preamble: Preamble,
     copies: Copies,
-    writer: &mut Writer,
-    drain: &Drain,
-) -> Result<Transcript> {
-    let (mut flushed, mut result) = (Instant::now(), Ok(()));
-    let copies = match copies {
-        Copies::Extended => StackCopies::Unwind(Some(&Running)),
-        Copies::Unwound => StackCopies::Unwind(None),
-        Copies::Kept => StackCopies::Keep,
-    };
-    let transcript = tison_replay::transcribe(header, batches, copies, |records| {
-        if result.is_err() {
-            return;
-        }
-        writer.push(records);
-        if flushed.elapsed() >= FLUSH_INTERVAL || writer.pending() >= FLUSH_BYTES {
-            flushed = Instant::now();
-            result = writer.flush().inspect_err(|_| drain.stop());
-        }
-    });
-    result.and_then(|()| writer.flush())?;
-    Ok(transcript?)
+    /// `None` when a stream's reader left before the start.
+    writer: Option<Writer>,
+    flushed: Instant,
+    stop: Option<Stop>,
+    rotation: Option<Rotation>,
+    haste: Haste,
+    /// The counts of the files before the present one.
+    earlier: Quality,
 }
 
-/// Names the addresses, and closes the file.
-pub fn finish(mut writer: Writer, transcript: Transcript, output: &Output) -> Result<Written> {
-    let (quality, was_memory_refused) = (transcript.quality.clone(), transcript.was_memory_refused);
-    if output.is_stream() {
-        return Ok(Written {
-            quality,
-            size: writer.size(),
-            was_memory_refused,
-            unnamed_samples: None,
-        });
+impl Scribe {
+    /// Writes the start of a recording.
+    pub fn begin(
+        output: Output,
+        header: &Header,
+        plan: &Plan,
+        supervisor: &Supervisor,
+    ) -> Result<Self> {
+        let preamble = Preamble::new(header, plan, output.is_stream());
+        let writer = match preamble.write(output.file()?) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => None,
+            Err(error) => {
+                return Err(anyhow!("cannot write to {}: {error}", output.path().display()));
+            }
+            Ok(writer) => Some(writer),
+        };
+        let haste = Haste::default();
+        supervisor.flag_on(&[Signal::TERM, Signal::HUP].map(Signal::as_raw), &haste.signal)?;
+        let start = |rule| Rotation::start(rule, &output.destination, haste.clone());
+        let rotation = output.destination.switch_output.map(start).transpose()?;
+        if let Some(rotation) = &rotation {
+            supervisor.flag_on(&[Signal::USR2.as_raw()], &rotation.request)?;
+        }
+        Ok(Self {
+            output,
+            preamble,
+            copies: plan.copies,
+            stop: writer.is_none().then_some(Stop::ReaderLeft),
+            writer,
+            flushed: Instant::now(),
+            rotation,
+            haste,
+            earlier: Quality::default(),
+        })
     }
-    if let Some((first, last)) = transcript.time_range {
-        writer
-            .features_mut()
-            .set(features::SAMPLE_TIME, [first, last].map(u64::to_le_bytes).concat());
+
+    /// See [`Output::publish`].
+    pub fn publish(&mut self) -> Option<String> {
+        self.output.publish()
     }
-    let named = transcript.name();
-    if !named.build_id_table.is_empty() {
-        writer.features_mut().set(features::BUILD_ID, named.build_id_table);
+
+    /// Writes `batches` until they end. If the output ends first, it stops the sampling.
+    pub fn copy(&mut self, header: &Header, batches: Batches, drain: &Drain) -> Transcript {
+        let copies = match self.copies {
+            Copies::Extended => StackCopies::Unwind(Some(&Running)),
+            Copies::Unwound => StackCopies::Unwind(None),
+            Copies::Kept => StackCopies::Keep,
+        };
+        let (transcript, damage) =
+            tison_replay::transcribe(header, batches, copies, &mut Copying { scribe: self, drain });
+        self.flush();
+        self.stop =
+            self.stop.take().or(damage.map(|damage| Stop::Failed(io::Error::other(damage))));
+        transcript
     }
-    let size = writer.finish(&named.trailer)?;
-    Ok(Written { quality, size, was_memory_refused, unnamed_samples: Some(named.unnamed_samples) })
+
+    pub fn stop(&self) -> Option<&Stop> {
+        self.stop.as_ref()
+    }
+
+    /// If this fails, the file stays readable.
+    fn flush(&mut self) {
+        self.flushed = Instant::now();
+        match self.writer.as_mut().map(Writer::flush) {
+            Some(Err(error)) if error.kind() == ErrorKind::BrokenPipe => {
+                self.stop = Some(Stop::ReaderLeft);
+            }
+            Some(Err(error)) => self.stop = Some(Stop::Failed(error)),
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, records: &[u8], until: u64) -> Next {
+        self.haste.elapsed();
+        let (None, Some(writer)) = (&self.stop, &mut self.writer) else { return Next::Stop };
+        writer.push(records);
+        // As in perf, 0 is no limit.
+        let most = self.output.destination.max_size.filter(|&size| size > 0);
+        let limit =
+            most.into_iter().chain(self.rotation.as_ref().and_then(Rotation::size_limit)).min();
+        let pending = writer.pending();
+        let is_near_limit = limit.is_some_and(|limit| writer.size() + pending as u64 >= limit);
+        if is_near_limit || pending >= FLUSH_BYTES || self.flushed.elapsed() >= FLUSH_INTERVAL {
+            self.flush();
+        }
+        // A file is never full of its beginning alone.
+        let size = self.writer.as_ref().filter(|_| !records.is_empty()).map_or(0, Writer::size);
+        if self.stop.is_none() && until != u64::MAX && most.is_some_and(|most| size >= most) {
+            self.stop = Some(Stop::SizeLimit);
+        }
+        match (&self.stop, self.rotation.as_mut().map(|rotation| rotation.is_due(until, size))) {
+            (Some(_), _) => Next::Stop,
+            (None, Some(true)) => Next::Switch,
+            (None, _) => Next::Continue,
+        }
+    }
+
+    fn switch(&mut self, mut transcript: Transcript, recap: &[u8]) -> Result<()> {
+        self.earlier.add_counts(&transcript.quality);
+        transcript.quality.cut = transcript.quality.main_cut(self.beyond_copy(&transcript));
+        self.writer.as_mut().map(Writer::flush).transpose()?;
+        let (parcel, mut next) = self.output.switch(|file| self.preamble.write(file))?;
+        next.push(recap);
+        let ended = Ended { writer: Ok(self.writer.replace(next)), transcript, parcel };
+        self.rotation.as_ref().context("no switch was asked for")?.close(ended);
+        Ok(())
+    }
+
+    /// Why stacks that are deeper than their copies were cut.
+    fn beyond_copy(&self, transcript: &Transcript) -> Cut {
+        match self.copies {
+            Copies::Extended if transcript.was_memory_refused => Cut::MemoryRefused,
+            Copies::Extended => Cut::ChangedTooFast,
+            Copies::Unwound => Cut::NotInferred,
+            Copies::Kept => Cut::ShortCopy,
+        }
+    }
+
+    /// Names the addresses, closes the last file and moves it to its place.
+    pub fn finish(
+        self,
+        mut transcript: Transcript,
+        usage: &Usage,
+        supervisor: &Supervisor,
+    ) -> Result<Written> {
+        // The Ctrl-C that ends a recording asks for no haste, but one more does.
+        supervisor.flag_on(&[Signal::INT.as_raw()], &self.haste.signal)?;
+        let beyond_copy = self.beyond_copy(&transcript);
+        let Self { output, writer, stop, rotation, haste, earlier: mut total, .. } = self;
+        let (destination, is_stream) = (output.destination.clone(), output.is_stream());
+        transcript.quality.cut = transcript.quality.main_cut(beyond_copy);
+        total.add_counts(&transcript.quality);
+        total.cut = total.main_cut(beyond_copy);
+        // The times are of the whole run, which one file of a series is not.
+        if rotation.is_none() {
+            usage.describe(&mut transcript.quality, &self.preamble.events);
+        }
+        let (streamed, is_cut_short) = (writer.as_ref().map_or(0, Writer::size), stop.is_some());
+        let note = match &stop {
+            Some(Stop::SizeLimit) => Some("The recording stopped at its size limit."),
+            Some(Stop::ReaderLeft) => {
+                Some("The recording stopped when its reader closed the stream.")
+            }
+            _ => None,
+        };
+        let writer = match stop {
+            Some(Stop::Failed(error)) => Err(error),
+            _ => Ok(writer.filter(|_| !is_stream)),
+        };
+        let naming = Naming { lines: true, kernel: usage.duration >= BRIEF_RUN };
+        let ended = Ended { writer, transcript, parcel: output.close() };
+        let close = || ended.close((!destination.no_buildid).then_some(naming), &haste);
+        let (last, series) = match rotation {
+            Some(rotation) => rotation.finish(close).map(|(last, series)| (last, Some(series)))?,
+            None => (close()?, None),
+        };
+        let has_failed = series.as_ref().is_some_and(|series| series.has_failed);
+        ensure!(!has_failed, "not every file of the recording was finished and moved");
+        total.unnamed = series.as_ref().map_or(last.quality.unnamed, |series| series.unnamed);
+        Ok(Written {
+            path: last.path,
+            size: series.as_ref().map_or(last.size.unwrap_or(streamed), |series| series.size),
+            series: series.is_some_and(|series| series.count > 1).then_some(destination.output),
+            quality: total,
+            is_stream,
+            is_cut_short,
+            notes: note.map(String::from).into_iter().chain(last.notes).collect(),
+        })
+    }
+}
+
+struct Copying<'a> {
+    scribe: &'a mut Scribe,
+    drain: &'a Drain,
+}
+
+impl Sink for Copying<'_> {
+    fn may_switch(&self) -> bool {
+        self.scribe.rotation.is_some()
+    }
+
+    fn write(&mut self, records: &[u8], until: u64) -> Next {
+        let next = self.scribe.write(records, until);
+        if next == Next::Stop {
+            self.drain.stop();
+        }
+        next
+    }
+
+    fn switch(&mut self, ended: Transcript, recap: &[u8]) {
+        if let Err(error) = self.scribe.switch(ended, recap) {
+            let error = format!("cannot start the next file: {error:#}");
+            self.scribe.stop = Some(Stop::Failed(io::Error::other(error)));
+        }
+    }
 }

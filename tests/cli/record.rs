@@ -2,7 +2,10 @@
 
 mod ending;
 mod files;
+mod quality;
 mod sampling;
+mod series;
+mod staging;
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
@@ -11,7 +14,7 @@ use std::time::Duration;
 
 use tison_format::{Reader, kind};
 
-use crate::support::{Ran, Scratch};
+use crate::support::{Ran, Scratch, TISON, run, skip};
 
 fn with_split() -> Scratch {
     let scratch = Scratch::new();
@@ -59,6 +62,14 @@ fn stacks(
 
 fn under(stacks: &[Vec<String>], function: &str) -> usize {
     stacks.iter().filter(|stack| stack.iter().any(|name| name == function)).count()
+}
+
+/// Runs a shell line that may mount file systems, which nothing else sees.
+fn with_mounts(scratch: &Scratch, line: &str) -> Option<Ran> {
+    if !scratch.run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "."]).status.success() {
+        return skip("a mount namespace");
+    }
+    Some(run(scratch.command("unshare", &["-rm", "sh", "-c", line]).env("TISON", TISON)))
 }
 
 #[track_caller]

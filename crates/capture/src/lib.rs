@@ -35,7 +35,7 @@ pub use drain::{Drain, Tally};
 pub use error::Error;
 pub use machine::machine_features;
 pub use memory::read_memory;
-pub use negotiate::{has_user_registers, negotiate};
+pub use negotiate::{has_user_registers, level_that_hides_kernel, negotiate};
 pub use queue::Batches;
 pub use sampler::Sampler;
 pub use sampling::{Rate, Sampling, Stacks};

@@ -74,6 +74,13 @@ pub fn has_user_registers(mask: u64) -> bool {
         .is_none()
 }
 
+/// The paranoid level, if it keeps this process from measuring the kernel.
+pub fn level_that_hides_kernel() -> Option<i32> {
+    let attr =
+        Attr { flags: AttrFlags::DISABLED, ..plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY) };
+    paranoid_level().filter(|_| refusal_of(&attr) == Some(libc::EACCES))
+}
+
 /// The least that can be asked of an event.
 fn plain(kind: u32, config: u64) -> Attr {
     let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;

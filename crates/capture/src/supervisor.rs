@@ -120,6 +120,16 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Sets `raised` whenever one of `signals` comes from now on, except a SIGHUP under nohup.
+    /// Call it after [`Self::hold`], so that the child keeps its dispositions.
+    pub fn flag_on(&self, signals: &[i32], raised: &Arc<AtomicBool>) -> Result<(), Error> {
+        let is_nohup = self.inherited.handlers.contains(&(SIGHUP, libc::SIG_IGN));
+        for &signal in signals.iter().filter(|&&signal| !(signal == SIGHUP && is_nohup)) {
+            flag::register(signal, Arc::clone(raised)).during("catch signals")?;
+        }
+        Ok(())
+    }
+
     /// Forks a process for `command`, with the limits and signals that we started with. Without
     /// `keeps_stdout`, what it prints goes to standard error.
     pub fn hold(&self, command: &[OsString], keeps_stdout: bool) -> Result<HeldChild, Error> {

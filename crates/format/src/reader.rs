@@ -12,6 +12,7 @@ use crate::describe::{Describer, new_event};
 use crate::inflate::Inflater;
 use crate::preamble::{self, PIPE_HEADER_SIZE};
 use crate::source::{Source, Store};
+use crate::trailer::Metadata;
 use crate::{ByteOrder, Error, Form, Header, Malformed, RawRecord, features, kind};
 
 /// The records before the first sample may describe events, so this many bytes are read ahead.
@@ -140,6 +141,13 @@ impl Reader {
             while let Ok(Some(record)) = rest.next(header.order) {
                 let _ = describer.absorb(&mut header, &record);
             }
+        }
+        if header.form == Form::Pipe {
+            header.metadata = Metadata::in_version(&header.features).unwrap_or_else(|error| {
+                read_ahead.clear();
+                records.stop_with(error);
+                None
+            });
         }
         describer.name_events(&mut header);
         Self { header: Arc::new(header), read_ahead, records }

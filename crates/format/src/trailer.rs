@@ -8,6 +8,7 @@ use bytes::BufMut;
 use prost::Message;
 
 use crate::cursor::{ByteOrder, Cursor};
+use crate::features::{Features, VERSION};
 use crate::{Error, Malformed};
 
 /// Raised only by a change that an older tison would misread.
@@ -17,7 +18,8 @@ const FOOTER_MAGIC: &[u8; 8] = b"TISONEND";
 pub(crate) const FOOTER_SIZE: u64 = 24;
 const LARGEST_TRAILER: u64 = 256 << 20;
 
-/// What is known when a recording starts. It lies between the attrs and the data.
+/// What is known when a recording starts. It lies between the attrs and the data, or in a stream
+/// after the string in the version feature.
 #[derive(Clone, PartialEq, Message)]
 pub struct Metadata {
     /// The events whose call chains tison unwound, and which therefore carry its marks.
@@ -34,6 +36,58 @@ pub struct Trailer {
     /// The names of every address that was hit.
     #[prost(message, repeated, tag = 2)]
     pub modules: Vec<ModuleNames>,
+    /// What the samples cannot show.
+    #[prost(message, optional, tag = 16)]
+    pub quality: Option<Quality>,
+}
+
+/// The recorder's account of one file. An absent field was not measured.
+#[derive(Clone, PartialEq, Message)]
+pub struct Quality {
+    /// The samples in the file.
+    #[prost(uint64, tag = 1)]
+    pub samples: u64,
+    /// The records that the kernel or the recorder dropped.
+    #[prost(uint64, tag = 2)]
+    pub lost: u64,
+    /// The times that the kernel paused sampling.
+    #[prost(uint64, tag = 3)]
+    pub throttles: u64,
+    /// The samples whose stacks tison unwound.
+    #[prost(uint64, tag = 4)]
+    pub unwound: u64,
+    /// Those of them that did not reach their root.
+    #[prost(uint64, tag = 5)]
+    pub truncated: u64,
+    /// Those of them with inferred frames.
+    #[prost(uint64, tag = 6)]
+    pub inferred: u64,
+    /// 0, or the code of the commonest cause of truncation.
+    #[prost(uint32, tag = 7)]
+    pub cut: u32,
+    /// The samples without a name for the function that was running.
+    #[prost(uint64, optional, tag = 8)]
+    pub unnamed: Option<u64>,
+    /// The target's time in the kernel and its CPU time, when the kernel was not sampled.
+    #[prost(message, optional, tag = 9)]
+    pub hidden_kernel: Option<TimeShare>,
+    /// `kernel.perf_event_paranoid`, when it is what hid the kernel.
+    #[prost(sint32, optional, tag = 10)]
+    pub paranoid_level: Option<i32>,
+    /// The target's time off the CPU, and the length of the run.
+    #[prost(message, optional, tag = 11)]
+    pub off_cpu: Option<TimeShare>,
+}
+
+/// A part of a length of time, in nanoseconds.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct TimeShare {
+    /// The part.
+    #[prost(uint64, tag = 1)]
+    pub part: u64,
+    /// The whole.
+    #[prost(uint64, tag = 2)]
+    pub whole: u64,
 }
 
 /// The names in one module, in columns, which compress well.
@@ -79,6 +133,12 @@ impl Metadata {
         out.extend(self.encode_to_vec());
         out.resize(out.len().next_multiple_of(8), 0);
         out
+    }
+
+    /// A stream's, which has no place of its own.
+    pub(crate) fn in_version(features: &Features) -> Result<Option<Self>, Error> {
+        let rest = features.read(VERSION, |cursor| cursor.string().map(|_| cursor.rest()));
+        Self::parse(rest.unwrap_or_default(), 0)
     }
 
     /// `None` when `bytes`, which lie at `offset`, are not tison's.

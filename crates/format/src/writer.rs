@@ -48,13 +48,17 @@ impl Writer {
     }
 
     /// Starts a recording in the pipe form, which is only ever appended to. It has no place for
-    /// metadata, late features or a trailer, so it ends with its last [`flush`](Self::flush).
+    /// late features or a trailer, so it ends with its last [`flush`](Self::flush).
     pub fn stream(
         mut pipe: File,
         events: &[EventDesc],
-        features: Features,
+        mut features: Features,
+        metadata: &Metadata,
         level: Option<i32>,
     ) -> io::Result<Self> {
+        let mut version = Vec::new();
+        features::put_string(&features.string(features::VERSION).unwrap_or_default(), &mut version);
+        features.set(features::VERSION, [version, metadata.to_bytes()].concat());
         let start = pipe_start(events, attr_size(events))?;
         pipe.write_all(&start)?;
         Self::after_start(pipe, Form::Pipe, start.len(), events, features, level)

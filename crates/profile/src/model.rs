@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-use crate::{Code, EventId, LocationId, StackId, Stacks, Table, ThreadId};
+use crate::{Code, EventId, LocationId, Quality, StackId, Stacks, Table, ThreadId};
 
 /// The samples of a recording, summed.
 #[derive(Clone, Debug, Default)]
@@ -138,26 +138,4 @@ impl Sum for Weight {
         weights.for_each(|weight| total += weight);
         total
     }
-}
-
-/// Counts of trouble with the data.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Quality {
-    /// Samples read, of all events.
-    pub samples: u64,
-    /// Samples that the kernel or the recorder dropped.
-    pub lost: u64,
-    /// Times that the kernel paused sampling because it took too long.
-    pub throttles: u64,
-    /// Samples whose stacks tison unwound. Only for these is it known whether they are whole.
-    pub unwound: u64,
-    /// Those of them that did not reach their root.
-    pub truncated: u64,
-    /// Those of the truncated ones that had more frames than a recording can hold.
-    pub too_deep: u64,
-    /// Those of the truncated ones that went on beyond their copy of the stack. The rest met code
-    /// that cannot be unwound. Known only when the stacks were unwound just now.
-    pub beyond_copy: u64,
-    /// Those of the unwound ones with frames that were not in the sample's own copy of the stack.
-    pub inferred: u64,
 }

@@ -47,8 +47,11 @@ pub fn profile(reader: Reader, options: &Options, slicing: Slicing) -> (Profile,
             ControlFlow::Continue(())
         },
     );
-    let quality = tally.finish(&mut totals);
+    let mut quality = crate::quality::completed(tally.finish(&mut totals), header);
     namer.name_new_locations();
+    let unnamed = sums.rows.iter().filter(|row| namer.code().locations[row.leaf].unnamed.is_some());
+    quality.unnamed =
+        (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());
     let profile = Profile {
         events: events(header, &totals.lost_by_event),
         threads: totals.threads,

@@ -274,12 +274,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn add(&mut self, decoded: &mut Decoded) {
-        self.quality.samples += decoded.quality.samples;
-        self.quality.unwound += decoded.quality.unwound;
-        self.quality.truncated += decoded.quality.truncated;
-        self.quality.beyond_copy += decoded.quality.beyond_copy;
-        self.quality.too_deep += decoded.quality.too_deep;
-        self.quality.inferred += decoded.quality.inferred;
+        self.quality.add_counts(&decoded.quality);
         self.damage = self.damage.take().or(decoded.damage.take());
     }
 

@@ -58,6 +58,10 @@ impl<T: Clone> Space<T> {
         (mapping.start <= address).then_some(mapping)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Mapping<T>> {
+        self.0.iter().flat_map(|block| block.iter())
+    }
+
     /// Adds a mapping over whatever was there.
     pub fn insert(&mut self, mapping: Mapping<T>) {
         self.replace(mapping.start, mapping.end, Some(mapping));

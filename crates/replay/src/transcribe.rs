@@ -1,18 +1,20 @@
 //! From the running kernel's records to those of a file: call chains in place of stack copies.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tison_format::trailer::Trailer;
-use tison_format::{Batch, ByteOrder, Error, Header, RawRecord};
-use tison_profile::Quality;
+use tison_format::{Batch, ByteOrder, Error, Header, RawRecord, Record, kind};
 
-use crate::decode::{Decoded, Decoder, Tally};
+use crate::decode::{Decoded, Decoder};
 use crate::inference::{Histories, LiveMemory, Scout};
 use crate::lookout::Lookout;
-use crate::names::Namer;
+use crate::pipeline;
+use crate::recap::Recap;
 use crate::sequence::{Chunk, Consumer, Sequencer};
+use crate::transcript::{Transcript, live_options};
 use crate::unwind::StackUnwinder;
-use crate::{Options, pipeline};
 
 /// Waking the workers costs more than a few samples do.
 const CHUNK_NANOSECONDS: u64 = 90_000_000;
@@ -27,106 +29,84 @@ pub enum StackCopies<'a> {
     Keep,
 }
 
-/// A finished recording, whose addresses have no names yet.
-pub struct Transcript {
-    /// The counts of samples and of trouble.
-    pub quality: Quality,
-    /// The times of the first and the last sample.
-    pub time_range: Option<(u64, u64)>,
-    /// Whether stacks were cut because a process's memory may not be read.
-    pub was_memory_refused: bool,
-    namer: Namer,
-    /// How many samples hit each location.
-    hits: Vec<u64>,
+/// Where the records go: one file, or several in turn.
+pub trait Sink {
+    /// Whether it may ever answer [`Next::Switch`].
+    fn may_switch(&self) -> bool;
+
+    /// Takes whole records in order of time, about ten times a second. It now has all of those
+    /// from before the time `until`.
+    fn write(&mut self, records: &[u8], until: u64) -> Next;
+
+    /// Ends the file that `ended` describes. The next must start with `recap`, the records of the
+    /// threads and mappings that exist.
+    fn switch(&mut self, ended: Transcript, recap: &[u8]);
 }
 
-/// The names of a recording, ready for its file.
-pub struct Named {
-    /// The names of every address hit.
-    pub trailer: Trailer,
-    /// The `BUILD_ID` feature section, for the modules that were hit.
-    pub build_id_table: Vec<u8>,
-    /// How many samples have no name for the function that was running.
-    pub unnamed_samples: u64,
+/// What a [`Sink`] wants after a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// More records.
+    Continue,
+    /// A new file.
+    Switch,
+    /// Nothing more. Later records are dropped, and not counted.
+    Stop,
 }
 
-impl Transcript {
-    /// Reads symbols and debug files. This is the slow part of ending a recording.
-    pub fn name(mut self) -> Named {
-        self.namer.name_new_locations();
-        let locations = self.namer.code().locations.values().iter().zip(&self.hits);
-        let unnamed = locations.filter(|(location, _)| location.unnamed.is_some());
-        Named {
-            unnamed_samples: unnamed.map(|(_, hits)| hits).sum(),
-            trailer: self.namer.trailer(),
-            build_id_table: self.namer.build_id_table(),
-        }
-    }
-}
-
-/// Orders and unwinds `batches`, whose events are the header's, and gives `sink` whole records in
-/// order of time, about ten times a second.
+/// Orders and unwinds `batches`, whose events are the header's, into `sink`. Returns the transcript
+/// of the last file, and the damage in the batches if there was any.
 pub fn transcribe(
     header: &Header,
     batches: impl Iterator<Item = Batch> + Send,
     copies: StackCopies,
-    mut sink: impl FnMut(&[u8]),
-) -> Result<Transcript, Error> {
-    let options =
-        &Options { symbols: true, inlines: true, lines: true, stacks: true, ..Options::default() };
-    let mut namer = Namer::new(header, options);
-    let (mut tally, mut hits) = (Tally::default(), Vec::new());
-    let mut time_range = None;
+    sink: &mut impl Sink,
+) -> (Transcript, Option<Error>) {
+    let options = &live_options(true);
     let histories = &Histories::default();
     let (memory, keeps_copies) = match copies {
         StackCopies::Unwind(memory) => (memory, false),
         StackCopies::Keep => (None, true),
     };
-    let (mut totals, was_memory_refused) = pipeline::run(
+    let was_memory_refused = AtomicBool::new(false);
+    let mut collector = Collector::new(header, sink.may_switch());
+    let totals = pipeline::run(
         |send| {
+            let released = Cell::new(0);
+            let send = &mut |chunk| send((chunk, released.get()));
             let consumer = Consumer { send, wants_records: true, wants_groups_whole: true };
             let mut sequencer = Sequencer::new(header, consumer);
             let unwinder = StackUnwinder::new(header, &options.search, None);
             let scout = memory.map(|memory| Scout::new(memory, histories, unwinder));
             let mut lookout = Lookout::new(header, &options.search, scout);
-            let (mut arrived, mut flushed) = (Vec::new(), 0);
+            let mut arrived = Vec::new();
             for Batch { mut records, watermark } in batches {
                 let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
                 arrived.extend(std::iter::from_fn(next));
                 lookout.see(&arrived, sequencer.images());
                 arrived.drain(..).for_each(|record| sequencer.push(record));
-                if watermark.saturating_sub(flushed) >= CHUNK_NANOSECONDS {
-                    flushed = watermark;
+                if lookout.scout.as_ref().is_some_and(|scout| scout.was_refused) {
+                    was_memory_refused.store(true, Ordering::Relaxed);
+                }
+                if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {
                     sequencer.release(watermark);
+                    released.set(watermark);
                     sequencer.flush();
                 }
             }
-            (sequencer.finish(), lookout.scout.is_some_and(|scout| scout.was_refused))
+            sequencer.finish()
         },
         || {
             let mut decoder = Decoder::new(header, options, Some(histories));
-            move |chunk| Rewritten::new(&mut decoder, &chunk, keeps_copies)
+            move |(chunk, until)| (Rewritten::new(&mut decoder, &chunk, keeps_copies), until)
         },
-        |mut rewritten: Rewritten| {
-            sink(&rewritten.records);
-            tally.add(&mut rewritten.decoded);
-            let locations = namer.locate(&rewritten.decoded.sites);
-            hits.resize(namer.code().locations.len(), 0);
-            for (leaf, time) in rewritten.samples {
-                hits[usize::from(locations[leaf as usize])] += 1;
-                if let Some(time) = time {
-                    let (first, last): &mut (u64, u64) = time_range.get_or_insert((time, time));
-                    (*first, *last) = (time.min(*first), time.max(*last));
-                }
-            }
+        |(rewritten, until)| {
+            collector.transcript.was_memory_refused = was_memory_refused.load(Ordering::Relaxed);
+            collector.take(rewritten, until, sink);
             ControlFlow::Continue(())
         },
     );
-    let quality = tally.finish(&mut totals);
-    totals
-        .outcome
-        .damage
-        .map_or(Ok(Transcript { quality, time_range, was_memory_refused, namer, hits }), Err)
+    (collector.transcript, totals.outcome.damage.or(collector.damage))
 }
 
 struct Rewritten {
@@ -134,20 +114,101 @@ struct Rewritten {
     decoded: Decoded,
     /// The leaf and the time of each.
     samples: Vec<(u32, Option<u64>)>,
+    /// The records other than samples, each with its place in `records`.
+    others: Vec<(usize, RawRecord)>,
 }
 
 impl Rewritten {
     fn new(decoder: &mut Decoder, chunk: &Chunk, keeps_copies: bool) -> Self {
-        let (mut records, mut samples) = (Vec::new(), Vec::new());
+        let (mut records, mut samples, mut others) = (Vec::new(), Vec::new(), Vec::new());
         let decoded = decoder.decode(chunk, |_, item, resolved| {
+            let record = &chunk.items[item].record;
+            if record.kind != kind::SAMPLE {
+                others.push((records.len(), record.clone()));
+            }
             samples.extend(resolved.as_ref().map(|resolved| (resolved.leaf, resolved.sample.time)));
             match resolved.and_then(|resolved| Some((resolved.sample, resolved.unwound?))) {
                 Some((sample, chain)) if !keeps_copies => {
                     sample.encode_unwound(chain, &mut records)
                 }
-                _ => records.extend_from_slice(&chunk.items[item].record.bytes),
+                _ => records.extend_from_slice(&record.bytes),
             }
         });
-        Self { records, decoded, samples }
+        Self { records, decoded, samples, others }
+    }
+}
+
+/// Passes records on, and keeps the accounts of the present file.
+struct Collector {
+    header: Arc<Header>,
+    transcript: Transcript,
+    recap: Option<Recap>,
+    /// What the kernel's `LOST` records count in this file, and in those before it.
+    lost_here: u64,
+    lost_earlier: u64,
+    /// What the closing counts add up to in this file. They cover the `LOST` records.
+    lost_in_the_end: u64,
+    damage: Option<Error>,
+    has_stopped: bool,
+}
+
+impl Collector {
+    fn new(header: &Header, may_switch: bool) -> Self {
+        let header = Arc::new(header.clone());
+        Self {
+            transcript: Transcript::new(Arc::clone(&header)),
+            header,
+            recap: may_switch.then(Recap::default),
+            lost_here: 0,
+            lost_earlier: 0,
+            lost_in_the_end: 0,
+            damage: None,
+            has_stopped: false,
+        }
+    }
+
+    fn take(&mut self, mut rewritten: Rewritten, until: u64, sink: &mut impl Sink) {
+        if self.has_stopped {
+            return;
+        }
+        for (place, record) in &rewritten.others {
+            self.note(record, &mut rewritten.records[*place..]);
+        }
+        self.damage = self.damage.take().or(rewritten.decoded.damage);
+        self.transcript.add(&rewritten.decoded.sites, &rewritten.samples);
+        self.transcript.quality.add_counts(&rewritten.decoded.quality);
+        self.transcript.quality.lost = self.lost_here.max(self.lost_in_the_end);
+        let next = sink.write(&rewritten.records, until);
+        self.has_stopped = next == Next::Stop;
+        let Some((recap, first)) = self.recap.as_mut().zip(self.header.events().first()) else {
+            return;
+        };
+        recap.step();
+        if next == Next::Switch {
+            let fresh = Transcript::new(Arc::clone(&self.header));
+            self.lost_earlier += std::mem::take(&mut self.lost_here);
+            self.lost_in_the_end = 0;
+            sink.switch(
+                std::mem::replace(&mut self.transcript, fresh),
+                &recap.records(&first.attr),
+            );
+        }
+    }
+
+    /// `written` starts with the copy of `raw` that goes into the file.
+    fn note(&mut self, raw: &RawRecord, written: &mut [u8]) {
+        match (self.header.decode(raw), &mut self.recap) {
+            (Ok(Record::Lost { count, .. }), _) => self.lost_here += count,
+            (Ok(Record::LostSamples(count)), _) => {
+                // The closing count is of the whole run, and earlier files have told a part of it.
+                let told = count.min(self.lost_earlier);
+                self.lost_earlier -= told;
+                self.lost_in_the_end += count - told;
+                written[8..16].copy_from_slice(&(count - told).to_le_bytes());
+            }
+            (Ok(Record::Throttle), _) => self.transcript.quality.throttles += 1,
+            (Ok(record), Some(recap)) => recap.apply(&record, raw),
+            _ => {}
+        }
     }
 }

@@ -1,11 +1,15 @@
 //! How a recording ends, and the status that it leaves.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::thread::{self, sleep};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{is_finished, samples_in, stacks, start_sampling, under, with_split};
-use crate::support::{Scratch, TISON, skip, tool};
+use super::{
+    is_finished, samples_in, stacks, start_sampling, under, wait_until, with_mounts, with_split,
+};
+use crate::support::{Scratch, TISON, tool};
 
 #[test]
 fn the_childs_status_is_passed_on_and_the_recording_kept() {
@@ -60,16 +64,54 @@ fn a_killed_recorder_leaves_a_file_that_all_can_read() {
 }
 
 #[test]
+fn fifty_kills_at_scattered_moments_leave_fifty_readable_files() {
+    let (scratch, perf) = (Scratch::new(), tool("perf612"));
+    let kill_one = |number: u64| {
+        let (file, flags) = (format!("{number}.data"), ["-g", "-gz"][number as usize % 2]);
+        // It sleeps, so that many can run at once, and each of its forks is sampled.
+        let work = "while :; do sleep 0.05; done";
+        let arguments =
+            ["record", flags, "-e", "page-faults", "-c50", "-o", &file, "sh", "-c", work];
+        let mut recorder = scratch.command(TISON, &arguments).process_group(0).spawn().unwrap();
+        wait_until(|| scratch.path(&file).exists());
+        sleep(Duration::from_millis(number * 677 % 1000));
+        kill_process_group(Pid::from_child(&recorder), Signal::KILL).unwrap();
+        recorder.wait().unwrap();
+        let samples = samples_in(&scratch, &file);
+        for reader in perf.iter().filter(|_| number % 5 == 0).chain([&TISON.into()]) {
+            let text = scratch.run(reader, &["script", "-i", &file, "-G", "-F", "tid"]).success();
+            assert_eq!(text.lines().count(), samples, "{reader:?} {file}");
+        }
+        samples
+    };
+    let samples: usize = thread::scope(|scope| {
+        let five =
+            |first| scope.spawn(move || (first..50).step_by(10).map(kill_one).sum::<usize>());
+        (0..10).map(five).collect::<Vec<_>>().into_iter().map(|kills| kills.join().unwrap()).sum()
+    });
+    assert!(samples > 0);
+}
+
+#[test]
+fn the_size_limit_ends_the_recording_and_the_command() {
+    let scratch = with_split();
+    let ran = scratch.tison(&["record", "--max-size", "20K", "-F997", "./split", "60000"]);
+    assert_eq!(ran.status.signal(), Some(Signal::TERM.as_raw()));
+    assert!(
+        ran.stderr.contains("size limit") && is_finished(&scratch, "perf.data"),
+        "{}",
+        ran.stderr
+    );
+    let size = scratch.path("perf.data").metadata().unwrap().len();
+    assert!((20 << 10..200 << 10).contains(&size), "{size}");
+}
+
+#[test]
 fn a_full_disk_leaves_a_readable_file_and_the_program_runs_on() {
     let scratch = with_split();
-    if !scratch.run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "."]).status.success() {
-        return skip("a mount namespace").unwrap_or(());
-    }
     let line = "mkdir small; mount -t tmpfs -o size=64k none small
         $TISON record -g -o small/out sh -c './split 1200; echo done'; code=$?; cp small/out .; exit $code";
-    let ran = crate::support::run(
-        scratch.command("unshare", &["-rm", "sh", "-c", line]).env("TISON", TISON),
-    );
+    let Some(ran) = with_mounts(&scratch, line) else { return };
     assert_eq!(ran.stdout, "done\n");
     assert!(ran.failure().contains("No space left"));
     assert!(samples_in(&scratch, "out") > 0);
@@ -100,6 +142,12 @@ fn a_failed_start_explains_itself_runs_nothing_and_destroys_nothing() {
         ("-F 99 -c 99 touch ran", "cannot be used with"),
         ("-e cpu-clock -c 1 touch ran", "counts nanoseconds"),
         ("--call-graph dwarf,70000 touch ran", "65528"),
+        ("--stage missing touch ran", "cannot stage in missing"),
+        ("--stage folder -o missing/out touch ran", "No such file"),
+        ("--stage . ./missing", "command not found"),
+        ("--stage . -o - touch ran", "need a file"),
+        ("--max-size 12 touch ran", "with its unit"),
+        ("--switch-output=0s touch ran", "above 0"),
         ("-o folder touch ran", "not a file"),
         ("-o missing/out touch ran", "No such file"),
     ] {

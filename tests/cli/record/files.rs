@@ -1,11 +1,11 @@
 //! Where a recording goes.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, lchown, symlink};
 use std::process::Stdio;
 
-use super::{figure, is_finished, samples_in, summary, wait_until, with_split};
-use crate::support::{Scratch, TISON, tool};
+use super::{figure, is_finished, samples_in, stacks, summary, under, wait_until, with_split};
+use crate::support::{Scratch, TISON, skip, tool};
 
 #[test]
 fn the_file_is_private_and_the_previous_one_is_kept() {
@@ -54,4 +54,47 @@ fn a_dash_streams_and_the_commands_output_stays_out_of_it() {
         let line = format!("cat piped | {} script -i - -F event -G", reader.display());
         assert_eq!(scratch.shell(&line).success().lines().count(), samples, "{reader:?}");
     }
+}
+
+#[test]
+fn a_folder_that_another_user_linked_into_a_shared_one_is_refused() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir real; ln -s real planted; ln -s real own").success();
+    if lchown(scratch.path("planted"), Some(65534), None).is_err() {
+        return skip("root, to give a link to another user").unwrap_or(());
+    }
+    for flags in [["-o", "planted/out"], ["--stage", "planted/"]] {
+        let message = scratch.tison(&[&["record"], &flags[..], &["true"]].concat()).failure();
+        assert!(message.contains("another user's symbolic link"), "{message}");
+    }
+    scratch.tison(&["record", "-o", "own/mine", "true"]).success();
+    assert_eq!(scratch.shell("ls -A real").success(), "mine\n");
+}
+
+#[test]
+fn a_stream_keeps_the_marks_of_truncated_stacks() {
+    let scratch = with_split();
+    let line =
+        "$TISON record -q --call-graph dwarf,8 --no-infer -o - ./split 50 | $TISON collapse -i -";
+    let folded = scratch.shell(line).success();
+    assert!(folded.contains("split;[truncated];"), "{folded}");
+}
+
+#[test]
+fn a_reader_that_leaves_does_not_hide_the_commands_status() {
+    let scratch = with_split();
+    for reader in ["true", "head -c 1"] {
+        let line = format!("$TISON record -o - sh -c './split 100; echo done; exit 3' | {reader}");
+        let ran = scratch.shell(&line);
+        assert!(ran.status.code() == Some(3) && ran.stderr.contains("done"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn without_build_ids_the_names_come_from_the_binaries() {
+    let scratch = with_split();
+    assert_eq!(summary(scratch.tison(&["record", "-qgBN", "./split", "50"])), "");
+    assert!(is_finished(&scratch, "perf.data") && under(&stacks(&scratch, TISON, &[]), "spin") > 0);
+    fs::remove_file(scratch.path("split")).unwrap();
+    assert_eq!(under(&stacks(&scratch, TISON, &[]), "spin"), 0);
 }

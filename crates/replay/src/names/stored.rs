@@ -72,7 +72,7 @@ pub(super) fn encode<'a>(
         }
         names
     };
-    Trailer { strings, modules: modules.map(encode_module).collect() }
+    Trailer { strings, modules: modules.map(encode_module).collect(), quality: None }
 }
 
 #[derive(Default)]

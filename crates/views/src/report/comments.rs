@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use tison_profile::{Aspect, EventId, Filter, Profile, Quality, SortKey, Weight, printable};
 
+use super::Options;
 use super::fields::Field;
-use super::{Options, percent};
 
 /// The name that `filter` allows for `key`, if it allows just one.
 pub(super) fn only_name(filter: &Filter, key: SortKey) -> Option<&str> {
@@ -33,20 +33,9 @@ pub(super) fn write_opening(
             writeln!(out, "# {}: {}", field.name(), printable(name))?;
         }
     }
-    writeln!(out, "#\n# Total Lost Samples: {}", quality.lost)?;
-    let Quality { unwound, truncated, inferred, throttles, .. } = *quality;
-    let mut stacks = |sort: &str, count: u64, meaning: &str| match count {
-        0 => Ok(()),
-        _ => {
-            let share = percent(count, unwound);
-            writeln!(out, "# {sort} Stacks: {count} of {unwound} ({share:.2}%), {meaning}")
-        }
-    };
-    stacks("Truncated", truncated, "under [truncated] in place of their outer callers")?;
-    stacks("Inferred", inferred, "with outer frames that were read after the sample")?;
-    if throttles > 0 {
-        writeln!(out, "# Throttled: {throttles} times, during which the kernel took no samples")?;
-    }
+    // A report lists unnamed samples by module.
+    let quality = Quality { unnamed: None, ..quality.clone() };
+    write!(out, "#\n{}", crate::quality::comments(&quality))?;
     writeln!(out, "#")
 }
 

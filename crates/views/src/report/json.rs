@@ -74,19 +74,7 @@ pub(super) fn write_list<T>(
 }
 
 pub(super) fn opening(profile: &Profile) -> Json {
-    let quality = &profile.quality;
-    let of_unwound = |count: u64| (quality.unwound > 0).then_some(count);
-    json!({
-        "version": 1,
-        "quality": {
-            "samples": quality.samples,
-            "lost": quality.lost,
-            "throttles": quality.throttles,
-            "unwound": quality.unwound,
-            "truncated": of_unwound(quality.truncated),
-            "inferred": of_unwound(quality.inferred),
-        },
-    })
+    json!({"version": 1, "quality": crate::quality::json(&profile.quality)})
 }
 
 pub(super) fn event(profile: &Profile, id: EventId, whole: Weight) -> Json {

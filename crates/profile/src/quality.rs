@@ -1,0 +1,89 @@
+//! What a profile cannot show.
+
+use std::time::Duration;
+
+/// Counts of trouble with the data. `None` is what the recording does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Quality {
+    /// Samples read, of all events.
+    pub samples: u64,
+    /// Samples that the kernel or the recorder dropped.
+    pub lost: u64,
+    /// Times that the kernel paused sampling because it took too long.
+    pub throttles: u64,
+    /// Samples whose stacks tison unwound. Only for these is it known whether they are whole.
+    pub unwound: u64,
+    /// Those of them that did not reach their root.
+    pub truncated: u64,
+    /// Those of the truncated ones that had more frames than a recording can hold.
+    pub too_deep: u64,
+    /// Those of the truncated ones that went on beyond their copy of the stack. The rest met code
+    /// that cannot be unwound. Known only when the stacks were unwound just now.
+    pub beyond_copy: u64,
+    /// Those of the unwound ones with frames that were not in the sample's own copy of the stack.
+    pub inferred: u64,
+    /// Why most of the truncated ones are.
+    pub cut: Option<Cut>,
+    /// Samples without a name for the function that was running.
+    pub unnamed: Option<u64>,
+    /// The part of the target's CPU time that was in the kernel, when the kernel was not sampled.
+    pub hidden_kernel: Option<TimeShare>,
+    /// `kernel.perf_event_paranoid`, when it is what hid the kernel.
+    pub paranoid_level: Option<i32>,
+    /// The part of the run by which the target's CPU time falls short of it. Threads that ran at
+    /// once make this less than the time for which none ran.
+    pub off_cpu: Option<TimeShare>,
+}
+
+/// Why stacks do not reach their root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// They have more frames than a recording can hold.
+    TooDeep,
+    /// They meet code with neither unwind tables nor frame pointers.
+    NoTables,
+    /// They go on beyond the copies of the stack, which are all that the recording has.
+    ShortCopy,
+    /// They go on beyond their copies, and the program's memory may not be read.
+    MemoryRefused,
+    /// They go on beyond their copies, where frames changed too fast to be inferred.
+    ChangedTooFast,
+    /// They go on beyond their copies, and inference was switched off.
+    NotInferred,
+}
+
+/// A part of a length of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeShare {
+    /// The part.
+    pub part: Duration,
+    /// The whole.
+    pub whole: Duration,
+}
+
+impl Quality {
+    /// The commonest cause of truncation among stacks that were unwound just now. `beyond_copy` is
+    /// the cause for those that went on beyond their copies.
+    pub fn main_cut(&self, beyond_copy: Cut) -> Option<Cut> {
+        let lost_track = self.truncated.saturating_sub(self.beyond_copy + self.too_deep);
+        let causes = [
+            (self.too_deep, Cut::TooDeep),
+            (lost_track, Cut::NoTables),
+            (self.beyond_copy, beyond_copy),
+        ];
+        let (count, cut) = causes.into_iter().max_by_key(|&(count, _)| count)?;
+        (count > 0).then_some(cut)
+    }
+
+    /// Adds the counts of other samples.
+    pub fn add_counts(&mut self, other: &Self) {
+        self.samples += other.samples;
+        self.lost = self.lost.saturating_add(other.lost);
+        self.throttles += other.throttles;
+        self.unwound += other.unwound;
+        self.truncated += other.truncated;
+        self.too_deep += other.too_deep;
+        self.beyond_copy += other.beyond_copy;
+        self.inferred += other.inferred;
+    }
+}

@@ -1,0 +1,125 @@
+//! What went into one file of a live recording, and the names that the file needs.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tison_format::Header;
+use tison_format::trailer::Trailer;
+use tison_profile::{Privilege, Quality};
+
+use crate::Options;
+use crate::decode::{Site, Sites};
+use crate::names::Namer;
+
+/// A file's worth of records, whose addresses have no names yet.
+pub struct Transcript {
+    /// The counts of samples and of trouble.
+    pub quality: Quality,
+    /// The times of the first and the last sample.
+    pub time_range: Option<(u64, u64)>,
+    /// Whether stacks were cut because a process's memory may not be read.
+    pub was_memory_refused: bool,
+    header: Arc<Header>,
+    /// Each distinct place in code, and how many samples hit it.
+    places: Vec<(Site, u64)>,
+    index: HashMap<(Option<u32>, u64, Privilege, bool), usize>,
+}
+
+/// Which names to look up. A reader looks for the others in the files that it can find.
+#[derive(Clone, Copy, Debug)]
+pub struct Naming {
+    /// Source lines and inline frames, which take most of the time.
+    pub lines: bool,
+    /// The kernel's names, for which it must print all of its symbols.
+    pub kernel: bool,
+}
+
+/// The names of a recording, ready for its file.
+#[derive(Default)]
+pub struct Named {
+    /// The names of the addresses hit.
+    pub trailer: Trailer,
+    /// How many samples have no name for the function that was running, if all were looked up.
+    pub unnamed_samples: Option<u64>,
+}
+
+/// How a live recording is read.
+pub(crate) fn live_options(lines: bool) -> Options {
+    Options { symbols: true, inlines: lines, lines, stacks: true, ..Options::default() }
+}
+
+impl Transcript {
+    pub(crate) fn new(header: Arc<Header>) -> Self {
+        Self {
+            quality: Quality::default(),
+            time_range: None,
+            was_memory_refused: false,
+            header,
+            places: Vec::new(),
+            index: HashMap::default(),
+        }
+    }
+
+    /// Takes in `samples`, each as its leaf among `sites` and its time.
+    pub(crate) fn add(&mut self, sites: &Sites, samples: &[(u32, Option<u64>)]) {
+        let mut hits = vec![0; sites.list.len()];
+        for &(leaf, time) in samples {
+            hits[leaf as usize] += 1;
+            if let Some(time) = time {
+                let (first, last) = self.time_range.unwrap_or((time, time));
+                self.time_range = Some((first.min(time), last.max(time)));
+            }
+        }
+        for ((_, site), hits) in sites.list.iter().zip(hits) {
+            let &Site::Code { ref image, offset, privilege, is_return } = site else { continue };
+            let key = (image.as_ref().map(|image| image.key), offset, privilege, is_return);
+            let index = *self.index.entry(key).or_insert_with(|| {
+                self.places.push((site.clone(), 0));
+                self.places.len() - 1
+            });
+            self.places[index].1 += hits;
+        }
+    }
+
+    /// The `BUILD_ID` feature section, for the modules that were hit.
+    pub fn build_id_table(&self) -> Vec<u8> {
+        let mut namer = Namer::new(&self.header, &live_options(false));
+        namer.locate(&sites(self.places.iter()));
+        namer.build_id_table()
+    }
+
+    /// Reads symbols and debug files. This is the slow part of ending a recording.
+    pub fn name(&self, naming: Naming) -> Named {
+        let is_wanted = |(site, _): &&(Site, u64)| {
+            naming.kernel || !matches!(site, Site::Code { privilege: Privilege::Kernel, .. })
+        };
+        let places = self.places.iter().filter(is_wanted);
+        let mut namer = Namer::new(&self.header, &live_options(naming.lines));
+        let locations = namer.locate(&sites(places.clone()));
+        // In a pool of its own, a quick naming does not queue behind a slow one.
+        match rayon::ThreadPoolBuilder::new().num_threads(threads()).build() {
+            Ok(pool) => pool.install(|| namer.name_new_locations()),
+            Err(_) => return Named::default(),
+        }
+        let trailer = namer.trailer();
+        let code = namer.code();
+        let unnamed =
+            locations.iter().zip(places).filter(|&(&id, _)| code.locations[id].unnamed.is_some());
+        let unnamed = unnamed.map(|(_, (_, hits))| hits).sum();
+        Named {
+            trailer,
+            unnamed_samples: (locations.len() == self.places.len()).then_some(unnamed),
+        }
+    }
+}
+
+/// A module takes one thread, and few modules take long.
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8))
+}
+
+fn sites<'a>(places: impl Iterator<Item = &'a (Site, u64)>) -> Sites {
+    let mut sites = Sites::default();
+    sites.list.extend(places.map(|(site, _)| (0, site.clone())));
+    sites
+}

@@ -1,0 +1,226 @@
+//! What a profile cannot show, in words: for the summary of a recording, and for reports.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value as Json, json};
+use tison_profile::{Cut, Quality, TimeShare};
+
+/// Shares of time are not worth a remark in a run shorter than this.
+pub const NOTICEABLE: Duration = Duration::from_millis(50);
+/// Shares of fewer samples than this are chance.
+const FEWEST_SAMPLES: u64 = 10;
+
+/// A line for each figure that the recording tells.
+pub fn figures(quality: &Quality) -> Vec<String> {
+    let Quality { samples, unwound, throttles, .. } = *quality;
+    let count = |title: &str, count: Option<u64>, whole: u64, meaning: &str| {
+        let count = count.filter(|_| whole > 0)?;
+        let share = 100.0 * count as f64 / whole as f64;
+        let meaning = if count == 0 { "" } else { meaning };
+        Some(format!("{title}: {count} of {whole} ({share:.2}%){meaning}"))
+    };
+    let time = |title: &str, time: Option<TimeShare>, meaning: &str| {
+        let TimeShare { part, whole } = time.filter(|time| !time.whole.is_zero())?;
+        let share = 100.0 * part.div_duration_f64(whole);
+        Some(format!("{title}: {} of {} {meaning} ({share:.2}%)", seconds(part), seconds(whole)))
+    };
+    let under = ", under [truncated] in place of their outer callers";
+    let later = ", with outer frames that were read after the sample";
+    let lines = [
+        Some(format!("Total Lost Samples: {}", quality.lost)),
+        count("Truncated Stacks", Some(quality.truncated), unwound, under),
+        count("Inferred Stacks", Some(quality.inferred), unwound, later),
+        count("Unnamed Samples", quality.unnamed, samples, ""),
+        (throttles > 0).then(|| {
+            format!("Throttled: {throttles} times, during which the kernel took no samples")
+        }),
+        time("Hidden Kernel Time", quality.hidden_kernel, "of CPU time"),
+        time("Time Off CPU", quality.off_cpu, "elapsed"),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// For each figure that is large, its key in JSON, and what it means and what to do about it.
+pub fn remedies(quality: &Quality) -> Vec<(&'static str, String)> {
+    let remedies = [
+        ("lost", losses(quality)),
+        ("truncated", truncation(quality)),
+        ("inferred", inference(quality)),
+        ("unnamed", missing_names(quality)),
+        ("throttles", throttling(quality)),
+        ("hidden_kernel", hidden_kernel(quality)),
+        ("off_cpu", waiting(quality)),
+    ];
+    remedies.into_iter().filter_map(|(key, remedy)| Some((key, remedy?))).collect()
+}
+
+/// The figures and then the remedies, as comment lines.
+pub fn comments(quality: &Quality) -> String {
+    let remedies = remedies(quality).into_iter().map(|(_, remedy)| remedy);
+    figures(quality).into_iter().chain(remedies).map(|line| format!("# {line}\n")).collect()
+}
+
+pub(crate) fn json(quality: &Quality) -> Json {
+    let of_unwound = |count: u64| (quality.unwound > 0).then_some(count);
+    let time = |TimeShare { part, whole }| json!({"seconds": part.as_secs_f64(), "of_seconds": whole.as_secs_f64()});
+    let remedies = remedies(quality).into_iter().map(|(key, remedy)| (key.into(), remedy.into()));
+    json!({
+        "samples": quality.samples,
+        "lost": quality.lost,
+        "throttles": quality.throttles,
+        "unwound": quality.unwound,
+        "truncated": of_unwound(quality.truncated),
+        "inferred": of_unwound(quality.inferred),
+        "unnamed": quality.unnamed,
+        "hidden_kernel": quality.hidden_kernel.map(time),
+        "off_cpu": quality.off_cpu.map(time),
+        "remedies": remedies.collect::<Map<_, _>>(),
+    })
+}
+
+/// The share of `count` in `whole`, if it is more than `limit` percent.
+fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
+    let is_large = u128::from(count) * 100 > u128::from(whole) * u128::from(limit);
+    (is_large && count >= FEWEST_SAMPLES).then(|| percent(count, whole))
+}
+
+fn losses(quality: &Quality) -> Option<String> {
+    let share = share_above(1, quality.lost, quality.lost.saturating_add(quality.samples))?;
+    Some(format!("{share} of the records were lost. Lower the rate, or record with a larger -m."))
+}
+
+fn truncation(quality: &Quality) -> Option<String> {
+    let share = share_above(1, quality.truncated, quality.unwound)?;
+    let deep = |and: &str| format!("Most are deeper than the kernel's copy{and}.");
+    let cause = match quality.cut {
+        None => "`tison doctor PROGRAM` finds code that lacks unwind tables.".into(),
+        Some(Cut::TooDeep) => "Most have over 8000 frames, and hang under [too deep].".into(),
+        Some(Cut::NoTables) => "Most stop in code with neither unwind tables nor frame pointers. \
+            Build it with -fasynchronous-unwind-tables."
+            .into(),
+        Some(Cut::ShortCopy) => deep(". `tison record -g` without --keep-stacks goes beyond it"),
+        Some(Cut::MemoryRefused) => deep(
+            ", and the program's memory may not be read. Start it under tison instead of \
+             attaching, or give tison CAP_SYS_PTRACE",
+        ),
+        Some(Cut::ChangedTooFast) => {
+            deep(", and their outer frames changed too fast to be inferred")
+        }
+        Some(Cut::NotInferred) => deep(", and --no-infer was given"),
+    };
+    Some(format!("{share} of stacks are truncated. {cause}"))
+}
+
+fn inference(quality: &Quality) -> Option<String> {
+    let share = share_above(50, quality.inferred, quality.unwound)?;
+    Some(format!(
+        "{share} of stacks are deeper than the kernel's copy, so their outer frames were read \
+         just after the sample. Record with --no-infer to cut them instead."
+    ))
+}
+
+fn missing_names(quality: &Quality) -> Option<String> {
+    let share = share_above(5, quality.unnamed?, quality.samples)?;
+    Some(format!(
+        "{share} of samples are in code without names. `tison doctor PROGRAM` finds the files \
+         that lack symbols, and `tison doctor` tells whether the kernel's are hidden."
+    ))
+}
+
+fn throttling(quality: &Quality) -> Option<String> {
+    let times = quality.throttles;
+    (times > 0).then(|| {
+        format!("The kernel paused sampling {times} times to limit its cost. Lower the rate.")
+    })
+}
+
+fn hidden_kernel(quality: &Quality) -> Option<String> {
+    let TimeShare { part, whole } = quality.hidden_kernel?;
+    let remedy = match quality.paranoid_level {
+        Some(level) => format!(
+            "At kernel.perf_event_paranoid {level}, sampling it takes CAP_PERFMON; see `tison doctor`."
+        ),
+        None => "Leave out :u or --all-user to sample it.".into(),
+    };
+    (whole >= NOTICEABLE && part >= whole / 10).then(|| {
+        format!(
+            "{:.0}% of the CPU time ({}) was in the kernel, which the profile cannot show. {remedy}",
+            100.0 * part.div_duration_f64(whole),
+            seconds(part)
+        )
+    })
+}
+
+fn waiting(quality: &Quality) -> Option<String> {
+    let TimeShare { part, whole } = quality.off_cpu?;
+    (whole >= NOTICEABLE && part > whole / 2).then(|| {
+        format!(
+            "It mostly waited, asleep or for a free CPU, and ran for {} of {}. The profile cannot \
+             show the other {:.0}%; `-e context-switches -c 1 -g` shows where it waits.",
+            seconds(whole.saturating_sub(part)),
+            seconds(whole),
+            (100.0 * part.div_duration_f64(whole)).floor()
+        )
+    })
+}
+
+/// A share in which only all is 100%, and only none is 0%.
+pub fn percent(part: u64, whole: u64) -> String {
+    match part {
+        0 => "0%".into(),
+        _ if part == whole => "100%".into(),
+        _ if part.saturating_mul(1000) < whole => "under 0.1%".into(),
+        _ => format!("{:.1}%", (100.0 * part as f64 / whole as f64).min(99.9)),
+    }
+}
+
+/// A length of time, in seconds or milliseconds.
+pub fn seconds(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds @ 0.1.. => format!("{seconds:.2} s"),
+        seconds => format!("{:.2} ms", seconds * 1e3),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_never_hides_the_exceptions() {
+        let shares = [0, 1, 2500, 9999, 10_000].map(|part| percent(part, 10_000));
+        assert_eq!(shares, ["0%", "under 0.1%", "25.0%", "99.9%", "100%"]);
+    }
+
+    #[test]
+    fn what_is_not_known_is_left_out() {
+        let quality = Quality { samples: 100, ..Quality::default() };
+        assert_eq!(comments(&quality), "# Total Lost Samples: 0\n");
+        let unknown = ["truncated", "inferred", "unnamed", "hidden_kernel", "off_cpu"];
+        assert!(unknown.iter().all(|&key| json(&quality)[key].is_null()));
+    }
+
+    #[test]
+    fn only_large_figures_get_a_remedy() {
+        let keys = |percent: u64| {
+            let (part, whole) = (Duration::from_secs(percent), Duration::from_secs(100));
+            let (time, count) = (Some(TimeShare { part, whole }), percent * 100);
+            let quality = Quality {
+                samples: 10_000,
+                unwound: 10_000,
+                lost: count,
+                truncated: count,
+                inferred: count,
+                unnamed: Some(count),
+                hidden_kernel: time,
+                off_cpu: time,
+                ..Quality::default()
+            };
+            assert_eq!(figures(&quality).len(), 6);
+            remedies(&quality).into_iter().map(|(key, _)| key).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(keys(1), "");
+        assert_eq!(keys(6), "lost truncated unnamed");
+        assert_eq!(keys(51), "lost truncated inferred unnamed hidden_kernel off_cpu");
+    }
+}

@@ -1,0 +1,159 @@
+//! Ending one file: its names, its quality, and the move to its place.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use anyhow::{Result, anyhow};
+use tison_format::trailer::Trailer;
+use tison_format::{Writer, features};
+use tison_profile::Quality;
+use tison_replay::{Named, Naming, Transcript};
+
+use super::output::Parcel;
+
+/// After a signal to hurry, the symbols alone are looked up too from the first of these times, and
+/// all waiting ends at the second. The rest of two seconds is for writing and moving the file.
+const START_SYMBOLS: Duration = Duration::from_millis(500);
+const GIVE_UP: Duration = Duration::from_millis(1300);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Whether a signal says that we will soon be killed, and since when.
+#[derive(Clone, Default)]
+pub struct Haste {
+    pub signal: Arc<AtomicBool>,
+    noticed: Arc<OnceLock<Instant>>,
+}
+
+impl Haste {
+    /// Counts from the first call after the signal, so it must be called often.
+    pub fn elapsed(&self) -> Option<Duration> {
+        let is_signalled = self.signal.load(Ordering::Relaxed);
+        is_signalled.then(|| self.noticed.get_or_init(Instant::now).elapsed())
+    }
+}
+
+/// A file whose records have all been written.
+pub struct Ended {
+    /// `Err` when a write failed, and `None` for a stream, which has no end.
+    pub writer: io::Result<Option<Writer>>,
+    pub transcript: Transcript,
+    pub parcel: Parcel,
+}
+
+/// A file in its place.
+pub struct Closed {
+    pub path: PathBuf,
+    pub size: Option<u64>,
+    pub quality: Quality,
+    pub notes: Vec<String>,
+}
+
+impl Ended {
+    /// Without `naming`, the file gets neither names nor build-ids. An incomplete file is moved too.
+    pub fn close(self, naming: Option<Naming>, haste: &Haste) -> Result<Closed> {
+        let Self { writer, transcript, parcel } = self;
+        let (mut quality, mut notes) = (transcript.quality.clone(), Vec::new());
+        let finish = |mut writer: Writer| {
+            if let Some((first, last)) = transcript.time_range {
+                let times = [first, last].map(u64::to_le_bytes).concat();
+                writer.features_mut().set(features::SAMPLE_TIME, times);
+            }
+            let mut named = Named::default();
+            if let Some(naming) = naming {
+                let table = transcript.build_id_table();
+                if !table.is_empty() {
+                    writer.features_mut().set(features::BUILD_ID, table);
+                }
+                named =
+                    name_in_time(move |naming| transcript.name(naming), naming, haste, &mut notes);
+            }
+            quality.unnamed = named.unnamed_samples;
+            let section = Some(tison_replay::quality_section(&quality));
+            writer.finish(&Trailer { quality: section, ..named.trailer })
+        };
+        let size = writer.and_then(|writer| writer.map(finish).transpose());
+        let staged = parcel.path().to_owned();
+        match (size, parcel.deliver()) {
+            (Ok(size), Ok((path, note))) => {
+                notes.extend(note);
+                Ok(Closed { path, size, quality, notes })
+            }
+            (Ok(_), Err(error)) => Err(error),
+            (Err(error), delivered) => {
+                let path = delivered.map_or(staged, |(path, _)| path);
+                let kept = if path.is_file() { ", though what it holds can be read" } else { "" };
+                Err(anyhow!("the recording in {} is incomplete{kept}: {error}", path.display()))
+            }
+        }
+    }
+}
+
+/// The best names that are ready in time. A lookup cannot be interrupted, so each runs on a thread
+/// that is left behind if it is late.
+fn name_in_time(
+    look_up: impl Fn(Naming) -> Named + Send + Sync + 'static,
+    wanted: Naming,
+    haste: &Haste,
+    notes: &mut Vec<String>,
+) -> Named {
+    let look_up = Arc::new(look_up);
+    let start = |naming| {
+        let (look_up, (send, result)) = (Arc::clone(&look_up), mpsc::channel());
+        // Without a thread the channel closes, and the names are left to the reader.
+        let _ = thread::Builder::new().spawn(move || _ = send.send(look_up(naming)));
+        result
+    };
+    let (all, mut symbols) = (start(wanted), None);
+    loop {
+        match all.recv_timeout(POLL_INTERVAL) {
+            Ok(named) => return named,
+            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        match haste.elapsed() {
+            Some(time) if time >= GIVE_UP => break,
+            Some(time) if time >= START_SYMBOLS && wanted.lines => {
+                symbols.get_or_insert_with(|| start(Naming { lines: false, ..wanted }));
+            }
+            _ => {}
+        }
+    }
+    let symbols = symbols.and_then(|symbols| symbols.try_recv().ok());
+    let missing = if symbols.is_some() { "source lines and inline frames" } else { "names" };
+    notes.push(format!(
+        "There was no time to store {missing}. tison finds them by build-id while the binaries exist."
+    ));
+    symbols.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Names after a signal, when the lookups that `is_slow` picks never end.
+    fn hurried(is_slow: fn(Naming) -> bool) -> (Option<u64>, String) {
+        let (haste, mut notes) = (Haste::default(), Vec::new());
+        haste.signal.store(true, Ordering::Relaxed);
+        let look_up = move |naming: Naming| {
+            while is_slow(naming) {
+                thread::park();
+            }
+            Named { unnamed_samples: Some(naming.lines.into()), ..Named::default() }
+        };
+        let named = name_in_time(look_up, Naming { lines: true, kernel: true }, &haste, &mut notes);
+        (named.unnamed_samples, notes.concat())
+    }
+
+    #[test]
+    fn haste_gives_up_lines_first_and_then_symbols() {
+        assert_eq!(hurried(|_| false), (Some(1), String::new()));
+        let (symbols, note) = hurried(|naming| naming.lines);
+        assert!(symbols == Some(0) && note.contains("store source lines"), "{note}");
+        let (nothing, note) = hurried(|_| true);
+        assert!(nothing.is_none() && note.contains("store names"), "{note}");
+    }
+}

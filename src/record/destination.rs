@@ -1,0 +1,138 @@
+//! The flags that say where a recording goes, as they were typed.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::DEFAULT_OUTPUT;
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Output")]
+pub struct Destination {
+    /// The file to write, or - for standard output. An existing file becomes FILE.old
+    #[arg(short, long = "output", value_name = "FILE", default_value = DEFAULT_OUTPUT)]
+    pub output: PathBuf,
+
+    /// Write in DIR, such as /dev/shm, and move the file to its place at the end
+    #[arg(long, value_name = "DIR")]
+    pub stage: Option<PathBuf>,
+
+    /// Stop, and end the command, once the file holds this much: 500K, 100M, 2G
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub max_size: Option<u64>,
+
+    /// Start a new FILE.TIMESTAMP on SIGUSR2, and at a size (=100M) or after a time (=30s, =5m)
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "signal", value_parser = parse_switch)]
+    pub switch_output: Option<Switch>,
+
+    /// With --switch-output, keep only the newest N files
+    #[arg(long, value_name = "N", requires = "switch_output")]
+    pub switch_max_files: Option<NonZeroUsize>,
+
+    /// Name the finished file FILE.TIMESTAMP
+    #[arg(long)]
+    pub timestamp_filename: bool,
+
+    /// End quickly, with no table of build-ids and no names: reading will need the binaries
+    #[arg(short = 'B', long)]
+    pub no_buildid: bool,
+
+    /// Accepted for perf's sake: tison never copies binaries to a cache
+    #[arg(short = 'N', long)]
+    pub no_buildid_cache: bool,
+
+    /// Print no summary
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+impl Default for Destination {
+    fn default() -> Self {
+        Self {
+            output: DEFAULT_OUTPUT.into(),
+            stage: None,
+            max_size: None,
+            switch_output: None,
+            switch_max_files: None,
+            timestamp_filename: false,
+            no_buildid: false,
+            no_buildid_cache: false,
+            quiet: false,
+        }
+    }
+}
+
+impl Destination {
+    pub fn is_standard_output(&self) -> bool {
+        self.output.as_os_str() == "-"
+    }
+
+    pub fn has_timestamps(&self) -> bool {
+        self.timestamp_filename || self.switch_output.is_some()
+    }
+}
+
+/// When to start a new file, besides on SIGUSR2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Switch {
+    Signal,
+    Size(u64),
+    Time(Duration),
+}
+
+/// A number followed by a unit, which `scale` knows.
+fn quantity(text: &str, scale: impl Fn(&str) -> Option<u64>) -> Option<u64> {
+    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic)?);
+    let amount = number.trim().parse::<f64>().ok()? * scale(unit)? as f64;
+    (0.0..1e19).contains(&amount).then_some(amount.ceil() as u64)
+}
+
+fn bytes_in(unit: &str) -> Option<u64> {
+    match unit.to_ascii_uppercase().as_str() {
+        "B" => Some(1),
+        "K" | "KB" | "KIB" => Some(1 << 10),
+        "M" | "MB" | "MIB" => Some(1 << 20),
+        "G" | "GB" | "GIB" => Some(1 << 30),
+        _ => None,
+    }
+}
+
+/// As in perf, `m` is minutes and `M` is megabytes.
+fn milliseconds_in(unit: &str) -> Option<u64> {
+    match unit {
+        "s" | "S" => Some(1000),
+        "m" | "min" => Some(60_000),
+        "h" | "H" => Some(3_600_000),
+        "d" | "D" => Some(86_400_000),
+        _ => None,
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    quantity(text, bytes_in).ok_or("give a size with its unit, B, K, M or G, as in 100M")
+}
+
+fn parse_switch(text: &str) -> Result<Switch, &'static str> {
+    match (quantity(text, milliseconds_in), quantity(text, bytes_in)) {
+        (Some(time @ 1..), _) => Ok(Switch::Time(Duration::from_millis(time))),
+        (None, Some(size @ 1..)) => Ok(Switch::Size(size)),
+        _ if text.eq_ignore_ascii_case("signal") => Ok(Switch::Signal),
+        _ => Err("give signal, a size above 0 in B, K, M or G, or a time above 0 in s, m, h or d"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_m_is_minutes_only_where_a_time_can_stand() {
+        assert_eq!(parse_switch("2m"), Ok(Switch::Time(Duration::from_secs(120))));
+        assert_eq!(parse_switch("2M"), Ok(Switch::Size(2 << 20)));
+        assert_eq!(["2m", "2 MB", "2048k", "2MiB"].map(parse_size), [Ok(2 << 20); 4]);
+        assert!(
+            ["12", "0s", "-1K", "K", "1e30G", ""].iter().all(|text| parse_switch(text).is_err())
+        );
+    }
+}

@@ -1,0 +1,145 @@
+//! `--switch-output`: when a new file is due, and closing the old ones while recording goes on.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::{fs, io, panic};
+
+use anyhow::Result;
+use tison_profile::printable;
+use tison_replay::Naming;
+
+use super::closing::{Closed, Ended, Haste};
+use super::destination::{Destination, Switch};
+use super::tell;
+use crate::output::message;
+
+pub struct Rotation {
+    rule: Switch,
+    /// Set by SIGUSR2.
+    pub request: Arc<AtomicBool>,
+    /// Times on the records' clock. A file ends once it has every record from before one of them.
+    requested_at: Option<u64>,
+    due_at: Option<u64>,
+    queue: mpsc::Sender<Ended>,
+    closer: JoinHandle<Series>,
+}
+
+/// The files of a run that have been closed.
+pub struct Series {
+    destination: Destination,
+    kept: VecDeque<PathBuf>,
+    pub count: usize,
+    pub size: u64,
+    /// `None` once a file does not tell.
+    pub unnamed: Option<u64>,
+    pub has_failed: bool,
+}
+
+impl Rotation {
+    pub fn start(rule: Switch, destination: &Destination, haste: Haste) -> io::Result<Self> {
+        let (queue, waiting) = mpsc::channel::<Ended>();
+        let mut series = Series::new(destination);
+        let closer = thread::Builder::new().name("closer".into()).spawn(move || {
+            let mut next = waiting.recv().ok();
+            while let Some(ended) = next {
+                // When files end faster than they are closed, their lines are left to the reader.
+                next = waiting.try_recv().ok();
+                let naming = Naming { lines: next.is_none(), kernel: true };
+                let naming = (!series.destination.no_buildid).then_some(naming);
+                match ended.close(naming, &haste) {
+                    Ok(closed) => series.add(&closed),
+                    Err(error) => {
+                        series.has_failed = true;
+                        message(format_args!("error: {error:#}"));
+                    }
+                }
+                next = next.or_else(|| waiting.recv().ok());
+            }
+            series
+        })?;
+        let mut rotation =
+            Self { rule, request: Arc::default(), requested_at: None, due_at: None, queue, closer };
+        rotation.due_at =
+            rotation.period().map(|period| tison_capture::now().saturating_add(period));
+        Ok(rotation)
+    }
+
+    fn period(&self) -> Option<u64> {
+        let Switch::Time(period) = self.rule else { return None };
+        period.as_nanos().try_into().ok()
+    }
+
+    pub fn size_limit(&self) -> Option<u64> {
+        let Switch::Size(size) = self.rule else { return None };
+        Some(size)
+    }
+
+    /// Whether to end a file that has all records from before `until`, and `size` bytes.
+    pub fn is_due(&mut self, until: u64, size: u64) -> bool {
+        if self.requested_at.is_none() && self.request.swap(false, Ordering::Relaxed) {
+            self.requested_at = Some(tison_capture::now());
+        }
+        // The last records come with the end of time, and belong in the last file.
+        if until == u64::MAX {
+            return false;
+        }
+        let is_requested = self.requested_at.take_if(|time| *time <= until).is_some();
+        let passed = self.due_at.filter(|&time| time <= until).zip(self.period());
+        if let Some((time, period)) = passed {
+            self.due_at = Some(until - (until - time) % period + period);
+        }
+        is_requested || passed.is_some() || self.size_limit().is_some_and(|limit| size >= limit)
+    }
+
+    pub fn close(&self, ended: Ended) {
+        // The thread ends early only by a panic, which `finish` passes on.
+        let _ = self.queue.send(ended);
+    }
+
+    /// Closes the last file with `close_last`, while the thread ends its work on the others.
+    pub fn finish(self, close_last: impl FnOnce() -> Result<Closed>) -> Result<(Closed, Series)> {
+        drop(self.queue);
+        let last = close_last();
+        let mut series = self.closer.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        let last = last?;
+        series.add(&last);
+        Ok((last, series))
+    }
+}
+
+impl Series {
+    fn new(destination: &Destination) -> Self {
+        let (destination, kept) = (destination.clone(), VecDeque::new());
+        Self { destination, kept, count: 0, size: 0, unnamed: Some(0), has_failed: false }
+    }
+
+    fn add(&mut self, closed: &Closed) {
+        self.count += 1;
+        self.size += closed.size.unwrap_or(0);
+        self.unnamed = self.unnamed.zip(closed.quality.unnamed).map(|(sum, more)| sum + more);
+        if let Some(most) = self.destination.switch_max_files {
+            self.kept.push_back(closed.path.clone());
+            if self.kept.len() > most.get() {
+                self.kept.pop_front().iter().for_each(|oldest| remove(oldest));
+            }
+        }
+        if !self.destination.quiet {
+            tell(&format!(
+                "[ tison record: Dump {} ]\n",
+                printable(&closed.path.to_string_lossy())
+            ));
+        }
+    }
+}
+
+fn remove(path: &Path) {
+    // The user may have taken it away already.
+    if let Some(error) =
+        fs::remove_file(path).err().filter(|it| it.kind() != io::ErrorKind::NotFound)
+    {
+        message(format_args!("warning: cannot remove {}: {error}", path.display()));
+    }
+}
