@@ -8,11 +8,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use tison_folded::{Folded, Options};
+use tison_folded::{Folded, Options, ThreadLabel};
 use tison_format::{Reader, starts_like_recording};
+use tison_profile::{Apart, Profile};
 use tison_replay::Slicing;
 
-use crate::input::{DEFAULT_RECORDING, InputArgs, Loaded, NameArgs, Recording, standard_input};
+use crate::input::{
+    DEFAULT_RECORDING, InputArgs, Loaded, NameArgs, Recording, flag_for_recordings, standard_input,
+};
+use crate::job_input::{Input, Many, Needs, is_many};
 use crate::output::message;
 use crate::selection::SelectionArgs;
 
@@ -45,14 +49,14 @@ pub struct Stacks {
 }
 
 enum Source {
-    Recording(Box<Recording>),
+    Recording(Input),
     Text(String, io::Chain<io::Cursor<Vec<u8>>, File>),
 }
 
 impl SourceArgs {
     /// The input that was named, if any.
     pub fn path(&self) -> Option<&Path> {
-        self.file.as_deref().or(self.input.input.as_deref())
+        self.file.as_ref().or(self.input.input.first()).map(PathBuf::as_path)
     }
 
     /// Makes `path` the input.
@@ -60,19 +64,38 @@ impl SourceArgs {
         self.file = Some(path);
     }
 
-    /// Reads the input. The event and the filter of `options` come from the flags.
-    pub fn read(&self, options: Options) -> anyhow::Result<Stacks> {
+    /// Reads the input. The event and the filter of `options` come from the flags. With
+    /// `compares_ranks`, each rank's totals are kept too.
+    pub fn read(&self, options: Options, compares_ranks: bool) -> anyhow::Result<Stacks> {
+        let mut paths: Vec<PathBuf> = self.file.iter().chain(&self.input.input).cloned().collect();
+        if paths.is_empty() {
+            paths.push(DEFAULT_RECORDING.into());
+        }
+        let step = self.input.step.as_deref();
+        let as_job = compares_ranks || self.selection.chooses_ranks() || step.is_some();
         let source = match self.path() {
+            _ if as_job || paths.len() > 1 => {
+                Source::Recording(Input::Many(Many::open(&paths, step)?))
+            }
             Some(path) => Source::open(path)?,
             None => Source::by_default()?,
         };
         let (event, filter) = (self.event_filter.clone(), self.selection.filter()?);
+        let apart =
+            if options.thread_label == ThreadLabel::Name { Apart::Names } else { Apart::Threads };
         let options = Options { event, filter, ..options };
         match source {
             Source::Recording(recording) => {
-                let reading = recording.options(&self.names, &self.selection)?;
                 let time = options.in_order.then_some(NonZeroU64::MIN);
-                let loaded = recording.load(reading, Slicing { time, ..Slicing::default() });
+                let slicing = Slicing { time, ..Slicing::default() };
+                let needs = Needs {
+                    stacks: true,
+                    slicing,
+                    apart,
+                    totals: compares_ranks,
+                    ..Needs::default()
+                };
+                let loaded = recording.load(&self.names, &self.selection, needs)?;
                 let name = loaded.origin.name.clone();
                 match tison_folded::from_profile(&loaded.profile, &options) {
                     Ok(folded) => Ok(Stacks { folded, name, recording: Some(loaded) }),
@@ -81,26 +104,13 @@ impl SourceArgs {
                 }
             }
             Source::Text(name, text) => {
-                if let Some(flag) = self.flag_for_recordings() {
+                if let Some(flag) = flag_for_recordings(&self.names, &self.selection) {
                     bail!("{name} is text, and {flag} needs a recording");
                 }
                 let folded = tison_folded::from_text(text, &options).context(name.clone())?;
                 Ok(Stacks { folded, name, recording: None })
             }
         }
-    }
-
-    fn flag_for_recordings(&self) -> Option<&'static str> {
-        let flags = [
-            ("--cpu", self.selection.cpu.is_some()),
-            ("--time", self.selection.time.is_some()),
-            ("--symfs", self.names.symfs.is_some()),
-            ("--vmlinux", self.names.vmlinux.is_some()),
-            ("--kallsyms", self.names.kallsyms.is_some()),
-            ("--max-stack", self.names.max_stack.is_some()),
-            ("--no-inline", self.names.no_inline),
-        ];
-        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 }
 
@@ -125,10 +135,13 @@ impl Source {
         if path == "-" {
             return Self::identify("standard input".into(), standard_input()?);
         }
+        if is_many(&[path.into()]) {
+            return Ok(Self::Recording(Input::Many(Many::open(&[path.into()], None)?)));
+        }
         match File::open(path) {
             Ok(file) if !path.is_dir() => Self::identify(path.display().to_string(), file),
             // Only a recording can be a folder, and its errors come with remedies.
-            _ => Ok(Self::Recording(Recording::open(path)?.into())),
+            _ => Ok(Self::Recording(Input::One(Recording::open(path)?.into()))),
         }
     }
 
@@ -148,11 +161,16 @@ impl Source {
         } else {
             Reader::from_stream(io::Cursor::new(start).chain(file))
         };
-        Ok(Self::Recording(Recording::new(name, reader)?.into()))
+        Ok(Self::Recording(Input::One(Recording::new(name, reader)?.into())))
     }
 }
 
 impl Stacks {
+    /// `None` for text.
+    pub fn profile(&self) -> Option<&Profile> {
+        self.recording.as_ref().map(|recording| &recording.profile)
+    }
+
     /// Says what was left out. Damage to a recording is an error.
     pub fn finish(self) -> anyhow::Result<ExitCode> {
         let Self { folded, name, recording } = self;

@@ -25,9 +25,13 @@ const PROGRESS_DELAY: Duration = Duration::from_millis(700);
 /// Which recording to read.
 #[derive(clap::Args, Default)]
 pub struct InputArgs {
-    /// The recording, or - for standard input [default: perf.data]
+    /// A recording, a job's folder, or - for standard input; several are merged [default: perf.data]
     #[arg(short, long, value_name = "FILE")]
-    pub input: Option<PathBuf>,
+    pub input: Vec<PathBuf>,
+
+    /// In a job's folder that holds several runs, this one, as in 1234.0 [default: the last]
+    #[arg(long, value_name = "JOB.STEP")]
+    pub step: Option<String>,
 
     /// Accepted for perf's sake: tison reads a recording whoever owns it
     #[arg(short, long)]
@@ -80,7 +84,7 @@ impl NameArgs {
 impl InputArgs {
     /// Like perf, it reads standard input when that is a pipe and no file is named.
     pub fn open(&self) -> anyhow::Result<Recording> {
-        if let Some(path) = &self.input {
+        if let Some(path) = self.input.first() {
             return Recording::open(path);
         }
         let stdin = standard_input().ok();
@@ -126,45 +130,9 @@ impl Recording {
         Self::new(path.display().to_string(), Reader::open(path))
     }
 
-    /// Adds the name and a remedy to the error of a reader that could not start.
     pub fn new(name: String, opened: Result<Reader, Error>) -> anyhow::Result<Self> {
-        let reader = opened.map_err(|error| {
-            let remedy = match &error {
-                Error::Io(error) if error.kind() == io::ErrorKind::NotFound => {
-                    "; make a recording with `tison record -g -- COMMAND`, or name one with -i"
-                }
-                Error::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    "; a recording is private to its owner, who can share it with chmod"
-                }
-                Error::Empty | Error::NotRecording => {
-                    "; give -i a file made by `tison record` or `perf record`"
-                }
-                _ => "",
-            };
-            anyhow!("{name}: {error}{remedy}")
-        })?;
+        let reader = opened.map_err(|error| explain(&name, error))?;
         Ok(Self { origin: Origin { name, header: Arc::clone(reader.header()) }, reader })
-    }
-
-    /// Options for reading with names, inline frames and stacks, but without lines.
-    pub fn options(&self, names: &NameArgs, selection: &SelectionArgs) -> anyhow::Result<Options> {
-        ensure!(
-            names.itrace.as_deref().is_none_or(|kinds| kinds == "o"),
-            "tison does not have perf's --itrace: it does not decode instruction traces"
-        );
-        Ok(Options {
-            search: names.search()?,
-            vmlinux: names.vmlinux.clone(),
-            kallsyms: names.kallsyms.clone(),
-            symbols: true,
-            inlines: !names.no_inline,
-            lines: false,
-            stacks: true,
-            max_stack: names.max_stack,
-            cpus: selection.cpus(&self.origin.header)?,
-            times: selection.times(&self.origin.header)?,
-            progress: None,
-        })
     }
 
     /// Sums the samples, and shows progress on a terminal if that takes long.
@@ -174,25 +142,95 @@ impl Recording {
         Loaded { profile, origin: self.origin, outcome }
     }
 
-    /// The bar goes when the function is dropped.
     pub fn progress(&self) -> Option<Box<dyn Fn(u64) + Send + Sync>> {
-        let size = self.reader.size().filter(|_| io::stderr().is_terminal())?;
-        let style =
-            ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}").ok()?;
-        let bar = ProgressBar::new(size).with_style(style).with_finish(ProgressFinish::AndClear);
-        let start = Instant::now();
-        Some(Box::new(move |position| {
-            if start.elapsed() > PROGRESS_DELAY {
-                bar.set_position(position);
-            }
-        }))
+        progress(
+            "{bytes}/{total_bytes}",
+            self.reader.size().filter(|_| io::stderr().is_terminal())?,
+        )
     }
 }
 
+/// Adds the name and a remedy to the error of a reader that could not start.
+pub fn explain(name: &str, error: Error) -> anyhow::Error {
+    let remedy = match &error {
+        Error::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+            "; make a recording with `tison record -g -- COMMAND`, or name one with -i"
+        }
+        Error::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            "; a recording is private to its owner, who can share it with chmod"
+        }
+        Error::Empty | Error::NotRecording => {
+            "; give -i a file made by `tison record` or `perf record`"
+        }
+        _ => "",
+    };
+    anyhow!("{name}: {error}{remedy}")
+}
+
+/// Options for reading with names, inline frames and stacks, but without lines.
+pub fn options(
+    header: &Header,
+    names: &NameArgs,
+    selection: &SelectionArgs,
+) -> anyhow::Result<Options> {
+    ensure!(
+        names.itrace.as_deref().is_none_or(|kinds| kinds == "o"),
+        "tison does not have perf's --itrace: it does not decode instruction traces"
+    );
+    Ok(Options {
+        search: names.search()?,
+        vmlinux: names.vmlinux.clone(),
+        kallsyms: names.kallsyms.clone(),
+        symbols: true,
+        inlines: !names.no_inline,
+        lines: false,
+        stacks: true,
+        max_stack: names.max_stack,
+        cpus: selection.cpus(header)?,
+        times: selection.times(header)?,
+        progress: None,
+    })
+}
+
+/// The first flag given that acts while samples are read, and so not on text or a merged file.
+pub fn flag_for_recordings(names: &NameArgs, selection: &SelectionArgs) -> Option<&'static str> {
+    let flags = [
+        ("--cpu", selection.cpu.is_some()),
+        ("--time", selection.time.is_some()),
+        ("--symfs", names.symfs.is_some()),
+        ("--vmlinux", names.vmlinux.is_some()),
+        ("--kallsyms", names.kallsyms.is_some()),
+        ("--max-stack", names.max_stack.is_some()),
+        ("--no-inline", names.no_inline),
+    ];
+    flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+}
+
+/// A bar that shows once reading has taken a while, and goes when the function is dropped.
+pub fn progress(counter: &str, total: u64) -> Option<Box<dyn Fn(u64) + Send + Sync>> {
+    let style = ProgressStyle::with_template(&format!("reading {{wide_bar}} {counter}")).ok()?;
+    let bar = ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
+    let start = Instant::now();
+    Some(Box::new(move |position| {
+        if start.elapsed() > PROGRESS_DELAY {
+            bar.set_position(position);
+        }
+    }))
+}
+
 impl Loaded {
+    pub fn of_job(name: String, profile: Profile) -> Self {
+        Self {
+            profile,
+            origin: Origin { name, header: Arc::default() },
+            outcome: Outcome::default(),
+        }
+    }
+
     pub fn finish(self) -> anyhow::Result<ExitCode> {
         // The process is about to end, and freeing a large profile takes time.
-        std::mem::forget(self.profile);
+        let profile = std::mem::ManuallyDrop::new(self.profile);
+        crate::job_input::finish_job(&self.origin.name, &profile.job)?;
         self.origin.finish(self.outcome)
     }
 }

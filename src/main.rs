@@ -1,10 +1,12 @@
 //! The `tison` command: arguments to a plan, and the wiring between the libraries.
 
 mod arguments;
+mod balance;
 mod commands;
 mod events;
 mod folding;
 mod input;
+mod job_input;
 mod output;
 mod raw_views;
 mod record;

@@ -23,6 +23,13 @@ pub struct PagerArgs {
     no_pager: bool,
 }
 
+impl PagerArgs {
+    /// Output that comes in many pieces would start a pager for each.
+    pub fn unless(&self, is_in_pieces: bool) -> Self {
+        Self { no_pager: self.no_pager || is_in_pieces }
+    }
+}
+
 /// Buffered standard output. Call [`Output::finish`] to learn whether it all arrived.
 pub struct Output {
     // Declared first, so that the pager sees the end of its input before it is waited for.

@@ -37,6 +37,15 @@ pub struct RawArgs {
 }
 
 impl RawArgs {
+    pub fn is_asked_for(&self) -> bool {
+        self.header || self.header_only || self.stats || self.dump_raw_trace
+    }
+
+    /// Only `--header` leaves room for the command's own output.
+    pub fn replaces_output(&self) -> bool {
+        self.header_only || self.stats || self.dump_raw_trace
+    }
+
     /// Prints a view that replaces the command's own, if one was asked for. Otherwise it gives the
     /// recording back, with the text that the command's output should start with.
     pub fn serve(
@@ -57,7 +66,7 @@ impl RawArgs {
             let stored = tison_replay::stored_quality(&recording.origin.header);
             header.extend(stored.as_ref().map(tison_views::quality::comments));
         }
-        if !self.header_only && !self.stats && !self.dump_raw_trace {
+        if !self.replaces_output() {
             return Ok(ControlFlow::Continue((recording, header)));
         }
         let Recording { reader, origin } = recording;

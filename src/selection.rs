@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use tison_format::{Header, SampleType};
+use tison_job::Selection;
 use tison_profile::Filter;
 
 /// Each list is separated by commas, and an item `file://PATH` stands for that file's lines.
@@ -31,6 +32,14 @@ pub struct SelectionArgs {
     #[arg(long, value_name = "TID,...")]
     pub tid: Vec<String>,
 
+    /// Only these ranks of a job, as in 0-3,64
+    #[arg(long, value_name = "RANKS")]
+    pub rank: Option<String>,
+
+    /// Only the ranks of a job that ran on these hosts
+    #[arg(long, value_name = "HOST,...")]
+    pub host: Vec<String>,
+
     /// Only these CPUs, as in 0-3,8
     #[arg(short = 'C', long, value_name = "CPUS")]
     pub cpu: Option<String>,
@@ -50,6 +59,15 @@ impl SelectionArgs {
             modules: list(&self.dsos)?,
             symbols: list(&self.symbols)?,
         })
+    }
+
+    pub fn chooses_ranks(&self) -> bool {
+        self.rank.is_some() || !self.host.is_empty()
+    }
+
+    pub fn ranks(&self) -> anyhow::Result<Selection> {
+        let ranks = self.rank.as_deref().map(|text| number_ranges(text, "--rank")).transpose()?;
+        Ok(Selection { ranks: ranks.unwrap_or_default(), hosts: list(&self.host)? })
     }
 
     pub fn cpus(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
@@ -90,13 +108,18 @@ fn records(header: &Header, field: SampleType) -> bool {
 
 /// Parses a list such as `0-3,8`.
 pub fn cpu_ranges(text: &str) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
+    number_ranges(text, "-C")
+}
+
+/// Parses a list such as `0-3,8`, which `flag` was given.
+pub fn number_ranges(text: &str, flag: &str) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
             .filter(|range| !range.is_empty())
     };
     let ranges: Option<_> = text.split(',').map(range).collect();
-    ranges.with_context(|| format!("-C {text}: expected a list of CPUs such as 0-3,8"))
+    ranges.with_context(|| format!("{flag} {text}: expected a list such as 0-3,8"))
 }
 
 fn list(arguments: &[String]) -> anyhow::Result<Vec<String>> {

@@ -15,6 +15,7 @@ use tison_replay::{Options, Slicing};
 use crate::input::{InputArgs, Recording};
 use crate::output::Output;
 use crate::raw_views::finish_unread;
+use crate::selection::SelectionArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -37,11 +38,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let id = if args.kernel {
         tison_replay::kernel_build_id()
             .context("/sys/kernel/notes cannot be read, or has no build-id")?
-    } else if let Some((path, binary)) = args.input.input.as_deref().and_then(open_elf) {
+    } else if let Some((path, binary)) = args.input.input.first().and_then(|path| open_elf(path)) {
         let id = binary.build_id().map(<[u8]>::to_vec);
         id.with_context(|| format!("{} has no build-id; link it with --build-id", path.display()))?
     } else {
-        return list(args.input.open()?, args.with_hits);
+        let input = args.input.open_any(false)?;
+        return input.each(&SelectionArgs::default(), |recording| list(recording, args.with_hits));
     };
     print([hex::encode(id)]).map(|()| ExitCode::SUCCESS)
 }

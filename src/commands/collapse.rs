@@ -43,17 +43,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let stacks = args.source.read(Options {
-        thread_label: match (args.with_tid, args.with_pid) {
-            (true, _) => ThreadLabel::Tid,
-            (_, true) => ThreadLabel::Pid,
-            _ => ThreadLabel::Name,
+    let stacks = args.source.read(
+        Options {
+            thread_label: match (args.with_tid, args.with_pid) {
+                (true, _) => ThreadLabel::Tid,
+                (_, true) => ThreadLabel::Pid,
+                _ => ThreadLabel::Name,
+            },
+            mark_kernel: args.kernel || args.all,
+            mark_jit: args.jit || args.all,
+            addresses: args.addrs,
+            ..Options::default()
         },
-        mark_kernel: args.kernel || args.all,
-        mark_jit: args.jit || args.all,
-        addresses: args.addrs,
-        ..Options::default()
-    })?;
+        false,
+    )?;
     let mut output = Output::plain();
     stacks.folded.write(&mut output)?;
     output.finish()?;

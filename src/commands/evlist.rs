@@ -8,6 +8,7 @@ use tison_inspect::EventDetails;
 use crate::input::InputArgs;
 use crate::output::Output;
 use crate::raw_views::finish_unread;
+use crate::selection::SelectionArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -35,17 +36,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let recording = args.input.open()?;
     let details = EventDetails {
         attr: args.verbose,
         rate: args.freq,
         trace_fields: args.trace_fields,
         groups: args.group,
     };
-    let mut text = String::new();
-    tison_inspect::write_event_list(&recording.origin.header, details, &mut text);
-    let mut output = Output::plain();
-    output.write_all(text.as_bytes())?;
-    output.finish()?;
-    finish_unread(recording)
+    args.input.open_any(false)?.each(&SelectionArgs::default(), |recording| {
+        let mut text = String::new();
+        tison_inspect::write_event_list(&recording.origin.header, details, &mut text);
+        let mut output = Output::plain();
+        output.write_all(text.as_bytes())?;
+        output.finish()?;
+        finish_unread(recording)
+    })
 }

@@ -8,9 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
-use tison_profile::printable;
-use tison_views::flamegraph::{Background, FlameGraph, MinWidth, Options, Palette};
+use tison_profile::{Balance, printable};
+use tison_views::balance::gap_notes;
+use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Options, Palette};
 
+use crate::balance::chosen_event;
 use crate::folding::SourceArgs;
 use crate::input::DEFAULT_RECORDING;
 use crate::output::Output;
@@ -77,7 +79,7 @@ struct LookArgs {
     #[arg(long, value_name = "TEXT")]
     nametype: Option<String>,
 
-    /// kind (of code; the default), java, js, perl, chain, hot, mem, io, wakeup, red, green, blue,
+    /// kind (of code; the default), imbalance (among a job's ranks), java, js, perl, chain, hot, mem, io, wakeup, red, green, blue,
     /// aqua, yellow, purple or orange
     #[arg(long, alias = "color", value_name = "PALETTE")]
     colors: Option<Palette>,
@@ -129,6 +131,7 @@ impl From<LookArgs> for Options {
             inverted: look.inverted,
             chart: look.flamechart,
             negate: look.negate,
+            ..Self::default()
         }
     }
 }
@@ -177,13 +180,25 @@ fn has_sampling_flags(recording: &record::Options) -> bool {
         || recording.compression_level.is_some()
 }
 
-fn draw(source: &SourceArgs, options: Options, file: Option<&Path>) -> anyhow::Result<ExitCode> {
+fn draw(
+    source: &SourceArgs,
+    mut options: Options,
+    file: Option<&Path>,
+) -> anyhow::Result<ExitCode> {
     if let Some(file) = file {
         let input = source.path().unwrap_or(DEFAULT_RECORDING.as_ref());
         ensure!(!is_same_file(file, input), "-o {} would overwrite the input", file.display());
     }
     let folding = tison_folded::Options { in_order: options.chart, ..Default::default() };
-    let stacks = source.read(folding)?;
+    let stacks = source.read(folding, options.palette.shows_imbalance())?;
+    if let Some(profile) = stacks.profile() {
+        options.notes = gap_notes(&profile.job);
+        let event = chosen_event(profile, stacks.folded.event.as_deref())?;
+        if let Some(event) = event.filter(|_| options.palette.shows_imbalance()) {
+            options.imbalance =
+                Imbalance::new(&Balance::of_ranks(&profile.job, event), &profile.code);
+        }
+    }
     write(&FlameGraph::new(&stacks.folded, &options)?, file)?;
     stacks.finish()
 }

@@ -5,6 +5,7 @@ pub mod collapse;
 pub mod evlist;
 pub mod flamegraph;
 pub mod list;
+pub mod merge;
 pub mod record;
 pub mod report;
 pub mod script;
@@ -52,6 +53,8 @@ enum Command {
 
     /// List events and metrics, and say which can be opened here
     List(list::Args),
+    /// Merge the ranks of a job into one small file
+    Merge(merge::Args),
 
     /// Print the version
     Version,
@@ -73,6 +76,7 @@ pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::BuildidList(args) => buildid_list::run(args),
 
         Command::List(args) => list::run(args),
+        Command::Merge(args) => merge::run(args),
 
         Command::Version => {
             let mut output = Output::plain();

@@ -7,11 +7,14 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use tison_format::{BranchType, Header, SampleType};
-use tison_profile::{Aspect, FrameKey, Order, SortKey};
+use tison_profile::{Apart, Aspect, FrameKey, Order, SortKey};
 use tison_replay::Slicing;
+use tison_views::balance::gap_notes;
 use tison_views::report::{GraphOptions, GraphStyle, NeighbourReport, Options, Report, Side};
 
-use crate::input::{InputArgs, Loaded, NameArgs, Recording};
+use crate::balance::{BalanceArgs, Shared};
+use crate::input::{InputArgs, Loaded, NameArgs};
+use crate::job_input::{Input, Needs};
 use crate::output::{Output, PagerArgs, message};
 use crate::raw_views::RawArgs;
 use crate::selection::SelectionArgs;
@@ -71,6 +74,9 @@ pub struct Args {
 
     #[command(flatten)]
     raw: RawArgs,
+
+    #[command(flatten)]
+    balance: BalanceArgs,
 }
 
 #[derive(clap::Args)]
@@ -78,7 +84,7 @@ pub struct Args {
 struct TableArgs {
     /// What makes an entry, or +KEY to add to the default [default: comm,dso,symbol]
     ///
-    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, time; overhead,
+    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, time, rank, host; overhead,
     /// overhead_children, sample, period; and for branches dso_from, dso_to, symbol_from,
     /// symbol_to, srcline_from, srcline_to, addr_from, addr_to, mispredict, in_tx, abort, cycles
     #[arg(short, long, value_name = "KEY,...")]
@@ -173,11 +179,24 @@ enum Base {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
     let keys = options.keys()?;
-    let (recording, header) = match args.raw.serve(args.input.open()?, &args.pager)? {
+    if args.balance.is_asked_for() {
+        let Args { input, names, selection, json, .. } = &args;
+        let shared = Shared {
+            input,
+            names,
+            selection,
+            json: *json,
+            percent_limit: args.table.percent_limit,
+        };
+        return args.balance.run(shared, || Output::paged(&args.pager));
+    }
+    let by_rank = keys.contains(&SortKey::Rank) || keys.contains(&SortKey::Host);
+    let input = args.input.open_any(by_rank || args.selection.chooses_ranks())?;
+    let (input, header) = match args.serve_raw(input)? {
         ControlFlow::Continue(next) => next,
         ControlFlow::Break(status) => return Ok(status),
     };
-    let loaded = args.load(recording, &options, &keys)?;
+    let loaded = args.load(input, &options, &keys)?;
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason = args.why_no_samples(&origin.name, profile.quality.lost);
@@ -197,6 +216,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         if !args.json && !options.quiet && header.is_empty() {
             writeln!(output, "{HEADER_HINT}")?;
+        }
+        for note in gap_notes(&profile.job).iter().filter(|_| !args.json && !options.quiet) {
+            writeln!(output, "# {note}")?;
         }
         if args.json { report.write_json(&mut output) } else { report.write_text(&mut output) }?;
     }
@@ -241,18 +263,29 @@ impl Args {
         })
     }
 
-    /// Reads no more than the report shows: unwinding and line tables are the slow parts.
-    fn load(
-        &self,
-        recording: Recording,
-        options: &Options,
-        keys: &[SortKey],
-    ) -> anyhow::Result<Loaded> {
-        let has_branches = has_branch_records(&recording.origin.header);
+    /// A job has these views once for each rank, and its first rank's header above its report.
+    fn serve_raw(&self, input: Input) -> anyhow::Result<ControlFlow<ExitCode, (Input, String)>> {
+        let serve = |recording| self.raw.serve(recording, &self.pager.unless(true));
+        Ok(match input {
+            Input::One(recording) => (self.raw.serve(*recording, &self.pager)?)
+                .map_continue(|(recording, header)| (Input::One(recording.into()), header)),
+            many if self.raw.replaces_output() => {
+                let show = |recording| Ok(serve(recording)?.break_value().unwrap_or_default());
+                ControlFlow::Break(many.each(&self.selection, show)?)
+            }
+            many => {
+                let first = many.first_recording().filter(|_| self.raw.is_asked_for());
+                let served = first.map(serve).transpose()?.and_then(ControlFlow::continue_value);
+                ControlFlow::Continue((many, served.map(|(_, header)| header).unwrap_or_default()))
+            }
+        })
+    }
+
+    fn load(&self, input: Input, options: &Options, keys: &[SortKey]) -> anyhow::Result<Loaded> {
+        let has_branches = input.header().is_some_and(|header| has_branch_records(&header));
         ensure!(
             has_branches || !self.branch_stack,
-            "{} has no branch records; record with `perf record -b`, or leave out -b",
-            recording.origin.name
+            "the recording has no branch records; record with -b, or leave out -b"
         );
         let neighbours = self.neighbours().is_some();
         let slicing = Slicing {
@@ -262,11 +295,22 @@ impl Args {
         };
         let graphs = options.graph.style != GraphStyle::None && !slicing.branches;
         let children = !options.no_children && !options.hierarchy && !slicing.branches;
-        let mut reading = recording.options(&self.names, &self.selection)?;
-        reading.stacks = graphs || children || neighbours || keys.contains(&SortKey::Parent);
-        reading.lines = (graphs && options.graph.key != FrameKey::Function)
+        let stacks = graphs || children || neighbours || keys.contains(&SortKey::Parent);
+        let lines = (graphs && options.graph.key != FrameKey::Function)
             || keys.iter().any(|key| matches!(key.aspect(), Some(Aspect::File | Aspect::Line)));
-        Ok(recording.load(reading, slicing))
+        let apart = keys.iter().map(|key| match key {
+            SortKey::Thread | SortKey::Process => Apart::Threads,
+            SortKey::Rank | SortKey::Host => Apart::Ranks,
+            _ => Apart::Names,
+        });
+        let needs = Needs {
+            stacks,
+            lines,
+            slicing,
+            apart: apart.max().unwrap_or_default(),
+            ..Needs::default()
+        };
+        input.load(&self.names, &self.selection, needs)
     }
 
     fn why_no_samples(&self, name: &str, lost: u64) -> String {

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use tison_script::{Fields, Printer, Settings, TimeStyle};
 
-use crate::input::{InputArgs, NameArgs};
+use crate::input::{self, InputArgs, NameArgs};
+use crate::job_input::Input;
 use crate::output::{Output, PagerArgs};
 use crate::raw_views::RawArgs;
 use crate::selection::SelectionArgs;
@@ -119,18 +120,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         },
         records: args.shown_records(),
     };
-    let (recording, header) = match args.raw.serve(args.input.open()?, &args.pager)? {
-        ControlFlow::Continue(next) => next,
-        ControlFlow::Break(status) => return Ok(status),
-    };
-    let mut options = recording.options(&args.names, &args.selection)?;
-    let printer = Printer::new(&recording.origin.header, settings)?;
-    if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        options.progress = recording.progress();
-    }
-    let mut output = Output::paged(&args.pager);
-    output.write_all(header.as_bytes())?;
-    let outcome = printer.print(recording.reader, options, &mut output)?;
-    output.finish()?;
-    recording.origin.finish(outcome)
+    let input = args.input.open_any(args.selection.chooses_ranks())?;
+    let pager = args.pager.unless(matches!(input, Input::Many(_)));
+    input.each(&args.selection, |recording| {
+        let (recording, header) = match args.raw.serve(recording, &pager)? {
+            ControlFlow::Continue(next) => next,
+            ControlFlow::Break(status) => return Ok(status),
+        };
+        let mut options = input::options(&recording.origin.header, &args.names, &args.selection)?;
+        let printer = Printer::new(&recording.origin.header, settings.clone())?;
+        if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+            options.progress = recording.progress();
+        }
+        let mut output = Output::paged(&pager);
+        output.write_all(header.as_bytes())?;
+        let outcome = printer.print(recording.reader, options, &mut output)?;
+        output.finish()?;
+        recording.origin.finish(outcome)
+    })
 }

@@ -81,7 +81,10 @@ impl Preamble {
         let is_unwound =
             |event: &EventDesc| event.attr.has_stack_copies() && plan.copies != Copies::Kept;
         let unwound = (0..).zip(header.events()).filter(|(_, event)| is_unwound(event));
-        let metadata = Metadata { unwound_events: unwound.map(|(index, _)| index).collect() };
+        let metadata = Metadata {
+            unwound_events: unwound.map(|(index, _)| index).collect(),
+            ..Metadata::default()
+        };
         let as_written = |event: &EventDesc| match is_unwound(event) {
             true => EventDesc { attr: event.attr.unwound(), ..event.clone() },
             false => event.clone(),

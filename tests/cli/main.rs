@@ -11,6 +11,7 @@ mod events;
 mod flamegraph;
 mod inspect;
 mod list;
+mod merging;
 mod record;
 mod report;
 mod script;

@@ -14,7 +14,7 @@ fn recorded_by_perf(flags: &str) -> Option<(Scratch, PathBuf)> {
     let (perf, scratch) = (tool("perf612")?, Scratch::new());
     scratch.compile("split.c", &[]);
     let record = format!("{} record -qN -e cpu-clock:u -o perf.data", perf.display());
-    scratch.shell(&format!("{record} {flags} ./split 150")).success();
+    scratch.shell(&format!("{record} {flags} taskset -c 0 ./split 150")).success();
     Some((scratch, perf))
 }
 
@@ -52,7 +52,7 @@ fn fields_and_records_are_laid_out_as_by_perf() {
         "-F ip,dsoff",
         "-F +srcline -S spin",
         "--show-task-events --show-mmap-events --show-switch-events --show-lost-events",
-        "--comms split --dsos split -C 0-255",
+        "--comms split --dsos split -C 0",
         "--time 0%-100%",
     ] {
         assert_same(&scratch, &perf, flags);

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::cursor::{ByteOrder, Cursor};
 use crate::features::Features;
-use crate::trailer::{Metadata, Trailer};
+use crate::trailer::{Metadata, Placement, Trailer};
 use crate::{Attr, AttrFlags, Malformed, RawRecord, Record, Sample, SampleId, SampleType, kind};
 
 /// One event of a recording.
@@ -68,6 +68,11 @@ impl Header {
         if event < self.events.len() && self.event_by_id.insert(id, event).is_none() {
             self.events[event].ids.push(id);
         }
+    }
+
+    /// Its place in a cluster job, if it has one.
+    pub fn placement(&self) -> Option<&Placement> {
+        self.metadata.as_ref()?.placement.as_ref()
     }
 
     /// The events. Other methods give indices into this list.

@@ -3,6 +3,7 @@
 //! Both are protocol buffers, so a later release can add fields. Never reuse a tag.
 
 use std::io::{self, Read, Write};
+use std::ops::RangeInclusive;
 
 use bytes::BufMut;
 use prost::Message;
@@ -25,6 +26,55 @@ pub struct Metadata {
     /// The events whose call chains tison unwound, and which therefore carry its marks.
     #[prost(uint32, repeated, tag = 1)]
     pub unwound_events: Vec<u32>,
+    /// Present when it is one rank of a job.
+    #[prost(message, optional, tag = 8)]
+    pub placement: Option<Placement>,
+}
+
+/// A recording's place in a cluster job.
+#[derive(Clone, PartialEq, Message)]
+pub struct Placement {
+    /// From 0.
+    #[prost(uint32, tag = 1)]
+    pub rank: u32,
+    /// The number of ranks, if the launcher tells.
+    #[prost(uint32, optional, tag = 2)]
+    pub size: Option<u32>,
+    /// The node's name.
+    #[prost(string, tag = 3)]
+    pub host: String,
+    /// The scheduler's job, or empty.
+    #[prost(string, tag = 4)]
+    pub job: String,
+    /// The scheduler's step, or empty.
+    #[prost(string, tag = 5)]
+    pub step: String,
+    /// The same in all ranks of one launch, and in no other launch. It can be part of a file name.
+    #[prost(string, tag = 6)]
+    pub run: String,
+    /// When this rank started, in nanoseconds since 1970.
+    #[prost(uint64, tag = 7)]
+    pub start: u64,
+    /// When only some ranks record, the first and the last of each range of them.
+    #[prost(uint32, repeated, tag = 8)]
+    pub recorded_ranks: Vec<u32>,
+}
+
+impl Placement {
+    /// `JOB.STEP`, or as much of it as is known.
+    pub fn step_name(&self) -> String {
+        if self.step.is_empty() { self.job.clone() } else { format!("{}.{}", self.job, self.step) }
+    }
+
+    /// The ranks that should have a recording, if that is known.
+    pub fn expected_ranks(&self) -> Option<Vec<RangeInclusive<u32>>> {
+        let last = self.size.and_then(|size| size.checked_sub(1));
+        if self.recorded_ranks.is_empty() {
+            return Some(vec![0..=last?]);
+        }
+        let ranges = self.recorded_ranks.as_chunks().0.iter();
+        Some(ranges.map(|&[start, end]| start..=end.min(last.unwrap_or(end))).collect())
+    }
 }
 
 /// What is known when a recording ends. It follows the feature sections.
@@ -36,6 +86,9 @@ pub struct Trailer {
     /// The names of every address that was hit.
     #[prost(message, repeated, tag = 2)]
     pub modules: Vec<ModuleNames>,
+    /// The signal that the recorded command died of, or 0.
+    #[prost(uint32, tag = 15)]
+    pub fatal_signal: u32,
     /// What the samples cannot show.
     #[prost(message, optional, tag = 16)]
     pub quality: Option<Quality>,

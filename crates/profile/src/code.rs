@@ -135,3 +135,27 @@ pub enum Unnamed {
     /// The running kernel is not the one that was recorded.
     KernelChanged,
 }
+
+impl Unnamed {
+    /// A reason's code in files is its position here, plus one. Only append.
+    const CODED: [Self; 7] = [
+        Self::Unmapped,
+        Self::FileMissing,
+        Self::FileChanged,
+        Self::Stripped,
+        Self::JitUndescribed,
+        Self::KernelRestricted,
+        Self::KernelChanged,
+    ];
+
+    /// The number that stands for a reason in files; 0 for none.
+    pub fn code(reason: Option<Self>) -> u32 {
+        let position = Self::CODED.iter().position(|&known| Some(known) == reason);
+        position.map_or(0, |position| position as u32 + 1)
+    }
+
+    /// The reason with that number. One from a later version is taken for the commonest.
+    pub fn from_code(code: u32) -> Option<Self> {
+        Some(*Self::CODED.get(code.checked_sub(1)? as usize).unwrap_or(&Self::Stripped))
+    }
+}

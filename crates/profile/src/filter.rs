@@ -18,6 +18,12 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether every sample passes.
+    pub fn is_everything(&self) -> bool {
+        let Self { comms, pids, tids, modules, symbols } = self;
+        [comms.len(), pids.len(), tids.len(), modules.len(), symbols.len()] == [0; 5]
+    }
+
     /// Whether the samples of a thread pass.
     pub fn accepts_thread(&self, pid: i32, tid: i32, comm: &str) -> bool {
         allows(&self.pids, |&wanted| wanted == pid)

@@ -14,6 +14,10 @@ pub enum SortKey {
     Thread,
     /// The process.
     Process,
+    /// The rank in a job.
+    Rank,
+    /// The rank's host.
+    Host,
     /// The CPU.
     Cpu,
     /// The time slice.
@@ -76,7 +80,9 @@ pub enum Value {
     Comm(ThreadId),
     /// A thread's or a process's id, and the thread whose last name it goes by.
     Task(i32, ThreadId),
-    /// A CPU, or a count of cycles.
+    /// The index in the job of the first rank on a host.
+    Host(usize),
+    /// A CPU, a rank, or a count of cycles.
     Number(u32),
     /// The start of a time slice, in nanoseconds.
     Time(u64),
@@ -164,6 +170,7 @@ impl Value {
         match self {
             Self::Missing => (true, "", 0),
             Self::Comm(thread) => (false, &profile.threads[thread].comm, 0),
+            Self::Host(rank) => (false, &profile.job.ranks[rank].host, 0),
             Self::Task(id, _) => (false, "", id.into()),
             Self::Number(number) => (false, "", number.into()),
             Self::Time(time) => (false, "", time.into()),

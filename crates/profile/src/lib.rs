@@ -4,11 +4,15 @@
 //! that share an event, a thread and a stack; a stack is a list of [`Location`]s; a location has
 //! one [`Frame`] for each function inlined there.
 
+mod activity;
+mod balance;
 mod code;
 mod filter;
 mod group;
 mod ids;
+mod job;
 mod keys;
+mod merge;
 mod model;
 mod neighbours;
 mod paths;
@@ -19,11 +23,15 @@ mod stacks;
 mod tree;
 mod values;
 
+pub use activity::Activity;
+pub use balance::{Balance, FunctionSpread, Member, Spread};
 pub use code::{Code, Frame, Function, Location, Module, ModuleKind, Privilege, Unnamed};
 pub use filter::Filter;
 pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};
 pub use ids::{EventId, FileId, FunctionId, LocationId, ModuleId, StackId, Table, ThreadId};
+pub use job::{FunctionTotal, Job, Rank, RankState, Totaller, join_ranges, range_text};
 pub use keys::{Aspect, Line, SortKey, Symbol, Value};
+pub use merge::{Apart, Merger};
 pub use model::{Branch, Event, Profile, Row, Thread, Unit, Weight};
 pub use neighbours::Neighbours;
 pub use paths::{CallFrame, CallPaths, FrameKey};

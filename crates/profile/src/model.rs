@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-use crate::{Code, EventId, LocationId, Quality, StackId, Stacks, Table, ThreadId};
+use crate::{Code, EventId, Job, LocationId, Quality, StackId, Stacks, Table, ThreadId};
 
 /// The samples of a recording, summed.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Profile {
     pub rows: Vec<Row>,
     /// What the rows cannot show.
     pub quality: Quality,
+    /// The ranks that were merged into it.
+    pub job: Job,
 }
 
 impl Profile {
@@ -76,6 +78,8 @@ pub struct Thread {
     pub comm: String,
     /// The last name that it had, which perf's `pid` sort key shows.
     pub last_comm: String,
+    /// In a merged profile that keeps ranks apart, its rank.
+    pub rank: Option<u32>,
 }
 
 /// The samples that agree in every field but the weight.

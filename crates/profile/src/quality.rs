@@ -75,15 +75,30 @@ impl Quality {
         (count > 0).then_some(cut)
     }
 
+    /// Adds another rank's figures. A share of time is then that of the ranks that tell it.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        fn sum<T: Copy>(first: Option<T>, second: Option<T>, add: fn(T, T) -> T) -> Option<T> {
+            first.into_iter().chain(second).reduce(add)
+        }
+        let add_shares = |first: TimeShare, second: TimeShare| TimeShare {
+            part: first.part.saturating_add(second.part),
+            whole: first.whole.saturating_add(second.whole),
+        };
+        self.add_counts(other);
+        self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);
+        self.hidden_kernel = sum(self.hidden_kernel, other.hidden_kernel, add_shares);
+        self.off_cpu = sum(self.off_cpu, other.off_cpu, add_shares);
+    }
+
     /// Adds the counts of other samples.
     pub fn add_counts(&mut self, other: &Self) {
-        self.samples += other.samples;
+        self.samples = self.samples.saturating_add(other.samples);
         self.lost = self.lost.saturating_add(other.lost);
-        self.throttles += other.throttles;
-        self.unwound += other.unwound;
-        self.truncated += other.truncated;
-        self.too_deep += other.too_deep;
-        self.beyond_copy += other.beyond_copy;
-        self.inferred += other.inferred;
+        self.throttles = self.throttles.saturating_add(other.throttles);
+        self.unwound = self.unwound.saturating_add(other.unwound);
+        self.truncated = self.truncated.saturating_add(other.truncated);
+        self.too_deep = self.too_deep.saturating_add(other.too_deep);
+        self.beyond_copy = self.beyond_copy.saturating_add(other.beyond_copy);
+        self.inferred = self.inferred.saturating_add(other.inferred);
     }
 }

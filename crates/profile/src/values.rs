@@ -18,6 +18,8 @@ pub(crate) struct Values<'a> {
     first_with_tid: Table<ThreadId, ThreadId>,
     main_thread: Table<ThreadId, ThreadId>,
     first_with_name: Table<ModuleId, ModuleId>,
+    /// By rank, the index of the first rank on its host.
+    first_on_host: HashMap<u32, usize, RandomState>,
     /// Empty when there are no parents.
     is_parent: Table<FunctionId, bool>,
 }
@@ -27,11 +29,15 @@ impl<'a> Values<'a> {
         let threads = &profile.threads;
         let mut main_of_pid = HashMap::<_, _, RandomState>::default();
         for (id, thread) in threads.iter() {
-            let main = main_of_pid.entry(thread.pid).or_insert(id);
+            let main = main_of_pid.entry((thread.rank, thread.pid)).or_insert(id);
             if thread.tid == thread.pid {
                 *main = id;
             }
         }
+        let mut hosts = HashMap::<_, _, RandomState>::default();
+        let ranks = profile.job.ranks.iter().enumerate();
+        let first_on_host =
+            ranks.map(|(index, rank)| (rank.number, *hosts.entry(&rank.host).or_insert(index)));
         let mut is_parent = Table::default();
         if !query.parents.is_empty() {
             is_parent = profile.code.functions.iter().map(|_| false).collect();
@@ -41,9 +47,14 @@ impl<'a> Values<'a> {
             profile,
             order: query.order,
             first_with_comm: first_alike(threads, |thread| &thread.comm),
-            first_with_tid: first_alike(threads, |thread| thread.tid),
-            main_thread: threads.values().iter().map(|thread| main_of_pid[&thread.pid]).collect(),
+            first_with_tid: first_alike(threads, |thread| (thread.rank, thread.tid)),
+            main_thread: threads
+                .values()
+                .iter()
+                .map(|thread| main_of_pid[&(thread.rank, thread.pid)])
+                .collect(),
             first_with_name: first_alike(&profile.code.modules, |module| &module.name),
+            first_on_host: first_on_host.collect(),
             is_parent,
         }
     }
@@ -56,6 +67,10 @@ impl<'a> Values<'a> {
             SortKey::Comm => Some(Value::Comm(self.first_with_comm[row.thread])),
             SortKey::Thread => Some(Value::Task(thread.tid, self.first_with_tid[row.thread])),
             SortKey::Process => Some(Value::Task(thread.pid, self.main_thread[row.thread])),
+            SortKey::Rank => thread.rank.map(Value::Number),
+            SortKey::Host => {
+                thread.rank.and_then(|rank| self.first_on_host.get(&rank).copied().map(Value::Host))
+            }
             SortKey::Cpu => row.cpu.map(Value::Number),
             SortKey::Time => row.time.map(Value::Time),
             SortKey::Parent => self.parent(row).map(Value::Function),

@@ -34,7 +34,13 @@ fn profile(samples: &[Sample]) -> Profile {
     }
     profile.events.push(Event::default());
     for tid in 0..2 {
-        profile.threads.push(Thread { pid: 0, tid, comm: "app".into(), last_comm: "app".into() });
+        profile.threads.push(Thread {
+            pid: 0,
+            tid,
+            comm: "app".into(),
+            last_comm: "app".into(),
+            rank: None,
+        });
     }
     for (thread, stack, period) in samples {
         let stack: Vec<_> = stack.iter().copied().map(LocationId).collect();

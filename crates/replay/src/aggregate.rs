@@ -11,7 +11,7 @@ use tison_profile::{
 };
 
 use crate::decode::{Decoded, Decoder, Tally};
-use crate::names::Namer;
+use crate::names::{NameCache, Namer};
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::{Options, Outcome, pipeline};
 
@@ -28,6 +28,17 @@ pub struct Slicing {
 
 /// Reads a recording into a profile. Memory follows the distinct stacks, not the size of the file.
 pub fn profile(reader: Reader, options: &Options, slicing: Slicing) -> (Profile, Outcome) {
+    profile_among_many(reader, options, slicing, &mut NameCache::default())
+}
+
+/// As [`profile`], for one of many recordings of the same programs. `names` keeps their debug files
+/// open, and must always be used with the same options.
+pub fn profile_among_many(
+    reader: Reader,
+    options: &Options,
+    slicing: Slicing,
+    names: &mut NameCache,
+) -> (Profile, Outcome) {
     let header = &*Arc::clone(reader.header());
     let mut namer = Namer::new(header, options);
     let mut sums = Sums::default();
@@ -48,17 +59,18 @@ pub fn profile(reader: Reader, options: &Options, slicing: Slicing) -> (Profile,
         },
     );
     let mut quality = crate::quality::completed(tally.finish(&mut totals), header);
-    namer.name_new_locations();
-    let unnamed = sums.rows.iter().filter(|row| namer.code().locations[row.leaf].unnamed.is_some());
+    let code = namer.finish(names);
+    let unnamed = sums.rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
     quality.unnamed =
         (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());
     let profile = Profile {
         events: events(header, &totals.lost_by_event),
         threads: totals.threads,
-        code: namer.into_code(),
+        code,
         stacks: sums.stacks,
         rows: sums.rows,
         quality,
+        job: Default::default(),
     };
     (profile, totals.outcome)
 }

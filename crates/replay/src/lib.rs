@@ -26,9 +26,10 @@ mod transcribe;
 mod transcript;
 mod unwind;
 
-pub use aggregate::{Slicing, profile};
+pub use aggregate::{Slicing, profile, profile_among_many};
 pub use host::kernel_build_id;
 pub use inference::LiveMemory;
+pub use names::NameCache;
 pub use options::{Options, Outcome};
 pub use quality::{quality_section, stored_quality};
 pub use stream::{Entry, Place, SampleEntry, Wanted, stream};

@@ -90,7 +90,7 @@ impl Machine {
         let current = live.entries.last().filter(|&&id| *self.threads[id].comm == *comm);
         let thread = current.copied().unwrap_or_else(|| {
             let (comm, last_comm) = (comm.to_string(), comm.to_string());
-            let id = self.threads.push(Thread { pid: live.pid, tid, comm, last_comm });
+            let id = self.threads.push(Thread { pid: live.pid, tid, comm, last_comm, rank: None });
             live.entries.push(id);
             id
         });

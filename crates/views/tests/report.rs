@@ -10,7 +10,7 @@ fn profile(stacks: &[(&str, u64)]) -> Profile {
     let event =
         profile.events.push(Event { name: "e".into(), has_stacks: true, ..Event::default() });
     let (comm, last_comm) = ("app".into(), "app".into());
-    let thread = profile.threads.push(Thread { pid: 7, tid: 8, comm, last_comm });
+    let thread = profile.threads.push(Thread { pid: 7, tid: 8, comm, last_comm, rank: None });
     let code = &mut profile.code;
     let (path, name) = ("/app".into(), "app".into());
     let module =

@@ -16,6 +16,7 @@ use tison_profile::{
     Privilege, Unnamed,
 };
 
+pub use self::source::NameCache;
 use self::source::{Environment, Source};
 use crate::Options;
 use crate::chain::Ending;
@@ -89,10 +90,11 @@ impl Namer {
         &self.code
     }
 
-    pub fn into_code(self) -> Code {
-        // Unmapping debug files and freeing their indices takes a while, and nothing waits for it.
-        let modules = self.modules;
-        rayon::spawn(move || drop(modules));
+    /// Names what is left, with the help of `cache`, and leaves the open files there.
+    pub fn finish(mut self, cache: &mut NameCache) -> Code {
+        self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
+        self.name_new_locations();
+        self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
         self.code
     }
 

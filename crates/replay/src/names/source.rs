@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 use tison_binary::{Detail, FileOffset, Missing, Resolved, Search, Symbolizer};
 use tison_format::Header;
 use tison_profile::{ModuleKind, Unnamed};
@@ -59,15 +60,34 @@ enum Local {
     Nothing(Unnamed),
 }
 
+/// A module's files on this machine, and the names that they have given so far.
+#[derive(Default)]
+struct Files {
+    local: Option<Local>,
+    names: HashMap<u64, Name>,
+}
+
+/// The open files of modules, by path and build-id, between one recording and the next.
+#[derive(Default)]
+pub struct NameCache(HashMap<(PathBuf, Vec<u8>), Files>);
+
 pub(super) struct Source {
     image: Arc<Image>,
     stored: Option<Arc<StoredModule>>,
-    local: Option<Local>,
+    files: Files,
 }
 
 impl Source {
     pub fn new(image: Arc<Image>, environment: &Environment) -> Self {
-        Self { stored: environment.stored.of(&image), image, local: None }
+        Self { stored: environment.stored.of(&image), image, files: Files::default() }
+    }
+
+    /// Swaps its files for the cache's. Only a build-id shows that they are the same module's.
+    pub fn trade_files(&mut self, cache: &mut NameCache) {
+        if let (ImageKind::File, Some(id)) = (&self.image.kind, self.image.build_id()) {
+            let cached = cache.0.entry((self.image.path.clone(), id.to_vec())).or_default();
+            std::mem::swap(&mut self.files, cached);
+        }
     }
 
     pub fn image(&self) -> &Image {
@@ -75,10 +95,12 @@ impl Source {
     }
 
     pub fn module_kind(&self, environment: &Environment) -> ModuleKind {
-        let is_application = || match (&self.stored, self.image.binary(&environment.search)) {
-            (Some(stored), _) => stored.is_application,
-            (None, Ok(binary)) => binary.is_application(),
-            (None, Err(_)) => !self.image.short_name().contains(".so"),
+        let is_application = || match &self.stored {
+            Some(stored) => stored.is_application,
+            None => (self.image.binary(&environment.search)).map_or_else(
+                |_| !self.image.short_name().contains(".so"),
+                |it| it.is_application(),
+            ),
         };
         match self.image.kind {
             _ if self.image.is_kernel() => ModuleKind::Kernel,
@@ -131,9 +153,11 @@ impl Source {
     }
 
     fn local_name(&mut self, offset: u64, environment: &Environment) -> Name {
-        match self.local.get_or_insert_with(|| Local::open(&self.image, environment)) {
+        match self.files.local.get_or_insert_with(|| Local::open(&self.image, environment)) {
             Local::Elf(symbolizer, why) => {
-                named_or(symbolizer.resolve(FileOffset(offset), environment.detail()), *why)
+                let resolve =
+                    || named_or(symbolizer.resolve(FileOffset(offset), environment.detail()), *why);
+                self.files.names.entry(offset).or_insert_with(resolve).clone()
             }
             Local::Kernel(names) => names.name(offset, environment),
             Local::OneSymbol(name, start) => {

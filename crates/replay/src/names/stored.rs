@@ -11,17 +11,6 @@ use tison_profile::{Code, LocationId, ModuleId, ModuleKind, Unnamed};
 use super::Name;
 use crate::image::{Image, ImageKind};
 
-/// A reason's code in the file is its position here, plus one. Only append.
-const REASONS: [Unnamed; 7] = [
-    Unnamed::Unmapped,
-    Unnamed::FileMissing,
-    Unnamed::FileChanged,
-    Unnamed::Stripped,
-    Unnamed::JitUndescribed,
-    Unnamed::KernelRestricted,
-    Unnamed::KernelChanged,
-];
-
 /// What tells an image from others with its path. It uses only the image's own record, since the
 /// header's table of build-ids does not exist yet while it is being recorded.
 fn identity(image: &Image) -> Vec<u8> {
@@ -61,8 +50,7 @@ pub(super) fn encode<'a>(
         for (offset, step_back, location) in locations {
             names.offset_steps.push(offset - std::mem::replace(&mut previous, offset));
             names.symbol_offsets.push(location.symbol_offset.saturating_sub(step_back));
-            let reason = REASONS.iter().position(|&reason| Some(reason) == location.unnamed);
-            names.unnamed.push(reason.map_or(0, |position| position as u32 + 1));
+            names.unnamed.push(Unnamed::code(location.unnamed));
             names.frame_counts.push(location.frames.len() as u32);
             for frame in &location.frames {
                 names.names.push(frame.function.0);
@@ -72,7 +60,7 @@ pub(super) fn encode<'a>(
         }
         names
     };
-    Trailer { strings, modules: modules.map(encode_module).collect(), quality: None }
+    Trailer { strings, modules: modules.map(encode_module).collect(), ..Trailer::default() }
 }
 
 #[derive(Default)]
@@ -119,14 +107,12 @@ impl StoredModule {
         let mut names = Vec::new();
         for (index, &step) in columns.offset_steps.iter().enumerate() {
             offset = offset.checked_add(step)?;
-            let reason = columns.unnamed.get(index)?.checked_sub(1);
             let name = Name {
                 frames: (0..*columns.frame_counts.get(index)?)
                     .map(|_| next_frame())
                     .collect::<Option<_>>()?,
                 symbol_offset: *columns.symbol_offsets.get(index)?,
-                unnamed: reason
-                    .map(|code| *REASONS.get(code as usize).unwrap_or(&Unnamed::Stripped)),
+                unnamed: Unnamed::from_code(*columns.unnamed.get(index)?),
             };
             names.push((offset, name));
         }

@@ -28,6 +28,7 @@ impl FlameGraph<'_> {
         }
         let mut lines: Vec<_> = self.options.subtitle.iter().cloned().collect();
         lines.push(totals.join(" · "));
+        lines.extend(self.options.notes.iter().cloned());
         if !folded.other_events.is_empty() {
             let names: Vec<_> = folded.other_events.iter().map(|(name, _)| name.as_str()).collect();
             let more = if names.len() > 4 { ", …" } else { "" };
@@ -59,7 +60,7 @@ impl FlameGraph<'_> {
         let mut entries = BTreeMap::new();
         for frame in self.blocks.iter().filter_map(|block| block.frame) {
             let Meaning { order, label, shades } =
-                self.options.palette.meaning(&self.folded.frames[frame as usize]);
+                self.meaning(&self.folded.frames[frame as usize]);
             if let Some(label) = label {
                 entries.entry(order).or_insert_with(|| (shades.at(0.4), label));
             }

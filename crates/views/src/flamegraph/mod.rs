@@ -2,6 +2,7 @@
 
 mod amounts;
 mod heading;
+mod imbalance;
 mod layout;
 mod palette;
 mod svg;
@@ -9,9 +10,11 @@ mod svg;
 use std::io::{self, Write};
 use std::str::FromStr;
 
-use tison_folded::{Cost, Count, Folded};
+use tison_folded::{Cost, Count, Folded, Frame};
 
+pub use self::imbalance::Imbalance;
 use self::layout::Block;
+use self::palette::Meaning;
 pub use self::palette::{Background, Palette};
 
 /// How a graph looks.
@@ -21,6 +24,8 @@ pub struct Options {
     pub title: Option<String>,
     /// A line under the title.
     pub subtitle: Option<String>,
+    /// Further lines, about what the graph lacks.
+    pub notes: Vec<String>,
     /// In pixels. Without it, the graph is as wide as the window.
     pub width: Option<u32>,
     /// The height of a frame, in pixels.
@@ -35,6 +40,8 @@ pub struct Options {
     pub name_type: Option<String>,
     /// What colours mean. A comparison has its own.
     pub palette: Palette,
+    /// How unevenly ranks share each function, for the palette that shows it.
+    pub imbalance: Imbalance,
     /// The colour behind the graph.
     pub background: Background,
     /// Merges stacks from their leaves instead of their roots.
@@ -52,6 +59,8 @@ impl Default for Options {
         Self {
             title: None,
             subtitle: None,
+            notes: Vec::new(),
+            imbalance: Imbalance::default(),
             width: None,
             frame_height: 18,
             font_size: 12.0,
@@ -139,6 +148,13 @@ impl<'a> FlameGraph<'a> {
     /// Writes the SVG, in many small pieces.
     pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
         svg::write(self, out)
+    }
+
+    fn meaning(&self, frame: &Frame) -> Meaning {
+        match self.options.palette {
+            palette if palette.shows_imbalance() => self.options.imbalance.meaning(frame),
+            palette => palette.meaning(frame),
+        }
     }
 
     /// A weight as a percentage of the whole.

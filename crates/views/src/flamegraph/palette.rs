@@ -25,19 +25,19 @@ impl fmt::Display for Rgb {
 
 /// A range of colours that mean one thing. All are light enough for dark text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Shades(u32, u32);
+pub(super) struct Shades(pub u32, pub u32);
 
 const ORANGE: Shades = Shades(0xf58a52, 0xfba862);
 const PEACH: Shades = Shades(0xfbcdb4, 0xfddfc8);
 const YELLOW: Shades = Shades(0xefc44f, 0xf7dc7c);
-const BLUE: Shades = Shades(0x74aae6, 0x9fc7f2);
+pub(super) const BLUE: Shades = Shades(0x74aae6, 0x9fc7f2);
 const GREEN: Shades = Shades(0x6cc296, 0x9cdab0);
 const AQUA: Shades = Shades(0x66c6d2, 0x9adfe2);
 const RED: Shades = Shades(0xee7168, 0xf7998a);
 const PURPLE: Shades = Shades(0xb395e3, 0xd0b5f0);
 const FIRE: Shades = Shades(0xf37d50, 0xfbcb62);
-const GREY: Shades = Shades(0xbdbfc3, 0xc9cbce);
-const SAND: Shades = Shades(0xe6dfd1, 0xede7db);
+pub(super) const GREY: Shades = Shades(0xbdbfc3, 0xc9cbce);
+pub(super) const SAND: Shades = Shades(0xe6dfd1, 0xede7db);
 /// Red and blue can be told apart with any common colour blindness.
 const GREW: Shades = Shades(0xe9e7e4, 0xf0604d);
 const SHRANK: Shades = Shades(0xe9e7e4, 0x4f97e0);
@@ -82,6 +82,7 @@ pub struct Palette(Scheme);
 enum Scheme {
     #[default]
     Kind,
+    Imbalance,
     Plain(Shades),
     Language(Language),
     Chain,
@@ -94,8 +95,9 @@ enum Language {
     Perl,
 }
 
-const SCHEMES: [(&str, Scheme); 16] = [
+const SCHEMES: [(&str, Scheme); 17] = [
     ("kind", Scheme::Kind),
+    ("imbalance", Scheme::Imbalance),
     ("hot", Scheme::Plain(FIRE)),
     ("mem", Scheme::Plain(GREEN)),
     ("io", Scheme::Plain(BLUE)),
@@ -124,6 +126,11 @@ impl FromStr for Palette {
 }
 
 impl Palette {
+    /// Whether it needs [`Options::imbalance`](super::Options::imbalance).
+    pub fn shows_imbalance(self) -> bool {
+        self.0 == Scheme::Imbalance
+    }
+
     /// The colour of the graph's root.
     pub(super) fn root() -> Rgb {
         SAND.at(0.0)
@@ -139,6 +146,7 @@ impl Palette {
             (_, Kind::Thread) => (7, "thread", SAND),
             (Scheme::Chain, _) if frame.name.ends_with("_[w]") => (1, "waker", AQUA),
             (Scheme::Chain, _) => (0, "blocked", BLUE),
+            (Scheme::Imbalance, _) => return Meaning { order: 0, label: None, shades: SAND },
             (Scheme::Kind, Kind::Application) => (0, "application", ORANGE),
             (Scheme::Kind, Kind::Library) => (1, "library", YELLOW),
             (Scheme::Kind, Kind::Kernel) => (2, "kernel", BLUE),

@@ -1,15 +1,14 @@
 //! The SVG document. Widths are percentages, so that it fits any window without its script.
 
-use std::fmt;
 use std::io::{self, Write};
 
 use tison_folded::Measure;
-use tison_profile::printable;
 
 use super::FlameGraph;
 use super::amounts::Decimals;
 use super::layout::Block;
 use super::palette::{Palette, Rgb, Shades};
+use crate::markup::Escaped;
 
 const STYLE: &str = include_str!("flamegraph.css");
 const SCRIPT: &str = include_str!("flamegraph.js");
@@ -88,7 +87,7 @@ impl Painter<'_> {
         let (name, mut colour) = block.frame.map_or(("all", Palette::root()), |index| {
             let (name, colour) = looks[index as usize].get_or_insert_with(|| {
                 let frame = &graph.folded.frames[index as usize];
-                let shades = options.palette.meaning(frame).shades;
+                let shades = graph.meaning(frame).shades;
                 (Escaped(frame.label()).to_string(), shades.of_name(frame.label()))
             });
             (name, *colour)
@@ -122,28 +121,5 @@ impl Painter<'_> {
             write!(out, r#"<svg {place}><text x="4" y="{base}">{name}</text></svg>"#)?;
         }
         out.write_all(b"</g>\n")
-    }
-}
-
-/// Text that stays text in an element or an attribute.
-struct Escaped<'a>(&'a str);
-
-impl fmt::Display for Escaped<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = printable(self.0);
-        let mut written = 0;
-        // XML has no way to spell the last two.
-        for (at, special) in text.match_indices(['<', '>', '&', '"', '\u{fffe}', '\u{ffff}']) {
-            out.write_str(&text[written..at])?;
-            out.write_str(match special {
-                "<" => "&lt;",
-                ">" => "&gt;",
-                "&" => "&amp;",
-                "\"" => "&quot;",
-                _ => "\u{fffd}",
-            })?;
-            written = at + special.len();
-        }
-        out.write_str(&text[written..])
     }
 }

@@ -28,6 +28,8 @@ const FIELDS: &[(&str, &str, Field)] = &[
     ("time", "Time", Field::Key(SortKey::Time)),
     ("tid", "    Pid:Command", Field::Key(SortKey::Thread)),
     ("tgid", "   Tgid:Command", Field::Key(SortKey::Process)),
+    ("rank", "Rank", Field::Key(SortKey::Rank)),
+    ("host", "Host", Field::Key(SortKey::Host)),
     ("overhead", "Overhead", Field::Overhead),
     ("overhead_children", "Children", Field::Children),
     ("sample", "Samples", Field::Samples),

@@ -74,7 +74,7 @@ pub(super) fn write_list<T>(
 }
 
 pub(super) fn opening(profile: &Profile) -> Json {
-    json!({"version": 1, "quality": crate::quality::json(&profile.quality)})
+    json!({"version": 1, "incomplete_ranks": crate::balance::gaps_object(&profile.job), "quality": crate::quality::json(&profile.quality)})
 }
 
 pub(super) fn event(profile: &Profile, id: EventId, whole: Weight) -> Json {
@@ -115,7 +115,9 @@ fn add_value(object: &mut Object, names: Names, key: SortKey, value: Value) {
     let Profile { code, threads, .. } = names.profile;
     let json = match value {
         Value::Missing => Json::Null,
-        Value::Comm(_) | Value::Function(_) | Value::Module(_) => names.value(key, value).into(),
+        Value::Comm(_) | Value::Host(_) | Value::Function(_) | Value::Module(_) => {
+            names.value(key, value).into()
+        }
         Value::Task(_, thread) => {
             let thread = &threads[thread];
             let mut task = json!({"pid": thread.pid, "comm": thread.last_comm});

@@ -1,0 +1,79 @@
+//! The file that `tison merge` writes: a whole job's stacks, and each rank's totals by function.
+//!
+//! It is a magic number, a version, and two zstd frames of protocol buffers: an outline with its
+//! length in front, then the rest. Never reuse a tag or a code.
+
+mod wire;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use prost::Message;
+use tison_format::{Error, Malformed};
+use tison_profile::{Job, Profile};
+
+use self::wire::{Body, Outline};
+
+const MAGIC: &[u8; 8] = b"TISONJOB";
+const VERSION: u32 = 1;
+const LARGEST_MESSAGE: u64 = 1 << 30;
+const DAMAGED: Malformed = Malformed("the merged profile cannot be decoded; merge the job again");
+
+/// Whether `path` is a merged file.
+pub fn is_merged_file(path: &Path) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *MAGIC
+}
+
+/// Writes a profile whose rows are kept apart by name only. `run` is the key of its run, if any.
+pub fn write(profile: &Profile, run: &str, out: &mut impl Write) -> io::Result<()> {
+    let outline = compress(&Outline::new(run, &profile.job))?;
+    out.write_all(MAGIC)?;
+    out.write_all(&VERSION.to_le_bytes())?;
+    out.write_all(&(outline.len() as u32).to_le_bytes())?;
+    out.write_all(&outline)?;
+    out.write_all(&compress(&Body::new(profile))?)
+}
+
+fn compress(message: &impl Message) -> io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 9)?;
+    encoder.include_checksum(true)?;
+    encoder.write_all(&message.encode_to_vec())?;
+    encoder.finish()
+}
+
+fn decompress<M: Message + Default>(input: impl Read, offset: u64) -> Result<M, Error> {
+    let mut bytes = Vec::new();
+    let read = zstd::Decoder::new(input)?.take(LARGEST_MESSAGE).read_to_end(&mut bytes);
+    read.ok().and_then(|_| M::decode(bytes.as_slice()).ok()).ok_or(DAMAGED.at(offset))
+}
+
+/// The run's key, the job without its totals, and the offset of the rest.
+fn read_start(input: &mut impl Read) -> Result<(String, Job, u64), Error> {
+    let mut start = [[0; 4]; 4];
+    input.read_exact(start.as_flattened_mut()).map_err(|_| DAMAGED.at(0))?;
+    let [_, _, version, length] = start.map(u32::from_le_bytes);
+    if version > VERSION {
+        return Err(Error::TooNew(version));
+    }
+    let outline: Outline = decompress(input.take(length.into()), 16)?;
+    let job = outline.job().ok_or(DAMAGED.at(16))?;
+    Ok((outline.run, job, 16 + u64::from(length)))
+}
+
+pub(crate) fn read_outline(path: &Path) -> Result<(String, Job), Error> {
+    read_start(&mut File::open(path)?).map(|(run, job, _)| (run, job))
+}
+
+pub(crate) fn read(path: &Path) -> Result<Profile, Error> {
+    read_from(File::open(path)?)
+}
+
+/// Reads a merged file.
+pub fn read_from(mut input: impl Read) -> Result<Profile, Error> {
+    let (_, job, offset) = read_start(&mut input)?;
+    decompress::<Body>(input, offset)?.profile(job).ok_or(DAMAGED.at(offset))
+}

@@ -1,0 +1,411 @@
+//! The messages of a merged file. Reading checks every index.
+
+use std::time::Duration;
+
+use prost::Message;
+use tison_profile::{
+    Activity, Code, Event, Frame, Function, FunctionTotal, Job, Location, Module, ModuleKind,
+    Privilege, Profile, Quality, Rank, RankState, Row, Stacks, Table, Thread, TimeShare, Unit,
+    Unnamed, Weight,
+};
+
+/// A value's code is its position in its list.
+const STATES: [RankState; 5] = [
+    RankState::Whole,
+    RankState::Signalled,
+    RankState::Killed,
+    RankState::Damaged,
+    RankState::Unreadable,
+];
+const KINDS: [ModuleKind; 6] = [
+    ModuleKind::Application,
+    ModuleKind::Library,
+    ModuleKind::Kernel,
+    ModuleKind::Jit,
+    ModuleKind::Unknown,
+    ModuleKind::Marker,
+];
+const PRIVILEGES: [Privilege; 5] = [
+    Privilege::User,
+    Privilege::Kernel,
+    Privilege::Hypervisor,
+    Privilege::GuestKernel,
+    Privilege::GuestUser,
+];
+
+fn code_of<T: PartialEq>(list: &[T], value: T) -> u32 {
+    list.iter().position(|known| *known == value).unwrap_or(0) as u32
+}
+
+fn value_of<T: Copy>(list: &[T], code: u32) -> Option<T> {
+    list.get(code as usize).copied()
+}
+
+/// An index into a table of `count` items.
+fn id<I: From<u32>>(index: impl Into<u64>, count: usize) -> Option<I> {
+    let index = index.into();
+    (index < count as u64).then(|| I::from(index as u32))
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Outline {
+    #[prost(string, tag = 1)]
+    pub run: String,
+    #[prost(string, tag = 2)]
+    name: String,
+    /// The first and the last rank of each range.
+    #[prost(uint32, repeated, tag = 3)]
+    expected: Vec<u32>,
+    #[prost(message, repeated, tag = 4)]
+    ranks: Vec<WireRank>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct WireRank {
+    #[prost(uint32, tag = 1)]
+    number: u32,
+    #[prost(string, tag = 2)]
+    host: String,
+    #[prost(uint32, tag = 3)]
+    state: u32,
+}
+
+impl Outline {
+    pub fn new(run: &str, job: &Job) -> Self {
+        let rank = |rank: &Rank| WireRank {
+            number: rank.number,
+            host: rank.host.clone(),
+            state: code_of(&STATES, rank.state),
+        };
+        Self {
+            run: run.into(),
+            name: job.name.clone(),
+            expected: job
+                .expected
+                .iter()
+                .flat_map(|range| [*range.start(), *range.end()])
+                .collect(),
+            ranks: job.ranks.iter().map(rank).collect(),
+        }
+    }
+
+    pub fn job(&self) -> Option<Job> {
+        let rank = |rank: &WireRank| {
+            Some(Rank {
+                number: rank.number,
+                host: rank.host.clone(),
+                state: value_of(&STATES, rank.state)?,
+                totals: Vec::new(),
+            })
+        };
+        Some(Job {
+            name: self.name.clone(),
+            expected: self
+                .expected
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&[first, last]| first..=last)
+                .collect(),
+            ranks: self.ranks.iter().map(rank).collect::<Option<_>>()?,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Body {
+    #[prost(message, repeated, tag = 1)]
+    events: Vec<WireEvent>,
+    #[prost(string, repeated, tag = 2)]
+    thread_names: Vec<String>,
+    #[prost(message, repeated, tag = 3)]
+    modules: Vec<WireModule>,
+    #[prost(string, repeated, tag = 4)]
+    function_names: Vec<String>,
+    #[prost(uint32, repeated, tag = 5)]
+    function_modules: Vec<u32>,
+    #[prost(string, repeated, tag = 6)]
+    files: Vec<String>,
+    #[prost(message, repeated, tag = 7)]
+    locations: Vec<WireLocation>,
+    /// Each is a list of locations, leaf first.
+    #[prost(message, repeated, tag = 8)]
+    stacks: Vec<Numbers>,
+    /// Six for each row: event, thread, leaf, stack, samples, period.
+    #[prost(uint64, repeated, tag = 9)]
+    rows: Vec<u64>,
+    /// For each rank of the outline, seven for each total: event, function, activity, then the
+    /// samples and the period in the function itself, and with it in the stack.
+    #[prost(message, repeated, tag = 10)]
+    totals: Vec<Numbers>,
+    /// Samples, lost, throttles, unwound, truncated, too deep, inferred.
+    #[prost(uint64, repeated, tag = 11)]
+    quality: Vec<u64>,
+    #[prost(uint64, optional, tag = 12)]
+    unnamed_samples: Option<u64>,
+    /// Nothing, or a part and its whole in nanoseconds.
+    #[prost(uint64, repeated, tag = 13)]
+    hidden_kernel: Vec<u64>,
+    #[prost(uint64, repeated, tag = 14)]
+    off_cpu: Vec<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Numbers {
+    #[prost(uint64, repeated, tag = 1)]
+    values: Vec<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct WireEvent {
+    #[prost(string, tag = 1)]
+    name: String,
+    #[prost(bool, tag = 2)]
+    is_clock: bool,
+    #[prost(uint32, optional, tag = 3)]
+    leader: Option<u32>,
+    #[prost(string, optional, tag = 4)]
+    group_name: Option<String>,
+    #[prost(bool, tag = 5)]
+    has_stacks: bool,
+    #[prost(bool, tag = 6)]
+    is_dummy: bool,
+    #[prost(uint64, tag = 7)]
+    lost: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct WireModule {
+    #[prost(string, tag = 1)]
+    path: String,
+    #[prost(string, tag = 2)]
+    name: String,
+    #[prost(uint32, tag = 3)]
+    kind: u32,
+    #[prost(bytes = "vec", tag = 4)]
+    build_id: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct WireLocation {
+    #[prost(uint32, tag = 1)]
+    module: u32,
+    #[prost(uint64, tag = 2)]
+    offset: u64,
+    #[prost(uint32, tag = 3)]
+    privilege: u32,
+    #[prost(uint64, tag = 4)]
+    symbol_offset: u64,
+    /// As in a recording's trailer.
+    #[prost(uint32, tag = 5)]
+    unnamed: u32,
+    /// Three for each frame: function, 0 or one more than the file, line.
+    #[prost(uint32, repeated, tag = 6)]
+    frames: Vec<u32>,
+}
+
+impl Body {
+    pub fn new(profile: &Profile) -> Self {
+        let Profile { code, quality, .. } = profile;
+        let event = |event: &Event| WireEvent {
+            name: event.name.clone(),
+            is_clock: event.unit == Unit::Nanoseconds,
+            leader: event.leader.map(|leader| leader.0),
+            group_name: event.group_name.clone(),
+            has_stacks: event.has_stacks,
+            is_dummy: event.is_dummy,
+            lost: event.lost,
+        };
+        let module = |module: &Module| WireModule {
+            path: module.path.clone(),
+            name: module.name.clone(),
+            kind: code_of(&KINDS, module.kind),
+            build_id: module.build_id.clone(),
+        };
+        let frame =
+            |frame: &Frame| [frame.function.0, frame.file.map_or(0, |file| file.0 + 1), frame.line];
+        let location = |location: &Location| WireLocation {
+            module: location.module.0,
+            offset: location.offset,
+            privilege: code_of(&PRIVILEGES, location.privilege),
+            symbol_offset: location.symbol_offset,
+            unnamed: Unnamed::code(location.unnamed),
+            frames: location.frames.iter().flat_map(frame).collect(),
+        };
+        let stack = |id: u32| Numbers {
+            values: profile.stacks.get(id.into()).iter().map(|it| it.0.into()).collect(),
+        };
+        let row = |row: &Row| {
+            let [event, thread, leaf, stack] =
+                [row.event.0, row.thread.0, row.leaf.0, row.stack.0].map(u64::from);
+            [event, thread, leaf, stack, row.weight.samples, row.weight.period]
+        };
+        let total = |it: &FunctionTotal| {
+            let [event, function, activity] =
+                [it.event.0, it.function.0, it.activity as u32].map(u64::from);
+            [
+                event,
+                function,
+                activity,
+                it.own.samples,
+                it.own.period,
+                it.total.samples,
+                it.total.period,
+            ]
+        };
+        let share = |share: Option<TimeShare>| {
+            share
+                .iter()
+                .flat_map(|it| [it.part, it.whole])
+                .map(|time| time.as_nanos() as u64)
+                .collect()
+        };
+        Self {
+            events: profile.events.values().iter().map(event).collect(),
+            thread_names: profile
+                .threads
+                .values()
+                .iter()
+                .map(|thread| thread.comm.clone())
+                .collect(),
+            modules: code.modules.values().iter().map(module).collect(),
+            function_names: code.functions.values().iter().map(|it| it.name.clone()).collect(),
+            function_modules: code.functions.values().iter().map(|it| it.module.0).collect(),
+            files: code.files.values().to_vec(),
+            locations: code.locations.values().iter().map(location).collect(),
+            stacks: (0..profile.stacks.len() as u32).map(stack).collect(),
+            rows: profile.rows.iter().flat_map(row).collect(),
+            totals: profile
+                .job
+                .ranks
+                .iter()
+                .map(|it| Numbers { values: it.totals.iter().flat_map(total).collect() })
+                .collect(),
+            unnamed_samples: quality.unnamed,
+            hidden_kernel: share(quality.hidden_kernel),
+            off_cpu: share(quality.off_cpu),
+            quality: vec![
+                quality.samples,
+                quality.lost,
+                quality.throttles,
+                quality.unwound,
+                quality.truncated,
+                quality.too_deep,
+                quality.inferred,
+            ],
+        }
+    }
+
+    pub fn profile(self, mut job: Job) -> Option<Profile> {
+        let code = self.code()?;
+        let (event_count, locations) = (self.events.len(), code.locations.len());
+        let event = |event: WireEvent| Event {
+            name: event.name,
+            unit: if event.is_clock { Unit::Nanoseconds } else { Unit::Events },
+            leader: event.leader.and_then(|leader| id(leader, event_count)),
+            group_name: event.group_name,
+            has_stacks: event.has_stacks,
+            has_branches: false,
+            is_dummy: event.is_dummy,
+            lost: event.lost,
+        };
+        let mut stacks = Stacks::default();
+        let mut stack_ids = Vec::new();
+        for stack in &self.stacks {
+            let stack: Vec<_> =
+                stack.values.iter().map(|&it| id(it, locations)).collect::<Option<_>>()?;
+            stack_ids.push((!stack.is_empty()).then(|| stacks.intern(&stack))?);
+        }
+        let row = |&[event, thread, leaf, stack, samples, period]: &[u64; 6]| {
+            Some(Row {
+                event: id(event, event_count)?,
+                thread: id(thread, self.thread_names.len())?,
+                leaf: id(leaf, locations)?,
+                stack: *stack_ids.get(stack as usize)?,
+                cpu: None,
+                time: None,
+                branch: None,
+                weight: Weight { samples, period },
+            })
+        };
+        let rows = self.rows.as_chunks().0.iter().map(row).collect::<Option<_>>()?;
+        let total =
+            |&[event, function, activity, samples, period, all_samples, all_period]: &[u64; 7]| {
+                Some(FunctionTotal {
+                    event: id(event, event_count)?,
+                    function: id(function, code.functions.len())?,
+                    activity: value_of(&Activity::ALL, activity as u32)?,
+                    own: Weight { samples, period },
+                    total: Weight { samples: all_samples, period: all_period },
+                })
+            };
+        for (rank, totals) in job.ranks.iter_mut().zip(&self.totals) {
+            rank.totals = totals.values.as_chunks().0.iter().map(total).collect::<Option<_>>()?;
+        }
+        let &[samples, lost, throttles, unwound, truncated, too_deep, inferred] =
+            self.quality.first_chunk()?;
+        let thread =
+            |comm: String| Thread { pid: -1, tid: -1, last_comm: comm.clone(), comm, rank: None };
+        let share = |times: &[u64]| {
+            let [part, whole] = times.first_chunk()?.map(Duration::from_nanos);
+            Some(TimeShare { part, whole })
+        };
+        Some(Profile {
+            events: self.events.into_iter().map(event).collect(),
+            threads: self.thread_names.into_iter().map(thread).collect(),
+            quality: Quality {
+                samples,
+                lost,
+                throttles,
+                unwound,
+                truncated,
+                too_deep,
+                inferred,
+                unnamed: self.unnamed_samples,
+                hidden_kernel: share(&self.hidden_kernel),
+                off_cpu: share(&self.off_cpu),
+                ..Quality::default()
+            },
+            code,
+            stacks,
+            rows,
+            job,
+        })
+    }
+
+    fn code(&self) -> Option<Code> {
+        let module = |module: &WireModule| {
+            let WireModule { path, name, kind, build_id } = module.clone();
+            Some(Module { path, name, kind: value_of(&KINDS, kind)?, build_id })
+        };
+        let function = |(name, &module): (&String, &u32)| {
+            Some(Function { name: name.clone(), module: id(module, self.modules.len())? })
+        };
+        let functions: Table<_, _> = self
+            .function_names
+            .iter()
+            .zip(&self.function_modules)
+            .map(function)
+            .collect::<Option<_>>()?;
+        let frame = |&[function, file, line]: &[u32; 3]| {
+            let file = file.checked_sub(1).and_then(|file| id(file, self.files.len()));
+            Some(Frame { function: id(function, functions.len())?, file, line })
+        };
+        let location = |location: &WireLocation| {
+            Some(Location {
+                module: id(location.module, self.modules.len())?,
+                offset: location.offset,
+                privilege: value_of(&PRIVILEGES, location.privilege)?,
+                frames: location.frames.as_chunks().0.iter().map(frame).collect::<Option<_>>()?,
+                symbol_offset: location.symbol_offset,
+                unnamed: Unnamed::from_code(location.unnamed),
+            })
+        };
+        Some(Code {
+            modules: self.modules.iter().map(module).collect::<Option<_>>()?,
+            locations: self.locations.iter().map(location).collect::<Option<_>>()?,
+            files: self.files.iter().cloned().collect(),
+            functions,
+        })
+    }
+}

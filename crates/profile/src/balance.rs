@@ -1,0 +1,305 @@
+//! How evenly ranks or threads share the work.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Activity, EventId, Filter, FunctionId, FunctionTotal, Job, RankState, Row, Totaller, Weight,
+};
+
+/// An outlier is this many robust standard deviations from the median,
+const LEAST_DEVIATIONS: f64 = 3.5;
+/// and this share of the median,
+const LEAST_SHARE: f64 = 0.1;
+/// and this many times the noise of sampling.
+const LEAST_NOISES: f64 = 4.0;
+
+/// A rank or a thread.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// Its rank, or its thread id.
+    pub number: i64,
+    /// Its host, or its thread's name.
+    pub place: String,
+    /// The rank of a thread in a job.
+    pub rank: Option<u32>,
+    /// Its time by function, for one event.
+    pub totals: Vec<FunctionTotal>,
+    /// Its periods, in the order of [`Activity::ALL`].
+    pub by_activity: [f64; 4],
+}
+
+impl Member {
+    fn new(number: i64, place: &str, rank: Option<u32>, totals: Vec<FunctionTotal>) -> Self {
+        let mut by_activity = [0.0; 4];
+        totals.iter().for_each(|it| by_activity[it.activity as usize] += it.own.period as f64);
+        Self { number, place: place.into(), rank, totals, by_activity }
+    }
+
+    /// The period of its own work.
+    pub fn computation(&self) -> f64 {
+        self.by_activity[Activity::Computation as usize]
+    }
+}
+
+/// One figure across members. A member without it counts as 0, since it was measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spread {
+    /// The least.
+    pub min: f64,
+    /// The mean.
+    pub mean: f64,
+    /// The most.
+    pub max: f64,
+    /// The index of the first member that has the most.
+    pub slowest: usize,
+}
+
+impl Spread {
+    /// `values` are those of some of `count` members, in order.
+    fn of(values: impl Iterator<Item = (usize, f64)>, count: usize) -> Self {
+        let (mut spread, mut seen) = (Self { min: f64::INFINITY, ..Self::default() }, 0);
+        for (member, value) in values {
+            seen += 1;
+            spread.min = spread.min.min(value);
+            spread.mean += value;
+            if value > spread.max {
+                (spread.max, spread.slowest) = (value, member);
+            }
+        }
+        let min = if seen < count.max(1) { 0.0 } else { spread.min };
+        Self { min, mean: spread.mean / count.max(1) as f64, ..spread }
+    }
+
+    /// The most over the mean: 1 is even.
+    pub fn imbalance(&self) -> f64 {
+        if self.mean > 0.0 { self.max / self.mean } else { 1.0 }
+    }
+
+    /// What the slowest member would be spared if all had the mean.
+    pub fn saving(&self) -> f64 {
+        (self.max - self.mean).max(0.0)
+    }
+}
+
+/// One function across members.
+#[derive(Clone, Copy, Debug)]
+pub struct FunctionSpread {
+    /// The function.
+    pub function: FunctionId,
+    /// What most of the samples under it were doing.
+    pub activity: Activity,
+    /// The time in the function itself.
+    pub own: Spread,
+    /// The computation with the function in its stack.
+    pub computation: Spread,
+}
+
+/// The members of a job or a process, compared for one event. Figures are periods.
+#[derive(Clone, Debug)]
+pub struct Balance {
+    /// The event.
+    pub event: EventId,
+    /// Those that are compared.
+    pub members: Vec<Member>,
+    /// Computation first, each part by what balance would save.
+    pub functions: Vec<FunctionSpread>,
+    /// Of the members' own work. Time in MPI is left out: it grows in those that wait.
+    pub computation: Spread,
+    /// Of the members' own work.
+    pub median: f64,
+    /// What a sample stands for, on average.
+    period: f64,
+}
+
+impl Balance {
+    /// Compares ranks. Those that were cut short are left out, unless most were.
+    pub fn of_ranks(job: &Job, event: EventId) -> Self {
+        let readable = || job.ranks.iter().filter(|rank| rank.state < RankState::Unreadable);
+        let whole = readable().filter(|rank| rank.state == RankState::Whole).count();
+        let takes_all = whole * 2 < readable().count();
+        let members =
+            readable().filter(|rank| takes_all || rank.state == RankState::Whole).map(|rank| {
+                let totals =
+                    rank.totals.iter().filter(|total| total.event == event).copied().collect();
+                Member::new(rank.number.into(), &rank.host, None, totals)
+            });
+        Self::new(event, members.collect())
+    }
+
+    /// Compares the threads that have samples.
+    pub fn of_threads(totaller: &Totaller, event: EventId, filter: &Filter) -> Self {
+        let profile = totaller.profile();
+        let mut threads = BTreeMap::<_, (&str, Vec<&Row>)>::new();
+        for row in profile.rows_of(event).filter(|row| filter.accepts(profile, row)) {
+            let thread = &profile.threads[row.thread];
+            threads
+                .entry((thread.rank, thread.tid))
+                .or_insert((&thread.last_comm, Vec::new()))
+                .1
+                .push(row);
+        }
+        let members = threads.into_iter().map(|((rank, tid), (name, rows))| {
+            Member::new(tid.into(), name, rank, totaller.totals(rows.into_iter()))
+        });
+        Self::new(event, members.collect())
+    }
+
+    fn new(event: EventId, members: Vec<Member>) -> Self {
+        let mut by_function = BTreeMap::<FunctionId, Vec<(usize, &FunctionTotal)>>::new();
+        for (index, member) in members.iter().enumerate() {
+            member
+                .totals
+                .iter()
+                .for_each(|it| by_function.entry(it.function).or_default().push((index, it)));
+        }
+        let spread = |(function, totals): (FunctionId, Vec<(usize, &FunctionTotal)>)| {
+            let under =
+                |activity| totals.iter().filter(move |(_, total)| total.activity == activity);
+            let sum = |&activity: &Activity| {
+                under(activity).map(|(_, it)| it.total).sum::<Weight>().period
+            };
+            let own = totals.chunk_by(|first, second| first.0 == second.0);
+            let own = own
+                .map(|parts| (parts[0].0, parts.iter().map(|(_, it)| it.own.period as f64).sum()));
+            let computation =
+                under(Activity::Computation).map(|(member, it)| (*member, it.total.period as f64));
+            let own_sum =
+                |&activity: &Activity| under(activity).map(|(_, it)| it.own).sum::<Weight>().period;
+            let activity = Activity::ALL.into_iter().rev().max_by_key(|it| (own_sum(it), sum(it)));
+            FunctionSpread {
+                function,
+                activity: activity.unwrap_or(Activity::Computation),
+                own: Spread::of(own, members.len()),
+                computation: Spread::of(computation, members.len()),
+            }
+        };
+        let mut functions: Vec<_> = by_function.into_iter().map(spread).collect();
+        functions.sort_by(|first, second| {
+            let is_waiting = |it: &FunctionSpread| it.activity != Activity::Computation;
+            (is_waiting(first).cmp(&is_waiting(second)))
+                .then(second.own.saving().total_cmp(&first.own.saving()))
+                .then(second.own.mean.total_cmp(&first.own.mean))
+        });
+        let all: Weight = members.iter().flat_map(|member| &member.totals).map(|it| it.own).sum();
+        Self {
+            event,
+            functions,
+            computation: Spread::of(
+                members.iter().map(Member::computation).enumerate(),
+                members.len(),
+            ),
+            median: median(members.iter().map(Member::computation).collect()),
+            period: all.period as f64 / all.samples.max(1) as f64,
+            members,
+        }
+    }
+
+    /// Whether a difference from `level` is more than sampling alone would make.
+    pub fn is_above_noise(&self, difference: f64, level: f64) -> bool {
+        difference.abs() > LEAST_NOISES * (level.max(self.period) * self.period).sqrt()
+    }
+
+    /// The indices of the members whose computation is far from the others', the furthest first.
+    pub fn outliers(&self) -> Vec<usize> {
+        self.far_from_median(&self.members.iter().map(Member::computation).collect::<Vec<_>>())
+    }
+
+    /// The hosts whose ranks' mean computation is far from the other hosts', with their ratio to
+    /// the median host.
+    pub fn outlying_places(&self) -> Vec<(&str, f64)> {
+        let mut places = BTreeMap::<&str, (f64, f64)>::new();
+        for member in &self.members {
+            let (sum, count) = places.entry(&member.place).or_default();
+            (*sum, *count) = (*sum + member.computation(), *count + 1.0);
+        }
+        let (names, means): (Vec<_>, Vec<_>) =
+            places.into_iter().map(|(name, (sum, count))| (name, sum / count)).unzip();
+        let middle = median(means.clone());
+        self.far_from_median(&means)
+            .into_iter()
+            .map(|index| (names[index], means[index] / middle))
+            .collect()
+    }
+
+    fn far_from_median(&self, values: &[f64]) -> Vec<usize> {
+        let middle = median(values.to_vec());
+        let distance = |index: usize| (values[index] - middle).abs();
+        // The factor makes the median distance a standard deviation, for a normal distribution.
+        let deviation = 1.4826 * median((0..values.len()).map(distance).collect());
+        let least = (LEAST_DEVIATIONS * deviation).max(LEAST_SHARE * middle);
+        let is_far = |&index: &usize| {
+            distance(index) > least && self.is_above_noise(distance(index), middle)
+        };
+        let mut far: Vec<usize> = (0..values.len()).filter(is_far).collect();
+        far.sort_by(|&first, &second| distance(second).total_cmp(&distance(first)));
+        far
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    match values.len() {
+        0 => 0.0,
+        count => (values[(count - 1) / 2] + values[count / 2]) / 2.0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rank;
+
+    /// Ranks that work for these many samples in function 0, and wait in function 1 until 2,000.
+    fn job(ranks: &[(u64, RankState)]) -> Job {
+        let total = |function, activity, samples| {
+            let own = Weight { samples, period: samples };
+            FunctionTotal {
+                event: EventId(0),
+                function: FunctionId(function),
+                activity,
+                own,
+                total: own,
+            }
+        };
+        let rank = |(number, &(work, state)): (u32, &(u64, RankState))| Rank {
+            number,
+            host: format!("node{}", number / 2),
+            state,
+            totals: vec![
+                total(0, Activity::Computation, work),
+                total(1, Activity::Mpi, 2000 - work),
+            ],
+        };
+        Job { ranks: (0..).zip(ranks).map(rank).collect(), ..Job::default() }
+    }
+
+    #[test]
+    fn the_rank_that_works_is_named_and_not_those_that_wait() {
+        let ranks =
+            [1000, 990, 1010, 2000, 1000, 1000, 1000, 1000].map(|work| (work, RankState::Whole));
+        let balance = Balance::of_ranks(&job(&ranks), EventId(0));
+        assert_eq!(
+            balance.computation,
+            Spread { min: 990.0, mean: 1125.0, max: 2000.0, slowest: 3 }
+        );
+        assert_eq!(balance.functions[0].own, balance.computation);
+        assert_eq!(balance.outliers(), [3]);
+        assert_eq!(balance.outlying_places(), [("node1", 1.505)]);
+    }
+
+    #[test]
+    fn a_rank_that_was_cut_short_is_not_counted_as_idle() {
+        let (whole, killed) = ((1000, RankState::Whole), (10, RankState::Killed));
+        assert_eq!(
+            Balance::of_ranks(&job(&[whole, killed, whole]), EventId(0)).computation.min,
+            1000.0
+        );
+        assert_eq!(Balance::of_ranks(&job(&[killed, killed]), EventId(0)).members.len(), 2);
+    }
+
+    #[test]
+    fn a_few_samples_make_no_outlier() {
+        let ranks = [2, 2, 2, 5].map(|work| (work, RankState::Whole));
+        assert_eq!(Balance::of_ranks(&job(&ranks), EventId(0)).outliers(), []);
+    }
+}

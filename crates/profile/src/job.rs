@@ -1,0 +1,219 @@
+//! The ranks of a cluster job, and what each one spent in each function.
+
+use std::ops::RangeInclusive;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::{Activity, EventId, Function, FunctionId, ModuleId, Profile, Row, Table, Weight};
+
+/// What a merged profile keeps of the recordings that went into it. Empty for a single one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    /// What the scheduler calls it, such as `1234.0`. May be empty.
+    pub name: String,
+    /// The ranks that should have recorded.
+    pub expected: Vec<RangeInclusive<u32>>,
+    /// Those that left a file, in order.
+    pub ranks: Vec<Rank>,
+}
+
+/// One task of a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rank {
+    /// From 0.
+    pub number: u32,
+    /// Empty when its file cannot be read.
+    pub host: String,
+    /// How complete its recording is.
+    pub state: RankState,
+    /// Its time by function.
+    pub totals: Vec<FunctionTotal>,
+}
+
+/// How complete a rank's recording is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RankState {
+    /// It covers the whole run.
+    Whole,
+    /// The program died of a signal, and the recording goes up to then.
+    Signalled,
+    /// The recorder was killed.
+    Killed,
+    /// The file is damaged, and only its start was read.
+    Damaged,
+    /// Nothing of the file could be read.
+    Unreadable,
+    /// There is no file.
+    Missing,
+}
+
+impl RankState {
+    /// One word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Whole => "whole",
+            Self::Signalled => "signalled",
+            Self::Killed => "killed",
+            Self::Damaged => "damaged",
+            Self::Unreadable => "unreadable",
+            Self::Missing => "missing",
+        }
+    }
+}
+
+/// What one rank or thread spent in one function, on one activity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionTotal {
+    /// The event.
+    pub event: EventId,
+    /// A symbol, an inlined function, or `[module]` for the addresses without names.
+    pub function: FunctionId,
+    /// What the samples were doing.
+    pub activity: Activity,
+    /// The samples taken in the symbol itself.
+    pub own: Weight,
+    /// The samples that have it in their stack.
+    pub total: Weight,
+}
+
+impl Job {
+    /// The rank with this number, if it left a file.
+    pub fn rank(&self, number: u32) -> Option<&Rank> {
+        let index = self.ranks.binary_search_by_key(&number, |rank| rank.number).ok()?;
+        Some(&self.ranks[index])
+    }
+
+    /// The ranks that are not whole, as ranges, for each state that has any.
+    pub fn gaps(&self) -> Vec<(RankState, Vec<RangeInclusive<u32>>)> {
+        use RankState::*;
+        let in_state = |state| {
+            let ranks = self.ranks.iter().filter(|rank| rank.state == state);
+            (state, join_ranges(ranks.map(|rank| rank.number..=rank.number)))
+        };
+        let mut gaps = Vec::from([Signalled, Killed, Damaged, Unreadable].map(in_state));
+        gaps.push((Missing, self.missing()));
+        gaps.retain(|(_, ranges)| !ranges.is_empty());
+        gaps
+    }
+
+    fn missing(&self) -> Vec<RangeInclusive<u32>> {
+        let mut missing = Vec::new();
+        for range in &self.expected {
+            let first = self.ranks.partition_point(|rank| rank.number < *range.start());
+            let present = self.ranks[first..].iter().map(|rank| rank.number);
+            let mut next = Some(*range.start());
+            for number in present.take_while(|number| range.contains(number)) {
+                missing.extend(next.filter(|&next| next < number).map(|next| next..=number - 1));
+                next = number.checked_add(1);
+            }
+            missing.extend(next.map(|next| next..=*range.end()).filter(|rest| !rest.is_empty()));
+        }
+        missing
+    }
+}
+
+/// The same numbers as sorted ranges that neither overlap nor touch.
+pub fn join_ranges(
+    ranges: impl IntoIterator<Item = RangeInclusive<u32>>,
+) -> Vec<RangeInclusive<u32>> {
+    let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+    ranges.sort_by_key(|range| *range.start());
+    ranges.dedup_by(|next, kept| {
+        let touches = *next.start() <= kept.end().saturating_add(1);
+        if touches {
+            *kept = *kept.start()..=*kept.end().max(next.end());
+        }
+        touches
+    });
+    ranges
+}
+
+/// Ranges as people write them: `0-3,64`.
+pub fn range_text(ranges: &[RangeInclusive<u32>]) -> String {
+    let text = |range: &RangeInclusive<u32>| match (range.start(), range.end()) {
+        (start, end) if start == end => start.to_string(),
+        (start, end) => format!("{start}-{end}"),
+    };
+    ranges.iter().map(text).collect::<Vec<_>>().join(",")
+}
+
+/// Sums rows by function.
+pub struct Totaller<'a> {
+    profile: &'a Profile,
+    unnamed: Table<ModuleId, FunctionId>,
+    activities: crate::activity::Activities,
+}
+
+impl<'a> Totaller<'a> {
+    /// Adds a function to the profile for each module's addresses without names.
+    pub fn new(profile: &'a mut Profile) -> Self {
+        let code = &mut profile.code;
+        let stand_in = |(module, about): (ModuleId, &crate::Module)| {
+            let name = if about.name.starts_with('[') {
+                about.name.clone()
+            } else {
+                format!("[{}]", about.name)
+            };
+            code.functions.push(Function { name, module })
+        };
+        let unnamed = code.modules.iter().map(stand_in).collect();
+        Self { unnamed, activities: crate::activity::Activities::new(code), profile }
+    }
+
+    /// The profile, with those functions.
+    pub fn profile(&self) -> &'a Profile {
+        self.profile
+    }
+
+    /// The totals of `rows`, in order of first appearance. Recursion counts a sample once.
+    pub fn totals<'r>(&self, rows: impl Iterator<Item = &'r Row>) -> Vec<FunctionTotal> {
+        let Profile { code, stacks, events, .. } = self.profile;
+        let mut index = HashMap::<_, usize, RandomState>::default();
+        let (mut totals, mut last_row) = (Vec::<FunctionTotal>::new(), Vec::new());
+        for (number, row) in rows.enumerate() {
+            let (event, stack) = (row.event, stacks.get(row.stack));
+            let activity = self.activities.of(stack, events[event].has_stacks);
+            let mut count = |function, is_own: bool| {
+                let position = *index.entry((event, function, activity)).or_insert_with(|| {
+                    let (own, total) = Default::default();
+                    totals.push(FunctionTotal { event, function, activity, own, total });
+                    last_row.push(usize::MAX);
+                    totals.len() - 1
+                });
+                if is_own {
+                    totals[position].own += row.weight;
+                }
+                if std::mem::replace(&mut last_row[position], number) != number {
+                    totals[position].total += row.weight;
+                }
+            };
+            let leaf = &code.locations[row.leaf];
+            count(leaf.symbol().unwrap_or(self.unnamed[leaf.module]), true);
+            let frames = stack.iter().flat_map(|&location| &code.locations[location].frames);
+            frames.for_each(|frame| count(frame.function, false));
+        }
+        totals
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gaps_name_every_rank_that_is_not_whole() {
+        let rank = |number, state| Rank { number, host: String::new(), state, totals: Vec::new() };
+        let ranks = vec![
+            rank(1, RankState::Whole),
+            rank(2, RankState::Killed),
+            rank(3, RankState::Killed),
+            rank(6, RankState::Whole),
+        ];
+        let job =
+            Job { name: String::new(), expected: join_ranges([64..=64, 0..=5, 4..=8]), ranks };
+        let gaps: Vec<_> =
+            job.gaps().iter().map(|(state, ranks)| (state.name(), range_text(ranks))).collect();
+        assert_eq!(gaps, [("killed", "2-3".into()), ("missing", "0,4-5,7-8,64".into())]);
+    }
+}

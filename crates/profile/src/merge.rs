@@ -1,0 +1,211 @@
+//! Adding profiles together. It is associative, so a job can be merged in parts.
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::{
+    Branch, Code, Event, EventId, FileId, Frame, Function, FunctionId, FunctionTotal, Location,
+    LocationId, Module, ModuleId, ModuleKind, Privilege, Profile, Rank, Row, StackId, Table,
+    Thread, ThreadId, Weight, join_ranges,
+};
+
+type Index<Key, Id> = HashMap<Key, Id, RandomState>;
+
+/// Whose rows stay apart in a merged profile. Rows for each rank multiply its size by their number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Apart {
+    /// Those of threads with different names.
+    #[default]
+    Names,
+    /// Also those of different ranks.
+    Ranks,
+    /// Those of all threads.
+    Threads,
+}
+
+/// A profile to which others are added.
+///
+/// Functions are the same if they have one name in modules of one name, whatever their addresses,
+/// builds or architectures.
+#[derive(Default)]
+pub struct Merger {
+    apart: Apart,
+    merged: Profile,
+    threads: Index<Thread, ThreadId>,
+    modules: Index<(String, Vec<u8>, ModuleKind), ModuleId>,
+    /// For each module, the first with its name.
+    namesakes: Table<ModuleId, ModuleId>,
+    first_with_name: Index<String, ModuleId>,
+    functions: Index<ModuleId, Index<String, FunctionId>>,
+    files: Index<String, FileId>,
+    locations: Index<(ModuleId, u64, Privilege), Vec<LocationId>>,
+    rows: Index<Row, usize>,
+}
+
+impl Merger {
+    /// An empty one.
+    pub fn new(apart: Apart) -> Self {
+        Self { apart, ..Self::default() }
+    }
+
+    /// Adds a profile, with its ranks.
+    pub fn add(&mut self, profile: Profile) {
+        let Profile { events, threads, code, stacks, rows, quality, job, .. } = profile;
+        let events: Table<EventId, _> = self.add_events(&events);
+        let threads: Table<ThreadId, _> =
+            threads.values().iter().map(|it| self.thread(it)).collect();
+        let (functions, locations) = self.add_code(&code);
+
+        let mut stack = Vec::new();
+        let mut merge_stack = |id| {
+            stack.clear();
+            stack.extend(stacks.get(StackId(id)).iter().map(|&location| locations[location]));
+            self.merged.stacks.intern(&stack)
+        };
+        let stacks: Table<StackId, _> = (0..stacks.len() as u32).map(&mut merge_stack).collect();
+        for row in rows {
+            let key = Row {
+                event: events[row.event],
+                thread: threads[row.thread],
+                leaf: locations[row.leaf],
+                stack: stacks[row.stack],
+                branch: row.branch.map(|it| Branch {
+                    from: locations[it.from],
+                    to: locations[it.to],
+                    ..it
+                }),
+                weight: Weight::default(),
+                ..row
+            };
+            let merged = &mut self.merged.rows;
+            let index = *self.rows.entry(key).or_insert_with(|| {
+                merged.push(key);
+                merged.len() - 1
+            });
+            merged[index].weight += row.weight;
+        }
+
+        self.merged.quality.merge(&quality);
+        let merged = &mut self.merged.job;
+        if merged.name.is_empty() {
+            merged.name = job.name;
+        }
+        merged.expected = join_ranges(merged.expected.iter().cloned().chain(job.expected));
+        let total = |it: FunctionTotal| FunctionTotal {
+            event: events[it.event],
+            function: functions[it.function],
+            ..it
+        };
+        merged.ranks.extend(
+            job.ranks
+                .into_iter()
+                .map(|rank| Rank { totals: rank.totals.into_iter().map(total).collect(), ..rank }),
+        );
+    }
+
+    /// The sum.
+    pub fn finish(mut self) -> Profile {
+        self.merged.job.ranks.sort_by_key(|rank| rank.number);
+        self.merged
+    }
+
+    fn add_events(&mut self, events: &Table<EventId, Event>) -> Table<EventId, EventId> {
+        let merged = &mut self.merged.events;
+        let find_or_add = |event: &Event| {
+            let known = merged.iter().find(|(_, known)| known.name == event.name).map(|(id, _)| id);
+            known.unwrap_or_else(|| merged.push(Event { lost: 0, leader: None, ..event.clone() }))
+        };
+        let ids: Table<EventId, EventId> = events.values().iter().map(find_or_add).collect();
+        for (id, event) in events.iter() {
+            let merged = &mut merged[ids[id]];
+            merged.lost = merged.lost.saturating_add(event.lost);
+            merged.has_stacks |= event.has_stacks;
+            merged.leader = merged.leader.or(event.leader.map(|leader| ids[leader]));
+        }
+        ids
+    }
+
+    fn thread(&mut self, thread: &Thread) -> ThreadId {
+        let anyone =
+            || Thread { pid: -1, tid: -1, last_comm: thread.comm.clone(), ..thread.clone() };
+        let thread = match self.apart {
+            Apart::Names => Thread { rank: None, ..anyone() },
+            Apart::Ranks => anyone(),
+            Apart::Threads => thread.clone(),
+        };
+        *self
+            .threads
+            .entry(thread)
+            .or_insert_with_key(|thread| self.merged.threads.push(thread.clone()))
+    }
+
+    fn module(&mut self, module: &Module) -> ModuleId {
+        // Generated code is named after its process, and is the same code in every rank.
+        let module = match module.kind {
+            ModuleKind::Jit => {
+                &Module { path: "[JIT]".into(), name: "[JIT]".into(), ..module.clone() }
+            }
+            _ => module,
+        };
+        *self
+            .modules
+            .entry((module.path.clone(), module.build_id.clone(), module.kind))
+            .or_insert_with(|| {
+                let id = self.merged.code.modules.push(module.clone());
+                let has_no_code = matches!(module.kind, ModuleKind::Marker | ModuleKind::Unknown);
+                let first = *self.first_with_name.entry(module.name.clone()).or_insert(id);
+                self.namesakes.push(if has_no_code { id } else { first });
+                id
+            })
+    }
+
+    fn add_code(
+        &mut self,
+        code: &Code,
+    ) -> (Table<FunctionId, FunctionId>, Table<LocationId, LocationId>) {
+        let modules: Table<ModuleId, _> =
+            code.modules.values().iter().map(|it| self.module(it)).collect();
+        let merged = &mut self.merged.code;
+        let function = |function: &Function| {
+            let module = self.namesakes[modules[function.module]];
+            let known = self.functions.entry(module).or_default().entry_ref(function.name.as_str());
+            *known.or_insert_with(|| {
+                merged.functions.push(Function { name: function.name.clone(), module })
+            })
+        };
+        let functions: Table<FunctionId, _> =
+            code.functions.values().iter().map(function).collect();
+        let file = |path: &String| {
+            *self.files.entry_ref(path.as_str()).or_insert_with(|| merged.files.push(path.clone()))
+        };
+        let files: Table<FileId, _> = code.files.values().iter().map(file).collect();
+
+        let location = |location: &Location| {
+            let module = modules[location.module];
+            let frames = || {
+                location.frames.iter().map(|frame| Frame {
+                    function: functions[frame.function],
+                    file: frame.file.map(|file| files[file]),
+                    line: frame.line,
+                })
+            };
+            let alike =
+                self.locations.entry((module, location.offset, location.privilege)).or_default();
+            let is_same = |known: &Location| {
+                (known.symbol_offset, known.unnamed) == (location.symbol_offset, location.unnamed)
+                    && known.frames.iter().copied().eq(frames())
+            };
+            alike.iter().copied().find(|&id| is_same(&merged.locations[id])).unwrap_or_else(|| {
+                let id = merged.locations.push(Location {
+                    module,
+                    frames: frames().collect(),
+                    ..location.clone()
+                });
+                alike.push(id);
+                id
+            })
+        };
+        let locations = code.locations.values().iter().map(location).collect();
+        (functions, locations)
+    }
+}

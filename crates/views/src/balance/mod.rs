@@ -1,0 +1,105 @@
+//! How evenly ranks or threads share the work: a table, JSON and a heat map.
+
+mod heat_map;
+mod json;
+mod text;
+
+use std::io::{self, Write};
+
+use tison_profile::{Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, range_text};
+
+pub(crate) use self::json::gaps_object;
+
+/// Who is compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Members {
+    /// The ranks of a job.
+    Ranks,
+    /// Threads.
+    Threads,
+}
+
+/// A [`Balance`] that can be written.
+pub struct BalanceReport<'a> {
+    /// The profile that it was taken from.
+    pub profile: &'a Profile,
+    /// The figures.
+    pub balance: &'a Balance,
+    /// Whose they are.
+    pub members: Members,
+    /// Functions that take less than this percentage of the busiest member's time are left out.
+    pub percent_limit: f64,
+}
+
+impl BalanceReport<'_> {
+    /// The findings, then a table of functions and one of members.
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        text::write(self, out)
+    }
+
+    /// The same as one object. The keys are described in `docs/clusters.md`.
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        serde_json::to_writer(&mut *out, &json::object(self))?;
+        writeln!(out)
+    }
+
+    /// An SVG with a row for each function and a column for each member.
+    pub fn write_heat_map(&self, out: &mut impl Write) -> io::Result<()> {
+        heat_map::write(self, out)
+    }
+
+    fn noun(&self) -> &'static str {
+        if self.members == Members::Ranks { "rank" } else { "thread" }
+    }
+
+    fn is_clock(&self) -> bool {
+        self.profile.events[self.balance.event].unit == Unit::Nanoseconds
+    }
+
+    /// A period in seconds for a clock, and as it is for other events.
+    fn figure(&self, period: f64) -> f64 {
+        if self.is_clock() { period / 1e9 } else { period }
+    }
+
+    fn number(&self, period: f64) -> String {
+        format!("{:.*}", if self.is_clock() { 3 } else { 0 }, self.figure(period))
+    }
+
+    fn amount(&self, period: f64) -> String {
+        self.number(period) + if self.is_clock() { " s" } else { " events" }
+    }
+
+    /// A thread in a job is its rank, a slash and its id.
+    fn label(&self, member: &Member) -> String {
+        member.rank.map_or(member.number.to_string(), |rank| format!("{rank}/{}", member.number))
+    }
+
+    fn functions(&self) -> impl Iterator<Item = &FunctionSpread> {
+        let busiest =
+            self.balance.members.iter().map(|it| it.by_activity.iter().sum()).fold(0.0, f64::max);
+        let least = busiest * self.percent_limit / 100.0;
+        self.balance.functions.iter().filter(move |it| it.own.max > 0.0 && it.own.max >= least)
+    }
+
+    /// The function's name, and its module's.
+    fn names(&self, spread: &FunctionSpread) -> (&str, &str) {
+        let function = &self.profile.code.functions[spread.function];
+        (&function.name, &self.profile.code.modules[function.module].name)
+    }
+}
+
+/// A sentence for each kind of rank that is not whole.
+pub fn gap_notes(job: &Job) -> Vec<String> {
+    let note = |(state, ranks): (RankState, Vec<_>)| {
+        let what = match state {
+            RankState::Whole => "that are whole",
+            RankState::Signalled => "whose program died of a signal, with samples up to then",
+            RankState::Killed => "whose recorder was killed, with samples up to then",
+            RankState::Damaged => "whose file is damaged, with samples up to there",
+            RankState::Unreadable => "whose file cannot be read, with no samples",
+            RankState::Missing => "that are missing, with no samples",
+        };
+        format!("Ranks {what}: {}", range_text(&ranks))
+    };
+    job.gaps().into_iter().map(note).collect()
+}

@@ -1,0 +1,193 @@
+//! The balance as text.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use tison_profile::{Activity, Member, printable};
+
+use super::{BalanceReport, Members, gap_notes};
+
+/// Beyond this many members, only those with the most and the least computation are listed.
+const MOST_LISTED: usize = 32;
+const MOST_OUTLIERS_NAMED: usize = 8;
+
+pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
+    for line in findings(report) {
+        writeln!(out, "{}", format!("# {}", printable(&line)).trim_end())?;
+    }
+    writeln!(out, "#")?;
+    write_functions(report, out)?;
+    writeln!(out)?;
+    write_members(report, out)
+}
+
+fn findings(report: &BalanceReport) -> Vec<String> {
+    let BalanceReport { profile, balance, .. } = report;
+    let (noun, count, job) = (report.noun(), balance.members.len(), &profile.job);
+    let event = &profile.events[balance.event];
+    let unit = if report.is_clock() { "CPU seconds" } else { "counts" };
+    let mut scope = format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    if report.members == Members::Ranks {
+        let hosts = balance.members.iter().map(|it| &it.place).collect::<BTreeSet<_>>().len();
+        scope += &format!(" on {hosts} host{}", if hosts == 1 { "" } else { "s" });
+    }
+    let name = if job.name.is_empty() { String::new() } else { format!("Job {}: ", job.name) };
+    let mut lines = vec![format!("{name}{scope} compared. Figures are {unit} of {}.", event.name)];
+    lines.extend(gap_notes(job));
+    if report.members == Members::Ranks && count < job.ranks.len() {
+        lines.push("Ranks that are not whole are left out of these figures.".into());
+    }
+    lines.extend([String::new(), verdict(report)]);
+
+    let times_median = |member: &Member| match balance.median {
+        0.0 => report.amount(member.computation()),
+        median => format!("{:.2}x", member.computation() / median),
+    };
+    let outliers = balance.outliers().into_iter().map(|index| &balance.members[index]);
+    let outliers =
+        outliers.map(|member| format!("{} ({})", report.label(member), times_median(member)));
+    lines.extend(listing(&format!("Outlying {noun}s, against the median"), outliers.collect()));
+    if report.members == Members::Ranks {
+        let hosts = balance
+            .outlying_places()
+            .into_iter()
+            .map(|(host, ratio)| format!("{host} ({ratio:.2}x)"));
+        lines.extend(listing("Outlying hosts", hosts.collect()));
+    }
+    lines.push(shares(report));
+    if !event.has_stacks {
+        lines.push(
+            "Without stacks, what MPI calls in other libraries is not seen as MPI. Record with -g."
+                .into(),
+        );
+    }
+    lines
+}
+
+fn verdict(report: &BalanceReport) -> String {
+    let (balance, noun) = (report.balance, report.noun());
+    let spread = balance.computation;
+    let Some(slowest) = balance
+        .members
+        .get(spread.slowest)
+        .filter(|_| balance.is_above_noise(spread.saving(), spread.mean))
+    else {
+        return format!("No {noun} computes more than the others, beyond the noise of sampling.");
+    };
+    let place = match report.members {
+        Members::Ranks => format!("Rank {} on {}", slowest.number, slowest.place),
+        Members::Threads => format!("Thread {} ({})", report.label(slowest), slowest.place),
+    };
+    format!(
+        "{place} computes the most: {}, {:.2} times the mean. Perfect balance would save {}.",
+        report.amount(spread.max),
+        spread.imbalance(),
+        report.amount(spread.saving())
+    )
+}
+
+fn listing(heading: &str, mut items: Vec<String>) -> Option<String> {
+    if items.len() > MOST_OUTLIERS_NAMED {
+        let more = items.split_off(MOST_OUTLIERS_NAMED).len();
+        items.push(format!("and {more} more"));
+    }
+    (!items.is_empty()).then(|| format!("{heading}: {}", items.join(", ")))
+}
+
+fn heading(activity: Activity) -> &'static str {
+    ["Computation", "MPI", "OpenMP", "System"][activity as usize]
+}
+
+/// `System` exists only in recordings without stacks.
+fn activities(report: &BalanceReport) -> &'static [Activity] {
+    &Activity::ALL[..if report.profile.events[report.balance.event].has_stacks { 3 } else { 4 }]
+}
+
+fn shares(report: &BalanceReport) -> String {
+    let sum = |activity: Activity| {
+        report.balance.members.iter().map(|it| it.by_activity[activity as usize]).sum::<f64>()
+    };
+    let whole: f64 = Activity::ALL.map(sum).iter().sum();
+    let share = |&activity: &Activity| {
+        format!("{} {:.1}%", heading(activity), 100.0 * sum(activity) / whole.max(1.0))
+    };
+    format!("Shares: {}", activities(report).iter().map(share).collect::<Vec<_>>().join(", "))
+}
+
+fn write_functions(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
+    let headings =
+        ["Min", "Mean", "Max", "Slowest", "Imbalance", "Saving", "Kind", "Shared Object", "Symbol"];
+    let rows = report.functions().map(|function| {
+        let (own, (name, module)) = (function.own, report.names(function));
+        let mut cells: Vec<_> =
+            [own.min, own.mean, own.max].map(|period| report.number(period)).into();
+        // Whoever waits longest is the least to blame, and balancing its waiting saves nothing.
+        cells.extend(match function.activity {
+            Activity::Computation => [
+                report.label(&report.balance.members[own.slowest]),
+                format!("{:.2}x", own.imbalance()),
+                report.number(own.saving()),
+            ],
+            _ => ["-", "-", "-"].map(String::from),
+        });
+        cells.extend([heading(function.activity), module, name].map(String::from));
+        cells
+    });
+    write_table(&headings, 6, rows.collect(), out)
+}
+
+fn write_members(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
+    let mut members: Vec<&Member> = report.balance.members.iter().collect();
+    if members.len() > MOST_LISTED {
+        members.sort_by(|first, second| second.computation().total_cmp(&first.computation()));
+        members.drain(MOST_LISTED / 2..members.len() - MOST_LISTED / 2);
+        writeln!(
+            out,
+            "# The {0}s with the most and the least computation. --json lists every {0}.",
+            report.noun()
+        )?;
+    }
+    let (first, last) =
+        if report.members == Members::Ranks { ("Rank", "Host") } else { ("Thread", "Command") };
+    let kinds = activities(report);
+    let headings: Vec<_> =
+        [first].into_iter().chain(kinds.iter().map(|&it| heading(it))).chain([last]).collect();
+    let rows = members.into_iter().map(|member| {
+        let figures =
+            kinds.iter().map(|&activity| report.number(member.by_activity[activity as usize]));
+        [report.label(member)].into_iter().chain(figures).chain([member.place.clone()]).collect()
+    });
+    write_table(&headings, 1 + kinds.len(), rows.collect(), out)
+}
+
+/// The first `numeric` columns are aligned to the right.
+fn write_table(
+    headings: &[&str],
+    numeric: usize,
+    rows: Vec<Vec<String>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let width = |column: usize| {
+        let cells = rows.iter().filter(|_| column + 1 < headings.len());
+        cells
+            .map(|row| printable(&row[column]).chars().count())
+            .fold(headings[column].len(), usize::max)
+    };
+    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
+    let mut write_line = |start: &str, cells: Vec<&str>| {
+        let mut line = String::from(start);
+        for (column, (cell, width)) in cells.into_iter().map(printable).zip(&widths).enumerate() {
+            let padding = " ".repeat(width.saturating_sub(cell.chars().count()));
+            line += &if column < numeric {
+                format!(" {padding}{cell} ")
+            } else {
+                format!(" {cell}{padding} ")
+            };
+        }
+        writeln!(out, "{}", line.trim_end())
+    };
+    let dots: Vec<String> = widths.iter().map(|&width| ".".repeat(width)).collect();
+    write_line("#", headings.to_vec())?;
+    write_line("#", dots.iter().map(String::as_str).collect())?;
+    rows.iter().try_for_each(|row| write_line(" ", row.iter().map(String::as_str).collect()))
+}
