@@ -28,6 +28,10 @@ impl CatalogArgs {
 pub struct EventLists(Vec<(String, Vec<String>)>);
 
 impl EventLists {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn parse(&self, catalog: &Catalog) -> Result<Vec<Group>, tison_events::Error> {
         let mut all = Vec::new();
         for (list, filters) in &self.0 {

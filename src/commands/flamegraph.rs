@@ -19,8 +19,12 @@ use crate::output::Output;
 use crate::record;
 
 #[derive(clap::Args)]
-// Where report's flags and record's collide, -c and -p are record's, and --pid is report's.
+// Where report's flags and record's collide, -c, -p and -t are record's, and the rest report's.
 #[command(mut_arg("comms", |arg| arg.short(None)), mut_arg("pids", |arg| arg.long("attach")))]
+#[command(mut_arg("tids", |arg| arg.long("attach-thread")))]
+#[command(mut_arg("cpus", |arg| arg.short(None).long("attach-cpu")))]
+#[command(mut_arg("data", |arg| arg.short(None)), mut_arg("clockid", |arg| arg.short(None)))]
+#[command(mut_arg("no_inherit", |arg| arg.short(None)))]
 #[command(mut_arg("command", |arg| arg.trailing_var_arg(false).last(true)))]
 #[command(mut_arg("stacks", |arg| arg.hide(true)))]
 #[command(after_help = "Examples:
@@ -139,9 +143,9 @@ impl From<LookArgs> for Options {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { output, mut source, look, mut recording } = args;
     let file = output.as_deref().filter(|&path| path != "-");
-    if recording.command.is_empty() && recording.pids.is_empty() {
+    if !recording.has_target() {
         ensure!(
-            !has_sampling_flags(&recording),
+            !recording.has_sampling_flags(),
             "flags for recording need `-- COMMAND` or -p PID; --event-filter chooses among recorded events"
         );
         ensure!(
@@ -169,15 +173,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     draw(&source, look.into(), file)?;
     record::tell(&format!("Open {} in a browser.\n", printable(&svg.to_string_lossy())));
     Ok(outcome.pass_on_status())
-}
-
-fn has_sampling_flags(recording: &record::Options) -> bool {
-    !recording.events.is_empty()
-        || recording.frequency.is_some()
-        || recording.period.is_some()
-        || recording.call_graph.is_some()
-        || recording.user_callchains
-        || recording.compression_level.is_some()
 }
 
 fn draw(

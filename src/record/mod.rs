@@ -7,9 +7,12 @@ mod options;
 mod outcome;
 mod output;
 mod plan;
+mod rates;
 mod rotation;
+mod sample_args;
 mod session;
 mod summary;
+mod target_args;
 mod transcript;
 
 use std::io::{self, Write};

@@ -2,14 +2,17 @@
 
 use std::ffi::OsString;
 
+use super::sample_args::SampleArgs;
+use super::target_args::TargetArgs;
+use crate::events::EventLists;
+
 /// The kernel's limit.
 const LARGEST_STACK_COPY: u32 = 65_528;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Options {
-    /// The events to sample, separated by commas [default: cycles, or task-clock without a PMU]
-    #[arg(short, long = "event", value_name = "EVENT")]
-    pub events: Vec<String>,
+    #[command(flatten)]
+    pub events: EventLists,
 
     #[command(flatten)]
     pub catalog: crate::events::CatalogArgs,
@@ -27,7 +30,8 @@ pub struct Options {
     #[arg(short = 'g')]
     pub stacks: bool,
 
-    /// How to find stacks: dwarf[,BYTES] is the same as -g, and fp follows frame pointers
+    /// How to find stacks: dwarf[,BYTES] is the same as -g, fp follows frame pointers, and lbr
+    /// takes the processor's record of calls
     #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
 
@@ -48,14 +52,32 @@ pub struct Options {
     #[arg(default_missing_value = "1", value_parser = clap::value_parser!(i32).range(1..=22))]
     pub compression_level: Option<i32>,
 
-    /// Sample running processes; a COMMAND such as `sleep 30` then only sets how long
-    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',')]
-    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
-    pub pids: Vec<i32>,
+    #[command(flatten)]
+    pub target: TargetArgs,
+
+    #[command(flatten)]
+    pub sample: SampleArgs,
 
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+}
+
+impl Options {
+    pub fn has_target(&self) -> bool {
+        !self.command.is_empty() || self.target.is_given()
+    }
+
+    /// Whether any flag was given that means something only while recording.
+    pub fn has_sampling_flags(&self) -> bool {
+        !self.events.is_empty()
+            || self.frequency.is_some()
+            || self.period.is_some()
+            || self.call_graph.is_some()
+            || self.user_callchains
+            || self.compression_level.is_some()
+            || self.sample != SampleArgs::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +89,7 @@ pub enum Frequency {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallGraph {
     FramePointers,
+    BranchRecords,
     Dwarf { copy_size: Option<u32> },
 }
 
@@ -82,6 +105,7 @@ fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
     let text = text.to_ascii_lowercase();
     match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
         ["fp"] => Ok(CallGraph::FramePointers),
+        ["lbr"] => Ok(CallGraph::BranchRecords),
         ["dwarf"] => Ok(CallGraph::Dwarf { copy_size: None }),
         ["dwarf", size] => match size.parse::<u32>() {
             Ok(size @ 1..=LARGEST_STACK_COPY) => {
@@ -89,6 +113,6 @@ fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
             }
             _ => Err(format!("the stack copy's size is in bytes, from 1 to {LARGEST_STACK_COPY}")),
         },
-        _ => Err("use dwarf, dwarf,BYTES or fp".into()),
+        _ => Err("use dwarf, dwarf,BYTES, fp or lbr".into()),
     }
 }

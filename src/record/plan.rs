@@ -1,19 +1,19 @@
 //! Options, checked and with their defaults filled in. Nothing has been started yet.
 
 use std::ffi::OsString;
+use std::mem;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::Arch;
-use tison_capture::{Error, Rate, Sampler, Sampling, Stacks, Target};
-use tison_events::{Catalog, Group};
+use tison_capture::{
+    Concessions, Control, Error, Sampler, Sampling, Schedule, Scope, Stacks, Target,
+};
+use tison_events::{Catalog, Event, Group};
+use tison_format::{AttrFlags, Header, SampleType, features};
 
-use super::options::{CallGraph, Frequency, Options};
-
-/// Primes, so that sampling does not fall into step with a program's own timers.
-const FLAT_HERTZ: u64 = 3989;
-const UNWINDING_HERTZ: u64 = 997;
-/// The kernel never fires a clock sooner, but would still weigh samples by the period asked for.
-const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+use super::options::{CallGraph, Options};
+use super::rates;
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,10 +30,13 @@ pub struct Plan {
     catalog: Catalog,
     /// Empty for the default event.
     groups: Vec<Group>,
+    /// What `--all-user` or `--all-kernel` leaves out.
+    excluded: AttrFlags,
     pub sampling: Sampling,
     pub copies: Copies,
-    /// When empty, the command is the target.
-    pub pids: Vec<i32>,
+    /// `None` when the command is the target.
+    scope: Option<Scope>,
+    pub schedule: Schedule,
     pub command: Vec<OsString>,
     pub compression_level: Option<i32>,
     /// Where the run differs from what the user may expect.
@@ -43,50 +46,77 @@ pub struct Plan {
 impl Plan {
     pub fn new(options: &Options) -> Result<Self> {
         ensure!(
-            !options.command.is_empty() || !options.pids.is_empty(),
-            "nothing to record: give a command, as in `tison record -g -- ./app`, or -p PID"
+            options.has_target(),
+            "nothing to record: give a command, as in `tison record -g -- ./app`, or -p PID, or -a"
         );
+        let schedule = schedule(options)?;
         let catalog = options.catalog.catalog();
-        let mut groups = Vec::new();
-        for list in &options.events {
-            groups.extend(catalog.parse(list)?);
-        }
+        let mut groups = options.events.parse(&catalog)?;
         let mut notes = Vec::new();
-        let stacks = stacks(options)?;
-        let copies = match stacks {
-            Stacks::Copied { .. } if options.keep_stacks => Copies::Kept,
-            Stacks::Copied { .. } if !options.no_infer => Copies::Extended,
+        for event in groups.iter_mut().flatten() {
+            admit(event, options.sample.strict_freq, &mut notes)?;
+        }
+        let mut sampling = sampling(options, &mut notes)?;
+        let is_copied = |sampling: &Sampling| matches!(sampling.stacks, Stacks::Copied { .. });
+        let has_copies = is_copied(&sampling)
+            || groups.iter().flatten().any(|event| is_copied(&sampling.for_event(event)));
+        ensure!(
+            has_copies || !options.keep_stacks,
+            "--keep-stacks needs copies of the stack; leave out --call-graph"
+        );
+        let copies = match has_copies {
+            true if options.keep_stacks => Copies::Kept,
+            true if !options.no_infer => Copies::Extended,
             _ => Copies::Unwound,
         };
-        ensure!(
-            options.keep_stacks == (copies == Copies::Kept),
-            "--keep-stacks needs copies of the stack; leave out --call-graph fp"
-        );
-        let rate = rate(options, stacks, &mut notes)?;
-        let mut pids = options.pids.clone();
-        pids.sort_unstable();
-        pids.dedup();
+        sampling.registers = if has_copies { unwinding_registers()? } else { 0 };
+        let sizes = if groups.is_empty() { vec![1] } else { groups.iter().map(Vec::len).collect() };
+        let scope = options.target.scope(&sizes, &mut notes)?;
+        if scope.as_ref().is_some_and(|scope| matches!(scope.target, Target::Cpus(_))) {
+            sampling.fields |= SampleType::CPU;
+        }
+        let excluded = match (options.sample.all_user, options.sample.all_kernel) {
+            (true, _) => AttrFlags::EXCLUDE_KERNEL,
+            (_, true) => AttrFlags::EXCLUDE_USER,
+            _ => AttrFlags::empty(),
+        };
         Ok(Self {
             catalog,
             groups,
-            sampling: Sampling { rate, stacks, has_kernel_frames: !options.user_callchains },
+            excluded,
+            sampling,
             copies,
-            pids,
+            scope,
+            schedule,
             command: options.command.clone(),
             compression_level: options.compression_level,
             notes,
         })
     }
 
-    /// Opens the chosen events, or else the best default that this machine has.
-    pub fn open(&mut self, target: &Target) -> Result<Sampler> {
-        let sampler = if self.groups.is_empty() {
-            self.open_default(target)?
-        } else {
-            self.open_groups(&self.groups, target)?
+    /// Opens the chosen events, or else the best default that this machine has. `held` is the
+    /// command's process, if there is a command.
+    pub fn open(&mut self, held: Option<i32>) -> Result<(Sampler, Header, Target)> {
+        let launched = held.map(|pid| Target::Launched(pid).into());
+        let mut scope = self.scope.take().or(launched).context("nothing to record")?;
+        let sampler = match self.groups.is_empty() {
+            true => self.open_default(&mut scope),
+            false => self.open_chosen(&mut scope),
         };
-        if let Some(size) = sampler.shrunk_ring_size() {
-            let copy = sampler.events().first().map_or(0, |event| event.attr.sample_stack_user);
+        let sampler = sampler.map_err(|error| self.blame_branches(error))?;
+        let mut features = tison_capture::machine_features();
+        sampler.describe(&mut features);
+        if let Some(formats) = self.catalog.tracing_data(self.groups.iter().flatten())? {
+            features.set(features::TRACING_DATA, formats);
+        }
+        let header = Header::new(sampler.events(), features);
+        self.note_concessions(sampler.concessions(), &header);
+        Ok((sampler, header, scope.target))
+    }
+
+    fn note_concessions(&mut self, concessions: Concessions, header: &Header) {
+        if let Some(size) = concessions.ring_size {
+            let copy = header.events().first().map_or(0, |event| event.attr.sample_stack_user);
             let stacks = format!(", with {} KB of stack a sample", copy >> 10);
             self.notes.push(format!(
                 "Locked memory is short, so each CPU's buffer was {} KB{}. Raise `ulimit -l` for more.",
@@ -94,45 +124,156 @@ impl Plan {
                 if copy > 0 { &stacks } else { "" }
             ));
         }
+        if concessions.cannot_steer {
+            let text = "Open files are short, so the rate was set once and not steered. Raise `ulimit -Hn`.";
+            self.notes.push(text.into());
+        }
+        if let count @ 1.. = concessions.refused_threads {
+            self.notes.push(format!(
+                "{count} privileged thread(s) may not be watched, and were left out."
+            ));
+        }
+    }
+
+    fn open_default(&mut self, scope: &mut Scope) -> Result<Sampler> {
+        // A precise sample's address is from before the registers that unwinding starts from.
+        let is_unwinding = matches!(self.sampling.stacks, Stacks::Copied { .. });
+        self.groups = self.catalog.parse(if is_unwinding { "cycles" } else { "cycles:P" })?;
+        // A hybrid processor has one event for each kind of core.
+        if let Some(Some(cgroup)) = scope.cgroups.first() {
+            scope.cgroups = vec![Some(cgroup.clone()); self.groups.len()];
+        }
+        let result = self.open_groups(scope);
+        let cause = match result.as_ref().err().and_then(|error| error.downcast_ref()) {
+            _ if self.has_branches() => return result,
+            Some(Error::NoPmu { .. }) => "This machine exposes no hardware counters (PMU)",
+            Some(Error::Unsupported { .. }) => "This processor cannot sample cycles",
+            _ => return result,
+        };
+        let clock =
+            if matches!(scope.target, Target::Cpus(_)) { "cpu-clock" } else { "task-clock" };
+        self.notes.push(format!("{cause}, so the event is {clock} instead of cycles."));
+        self.groups = self.catalog.parse(clock)?;
+        self.open_groups(scope)
+    }
+
+    /// Tries what the user allowed or an older kernel needs, when the events do not open as given.
+    fn open_chosen(&mut self, scope: &mut Scope) -> Result<Sampler> {
+        let result = self.open_groups(scope);
+        let error = result.as_ref().err().and_then(|error| error.downcast_ref());
+        if !matches!(error, Some(Error::Unsupported { .. })) {
+            return result;
+        }
+        let is_read = self.groups.iter().flatten().any(|event| event.samples_group);
+        let is_weak = |group: &Group| group.len() > 1 && group.iter().any(|event| event.is_weak);
+        if is_read && mem::take(&mut self.sampling.inherits) {
+            let text = "Before Linux 6.12, :S cannot follow new threads, so they were left out.";
+            self.notes.push(text.into());
+        } else if let Some(index) = self.groups.iter().position(is_weak) {
+            let members = self.groups[index].clone();
+            self.notes
+                .push(format!("The group of {} did not fit, and was split.", members[0].name));
+            if let Some(cgroup) = scope.cgroups.get(index).cloned() {
+                scope.cgroups.splice(index..=index, vec![cgroup; members.len()]);
+            }
+            self.groups.splice(index..=index, members.into_iter().map(|event| vec![event]));
+        } else {
+            return result;
+        }
+        self.open_chosen(scope)
+    }
+
+    fn open_groups(&mut self, scope: &Scope) -> Result<Sampler> {
+        for event in self.groups.iter_mut().flatten().filter(|_| !self.excluded.is_empty()) {
+            event.attr.flags -= AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL;
+            event.attr.flags |= self.excluded;
+            event.has_chosen_privilege = true;
+        }
+        let mut warnings = Vec::new();
+        rates::check(&self.groups, &self.sampling, &mut warnings)?;
+        let sampler =
+            Sampler::open(&self.groups, &self.sampling, scope, self.schedule.has_pauses())?;
+        self.notes.extend(warnings);
         Ok(sampler)
     }
 
-    fn open_default(&mut self, target: &Target) -> Result<Sampler> {
-        // A precise sample's address is from before the registers that unwinding starts from.
-        let is_unwinding = matches!(self.sampling.stacks, Stacks::Copied { .. });
-        let cycles = self.catalog.parse(if is_unwinding { "cycles" } else { "cycles:P" })?;
-        let cause = match Sampler::open(&cycles, &self.sampling, target) {
-            Err(Error::NoPmu { .. }) => "This machine exposes no hardware counters (PMU)",
-            Err(Error::Unsupported { .. }) => "This processor cannot sample cycles",
-            result => return Ok(result?),
-        };
-        self.notes.push(format!("{cause}, so the event is task-clock instead of cycles."));
-        self.open_groups(&self.catalog.parse("task-clock")?, target)
+    fn has_branches(&self) -> bool {
+        !self.sampling.branches.is_empty() || self.sampling.stacks == Stacks::BranchRecords
     }
 
-    fn open_groups(&self, groups: &[Group], target: &Target) -> Result<Sampler> {
-        let clock = groups.iter().flatten().find(|event| event.attr.is_clock());
-        if let (Some(clock), Rate::Period(period)) = (clock, self.sampling.rate) {
-            ensure!(
-                period >= SHORTEST_CLOCK_PERIOD,
-                "-c {period} is too short for {}, which counts nanoseconds and fires at most once \
-                 in {SHORTEST_CLOCK_PERIOD}; -c 1000000 samples each millisecond",
-                clock.name
-            );
+    fn blame_branches(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref() {
+            Some(Error::NoPmu { event } | Error::Unsupported { event, .. })
+                if self.has_branches() =>
+            {
+                anyhow::anyhow!(
+                    "cannot record branches with {event}: that needs a hardware event, and a \
+                     processor with such branch records (LBR or BRBE), which most virtual machines \
+                     hide; leave out -b, -j and --call-graph lbr, and use -g for stacks"
+                )
+            }
+            _ => error,
         }
-        Ok(Sampler::open(groups, &self.sampling, target)?)
     }
 }
 
-fn stacks(options: &Options) -> Result<Stacks> {
+/// Checks that `event` can be sampled.
+fn admit(event: &mut Event, is_strict: bool, notes: &mut Vec<String>) -> Result<()> {
+    let name = &event.name;
+    ensure!(
+        event.tool.is_none() && !event.is_uncore,
+        "{name} can be counted but not sampled; use it with `tison stat`"
+    );
+    notes.extend(event.note.take());
+    if event.overrides.time == Some(false) {
+        notes.push(format!("{name} has times all the same, since they put its samples in order."));
+    }
+    if let Some(hertz) = &mut event.overrides.frequency {
+        *hertz = rates::within_limit(*hertz, is_strict, notes)?;
+    }
+    Ok(())
+}
+
+fn schedule(options: &Options) -> Result<Schedule> {
+    let open = |text| Control::open(text).with_context(|| format!("--control {text}"));
+    let control = options.sample.control.as_deref().map(open).transpose()?;
+    let windows = options.sample.delay.clone().map(|windows| windows.0);
+    ensure!(
+        control.is_some() || windows.as_ref().is_none_or(|windows| !windows.is_empty()),
+        "with -D -1 nothing would ever start the sampling; add --control fifo:PATH"
+    );
+    let is_at_once = |windows: &Vec<_>| windows[..] == [Duration::ZERO..Duration::MAX];
+    Ok(Schedule { windows: windows.filter(|windows| !is_at_once(windows)), control })
+}
+
+fn sampling(options: &Options, notes: &mut Vec<String>) -> Result<Sampling> {
     let default =
         (options.stacks || options.keep_stacks).then_some(CallGraph::Dwarf { copy_size: None });
-    Ok(match options.call_graph.or(default) {
+    let stacks = match options.call_graph.or(default) {
         None => Stacks::None,
         Some(CallGraph::FramePointers) => Stacks::FramePointers,
-        Some(CallGraph::Dwarf { copy_size }) => {
-            Stacks::Copied { registers: unwinding_registers()?, size: copy_size }
-        }
+        Some(CallGraph::BranchRecords) => Stacks::BranchRecords,
+        Some(CallGraph::Dwarf { copy_size }) => Stacks::Copied { size: copy_size },
+    };
+    let flags = &options.sample;
+    ensure!(
+        stacks != Stacks::BranchRecords || flags.branches().is_empty(),
+        "the processor records either calls or branches; with -b or -j, use -g for stacks"
+    );
+    let (rate, pace) = rates::choose(options, stacks, notes)?;
+    Ok(Sampling {
+        is_rate_chosen: options.frequency.is_some() || options.period.is_some(),
+        pace,
+        stacks,
+        has_kernel_frames: !options.user_callchains,
+        fields: flags.fields(),
+        branches: flags.branches(),
+        clock: flags.clockid.unwrap_or_default(),
+        inherits: options.target.inherits(),
+        has_thread_counts: flags.stat,
+        has_switches: flags.switch_events,
+        ring_size: flags.mmap_pages,
+        ..Sampling::new(rate)
     })
 }
 
@@ -145,27 +286,4 @@ fn unwinding_registers() -> Result<u64> {
     let optional = arch.optional_perf_register_mask();
     let has_optional = optional != 0 && tison_capture::has_user_registers(optional);
     Ok(arch.perf_register_mask() | if has_optional { optional } else { 0 })
-}
-
-fn rate(options: &Options, stacks: Stacks, notes: &mut Vec<String>) -> Result<Rate> {
-    const LIMIT: &str = "kernel.perf_event_max_sample_rate";
-    if let Some(period) = options.period {
-        return Ok(Rate::Period(period));
-    }
-    let highest = tison_capture::highest_frequency();
-    let wanted = match (options.frequency, stacks) {
-        (Some(Frequency::Hertz(hertz)), _) => hertz,
-        (Some(Frequency::Highest), _) => {
-            highest.with_context(|| format!("cannot read {LIMIT}; give -F a number"))?
-        }
-        (None, Stacks::Copied { .. }) => UNWINDING_HERTZ,
-        (None, _) => FLAT_HERTZ,
-    };
-    let hertz = highest.map_or(wanted, |highest| wanted.min(highest));
-    if hertz < wanted {
-        notes.push(format!(
-            "The rate was lowered from {wanted} Hz to {hertz} Hz, which is {LIMIT}."
-        ));
-    }
-    Ok(Rate::Frequency(hertz))
 }

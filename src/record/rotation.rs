@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::{fs, io, panic};
 
 use anyhow::Result;
+use tison_capture::Clock;
 use tison_profile::printable;
 use tison_replay::Naming;
 
@@ -18,6 +19,7 @@ use crate::output::message;
 
 pub struct Rotation {
     rule: Switch,
+    clock: Clock,
     /// Set by SIGUSR2.
     pub request: Arc<AtomicBool>,
     /// Times on the records' clock. A file ends once it has every record from before one of them.
@@ -39,7 +41,12 @@ pub struct Series {
 }
 
 impl Rotation {
-    pub fn start(rule: Switch, destination: &Destination, haste: Haste) -> io::Result<Self> {
+    pub fn start(
+        rule: Switch,
+        clock: Clock,
+        destination: &Destination,
+        haste: Haste,
+    ) -> io::Result<Self> {
         let (queue, waiting) = mpsc::channel::<Ended>();
         let mut series = Series::new(destination);
         let closer = thread::Builder::new().name("closer".into()).spawn(move || {
@@ -60,10 +67,16 @@ impl Rotation {
             }
             series
         })?;
-        let mut rotation =
-            Self { rule, request: Arc::default(), requested_at: None, due_at: None, queue, closer };
-        rotation.due_at =
-            rotation.period().map(|period| tison_capture::now().saturating_add(period));
+        let mut rotation = Self {
+            rule,
+            clock,
+            request: Arc::default(),
+            requested_at: None,
+            due_at: None,
+            queue,
+            closer,
+        };
+        rotation.due_at = rotation.period().map(|period| clock.now().saturating_add(period));
         Ok(rotation)
     }
 
@@ -80,7 +93,7 @@ impl Rotation {
     /// Whether to end a file that has all records from before `until`, and `size` bytes.
     pub fn is_due(&mut self, until: u64, size: u64) -> bool {
         if self.requested_at.is_none() && self.request.swap(false, Ordering::Relaxed) {
-            self.requested_at = Some(tison_capture::now());
+            self.requested_at = Some(self.clock.now());
         }
         // The last records come with the end of time, and belong in the last file.
         if until == u64::MAX {

@@ -2,12 +2,11 @@
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
-use std::{io, panic, thread};
+use std::{io, mem, panic, thread};
 
 use anyhow::Result;
 use rustix::process::Signal;
 use tison_capture::{HeldChild, Supervisor, Target};
-use tison_format::Header;
 
 use super::outcome::Usage;
 use super::output::Output;
@@ -29,17 +28,13 @@ pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
     let supervisor = Supervisor::new()?;
     let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
-    let target = match &held {
-        Some(held) if plan.pids.is_empty() => Target::Launched(held.pid()),
-        _ => Target::Processes(plan.pids.clone()),
-    };
-    let sampler = plan.open(&target)?;
-    let header = Header::new(sampler.events(), tison_capture::machine_features());
+    let (sampler, header, target) = plan.open(held.as_ref().map(HeldChild::pid))?;
     let mut scribe = Scribe::begin(output, &header, &plan, &supervisor)?;
     let (copy_ended, copying) = io::pipe()?;
 
     let cpu_time_before = target.cpu_time();
-    let (drain, batches) = sampler.start(plan.copies == Copies::Extended)?;
+    let (has_pauses, schedule) = (plan.schedule.has_pauses(), mem::take(&mut plan.schedule));
+    let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Extended)?;
     let start = Instant::now();
     let child = held.map(HeldChild::release).transpose()?;
     let mut watch = Watch::new(&supervisor, child);
@@ -59,6 +54,10 @@ pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
     let tally = drain.finish();
 
     let is_launched = matches!(target, Target::Launched(_));
+    let course = tally.as_ref().map(|tally| tally.course.clone()).unwrap_or_default();
+    if is_launched && course.was_stopped {
+        watch.signal.get_or_insert(Signal::TERM.as_raw());
+    }
     let waited = waited.and(after_sampling(&mut watch, scribe.stop(), is_launched));
     let time_running = tally.as_ref().map_or(Duration::ZERO, |tally| tally.time_running);
     let usage = |watch: &Watch| {
@@ -66,7 +65,11 @@ pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
             (true, _) => watch.exit.map(|exit| exit.cpu_time),
             (false, times) => times.map(|(before, after)| after.since(before)),
         };
-        Usage { duration, cpu_time, time_running }
+        // The target's CPU time is that of the whole run, pauses included.
+        match has_pauses {
+            true => Usage { duration: course.time_on, cpu_time: None, time_running },
+            false => Usage { duration, cpu_time, time_running },
+        }
     };
     let (usage_so_far, runs_on) =
         (usage(&watch), scribe.stop().is_some() && watch.signal.is_none());

@@ -9,7 +9,7 @@ use tison_profile::printable;
 use tison_views::quality::{self, NOTICEABLE, percent, seconds};
 
 use super::outcome::is_kernel_hidden;
-use super::{DEFAULT_OUTPUT, Outcome};
+use super::{DEFAULT_OUTPUT, Outcome, rates};
 
 impl Outcome {
     /// The size and the number of samples, in perf's words.
@@ -31,7 +31,8 @@ impl Outcome {
         self.usage.describe(&mut whole_run, &self.events);
         let remedies = quality::remedies(&whole_run).into_iter().map(|(_, remedy)| remedy);
         let remarks = [self.losses(), self.cut_stacks(), self.short_threads()];
-        let lines = [self.settings(), first].into_iter().chain(remedies);
+        let cost = rates::remarks(&self.events, &self.sampling, &self.tally);
+        let lines = [self.settings(), first].into_iter().chain(cost).chain(remedies);
         let notes = self.notes.iter().chain(&self.written.notes).cloned();
         let lines = lines.chain(remarks.into_iter().flatten()).chain(notes);
         lines.map(|line| format!("  {}\n", printable(&line))).collect()
@@ -51,12 +52,8 @@ impl Outcome {
     }
 
     fn settings(&self) -> String {
-        let names: Vec<_> = self.events.iter().map(|event| event.name.as_str()).collect();
-        let rate = match self.sampling.rate {
-            Rate::Frequency(hertz) => format!("at {hertz} Hz"),
-            Rate::Period(period) => format!("with a period of {period}"),
-        };
-        format!("Sampled {} {rate} for {}.", names.join(", "), seconds(self.usage.duration))
+        let events = rates::describe(&self.events, &self.sampling, &self.tally);
+        format!("Sampled {events} for {}.", seconds(self.usage.duration))
     }
 
     fn quality(&self) -> String {
@@ -84,7 +81,7 @@ impl Outcome {
     /// The CPU time between two samples, if it is known.
     fn interval(&self) -> Option<Duration> {
         let is_timed = self.events.iter().any(|event| event.attr.is_clock());
-        match self.sampling.rate {
+        match rates::achieved(&self.events[0], &self.sampling, &self.tally) {
             Rate::Frequency(hertz) => Some(Duration::from_secs(1).div_f64(hertz as f64)),
             Rate::Period(period) => is_timed.then(|| Duration::from_nanos(period)),
         }

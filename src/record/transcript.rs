@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::Signal;
-use tison_capture::{Batches, Drain, Supervisor};
+use tison_capture::{Batches, Clock, Drain, Supervisor};
 use tison_format::features::{self, Features};
 use tison_format::trailer::Metadata;
 use tison_format::{EventDesc, Header, Writer};
@@ -50,11 +50,11 @@ pub enum Stop {
 }
 
 /// The processes being recorded.
-struct Running;
+struct Running(Clock);
 
 impl LiveMemory for Running {
     fn now(&self) -> u64 {
-        tison_capture::now()
+        self.0.now()
     }
 
     fn read(&self, tid: i32, addresses: &[u64], out: &mut [u8]) -> io::Result<usize> {
@@ -133,7 +133,8 @@ impl Scribe {
         };
         let haste = Haste::default();
         supervisor.flag_on(&[Signal::TERM, Signal::HUP].map(Signal::as_raw), &haste.signal)?;
-        let start = |rule| Rotation::start(rule, &output.destination, haste.clone());
+        let start =
+            |rule| Rotation::start(rule, plan.sampling.clock, &output.destination, haste.clone());
         let rotation = output.destination.switch_output.map(start).transpose()?;
         if let Some(rotation) = &rotation {
             supervisor.flag_on(&[Signal::USR2.as_raw()], &rotation.request)?;
@@ -158,8 +159,9 @@ impl Scribe {
 
     /// Writes `batches` until they end. If the output ends first, it stops the sampling.
     pub fn copy(&mut self, header: &Header, batches: Batches, drain: &Drain) -> Transcript {
+        let running = Running(Clock::of(&header.events()[0].attr));
         let copies = match self.copies {
-            Copies::Extended => StackCopies::Unwind(Some(&Running)),
+            Copies::Extended => StackCopies::Unwind(Some(&running)),
             Copies::Unwound => StackCopies::Unwind(None),
             Copies::Kept => StackCopies::Keep,
         };

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::error::During;
 use crate::{Error, Place};
 
 /// An open control group.
-#[derive(Debug)]
-pub struct Cgroup(File);
+#[derive(Clone, Debug)]
+pub struct Cgroup(Arc<File>);
 
 impl Cgroup {
     /// Opens `name`, a path below the root of the hierarchy that has the perf_event controller.
@@ -18,7 +19,7 @@ impl Cgroup {
         let mounts = String::from_utf8_lossy(&mounts);
         let root = hierarchy(&mounts).ok_or(Error::NoCgroups)?;
         match File::open(Path::new(root).join(name.trim_start_matches('/')).join(".")) {
-            Ok(folder) => Ok(Self(folder)),
+            Ok(folder) => Ok(Self(folder.into())),
             Err(reason) => Err(Error::Cgroup { name: name.into(), root: root.into(), reason }),
         }
     }

@@ -1,32 +1,40 @@
 //! The thread that empties the rings. It does nothing else, so that it is never late.
 
-use std::hash::{BuildHasher, RandomState};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
+use tison_format::EventDesc;
 
-use crate::Error;
+use crate::cost::{Cost, Effort, own_cpu_time};
 use crate::error::During;
+use crate::gears::random;
 use crate::intake::Intake;
+use crate::lineup::Role;
 use crate::queue::Sender;
 use crate::ring::Ring;
-use crate::sampler::{Channel, Source};
+use crate::sampling::interrupts;
+use crate::sources::{Source, Sources};
+use crate::steering::{Meter, Steering};
 use crate::system::now;
+use crate::{Clock, Course, Error, urgency};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader looks at stacks while they are still there.
 const PROMPT_BATCH_NANOSECONDS: u64 = 4_000_000;
+/// Under a budget, or the wake-ups alone would spend it.
+const SAMPLES_IN_PROMPT_BATCH: u64 = 16;
 const BATCH_BYTES: usize = 4 << 20;
 /// The kernel stamps a record before it publishes it. That takes microseconds, unless the
 /// hypervisor takes the CPU away in between.
 const PUBLISHING_NANOSECONDS: u64 = 100_000_000;
 
 /// What a run cost and missed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
     /// Records that did not fit in a ring. Before Linux 6.0, those at the very end go uncounted.
     pub overflowed: u64,
@@ -36,123 +44,198 @@ pub struct Tally {
     pub trimmed: u64,
     /// How long the watched tasks were on a CPU while an event was counting.
     pub time_running: Duration,
+    /// This process's CPU time while it sampled.
+    pub own_time: Duration,
+    /// How the run was steered.
+    pub course: Course,
+    /// For each event, the samples that the kernel took, the lost ones too.
+    taken: Vec<u64>,
+    copied_bytes: u64,
+    cost: Option<Cost>,
 }
 
-/// The handle of the drain thread.
+impl Tally {
+    /// An estimate of the time that the kernel took from the target for the samples of `events`.
+    /// It may sample the calling thread for a few milliseconds, to learn what that costs here.
+    pub fn kernel_time(&self, events: &[EventDesc]) -> Result<Duration, Error> {
+        let (mut seconds, mut byte) = (0.0, 0.0_f64);
+        for kind in [true, false] {
+            let alike = events.iter().zip(&self.taken);
+            let alike = alike.filter(|(event, _)| interrupts(&event.attr) == kind);
+            let (alike, taken): (Vec<_>, Vec<u64>) = alike.map(|(e, n)| (e.clone(), n)).unzip();
+            if let taken @ 1.. = taken.iter().sum::<u64>() {
+                let known = self.cost.filter(|_| alike.len() == events.len());
+                let cost = known.map_or_else(|| Cost::measure(&alike, Effort::Quick), Ok)?;
+                seconds += taken as f64 * cost.sample;
+                byte = byte.max(cost.byte);
+            }
+        }
+        Ok(Duration::from_secs_f64(seconds + byte * self.copied_bytes as f64))
+    }
+}
+
+/// The handle of the drain thread, and of the one that steers.
 pub struct Drain {
-    stop: Arc<OwnedFd>,
-    thread: JoinHandle<Result<Tally, Error>>,
+    stop: Stop,
+    drain: JoinHandle<Result<Tally, Error>>,
+    steering: JoinHandle<Result<Course, Error>>,
+}
+
+/// Once raised, it can be read for good.
+#[derive(Clone)]
+struct Stop(Arc<OwnedFd>);
+
+impl Stop {
+    fn raise(&self) {
+        // Adding 1 to an eventfd cannot fail before it reaches 2^64 - 1.
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+    }
+
+    /// Starts a thread whose end ends the run.
+    fn spawn<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<JoinHandle<T>, Error> {
+        let stop = self.clone();
+        let run = move || {
+            urgency::raise();
+            let result = work(&stop);
+            stop.raise();
+            result
+        };
+        thread::Builder::new().name(name.into()).spawn(run).during("start a thread")
+    }
 }
 
 impl Drain {
-    /// With `enables`, the events are switched on once the thread is there to empty their rings.
     pub(crate) fn spawn(
-        channels: Vec<Channel>,
+        rings: Vec<Ring>,
+        mut steering: Steering,
         intake: Intake,
         sender: Sender,
-        enables: bool,
+        cost: Option<Cost>,
         is_prompt: bool,
     ) -> Result<Self, Error> {
-        let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?);
-        let (rings, sources): (Vec<_>, Vec<_>) =
-            channels.into_iter().map(|channel| (channel.ring, channel.sources)).unzip();
-        let sources = Arc::new(sources);
+        let stop = Stop(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?));
+        let sources = Arc::clone(&steering.sources);
         let worker = Worker {
-            ended: vec![0; rings.len()],
             rings,
-            sources: Arc::clone(&sources),
+            live: polled_sources(&sources),
+            clock: Clock::of(&sources.slots[0].event.attr),
+            sources,
+            meter: Arc::clone(&steering.meter),
             intake,
             sender,
-            stop: Arc::clone(&stop),
             is_prompt,
         };
-        let builder = thread::Builder::new().name("drain".into());
-        let thread = builder.spawn(move || worker.run()).during("start a thread")?;
-        if enables {
-            let mut sources = sources.iter().flatten();
-            sources.try_for_each(|source| source.counter.enable()).during("enable an event")?;
-        }
-        Ok(Self { stop, thread })
+        let drain = stop.spawn("drain", move |stop| Ok(Tally { cost, ..worker.run(stop)? }))?;
+        // Only now is there a thread to empty the rings.
+        let begun = steering.begin();
+        let steering =
+            begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.0.as_fd())));
+        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, drain })
     }
 
     /// Ends sampling. What is still in the rings goes into a last batch.
     pub fn stop(&self) {
-        // Adding 1 to an eventfd cannot fail before it reaches 2^64 - 1.
-        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+        self.stop.raise();
     }
 
-    /// Stops, and waits for the thread.
+    /// Stops, and waits for the threads.
     pub fn finish(self) -> Result<Tally, Error> {
+        fn join<T>(thread: JoinHandle<T>) -> T {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        }
         self.stop();
-        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let (course, tally) = (join(self.steering), join(self.drain));
+        Ok(Tally { course: course?, ..tally? })
     }
+}
+
+/// For each ring, the sources whose end ends the run: trackers may outlive the sampled threads.
+fn polled_sources(sources: &Sources) -> Vec<Vec<usize>> {
+    let choose = |cpu: &Vec<Source>| {
+        let samples = |&index: &usize| sources.slots[cpu[index].slot].role != Role::Tracker;
+        let (sampling, tracking): (Vec<_>, Vec<_>) = (0..cpu.len()).partition(samples);
+        if sampling.is_empty() { tracking } else { sampling }
+    };
+    sources.by_cpu.iter().map(choose).collect()
 }
 
 struct Worker {
     rings: Vec<Ring>,
-    /// For each ring, what writes to it.
-    sources: Arc<Vec<Vec<Source>>>,
-    /// For each ring, how many of its first sources have no task left.
-    ended: Vec<usize>,
+    sources: Arc<Sources>,
+    /// For each ring, the indices of the sources that may still have a task.
+    live: Vec<Vec<usize>>,
+    clock: Clock,
+    meter: Arc<Meter>,
     intake: Intake,
     sender: Sender,
-    stop: Arc<OwnedFd>,
     is_prompt: bool,
 }
 
 impl Worker {
-    fn run(mut self) -> Result<Tally, Error> {
-        let mut last_busy = now();
+    fn run(mut self, stop: &Stop) -> Result<Tally, Error> {
+        let (mut last_busy, own_before) = (now(), own_cpu_time());
         let mut due = self.next_batch(last_busy, last_busy);
-        while self.wait(due)? {
+        while self.wait(stop, due)? {
             let time = now();
+            let watermark = self.clock.now().saturating_sub(PUBLISHING_NANOSECONDS);
             self.empty_rings();
             if time >= due || self.intake.records.len() >= BATCH_BYTES {
                 last_busy = if self.intake.records.is_empty() { last_busy } else { time };
-                let watermark = time.saturating_sub(PUBLISHING_NANOSECONDS);
                 if !self.sender.send(&mut self.intake.records, watermark) {
                     break;
                 }
                 due = self.next_batch(time, last_busy);
             }
         }
-        for source in self.sources.iter().flatten() {
-            // An event that cannot be disabled is closed in a moment anyway.
-            let _ = source.counter.disable();
+        stop.raise();
+        for index in 0..self.rings.len() {
+            for source in &self.sources.by_cpu[index] {
+                // An event that cannot be disabled is closed in a moment anyway.
+                let _ = source.counter.disable();
+            }
+            self.empty_rings();
         }
-        self.empty_rings();
+        let own_time = Duration::from_nanos(own_cpu_time() - own_before);
         let tally = self.count_losses();
         self.sender.send(&mut self.intake.records, u64::MAX);
-        Ok(tally)
+        Ok(Tally { own_time, ..tally })
     }
 
     /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out
     /// while nothing happens.
     fn next_batch(&self, time: u64, last_busy: u64) -> u64 {
-        let jitter = RandomState::new().hash_one(time) % PROMPT_BATCH_NANOSECONDS;
-        let prompt = PROMPT_BATCH_NANOSECONDS / 2 + jitter + (time - last_busy) / 16;
+        let interval = self.meter.budgeted_interval.load(Ordering::Relaxed);
+        let mean = PROMPT_BATCH_NANOSECONDS.max(interval.saturating_mul(SAMPLES_IN_PROMPT_BATCH));
+        let prompt = (mean as f64 * random(0.5..1.5)) as u64;
+        let prompt = prompt.saturating_add((time - last_busy) / 16);
         time + if self.is_prompt { prompt.min(BATCH_NANOSECONDS) } else { BATCH_NANOSECONDS }
     }
 
     /// Sleeps until a ring fills or the time is `due`. False when it is time to stop.
     ///
     /// Any live source of a ring tells when it fills, so one is polled however many there are.
-    fn wait(&mut self, due: u64) -> Result<bool, Error> {
-        let live = self.sources.iter().zip(&mut self.ended).filter_map(|(sources, ended)| {
-            Some((PollFd::new(&sources.get(*ended)?.counter, PollFlags::IN), ended))
+    fn wait(&mut self, stop: &Stop, due: u64) -> Result<bool, Error> {
+        let live = self.sources.by_cpu.iter().zip(&mut self.live).filter_map(|(sources, live)| {
+            Some((PollFd::new(&sources[*live.last()?].counter, PollFlags::IN), live))
         });
-        let (mut polled, ended): (Vec<_>, Vec<_>) = live.unzip();
+        let (mut polled, live): (Vec<_>, Vec<_>) = live.unzip();
         if polled.is_empty() {
             return Ok(false);
         }
-        polled.push(PollFd::new(&self.stop, PollFlags::IN));
+        polled.push(PollFd::new(&stop.0, PollFlags::IN));
         let timeout = Timespec { tv_sec: 0, tv_nsec: due.saturating_sub(now()) as _ };
         match poll(&mut polled, Some(&timeout)) {
             Err(Errno::INTR) => return Ok(true),
             result => result.during("wait for samples")?,
         };
-        for (source, ended) in polled.iter().zip(ended) {
-            *ended += usize::from(source.revents().intersects(PollFlags::HUP | PollFlags::ERR));
+        for (source, live) in polled.iter().zip(live) {
+            if source.revents().intersects(PollFlags::HUP | PollFlags::ERR) {
+                live.pop();
+            }
         }
         Ok(polled.last().is_some_and(|stop| stop.revents().is_empty()))
     }
@@ -162,23 +245,29 @@ impl Worker {
         for (index, ring) in self.rings.iter_mut().enumerate() {
             ring.drain(|record| self.intake.take(record, index, backlog));
         }
+        let taken = self.intake.seen.iter().chain(&self.intake.reported_lost).sum();
+        self.meter.samples.store(taken, Ordering::Relaxed);
+        self.meter.copied_bytes.store(self.intake.copied_bytes, Ordering::Relaxed);
     }
 
     fn count_losses(&mut self) -> Tally {
-        let mut tally = Tally { trimmed: self.intake.trimmed, ..Tally::default() };
+        let Intake { trimmed, copied_bytes, .. } = self.intake;
+        let mut tally = Tally { trimmed, copied_bytes, ..Tally::default() };
         for event in 0..self.intake.dropped.len() {
-            let sources = self.sources.iter().flatten().filter(|source| source.event == event);
-            let readings: Vec<_> =
-                sources.filter_map(|source| source.counter.read().ok()).collect();
-            let exact = readings.iter().filter_map(|reading| reading.lost).reduce(|a, b| a + b);
+            let (mut running, mut exact) = (0, None);
+            for (source, slot) in self.sources.iter().filter(|(_, slot)| slot.shown_as == event) {
+                let Some((time, lost)) = self.sources.totals(source) else { continue };
+                running += if slot.role == Role::Tracker { 0 } else { time };
+                exact = lost.map(|lost| lost + exact.unwrap_or(0)).or(exact);
+            }
             let overflowed = exact.unwrap_or(self.intake.reported_lost[event]);
             let dropped = self.intake.dropped[event];
             if overflowed + dropped > 0 {
-                self.intake.note_lost(event, overflowed + dropped, now());
+                self.intake.note_lost(event, overflowed + dropped, self.clock.now());
             }
             tally.overflowed += overflowed;
             tally.dropped += dropped;
-            let running = readings.iter().filter_map(|reading| reading.time_running).sum();
+            tally.taken.push(self.intake.seen[event] + overflowed);
             tally.time_running = tally.time_running.max(Duration::from_nanos(running));
         }
         tally

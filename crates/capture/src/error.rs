@@ -68,6 +68,13 @@ pub enum Error {
     )]
     TooManyFiles,
     #[error(
+        "too many open files: this needs about {needed}, one for each event, CPU and thread, and \
+         the limit is {limit}; raise `ulimit -Hn`, use fewer events, or start the program under tison"
+    )]
+    FileLimit { needed: usize, limit: u64 },
+    #[error("{0} counts on none of the CPUs that are watched; choose other CPUs, or leave it out")]
+    NoCpu(String),
+    #[error(
         "not enough locked memory for the kernel's buffers; stop your other recorders, or raise \
          `ulimit -l` or kernel.perf_event_mlock_kb"
     )]

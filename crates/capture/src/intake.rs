@@ -11,8 +11,13 @@ const BACKLOG_TO_TRIM: usize = 32 << 20;
 const BACKLOG_TO_DROP: usize = 48 << 20;
 const TRIMMED_STACK: usize = 2 << 10;
 
-/// By ring and event, the id whose samples count. Any one id sees all that a thread does there.
-type ChosenIds = HashMap<(usize, usize), u64>;
+/// What tells apart the samples of a thread that is watched twice.
+struct Overlap {
+    slots_by_id: HashMap<u64, usize>,
+    /// By thread, ring and slot, the id whose samples count. Any one id sees all that the thread
+    /// does there.
+    chosen_ids: HashMap<i32, HashMap<(usize, usize), u64>>,
+}
 
 /// Copies records into a batch, and counts what it leaves out.
 pub(crate) struct Intake {
@@ -23,17 +28,29 @@ pub(crate) struct Intake {
     /// For each event, the sum of the kernel's `LOST` records.
     pub reported_lost: Vec<u64>,
     pub trimmed: u64,
-    /// For each thread, when threads may be watched twice.
-    chosen_ids: Option<HashMap<i32, ChosenIds>>,
+    /// For each event, the samples that came.
+    pub seen: Vec<u64>,
+    /// The bytes of stack in them.
+    pub copied_bytes: u64,
+    overlap: Option<Overlap>,
 }
 
 impl Intake {
-    /// With `may_overlap`, or several events, records must have `IDENTIFIER`.
-    pub fn new(header: Arc<Header>, may_overlap: bool) -> Self {
+    /// `slots_by_id` is given if threads may be watched twice. Then, or with several events,
+    /// records must have `IDENTIFIER`.
+    pub fn new(header: Arc<Header>, slots_by_id: Option<HashMap<u64, usize>>) -> Self {
         let zeros = vec![0; header.events().len()];
-        let (dropped, reported_lost) = (zeros.clone(), zeros);
-        let chosen_ids = may_overlap.then(HashMap::new);
-        Self { header, records: Vec::new(), dropped, reported_lost, trimmed: 0, chosen_ids }
+        Self {
+            header,
+            records: Vec::new(),
+            dropped: zeros.clone(),
+            reported_lost: zeros.clone(),
+            trimmed: 0,
+            seen: zeros,
+            copied_bytes: 0,
+            overlap: slots_by_id
+                .map(|slots_by_id| Overlap { slots_by_id, chosen_ids: HashMap::new() }),
+        }
     }
 
     /// Takes a whole record from `ring`, while `backlog` bytes of earlier batches are unread.
@@ -44,8 +61,9 @@ impl Intake {
         match kind {
             kind::SAMPLE => {
                 let event = self.header.event_with_id(word(1)).unwrap_or(0);
+                self.seen[event] += 1;
                 // After the header come the identifier, the address, and the pid with the tid.
-                if !self.is_repeat((word(3) >> 32) as i32, ring, event, word(1)) {
+                if !self.is_repeat((word(3) >> 32) as i32, ring, word(1)) {
                     self.take_sample(record, misc, event, backlog + self.records.len());
                 }
                 return;
@@ -54,16 +72,19 @@ impl Intake {
                 self.reported_lost[self.header.event_with_id(word(1)).unwrap_or(0)] += word(2)
             }
             kind::EXIT => {
-                self.chosen_ids.as_mut().and_then(|chosen| chosen.remove(&(word(2) as i32)));
+                self.overlap
+                    .as_mut()
+                    .and_then(|overlap| overlap.chosen_ids.remove(&(word(2) as i32)));
             }
             _ => {}
         }
         self.records.extend_from_slice(record);
     }
 
-    fn is_repeat(&mut self, thread: i32, ring: usize, event: usize, id: u64) -> bool {
-        let Some(chosen) = &mut self.chosen_ids else { return false };
-        *chosen.entry(thread).or_default().entry((ring, event)).or_insert(id) != id
+    fn is_repeat(&mut self, thread: i32, ring: usize, id: u64) -> bool {
+        let Some(Overlap { slots_by_id, chosen_ids }) = &mut self.overlap else { return false };
+        let slot = slots_by_id.get(&id).copied().unwrap_or(0);
+        *chosen_ids.entry(thread).or_default().entry((ring, slot)).or_insert(id) != id
     }
 
     fn take_sample(&mut self, record: &[u8], misc: u16, event: usize, backlog: usize) {
@@ -74,6 +95,7 @@ impl Intake {
             self.records.extend_from_slice(record);
         } else if let Ok(sample) = Sample::parse(misc, &record[8..], attr, ByteOrder::Little) {
             let limit = if backlog >= BACKLOG_TO_TRIM { TRIMMED_STACK } else { usize::MAX };
+            self.copied_bytes += sample.user_stack.len() as u64;
             self.trimmed += u64::from(sample.user_stack.len() > limit);
             sample.encode_trimmed(limit, &mut self.records);
         } else {
@@ -101,7 +123,8 @@ mod tests {
             SampleType::IDENTIFIER | SampleType::IP | SampleType::TID | SampleType::STACK_USER;
         let attr = Attr { sample_type, ..Attr::default() };
         let event = EventDesc { attr, ids: vec![1, 2], ..EventDesc::default() };
-        Intake::new(Arc::new(Header::new(vec![event], Default::default())), may_overlap)
+        let slots = may_overlap.then(|| [(1, 0), (2, 0)].into());
+        Intake::new(Arc::new(Header::new(vec![event], Default::default())), slots)
     }
 
     fn record(kind: u32, body: &[u64]) -> Vec<u8> {

@@ -2,18 +2,23 @@
 //!
 //! A [`Supervisor`] catches signals and forks a [`HeldChild`]. [`negotiate`] fits an event to what
 //! this kernel and user allow, and a [`Counter`] is one open event. A [`Sampler`] opens a list of
-//! them on a [`Target`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
+//! them on a [`Scope`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
 //! which a thread of its own copies out of the rings. [`Counters`] only count.
 
 mod census;
 mod cgroup;
 mod child;
+mod clock;
+mod control;
+mod cost;
 mod counter;
 mod counting;
 mod cpus;
 mod drain;
 mod error;
+mod gears;
 mod intake;
+mod lineup;
 mod machine;
 mod memory;
 mod negotiate;
@@ -21,24 +26,33 @@ mod queue;
 mod ring;
 mod sampler;
 mod sampling;
+mod scope;
+mod sources;
+mod steering;
 mod supervisor;
 mod synthesize;
 mod system;
 mod target;
+mod urgency;
 
 pub use census::{CpuPosition, all_threads, living_thread_name};
 pub use cgroup::Cgroup;
 pub use child::{Child, CpuTime, Exit, HeldChild};
+pub use clock::Clock;
+pub use control::Control;
 pub use counter::{Counter, Place, Reading};
 pub use counting::{Counters, Counting, Progress, Request};
 pub use drain::{Drain, Tally};
 pub use error::Error;
+pub use lineup::SHORTEST_CLOCK_PERIOD;
 pub use machine::machine_features;
 pub use memory::read_memory;
 pub use negotiate::{has_user_registers, level_that_hides_kernel, negotiate};
 pub use queue::Batches;
-pub use sampler::Sampler;
-pub use sampling::{Rate, Sampling, Stacks};
+pub use sampler::{Concessions, Sampler};
+pub use sampling::{Pace, Rate, Sampling, Stacks};
+pub use scope::{Schedule, Scope};
+pub use steering::Course;
 pub use supervisor::{Supervisor, Wake, die_of};
 pub use system::{highest_frequency, now, paranoid_level};
 pub use target::Target;

@@ -5,11 +5,10 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use bytes::BufMut;
-use rustix::time::{ClockId, clock_getres, clock_gettime};
 use tison_format::features::{self, Features, put_string};
 
 use crate::cpus;
-use crate::system::{field, nanoseconds, now, read_value};
+use crate::system::{field, read_value};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 
@@ -27,7 +26,6 @@ pub fn machine_features() -> Features {
     let online = cpus::online().unwrap_or_default();
     let present = cpus::read_list(&format!("{CPUS}/present")).unwrap_or_default();
     let available = online.iter().chain(&present).max().map_or(0, |last| last + 1);
-    let resolution = nanoseconds(clock_getres(ClockId::Monotonic));
     let sections = [
         (features::NRCPUS, Some([available, online.len() as u32].map(u32::to_le_bytes).concat())),
         (features::TOTAL_MEM, total_memory()),
@@ -35,8 +33,6 @@ pub fn machine_features() -> Features {
         (features::NUMA_TOPOLOGY, numa_topology()),
         (features::PMU_MAPPINGS, pmu_mappings()),
         (features::CACHE, caches(&online)),
-        (features::CLOCKID, Some(resolution.to_le_bytes().to_vec())),
-        (features::CLOCK_DATA, Some(clock_data())),
     ];
     for (feature, section) in sections {
         section.into_iter().for_each(|section| features.set(feature, section));
@@ -141,14 +137,4 @@ fn caches(online: &[u32]) -> Option<Vec<u8>> {
         }
     }
     Some([[VERSION, seen.len() as u32].map(u32::to_le_bytes).concat(), entries].concat())
-}
-
-/// One moment on both the wall clock and the records' clock.
-fn clock_data() -> Vec<u8> {
-    const VERSION: u32 = 1;
-    let mut out = VERSION.to_le_bytes().to_vec();
-    out.put_i32_le(libc::CLOCK_MONOTONIC);
-    out.put_u64_le(nanoseconds(clock_gettime(ClockId::Realtime)));
-    out.put_u64_le(now());
-    out
 }

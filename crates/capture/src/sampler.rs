@@ -3,204 +3,313 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tison_events::{Event, Group};
-use tison_format::features::Features;
-use tison_format::{AttrFlags, EventDesc, Header, SampleType};
+use rustix::process::{Resource, getrlimit};
+use tison_events::Group;
+use tison_format::features::{self, Features};
+use tison_format::{Attr, AttrFlags, BranchType, EventDesc, Header};
 
+use crate::cost::{Cost, Effort};
 use crate::error::During;
+use crate::gears::{self, Budget, Pilot};
 use crate::intake::Intake;
+use crate::lineup::{Lineup, Role, Slot, shown_events};
 use crate::negotiate::diagnose;
 use crate::ring::Ring;
+use crate::sources::{Source, Sources};
+use crate::steering::Steering;
 use crate::target::threads_of;
 use crate::{
-    Batches, Counter, Drain, Error, Place, Sampling, Target, negotiate, queue, synthesize,
+    Batches, Clock, Counter, Drain, Error, Pace, Place, Sampling, Schedule, Scope, Target,
+    negotiate, queue, synthesize,
 };
 
-/// One event alone reports mappings and tasks, or each record would come several times.
-const TRACKING: AttrFlags = AttrFlags::MMAP
-    .union(AttrFlags::MMAP2)
-    .union(AttrFlags::BUILD_ID)
-    .union(AttrFlags::COMM)
-    .union(AttrFlags::COMM_EXEC)
-    .union(AttrFlags::TASK)
-    .union(AttrFlags::KSYMBOL);
-
 /// A thread can escape only if its parent escaped the pass before, so a few passes are enough.
-const MOST_PASSES: usize = 4;
+/// More would give the descendants of a busy thread one copy of the events for each.
+const ENOUGH_PASSES: usize = 4;
+/// Counting those in which a thread ended before we reached it, and so may have had a child.
+const MOST_PASSES: usize = 64;
+const BUDGET_GEARS: usize = 5;
+/// Each gear is copied for each CPU whenever a thread starts, and shifted for each thread. Past
+/// these numbers, varying the period costs more than it is worth.
+const MOST_CPUS_TO_VARY: usize = 32;
+const MOST_PLACES_TO_VARY: usize = 512;
+/// For the output, and the binaries that are read while recording.
+const SPARE_DESCRIPTORS: usize = 16;
 
-/// An open event on one thread and one CPU.
-pub(crate) struct Source {
-    pub counter: Counter,
-    /// An index into the list of events.
-    pub event: usize,
-    pub id: u64,
-}
-
-/// A CPU's ring, and all that writes to it.
-pub(crate) struct Channel {
-    pub ring: Ring,
-    /// The first one owns the ring.
-    pub sources: Vec<Source>,
+/// Where a [`Sampler`] had to settle for less.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Concessions {
+    /// The bytes in each ring, if the limit on locked memory made them fewer than was good.
+    pub ring_size: Option<usize>,
+    /// Whether the limit on open files left a budget with one rate for the whole run.
+    pub cannot_steer: bool,
+    /// Threads that were passed over because they may not be watched.
+    pub refused_threads: usize,
 }
 
 /// Events that are open and not yet running.
 pub struct Sampler {
     target: Target,
-    /// Each event, with the index of its group's leader.
-    events: Vec<(Event, usize)>,
-    cpus: Vec<u32>,
-    /// In the order of `cpus`.
-    channels: Vec<Channel>,
-    ring_size: usize,
-    is_shrunk: bool,
+    sources: Sources,
+    /// In the order of the CPUs in `sources`.
+    rings: Vec<Ring>,
+    pilot: Pilot,
+    cost: Option<Cost>,
+    concessions: Concessions,
+    /// Whether exec starts the samples, and not only the tracking.
+    starts_at_exec: bool,
     /// Whether a thread may have both inherited the events and been given its own.
     may_overlap: bool,
 }
 
 impl Sampler {
-    /// Opens `groups`, with rings as large as the limit on locked memory allows.
-    pub fn open(groups: &[Group], sampling: &Sampling, target: &Target) -> Result<Self, Error> {
-        if let Target::Processes(pids) = target
-            && let Some(&pid) = pids.iter().find(|&&pid| threads_of(pid).is_empty())
-        {
+    /// Opens `groups`, which is not empty, with rings as large and as many gears as the limits
+    /// allow. With `has_pauses`, they can follow a [`Schedule`] that has some.
+    pub fn open(
+        groups: &[Group],
+        sampling: &Sampling,
+        scope: &Scope,
+        has_pauses: bool,
+    ) -> Result<Self, Error> {
+        let gone = scope.target.processes().iter().find(|&&pid| threads_of(pid).is_empty());
+        if let Some(&pid) = gone.filter(|_| !scope.is_lenient) {
             return Err(Error::NoProcess(pid));
         }
-        let cpus = target.cpus()?;
-        for (attempt, ring_size) in sampling.ring_sizes(cpus.len()).enumerate() {
+        let cpus = scope.ring_cpus()?;
+        let places = scope.tracked_threads().len() * cpus.len();
+        let sizes = groups.iter().flatten().map(|e| sampling.for_event(e).ring_sizes(cpus.len()));
+        let [mut ring_size, enough, least] =
+            sizes.reduce(|a, b| [0, 1, 2].map(|index| a[index].max(b[index]))).unwrap_or_default();
+        let is_launched = matches!(scope.target, Target::Launched(_));
+        let lineup = Lineup {
+            groups,
+            sampling,
+            ring_size,
+            gears: &[1.0],
+            has_blind_spots: has_pauses || scope.is_partial(&cpus),
+            is_attaching: !is_launched && !matches!(scope.target, Target::Cpus(_)),
+        };
+        let budget = budget(&lineup)?;
+        let mut most_gears = match budget {
+            Some(_) => BUDGET_GEARS,
+            None if cpus.len() > MOST_CPUS_TO_VARY || places > MOST_PLACES_TO_VARY => 1,
+            None => 2,
+        };
+        let is_geared = groups.iter().any(|group| sampling.changes_rate_of(&group[0]));
+        loop {
+            let gears = match budget {
+                Some(budget) => budget.gears(most_gears),
+                None if is_geared => gears::around_one(most_gears),
+                None => vec![1.0],
+            };
+            let slots = Lineup { ring_size, gears: &gears, ..lineup }.slots();
+            let needed = places * slots.len() + SPARE_DESCRIPTORS;
             let mut sampler = Self {
-                target: target.clone(),
-                events: configure(groups, sampling, target, ring_size),
-                cpus: cpus.clone(),
-                channels: Vec::new(),
-                ring_size,
-                is_shrunk: attempt > 0,
+                target: scope.target.clone(),
+                sources: Sources { slots, by_cpu: Vec::new() },
+                rings: Vec::new(),
+                concessions: Concessions {
+                    ring_size: (ring_size < enough).then_some(ring_size),
+                    cannot_steer: budget.is_some() && gears.len() == 1,
+                    refused_threads: 0,
+                },
+                pilot: Pilot::new(gears, budget),
+                cost: budget.map(|budget| budget.cost),
+                starts_at_exec: is_launched && !has_pauses,
                 may_overlap: false,
             };
-            match sampler.open_threads() {
-                Err(Error::LockedMemory) => {}
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            let opened = match most_gears > 1 && needed as u64 > limit {
+                true => Err(Error::TooManyFiles),
+                false => Opening::new(&mut sampler, scope, &cpus, ring_size).open_threads(),
+            };
+            match opened {
+                Err(Error::LockedMemory) if ring_size > least => ring_size /= 2,
+                Err(Error::TooManyFiles) if most_gears > 1 => most_gears /= 2,
+                Err(Error::TooManyFiles) => return Err(Error::FileLimit { needed, limit }),
                 result => return result.map(|()| sampler),
             }
         }
-        Err(Error::LockedMemory)
     }
 
-    /// Lists the threads again after opening them, since one that started meanwhile inherits the
-    /// events only if its parent had them already.
-    fn open_threads(&mut self) -> Result<(), Error> {
-        let mut seen = HashSet::new();
-        for pass in 0..MOST_PASSES {
-            let mut threads = self.target.threads();
-            threads.retain(|&thread| seen.insert(thread));
-            if threads.is_empty() {
-                break;
-            }
-            self.may_overlap = pass > 0;
-            for thread in threads {
-                match (0..self.cpus.len()).try_for_each(|slot| self.open_at(thread, slot)) {
-                    Ok(()) | Err(Error::NoProcess(_)) => {}
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        match self.target.processes().first() {
-            Some(&pid) if self.channels.len() < self.cpus.len() => Err(Error::NoProcess(pid)),
-            _ => Ok(()),
-        }
-    }
-
-    /// Opens every event on `thread` and the CPU at `slot`.
-    fn open_at(&mut self, thread: i32, slot: usize) -> Result<(), Error> {
-        let place = Place { thread: Some(thread), cpu: Some(self.cpus[slot]), cgroup: None };
-        let mut sources: Vec<Source> = Vec::new();
-        for (index, (event, leader)) in self.events.iter_mut().enumerate() {
-            let leader = sources.get(*leader).map(|source| &source.counter);
-            // All descriptors of an event must agree, so only the first may change it.
-            let counter = if self.channels.is_empty() {
-                negotiate(event, place, leader)?
-            } else {
-                Counter::open(&event.attr, place, leader)
-                    .map_err(|why| diagnose(event, place, why))?
-            };
-            let id = counter.id().during("read an event's id")?;
-            sources.push(Source { counter, event: index, id });
-        }
-        for source in sources {
-            if let Some(channel) = self.channels.get_mut(slot) {
-                source
-                    .counter
-                    .share_ring_of(&channel.sources[0].counter)
-                    .during("share a buffer")?;
-                channel.sources.push(source);
-                continue;
-            }
-            let ring = match Ring::map(&source.counter, self.ring_size) {
-                Err(why) if matches!(why.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
-                    return Err(Error::LockedMemory);
-                }
-                result => result.during("map the kernel's buffer")?,
-            };
-            self.channels.push(Channel { ring, sources: vec![source] });
-        }
-        Ok(())
-    }
-
-    fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.channels.iter().flat_map(|channel| &channel.sources)
-    }
-
-    /// The events as the kernel accepted them.
+    /// The events as the kernel accepted them. Each stands for all of its gears.
     pub fn events(&self) -> Vec<EventDesc> {
-        let describe = |(event, _): &(Event, usize)| EventDesc {
-            name: event.name.clone(),
-            attr: event.attr.clone(),
-            ids: Vec::new(),
-        };
-        let mut events: Vec<_> = self.events.iter().map(describe).collect();
-        self.sources().for_each(|source| events[source.event].ids.push(source.id));
+        let mut events = shown_events(&self.sources.slots);
+        for (source, slot) in self.sources.iter() {
+            events[slot.shown_as].ids.push(source.id);
+        }
         events
     }
 
-    /// The bytes in each ring, if the limit on locked memory made them fewer than was best.
-    pub fn shrunk_ring_size(&self) -> Option<usize> {
-        self.is_shrunk.then_some(self.ring_size)
+    /// Sets the sections that tell of the clock, the groups and branch records.
+    pub fn describe(&self, features: &mut Features) {
+        let (slots, events) = (&self.sources.slots, shown_events(&self.sources.slots));
+        Clock::of(&events[0].attr).describe(features);
+        if events.iter().any(|event| has_branch_samples(&event.attr)) {
+            features.set(features::BRANCH_STACK, Vec::new());
+        }
+        let first_gear = slots.iter().filter(|s| matches!(s.role, Role::Steady | Role::Gear(0)));
+        let shown: Vec<_> = first_gear.collect();
+        let groups = shown.chunk_by(|a, b| a.group == b.group).filter(|group| group.len() > 1);
+        let describe = |group: &[&Slot]| features::Group {
+            name: "{anon_group}".into(),
+            leader: group[0].shown_as as u32,
+            members: group.len() as u32,
+        };
+        let groups: Vec<_> = groups.map(describe).collect();
+        if !groups.is_empty() {
+            features.set_groups(&groups);
+        }
+    }
+
+    /// Where it had to settle for less.
+    pub fn concessions(&self) -> Concessions {
+        self.concessions
     }
 
     /// Starts sampling; a launched target starts at its exec. The first batch describes what
     /// existed before, with records of time 0. With `is_prompt`, batches are milliseconds apart.
-    pub fn start(self, is_prompt: bool) -> Result<(Drain, Batches), Error> {
+    pub fn start(self, schedule: Schedule, is_prompt: bool) -> Result<(Drain, Batches), Error> {
         let header = Arc::new(Header::new(self.events(), Features::default()));
         let (sender, mut batches) = queue::new();
-        let intake = Intake::new(Arc::clone(&header), self.may_overlap);
-        let is_running = !matches!(self.target, Target::Launched(_));
-        let drain = Drain::spawn(self.channels, intake, sender, is_running, is_prompt)?;
-        // Only now, so that whatever changes meanwhile is reported by the kernel.
-        batches.start_with(synthesize::existing_state(&self.target, header.events()));
+        let slots_by_id = self.sources.iter().map(|(source, _)| (source.id, source.slot));
+        let intake =
+            Intake::new(Arc::clone(&header), self.may_overlap.then(|| slots_by_id.collect()));
+        let existing_state = || synthesize::existing_state(&self.target, header.events());
+        // What runs already is described last, so that the kernel reports any change meanwhile.
+        let early = matches!(self.target, Target::Launched(_)).then(existing_state);
+        let steering = Steering::new(self.sources, self.pilot, schedule, self.starts_at_exec);
+        let drain = Drain::spawn(self.rings, steering, intake, sender, self.cost, is_prompt)?;
+        batches.start_with(early.unwrap_or_else(existing_state));
         Ok((drain, batches))
     }
 }
 
-fn configure(
-    groups: &[Group],
-    sampling: &Sampling,
-    target: &Target,
+/// A record of calls is a stack, and makes no profile of branches.
+fn has_branch_samples(attr: &Attr) -> bool {
+    let kinds = attr.branch_sample_type;
+    !kinds.is_empty() && !kinds.contains(BranchType::CALL_STACK)
+}
+
+fn budget(lineup: &Lineup) -> Result<Option<Budget>, Error> {
+    let Pace::Budget(share) = lineup.sampling.pace else { return Ok(None) };
+    let events = shown_events(&lineup.slots());
+    let timed = events.iter().filter(|event| event.attr.flags.contains(AttrFlags::FREQ));
+    let full_rate = timed.map(|event| event.attr.sample_period as f64).sum();
+    let cost = Cost::measure(&events, Effort::Careful)?;
+    Ok(Some(Budget { share, full_rate, cost }))
+}
+
+/// One attempt to open a sampler's slots everywhere.
+struct Opening<'a> {
+    sampler: &'a mut Sampler,
+    scope: &'a Scope,
+    cpus: &'a [u32],
     ring_size: usize,
-) -> Vec<(Event, usize)> {
-    let is_launched = matches!(target, Target::Launched(_));
-    let needs_ids = !is_launched || groups.iter().flatten().count() > 1;
-    let mut events = Vec::new();
-    for group in groups {
-        let leader = events.len();
-        for mut event in group.iter().cloned() {
-            let attr = &mut event.attr;
-            sampling.apply(attr, ring_size);
-            attr.sample_type.set(SampleType::IDENTIFIER, needs_ids);
-            attr.flags.set(TRACKING, events.is_empty());
-            if events.len() == leader {
-                attr.flags |= AttrFlags::DISABLED;
-                attr.flags.set(AttrFlags::ENABLE_ON_EXEC, is_launched);
+    /// For each slot. All descriptors of an event must agree, so only the first may change it.
+    is_settled: Vec<bool>,
+}
+
+impl<'a> Opening<'a> {
+    fn new(sampler: &'a mut Sampler, scope: &'a Scope, cpus: &'a [u32], ring_size: usize) -> Self {
+        let is_launched = matches!(scope.target, Target::Launched(_));
+        for slot in &mut sampler.sources.slots {
+            let is_first_gear = [Role::Steady, Role::Gear(sampler.pilot.gear)].contains(&slot.role);
+            let is_due = slot.role == Role::Tracker || (is_first_gear && sampler.starts_at_exec);
+            let flags = &mut slot.event.attr.flags;
+            let is_leader = flags.contains(AttrFlags::DISABLED);
+            flags.set(AttrFlags::ENABLE_ON_EXEC, is_launched && is_leader && is_due);
+        }
+        let is_settled = vec![false; sampler.sources.slots.len()];
+        Self { sampler, scope, cpus, ring_size, is_settled }
+    }
+
+    /// Lists the threads again after opening them, since one that started meanwhile inherits the
+    /// events only if its parent had them already.
+    fn open_threads(mut self) -> Result<(), Error> {
+        let (mut seen, mut clean_passes, mut refusal) = (HashSet::new(), 0, None);
+        for pass in 0..MOST_PASSES {
+            let mut threads = self.scope.tracked_threads();
+            threads.retain(|&thread| seen.insert(thread));
+            if threads.is_empty() || clean_passes == ENOUGH_PASSES {
+                break;
             }
-            events.push((event, leader));
+            self.sampler.may_overlap = pass > 0;
+            let mut is_clean = true;
+            for thread in threads {
+                match (0..self.cpus.len()).try_for_each(|ring| self.open_at(thread, ring)) {
+                    Ok(()) => {}
+                    Err(Error::NoProcess(_)) => is_clean = false,
+                    Err(error @ Error::NotYours(_)) if self.scope.is_lenient => {
+                        self.sampler.concessions.refused_threads += 1;
+                        refusal = Some(error);
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            clean_passes += usize::from(is_clean);
+        }
+        if let Some(&pid) = self.scope.target.processes().first()
+            && self.sampler.rings.len() < self.cpus.len()
+        {
+            return Err(refusal.unwrap_or(Error::NoProcess(pid)));
+        }
+        match self.is_settled.iter().position(|is_settled| !is_settled) {
+            Some(slot) => Err(Error::NoCpu(self.sampler.sources.slots[slot].event.name.clone())),
+            None => Ok(()),
         }
     }
-    events
+
+    /// Opens every slot that belongs on `thread` and the CPU of `ring`.
+    fn open_at(&mut self, thread: Option<i32>, ring: usize) -> Result<(), Error> {
+        let cpu = self.cpus[ring];
+        let mut sources: Vec<Source> = Vec::new();
+        for (index, slot) in self.sampler.sources.slots.iter_mut().enumerate() {
+            let leader = sources.iter().find(|source| source.slot == slot.leader);
+            let mut place = Place { thread, cpu: Some(cpu), cgroup: None };
+            if slot.role != Role::Tracker {
+                if !self.scope.is_sampled(thread, cpu)
+                    || slot.event.cpus.as_ref().is_some_and(|cpus| !cpus.contains(&cpu))
+                    || (slot.leader != index && leader.is_none())
+                {
+                    continue;
+                }
+                if let Some(Some(cgroup)) = self.scope.cgroups.get(slot.group) {
+                    place = cgroup.on(cpu);
+                }
+            }
+            let (event, leader) = (&mut slot.event, leader.map(|source| &source.counter));
+            let counter = if self.is_settled[index] {
+                Counter::open(&event.attr, place, leader)
+                    .map_err(|why| diagnose(event, place, why))?
+            } else {
+                // A refusal for one thread must not narrow the event for the next.
+                let mut trial = event.clone();
+                let counter = negotiate(&mut trial, place, leader)?;
+                (*event, self.is_settled[index]) = (trial, true);
+                counter
+            };
+            counter.apply_filter(event)?;
+            let id = counter.id().during("read an event's id")?;
+            sources.push(Source { counter, slot: index, id });
+        }
+        sources.into_iter().try_for_each(|source| self.connect(source, ring))
+    }
+
+    fn connect(&mut self, source: Source, ring: usize) -> Result<(), Error> {
+        let by_cpu = &mut self.sampler.sources.by_cpu;
+        if let Some(sources) = by_cpu.get_mut(ring) {
+            source.counter.share_ring_of(&sources[0].counter).during("share a buffer")?;
+            sources.push(source);
+            return Ok(());
+        }
+        self.sampler.rings.push(match Ring::map(&source.counter, self.ring_size) {
+            Err(why) if matches!(why.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
+                return Err(Error::LockedMemory);
+            }
+            result => result.during("map the kernel's buffer")?,
+        });
+        by_cpu.push(vec![source]);
+        Ok(())
+    }
 }

@@ -1,10 +1,15 @@
 //! How to sample, and the attrs and ring sizes that follow from it.
 
 use rustix::param::page_size;
-use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
+use tison_events::{CallGraph, Event};
+use tison_format::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
+
+use crate::Clock;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+/// Any user may lock this much for each CPU.
+const USUAL_RING: usize = 512 * KIB;
 
 /// How often to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +20,17 @@ pub enum Rate {
     Period(u64),
 }
 
+/// How closely a frequency is followed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    /// As it is.
+    Exact,
+    /// On average. A clock's period changes, so that it keeps step with no program.
+    Varied,
+    /// As an upper limit. The rate is steered so that sampling costs this share of the CPU time.
+    Budget(f64),
+}
+
 /// What a sample tells of the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stacks {
@@ -22,85 +38,184 @@ pub enum Stacks {
     None,
     /// The chain that the kernel finds through frame pointers.
     FramePointers,
+    /// The calls that the processor keeps in its last branch record.
+    BranchRecords,
     /// The kernel's own frames, and what is needed to unwind those of user space.
     Copied {
-        /// The mask of user registers, in perf's numbering.
-        registers: u64,
         /// How many bytes of stack. `None` for as many as the rings afford.
         size: Option<u32>,
     },
 }
 
-/// The settings that all events of a recording share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The settings that all events of a recording share, unless they override them.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sampling {
     /// How often.
     pub rate: Rate,
+    /// Whether the user chose the rate. If not, every hit of a tracepoint or breakpoint is sampled.
+    pub is_rate_chosen: bool,
+    /// How closely a frequency is followed.
+    pub pace: Pace,
     /// With what stacks.
     pub stacks: Stacks,
+    /// The user registers that go with a copy of the stack, in perf's numbering.
+    pub registers: u64,
     /// Whether stacks include the kernel's frames, where those are allowed.
     pub has_kernel_frames: bool,
+    /// Fields beside those that every sample has.
+    pub fields: SampleType,
+    /// The branches to record, if any.
+    pub branches: BranchType,
+    /// The clock that stamps records.
+    pub clock: Clock,
+    /// Whether new threads and processes are sampled too.
+    pub inherits: bool,
+    /// Whether each thread's counts are recorded when it ends.
+    pub has_thread_counts: bool,
+    /// Whether context switches are recorded.
+    pub has_switches: bool,
+    /// The bytes in each ring, a power of two. `None` to suit the rate.
+    pub ring_size: Option<usize>,
 }
 
 impl Sampling {
-    /// The sizes to try for each of `cpus` rings, the best first.
-    pub(crate) fn ring_sizes(&self, cpus: usize) -> impl Iterator<Item = usize> + use<> {
-        const ALL_RINGS: usize = 128 * MIB;
-        // Any user may lock this much for each CPU.
-        const USUAL: usize = 512 * KIB;
-        let (best, least) = match self.stacks {
-            Stacks::Copied { size, .. } => {
-                let share = (ALL_RINGS / cpus.next_power_of_two()).clamp(USUAL, 4 * MIB);
-                (share, size.map_or(16 * KIB, |size| 2 * size as usize + 4 * KIB))
-            }
-            _ => (USUAL, 0),
-        };
-        let halves = std::iter::successors(Some(best), |size| Some(size / 2));
-        halves.take_while(move |&size| size >= least.max(page_size()))
+    /// Plain samples at `rate`.
+    pub fn new(rate: Rate) -> Self {
+        Self {
+            rate,
+            is_rate_chosen: true,
+            pace: Pace::Exact,
+            stacks: Stacks::None,
+            registers: 0,
+            has_kernel_frames: true,
+            fields: SampleType::empty(),
+            branches: BranchType::empty(),
+            clock: Clock::default(),
+            inherits: true,
+            has_thread_counts: false,
+            has_switches: false,
+            ring_size: None,
+        }
     }
 
-    /// A sample takes its whole copy's space in the ring, however little of it is used. So the
-    /// copy is as large as lets the ring hold 32 ms of samples.
-    fn affordable_copy(&self, ring_size: usize) -> u32 {
-        let samples = match self.rate {
-            Rate::Frequency(hertz) => (hertz as usize).saturating_mul(32).div_ceil(1000).max(32),
-            // The rate is unknown, but samples this close together come in bursts.
-            Rate::Period(..100_000) => usize::MAX,
-            Rate::Period(_) => 32,
+    /// These settings as `event` overrides them.
+    pub fn for_event(&self, event: &Event) -> Self {
+        let own = &event.overrides;
+        let is_hit = [Attr::TYPE_TRACEPOINT, Attr::TYPE_BREAKPOINT].contains(&event.attr.kind);
+        let rate = (own.period.map(Rate::Period).or(own.frequency.map(Rate::Frequency)))
+            .or((is_hit && !self.is_rate_chosen).then_some(Rate::Period(1)));
+        let stacks = match (own.call_graph, self.stacks) {
+            (Some(CallGraph::None), _) => Stacks::None,
+            (Some(CallGraph::FramePointers), _) => Stacks::FramePointers,
+            (_, Stacks::Copied { size }) => Stacks::Copied { size: own.stack_size.or(size) },
+            (Some(CallGraph::Dwarf), _) => Stacks::Copied { size: own.stack_size },
+            (None, stacks) => stacks,
         };
-        (ring_size / samples).clamp(16 * KIB, 60 * KIB).min(ring_size / 4) as u32 & !7
+        let inherits = own.inherit.unwrap_or(self.inherits);
+        Self { rate: rate.unwrap_or(self.rate), stacks, inherits, ..*self }
+    }
+
+    /// The samples that a ring should hold: those of 32 ms.
+    fn samples_to_hold(&self) -> usize {
+        let hertz = match self.rate {
+            Rate::Frequency(hertz) => hertz.min(100_000) as usize,
+            // The rate is unknown, but samples this close together come in bursts.
+            Rate::Period(..100_000) => 100_000,
+            Rate::Period(_) => 0,
+        };
+        (hertz * 32).div_ceil(1000).max(32)
+    }
+
+    /// For each of `cpus` rings: the best size, the one below which samples suffer at ordinary
+    /// rates, and the least that works.
+    pub(crate) fn ring_sizes(&self, cpus: usize) -> [usize; 3] {
+        const ALL_RINGS: usize = 128 * MIB;
+        let share = (ALL_RINGS / cpus.next_power_of_two()).clamp(USUAL_RING, 32 * MIB);
+        let (sample, enough, least) = match self.stacks {
+            Stacks::Copied { size: None } => (16 * KIB, share.min(4 * MIB), 16 * KIB),
+            Stacks::Copied { size: Some(size) } => {
+                (size as usize, share.min(4 * MIB), 2 * size as usize + 4 * KIB)
+            }
+            _ => (512, USUAL_RING, 0),
+        };
+        let least = least.max(page_size()).next_power_of_two();
+        let best = (sample * self.samples_to_hold()).next_power_of_two().clamp(enough, share);
+        self.ring_size.map_or([best, enough, least], |size| [size.max(least), size, least])
+    }
+
+    /// A sample takes its whole copy's space in the ring, however little of it is used.
+    fn affordable_copy(&self, ring_size: usize) -> u32 {
+        let share = ring_size / self.samples_to_hold();
+        share.clamp(16 * KIB, 60 * KIB).min(ring_size / 4) as u32 & !7
+    }
+
+    /// Makes an attr write to a ring of `ring_size`.
+    pub(crate) fn apply_output(&self, attr: &mut Attr, ring_size: usize) {
+        attr.sample_type |= SampleType::IP | SampleType::TID | SampleType::TIME;
+        attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING | ReadFormat::ID | ReadFormat::LOST;
+        // On a clock that we can read too, the time alone tells which records must have arrived.
+        attr.flags |= AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID | AttrFlags::WATERMARK;
+        attr.clockid = self.clock.id();
+        // Wake-ups are costly, but the rest of the ring must last until the drain gets a CPU.
+        attr.wakeup_events = (ring_size / 3).min(2 * MIB) as u32;
     }
 
     /// Turns an attr that counts into one that samples into a ring of `ring_size`.
     pub(crate) fn apply(&self, attr: &mut Attr, ring_size: usize) {
-        attr.sample_type |= SampleType::IP | SampleType::TID | SampleType::TIME;
-        attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING | ReadFormat::ID | ReadFormat::LOST;
-        attr.flags |= AttrFlags::INHERIT | AttrFlags::SAMPLE_ID_ALL;
-        // On a clock that we can read too, the time alone tells which records must have arrived.
-        attr.flags |= AttrFlags::USE_CLOCKID | AttrFlags::WATERMARK;
-        attr.clockid = libc::CLOCK_MONOTONIC;
-        // Wake-ups are costly, but the rest of the ring must last until the drain gets a CPU.
-        attr.wakeup_events = (ring_size / 3) as u32;
+        self.apply_output(attr, ring_size);
+        attr.sample_type |= self.fields;
+        attr.flags.set(AttrFlags::INHERIT, self.inherits);
+        if attr.kind == Attr::TYPE_TRACEPOINT {
+            attr.sample_type |= SampleType::RAW | SampleType::CPU | SampleType::PERIOD;
+        }
+        if self.has_thread_counts {
+            attr.flags |= AttrFlags::INHERIT_STAT;
+            attr.read_format |= ReadFormat::TOTAL_TIME_ENABLED;
+        }
         match self.rate {
             Rate::Frequency(hertz) => {
                 attr.flags |= AttrFlags::FREQ;
                 attr.sample_type |= SampleType::PERIOD;
                 attr.sample_period = hertz;
             }
-            // With the PERIOD field, a software event would ignore its period and always sample.
-            Rate::Period(period) => attr.sample_period = period,
+            Rate::Period(period) => {
+                attr.sample_period = period;
+                // With the PERIOD field, such an event would ignore its period and always sample.
+                if period > 1 && !interrupts(attr) {
+                    attr.sample_type -= SampleType::PERIOD;
+                }
+            }
         }
+        self.apply_stacks(attr, ring_size);
+    }
+
+    fn apply_stacks(&self, attr: &mut Attr, ring_size: usize) {
+        attr.branch_sample_type = self.branches;
         if self.stacks != Stacks::None {
             attr.sample_type |= SampleType::CALLCHAIN;
             attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL, !self.has_kernel_frames);
         }
-        if let Stacks::Copied { registers, size } = self.stacks {
+        if self.stacks == Stacks::BranchRecords {
+            attr.branch_sample_type = BranchType::USER
+                | BranchType::CALL_STACK
+                | BranchType::NO_FLAGS
+                | BranchType::NO_CYCLES
+                | BranchType::HW_INDEX;
+        }
+        attr.sample_type.set(SampleType::BRANCH_STACK, !attr.branch_sample_type.is_empty());
+        if let Stacks::Copied { size } = self.stacks {
             attr.sample_type |= SampleType::REGS_USER | SampleType::STACK_USER;
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
-            attr.sample_regs_user = registers;
+            attr.sample_regs_user = self.registers;
             attr.sample_stack_user = size.unwrap_or_else(|| self.affordable_copy(ring_size));
         }
     }
+}
+
+/// Whether samples come from a timer or a counter, and not from the kernel's code as it passes.
+pub(crate) fn interrupts(attr: &Attr) -> bool {
+    let in_passing = [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT, Attr::TYPE_BREAKPOINT];
+    attr.is_clock() || !in_passing.contains(&attr.kind)
 }
 
 #[cfg(test)]
@@ -108,8 +223,7 @@ mod tests {
     use super::*;
 
     fn copying(hertz: u64) -> Sampling {
-        let stacks = Stacks::Copied { registers: 1, size: None };
-        Sampling { rate: Rate::Frequency(hertz), stacks, has_kernel_frames: true }
+        Sampling { stacks: Stacks::Copied { size: None }, ..Sampling::new(Rate::Frequency(hertz)) }
     }
 
     #[test]
@@ -121,8 +235,9 @@ mod tests {
     }
 
     #[test]
-    fn many_cpus_get_smaller_rings() {
-        let best = [2, 48, 1024].map(|cpus| copying(997).ring_sizes(cpus).next().unwrap());
-        assert_eq!(best, [4 * MIB, 2 * MIB, 512 * KIB]);
+    fn rings_grow_with_the_rate_and_shrink_with_many_cpus() {
+        let best = |hertz| [2, 48, 1024].map(|cpus| copying(hertz).ring_sizes(cpus)[0]);
+        assert_eq!(best(997), [4 * MIB, 2 * MIB, 512 * KIB]);
+        assert_eq!(best(100_000), [32 * MIB, 2 * MIB, 512 * KIB]);
     }
 }

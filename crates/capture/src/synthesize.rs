@@ -1,11 +1,13 @@
 //! Records for what existed before sampling began, and which the kernel therefore never reports.
 
+mod identity;
 mod kernel;
 mod process;
 
 use tison_format::{Attr, AttrFlags, Comm, EventDesc, Mmap, SampleId};
 
 use crate::Target;
+use crate::scope::all_processes;
 
 /// Writes records with the layout of the event that tracks mappings and tasks.
 struct Records<'a> {
@@ -36,12 +38,18 @@ pub(crate) fn existing_state(target: &Target, events: &[EventDesc]) -> Vec<u8> {
     if events.iter().any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)) {
         kernel::describe(&mut records);
     }
-    match target {
+    let pids = match target {
         // The events start inside exec, a moment before the new name is set.
-        Target::Launched(pid) => records.add_name(*pid, *pid, b"tison-exec"),
-        _ => target.processes().iter().for_each(|&pid| {
-            process::describe(pid, &mut records);
-        }),
+        Target::Launched(pid) => {
+            records.add_name(*pid, *pid, b"tison-exec");
+            Vec::new()
+        }
+        Target::Cpus(_) => all_processes(),
+        Target::Processes(members) | Target::Threads(members) => members.clone(),
+    };
+    let mut describer = process::Describer::default();
+    for pid in pids {
+        describer.describe(pid, &mut records);
     }
     records.bytes
 }

@@ -31,7 +31,7 @@ pub(crate) fn nanoseconds(time: Timespec) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The time on the clock that stamps records.
+/// The monotonic clock's time, in nanoseconds.
 pub fn now() -> u64 {
     nanoseconds(clock_gettime(ClockId::Monotonic))
 }

@@ -1,42 +1,62 @@
 //! A running process, from /proc.
 
+use std::collections::HashSet;
 use std::fs;
 
-use tison_format::{CpuMode, FileIdentity, Mmap, Task};
+use tison_format::{AttrFlags, CpuMode, FileIdentity, Mmap, Task};
 
 use super::Records;
+use super::identity::BuildIds;
 use crate::system::field;
 use crate::target::threads_of;
 
-/// Adds the threads and the executable mappings of the process that has the thread `member`.
-/// `None` if it has gone.
-pub(super) fn describe(member: i32, records: &mut Records) -> Option<()> {
-    let status = fs::read(format!("/proc/{member}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let number = |key| field(&status, key)?.parse::<i32>().ok();
-    let (pid, parent) = (number("Tgid")?, number("PPid")?);
-    let mut threads = threads_of(pid);
-    threads.sort_by_key(|&tid| tid != pid);
-    let read = |tid, name| fs::read(format!("/proc/{pid}/task/{tid}/{name}")).ok();
-    for &tid in &threads {
-        let Some(name) = read(tid, "comm") else { continue };
-        let parent = if tid == pid { parent } else { pid };
-        let task = Task {
-            pid,
-            tid,
-            parent_pid: parent,
-            parent_tid: parent,
-            time: 0,
-            is_synthesized: true,
-        };
-        task.encode_fork(records.attr, &Records::stamp(pid, tid), &mut records.bytes);
-        records.add_name(pid, tid, name.strip_suffix(b"\n").unwrap_or(&name));
+#[derive(Default)]
+pub(super) struct Describer {
+    described: HashSet<i32>,
+    build_ids: BuildIds,
+}
+
+impl Describer {
+    /// Adds the threads and the mappings of the process that has the thread `member`.
+    /// `None` if it has gone, or was added before.
+    pub fn describe(&mut self, member: i32, records: &mut Records) -> Option<()> {
+        let status = fs::read(format!("/proc/{member}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let number = |key| field(&status, key)?.parse::<i32>().ok();
+        let (pid, parent) = (number("Tgid")?, number("PPid")?);
+        self.described.insert(pid).then_some(())?;
+        let mut threads = threads_of(pid);
+        threads.sort_by_key(|&tid| tid != pid);
+        let read = |tid, name| fs::read(format!("/proc/{pid}/task/{tid}/{name}")).ok();
+        for &tid in &threads {
+            let Some(name) = read(tid, "comm") else { continue };
+            let parent = if tid == pid { parent } else { pid };
+            let task = Task {
+                pid,
+                tid,
+                parent_pid: parent,
+                parent_tid: parent,
+                time: 0,
+                is_synthesized: true,
+            };
+            task.encode_fork(records.attr, &Records::stamp(pid, tid), &mut records.bytes);
+            records.add_name(pid, tid, name.strip_suffix(b"\n").unwrap_or(&name));
+        }
+        // A main thread that has exited shows no mappings, though the others run on.
+        let mut maps = threads.iter().filter_map(|&tid| Some((tid, read(tid, "maps")?)));
+        let (thread, maps) = maps.find(|(_, maps)| !maps.is_empty())?;
+        for mut mmap in
+            maps.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(pid, line))
+        {
+            if mmap.is_executable() {
+                self.build_ids.identify(thread, &mut mmap);
+            } else if !records.attr.flags.contains(AttrFlags::MMAP_DATA) {
+                continue;
+            }
+            records.add_mmap(&mmap);
+        }
+        Some(())
     }
-    // A main thread that has exited shows no mappings, though the others run on.
-    let maps = threads.iter().filter_map(|&tid| read(tid, "maps")).find(|maps| !maps.is_empty())?;
-    let mappings = maps.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(pid, line));
-    mappings.filter(Mmap::is_executable).for_each(|mmap| records.add_mmap(&mmap));
-    Some(())
 }
 
 fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {

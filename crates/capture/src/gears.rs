@@ -1,0 +1,178 @@
+//! Changing the rate during a run.
+//!
+//! A new period does not reach the copies of an event that threads have already inherited, but
+//! enabling and disabling do. So an event is opened at several rates, its gears, and one at a time
+//! is on. Each sample carries its own period, so weights are right whichever that is.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+
+use crate::cost::Cost;
+
+/// The share of a budget that is aimed at, since costs are estimates.
+const AIM: f64 = 0.9;
+/// Seconds over which the recorder's own cost is averaged.
+const MEMORY: f64 = 1.5;
+
+pub(crate) fn random(range: Range<f64>) -> f64 {
+    let share = RandomState::new().hash_one(0) as f64 / u64::MAX as f64;
+    range.start + share * (range.end - range.start)
+}
+
+/// Gears that give 1 on average. They are random, so that no program's cycle matches them run
+/// after run. A lone gear is only a little off.
+pub(crate) fn around_one(most: usize) -> Vec<f64> {
+    let spread = random(0.03..0.08);
+    if most > 1 { vec![1.0 + spread, 1.0 - spread] } else { vec![1.0 + spread / 4.0] }
+}
+
+/// A limit on what sampling may cost.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    /// Of the target's CPU time.
+    pub share: f64,
+    /// The samples that a second of that time gives in a gear of 1.
+    pub full_rate: f64,
+    pub cost: Cost,
+}
+
+impl Budget {
+    /// The gear that spends the budget, if the recorder uses `own` of the time in a gear of 1.
+    fn affordable(&self, copied_bytes: f64, own: f64) -> f64 {
+        let kernel = self.full_rate * self.cost.of_sample(copied_bytes);
+        (AIM * self.share / (kernel + own)).min(1.0)
+    }
+
+    /// Until it is measured, the recorder is taken to cost as much as the kernel.
+    fn first_guess(&self) -> f64 {
+        self.affordable(0.0, self.full_rate * self.cost.of_sample(0.0))
+    }
+
+    /// At most `most` gears, down from the fastest that the kernel's cost alone allows.
+    pub fn gears(&self, most: usize) -> Vec<f64> {
+        let top = self.affordable(0.0, 0.0) * random(0.92..0.97);
+        match most {
+            ..=1 => vec![self.first_guess().min(top)],
+            2 => vec![top, top / random(7.0..8.0)],
+            _ => (0..most as i32).map(|step| top / random(2.6..2.9).powi(step)).collect(),
+        }
+    }
+}
+
+/// What happened in a stretch of the run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stint {
+    pub seconds: f64,
+    pub samples: f64,
+    pub copied_bytes: f64,
+    /// The recorder's CPU time.
+    pub own_seconds: f64,
+}
+
+/// Chooses gears so that their mean is the wanted one.
+pub(crate) struct Pilot {
+    /// Multiples of the events' own rates, the fastest first.
+    gears: Vec<f64>,
+    budget: Option<Budget>,
+    pub gear: usize,
+    wanted: f64,
+    /// The sum over time of the wanted gear less the actual one.
+    owed: f64,
+    /// Sums in which the past fades.
+    recent: Stint,
+    recent_gear_seconds: f64,
+}
+
+impl Pilot {
+    pub fn new(gears: Vec<f64>, budget: Option<Budget>) -> Self {
+        let wanted = budget.map_or(1.0, |budget| budget.first_guess());
+        let gear = if budget.is_some() { slower(&gears, wanted) } else { 0 };
+        let recent = Stint::default();
+        Self { gears, budget, gear, wanted, owed: 0.0, recent, recent_gear_seconds: 0.0 }
+    }
+
+    pub fn gears(&self) -> &[f64] {
+        &self.gears
+    }
+
+    pub fn factor(&self) -> f64 {
+        self.gears[self.gear]
+    }
+
+    /// The seconds between samples, if a budget sets them.
+    pub fn budgeted_interval(&self) -> Option<f64> {
+        self.budget.map(|budget| 1.0 / (budget.full_rate * self.wanted))
+    }
+
+    /// Takes the stint that has just ended, which had samples, and chooses the next gear.
+    pub fn shift(&mut self, stint: Stint) {
+        let limit = self.wanted / 2.0;
+        self.owed += (self.wanted - self.factor()) * stint.seconds;
+        self.owed = self.owed.clamp(-limit, limit);
+        if let Some(budget) = self.budget {
+            self.remember(stint);
+            let Stint { seconds, samples, copied_bytes, own_seconds } = self.recent;
+            let mean_gear = self.recent_gear_seconds / seconds;
+            // Beside a target that mostly sleeps, the recorder may use its share of one CPU.
+            let base = (samples / (budget.full_rate * mean_gear)).max(seconds);
+            self.wanted = budget.affordable(copied_bytes / samples, own_seconds / base / mean_gear);
+            self.wanted = self.wanted.clamp(self.gears[self.gears.len() - 1], self.gears[0]);
+        }
+        self.gear = slower(&self.gears, self.wanted);
+        if self.owed >= 0.0 && self.factor() < self.wanted {
+            self.gear = self.gear.saturating_sub(1);
+        }
+    }
+
+    fn remember(&mut self, stint: Stint) {
+        let (fade, factor) = ((-stint.seconds / MEMORY).exp(), self.factor());
+        for (sum, new) in [
+            (&mut self.recent.seconds, stint.seconds),
+            (&mut self.recent.samples, stint.samples),
+            (&mut self.recent.copied_bytes, stint.copied_bytes),
+            (&mut self.recent.own_seconds, stint.own_seconds),
+            (&mut self.recent_gear_seconds, factor * stint.seconds),
+        ] {
+            *sum = *sum * fade + new;
+        }
+    }
+}
+
+/// The fastest gear that is not above `wanted`, or else the slowest.
+fn slower(gears: &[f64], wanted: f64) -> usize {
+    gears.iter().position(|&gear| gear <= wanted).unwrap_or(gears.len() - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The mean gear over a minute in which the recorder uses `own` seconds for each sample of
+    /// four busy threads, at 1000 Hz in a gear of 1.
+    fn mean_gear(pilot: &mut Pilot, own: f64) -> f64 {
+        let mut stint = |_| {
+            let (seconds, factor) = (0.06, pilot.factor());
+            let samples = 4.0 * seconds * factor * 1000.0;
+            pilot.shift(Stint { seconds, samples, copied_bytes: 0.0, own_seconds: samples * own });
+            factor
+        };
+        (0..1000).map(&mut stint).sum::<f64>() / 1000.0
+    }
+
+    #[test]
+    fn varied_gears_average_to_the_rate() {
+        let mut pilot = Pilot::new(vec![1.07, 0.93], None);
+        assert!((mean_gear(&mut pilot, 0.0) - 1.0).abs() < 0.002);
+    }
+
+    #[test]
+    fn a_budget_is_nearly_spent_as_the_cost_changes() {
+        let cost = Cost { sample: 20e-6, byte: 0.0 };
+        let budget = Budget { share: 0.01, full_rate: 1000.0, cost };
+        let mut pilot = Pilot::new(budget.gears(5), Some(budget));
+        for own in [5e-6, 200e-6, 20e-6] {
+            let spent = mean_gear(&mut pilot, own) * 1000.0 * (cost.sample + own);
+            assert!((0.007..0.011).contains(&spent), "{own}: {spent}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The open descriptors of a recording.
+
+use tison_format::{ByteOrder, Cursor, ReadFormat};
+
+use crate::Counter;
+use crate::lineup::Slot;
+
+/// A slot that is open on one thread and one CPU.
+pub(crate) struct Source {
+    pub counter: Counter,
+    pub slot: usize,
+    pub id: u64,
+}
+
+pub(crate) struct Sources {
+    pub slots: Vec<Slot>,
+    /// All that writes to each CPU's ring. The first owns it.
+    pub by_cpu: Vec<Vec<Source>>,
+}
+
+impl Sources {
+    pub fn iter(&self) -> impl Iterator<Item = (&Source, &Slot)> {
+        self.by_cpu.iter().flatten().map(|source| (source, &self.slots[source.slot]))
+    }
+
+    /// The nanoseconds for which `source` counted, and its lost records if the kernel tells.
+    pub fn totals(&self, source: &Source) -> Option<(u64, Option<u64>)> {
+        let slot = &self.slots[source.slot];
+        let format = slot.event.attr.read_format;
+        if !format.contains(ReadFormat::GROUP) {
+            let reading = source.counter.read().ok()?;
+            return Some((reading.time_running?, reading.lost));
+        }
+        // The group's size and times, then each member's value, id and losses.
+        let mut buffer = vec![0; 8 * 3 * (1 + self.slots.len())];
+        let length = rustix::io::read(&source.counter, &mut buffer).ok()?;
+        let mut cursor = Cursor::new(&buffer[..length], ByteOrder::Little);
+        cursor.words(1 + u64::from(format.contains(ReadFormat::TOTAL_TIME_ENABLED))).ok()?;
+        let running = cursor.u64().ok()?;
+        let lost = cursor.words(3 * (source.slot - slot.leader) as u64 + 2).and(cursor.u64());
+        Some((running, lost.ok().filter(|_| format.contains(ReadFormat::LOST))))
+    }
+}

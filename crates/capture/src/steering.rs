@@ -1,0 +1,281 @@
+//! Switching events on and off during a run: by the clock, on request, and to change gear.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
+use tison_format::AttrFlags;
+
+use crate::control::Request;
+use crate::cost::own_cpu_time;
+use crate::error::During;
+use crate::gears::{Pilot, Stint, random};
+use crate::lineup::{Role, Slot};
+use crate::sources::Sources;
+use crate::system::nanoseconds;
+use crate::{Control, Error, Schedule};
+
+/// A thread that is being created during a switch inherits the old state, so each switch is
+/// repeated after this long.
+const SETTLING: Duration = Duration::from_millis(10);
+/// A shift interrupts every thread, so a stint lasts at least this many times as long.
+const STINT_TO_SHIFT: u32 = 400;
+const MOST_IGNORED_REQUESTS: usize = 8;
+
+/// What the drain and the steering tell each other.
+#[derive(Default)]
+pub(crate) struct Meter {
+    pub samples: AtomicU64,
+    pub copied_bytes: AtomicU64,
+    /// The nanoseconds between samples that a budget allows, or 0.
+    pub budgeted_interval: AtomicU64,
+}
+
+/// How a run was steered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Course {
+    /// How long any event was on.
+    pub time_on: Duration,
+    /// The mean rate in that time, as a multiple of the one asked for.
+    pub mean_gear: f64,
+    /// Whether a `stop` request ended the run.
+    pub was_stopped: bool,
+    /// The first few requests that were not understood.
+    pub ignored_requests: Vec<String>,
+}
+
+pub(crate) struct Steering {
+    pub sources: Arc<Sources>,
+    pub meter: Arc<Meter>,
+    pilot: Pilot,
+    control: Option<Control>,
+    /// When to switch everything, and to what.
+    timeline: VecDeque<(Instant, bool)>,
+    /// For each of the user's groups.
+    is_on: Vec<bool>,
+    starts_at_exec: bool,
+    repeat_at: Option<Instant>,
+    /// Two gears overlap for a moment in one shift, and leave a gap in the next.
+    enables_first: bool,
+    course: Course,
+    accounted_until: Instant,
+}
+
+impl Steering {
+    pub fn new(sources: Sources, pilot: Pilot, schedule: Schedule, starts_at_exec: bool) -> Self {
+        let start = Instant::now();
+        let windows = schedule.windows.iter().flatten();
+        let edges = windows.flat_map(|window| [(window.start, true), (window.end, false)]);
+        let timeline = edges.filter_map(|(time, is_on)| Some((start.checked_add(time)?, is_on)));
+        let groups = sources.slots.last().map_or(0, |slot| slot.group + 1);
+        let steering = Self {
+            timeline: timeline.collect(),
+            is_on: vec![schedule.windows.is_none(); groups],
+            sources: Arc::new(sources),
+            meter: Arc::default(),
+            course: Course { mean_gear: pilot.factor(), ..Course::default() },
+            pilot,
+            control: schedule.control,
+            starts_at_exec,
+            repeat_at: None,
+            enables_first: true,
+            accounted_until: start,
+        };
+        steering.publish_interval();
+        steering
+    }
+
+    /// Switches on what is due at the start, unless exec will.
+    pub fn begin(&mut self) -> Result<(), Error> {
+        self.follow_timeline();
+        if self.starts_at_exec { Ok(()) } else { self.switch() }
+    }
+
+    /// Returns when `stop` can be read, or a request says so.
+    pub fn run(mut self, stop: BorrowedFd) -> Result<Course, Error> {
+        let mut last = self.progress();
+        let mut shift_at = self.next_shift(Duration::ZERO);
+        while !self.course.was_stopped {
+            let edge = self.timeline.front().map(|&(time, _)| time);
+            let due = [edge, shift_at, self.repeat_at].into_iter().flatten().min();
+            let [is_over, has_requests] = self.wait(stop, due)?;
+            self.account();
+            if is_over {
+                break;
+            }
+            let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= Instant::now());
+            if has_requests {
+                self.serve()?;
+            }
+            if self.follow_timeline() {
+                self.switch()?;
+            } else if is_due(self.repeat_at) {
+                self.repeat_at = None;
+                self.apply()?;
+            }
+            if is_due(shift_at) {
+                let effort = self.shift(&mut last)?;
+                shift_at = self.next_shift(effort);
+            }
+        }
+        Ok(self.course)
+    }
+
+    /// Whether `stop` and the control can be read.
+    fn wait(&self, stop: BorrowedFd, due: Option<Instant>) -> Result<[bool; 2], Error> {
+        let descriptors = [stop].into_iter().chain(self.control.as_ref().map(AsFd::as_fd));
+        let mut polled: Vec<_> =
+            descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let left = due.map(|due| due.saturating_duration_since(Instant::now()));
+        match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno).during("wait for commands"),
+        }
+        Ok([0, 1].map(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty())))
+    }
+
+    fn account(&mut self) {
+        let time = Instant::now();
+        let elapsed = time - std::mem::replace(&mut self.accounted_until, time);
+        if self.is_on.contains(&true) && !elapsed.is_zero() {
+            self.course.time_on += elapsed;
+            let weight = elapsed.div_duration_f64(self.course.time_on);
+            self.course.mean_gear += weight * (self.pilot.factor() - self.course.mean_gear);
+        }
+    }
+
+    /// Whether an edge has passed.
+    fn follow_timeline(&mut self) -> bool {
+        let passed = self.timeline.partition_point(|&(time, _)| time <= Instant::now());
+        let last = self.timeline.drain(..passed).next_back();
+        last.map(|(_, is_on)| self.is_on.fill(is_on)).is_some()
+    }
+
+    fn serve(&mut self) -> Result<(), Error> {
+        let Some(requests) = self.control.as_mut().and_then(Control::read) else {
+            self.control = None;
+            return Ok(());
+        };
+        for request in requests {
+            match request {
+                Request::Switch { is_on, event: None } => {
+                    self.is_on.fill(is_on);
+                    self.switch()?;
+                }
+                Request::Switch { is_on, event: Some(name) } => self.switch_named(&name, is_on)?,
+                Request::Stop => {
+                    self.is_on.fill(false);
+                    self.switch()?;
+                    self.course.was_stopped = true;
+                }
+                Request::Ping => {}
+                Request::Unknown(line) => self.ignore(line),
+            }
+            self.control.iter().for_each(Control::acknowledge);
+        }
+        Ok(())
+    }
+
+    fn switch_named(&mut self, name: &str, is_on: bool) -> Result<(), Error> {
+        // The event may have gained a modifier since the client's author saw its name.
+        let is_named = |slot: &&Slot| {
+            let rest = slot.event.name.strip_prefix(name);
+            rest.is_some_and(|rest| ["", "u", ":u"].contains(&rest))
+        };
+        let sources = Arc::clone(&self.sources);
+        let mut named = sources.slots.iter().filter(is_named).peekable();
+        if named.peek().is_none() {
+            self.ignore(format!("{} {name}", if is_on { "enable" } else { "disable" }));
+        }
+        named.for_each(|slot| self.is_on[slot.group] = is_on);
+        self.switch()
+    }
+
+    fn ignore(&mut self, request: String) {
+        let ignored = &mut self.course.ignored_requests;
+        if ignored.len() < MOST_IGNORED_REQUESTS && !ignored.contains(&request) {
+            ignored.push(request);
+        }
+    }
+
+    /// Totals since the start.
+    fn progress(&self) -> Stint {
+        Stint {
+            seconds: self.course.time_on.as_secs_f64(),
+            samples: self.meter.samples.load(Ordering::Relaxed) as f64,
+            copied_bytes: self.meter.copied_bytes.load(Ordering::Relaxed) as f64,
+            own_seconds: own_cpu_time() as f64 / 1e9,
+        }
+    }
+
+    /// Stints are uneven, so that they keep no program's rhythm either.
+    fn next_shift(&self, effort: Duration) -> Option<Instant> {
+        let stint = Duration::from_millis(60).max(effort * STINT_TO_SHIFT);
+        (self.pilot.gears().len() > 1).then(|| Instant::now() + stint.mul_f64(random(0.5..1.5)))
+    }
+
+    /// Returns the CPU time that it took. Without samples there is nothing to change, and the
+    /// exec that enables the first gear may be still to come.
+    fn shift(&mut self, last: &mut Stint) -> Result<Duration, Error> {
+        let (total, gear) = (self.progress(), self.pilot.gear);
+        if total.samples == last.samples || total.seconds == last.seconds {
+            return Ok(Duration::ZERO);
+        }
+        self.pilot.shift(Stint {
+            seconds: total.seconds - last.seconds,
+            samples: total.samples - last.samples,
+            copied_bytes: total.copied_bytes - last.copied_bytes,
+            own_seconds: total.own_seconds - last.own_seconds,
+        });
+        *last = total;
+        self.publish_interval();
+        let thread_time = || nanoseconds(clock_gettime(ClockId::ThreadCPUTime));
+        let start = thread_time();
+        if self.pilot.gear != gear {
+            self.enables_first = !self.enables_first;
+            self.switch()?;
+        }
+        Ok(Duration::from_nanos(thread_time() - start))
+    }
+
+    fn publish_interval(&self) {
+        let interval = self.pilot.budgeted_interval().map_or(0, |seconds| (seconds * 1e9) as u64);
+        self.meter.budgeted_interval.store(interval, Ordering::Relaxed);
+    }
+
+    fn switch(&mut self) -> Result<(), Error> {
+        self.apply()?;
+        self.repeat_at = Some(Instant::now() + SETTLING);
+        Ok(())
+    }
+
+    /// Members follow their leader. Asking for the state that an event has already is cheap.
+    fn apply(&self) -> Result<(), Error> {
+        let wanted = |(index, slot): (usize, &Slot)| match slot.role {
+            _ if slot.leader != index => None,
+            Role::Tracker if slot.event.attr.flags.contains(AttrFlags::ENABLE_ON_EXEC) => None,
+            Role::Tracker => Some(true),
+            Role::Steady => Some(self.is_on[slot.group]),
+            Role::Gear(gear) => Some(self.is_on[slot.group] && gear == self.pilot.gear),
+        };
+        let wanted: Vec<_> = self.sources.slots.iter().enumerate().map(wanted).collect();
+        let cpus = self.sources.by_cpu.iter();
+        // One thread's sources on a CPU lie together, in the order of the slots.
+        let mut places = cpus.flat_map(|sources| sources.chunk_by(|a, b| a.slot < b.slot));
+        let switched: io::Result<()> = places.try_for_each(|place| {
+            for is_on in [self.enables_first, !self.enables_first] {
+                for source in place.iter().filter(|source| wanted[source.slot] == Some(is_on)) {
+                    if is_on { source.counter.enable() } else { source.counter.disable() }?;
+                }
+            }
+            Ok(())
+        });
+        switched.during("switch an event on or off")
+    }
+}
