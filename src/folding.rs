@@ -156,12 +156,13 @@ impl Source {
         if !starts_like_recording(&start) {
             return Ok(Self::Text(name, io::Cursor::new(start).chain(file)));
         }
+        let about = file.metadata();
         let reader = if file.rewind().is_ok() {
             Reader::from_file(file)
         } else {
             Reader::from_stream(io::Cursor::new(start).chain(file))
         };
-        Ok(Self::Recording(Input::One(Recording::new(name, reader)?.into())))
+        Ok(Self::Recording(Input::One(Recording::new(name, reader)?.dated(about).into())))
     }
 }
 

@@ -1,13 +1,13 @@
 //! Opening a recording and reading it, as every reading command does.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -15,6 +15,7 @@ use tison_format::{Error, Header, Reader};
 use tison_profile::Profile;
 use tison_replay::{Options, Outcome, Search, Slicing};
 
+use crate::debuginfod;
 use crate::output::message;
 use crate::selection::SelectionArgs;
 
@@ -33,7 +34,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "JOB.STEP")]
     pub step: Option<String>,
 
-    /// Accepted for perf's sake: tison reads a recording whoever owns it
+    /// Use perf maps and jitdump files whoever owns them
     #[arg(short, long)]
     pub force: bool,
 }
@@ -53,6 +54,10 @@ pub struct NameArgs {
     /// Take the kernel's names from this copy of /proc/kallsyms
     #[arg(long, value_name = "FILE")]
     pub kallsyms: Option<PathBuf>,
+
+    /// Do not ask the servers in DEBUGINFOD_URLS for debug files
+    #[arg(long)]
+    pub no_debuginfod: bool,
 
     /// Keep at most this many frames of each stack [default: all]
     #[arg(long, value_name = "N")]
@@ -77,13 +82,18 @@ impl NameArgs {
         }
         let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
         let build_id_cache = cache.or_else(|| Some(std::env::home_dir()?.join(".debug")));
-        Ok(Search { symfs: self.symfs.clone(), build_id_cache, ..Search::default() })
+        let server = if self.no_debuginfod { None } else { debuginfod::client()? };
+        Ok(Search { symfs: self.symfs.clone(), build_id_cache, server, ..Search::default() })
     }
 }
 
 impl InputArgs {
-    /// Like perf, it reads standard input when that is a pipe and no file is named.
     pub fn open(&self) -> anyhow::Result<Recording> {
+        Ok(Recording { is_forced: self.force, ..self.find()? })
+    }
+
+    /// Like perf, it reads standard input when that is a pipe and no file is named.
+    fn find(&self) -> anyhow::Result<Recording> {
         if let Some(path) = self.input.first() {
             return Recording::open(path);
         }
@@ -105,6 +115,9 @@ pub fn standard_input() -> io::Result<File> {
 pub struct Recording {
     pub reader: Reader,
     pub origin: Origin,
+    /// When its file was last written to.
+    written: Option<SystemTime>,
+    is_forced: bool,
 }
 
 /// What there is to say about a recording once it has been read.
@@ -127,17 +140,30 @@ impl Recording {
         if path == "-" {
             return Self::new("standard input".into(), Reader::from_file(standard_input()?));
         }
-        Self::new(path.display().to_string(), Reader::open(path))
+        Ok(Self::new(path.display().to_string(), Reader::open(path))?.dated(path.metadata()))
+    }
+
+    /// Notes when its file was written: a later binary without a build-id is not one that ran.
+    pub fn dated(self, file: io::Result<Metadata>) -> Self {
+        let written = file.ok().filter(Metadata::is_file).and_then(|file| file.modified().ok());
+        Self { written, ..self }
     }
 
     pub fn new(name: String, opened: Result<Reader, Error>) -> anyhow::Result<Self> {
         let reader = opened.map_err(|error| explain(&name, error))?;
-        Ok(Self { origin: Origin { name, header: Arc::clone(reader.header()) }, reader })
+        let origin = Origin { name, header: Arc::clone(reader.header()) };
+        Ok(Self { origin, reader, written: None, is_forced: false })
+    }
+
+    /// Tells `search` which files without a build-id can be this recording's.
+    pub fn inform(&self, search: &mut Search) {
+        (search.recorded_by, search.trusts_any_owner) = (self.written, self.is_forced);
     }
 
     /// Sums the samples, and shows progress on a terminal if that takes long.
     pub fn load(self, mut options: Options, slicing: Slicing) -> Loaded {
         options.progress = self.progress();
+        self.inform(&mut options.search);
         let (profile, outcome) = tison_replay::profile(self.reader, &options, slicing);
         Loaded { profile, origin: self.origin, outcome }
     }
@@ -255,6 +281,7 @@ impl Origin {
         if let count @ 1.. = outcome.unknown_samples {
             message(format_args!("warning: {name}: samples of no known event skipped: {count}"));
         }
+        outcome.warnings.iter().for_each(|warning| message(format_args!("warning: {warning}")));
         match outcome.damage {
             None => Ok(ExitCode::SUCCESS),
             Some(damage) => Err(anyhow!(

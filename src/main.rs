@@ -3,6 +3,7 @@
 mod arguments;
 mod balance;
 mod commands;
+mod debuginfod;
 mod events;
 mod folding;
 mod input;

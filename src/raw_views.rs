@@ -69,7 +69,7 @@ impl RawArgs {
         if !self.replaces_output() {
             return Ok(ControlFlow::Continue((recording, header)));
         }
-        let Recording { reader, origin } = recording;
+        let Recording { reader, origin, .. } = recording;
         let mut output = Output::paged(pager);
         output.write_all(header.as_bytes())?;
         let damage = if self.header_only {

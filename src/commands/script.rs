@@ -128,6 +128,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             ControlFlow::Break(status) => return Ok(status),
         };
         let mut options = input::options(&recording.origin.header, &args.names, &args.selection)?;
+        recording.inform(&mut options.search);
         let printer = Printer::new(&recording.origin.header, settings.clone())?;
         if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
             options.progress = recording.progress();

@@ -12,6 +12,7 @@ mod flamegraph;
 mod inspect;
 mod list;
 mod merging;
+mod names;
 mod record;
 mod report;
 mod script;

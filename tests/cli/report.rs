@@ -25,8 +25,12 @@ fn assert_same(scratch: &Scratch, perf: &Path, input: &[&str], flags: &str) {
     let theirs = scratch.run(perf, &arguments).success();
     let theirs = theirs.split_once("#\n# (").map_or(theirs.as_str(), |(report, _tip)| report);
     let ours = scratch.tison(&arguments).success();
-    let ours: String =
+    let mut ours: String =
         ours.split_inclusive('\n').filter(|line| !line.starts_with("# Throttled")).collect();
+    if let Some(start) = ours.find("# Unnamed Samples") {
+        let length = ours[start..].find("\n#\n").unwrap() + 1;
+        ours.replace_range(start..start + length, "");
+    }
     assert!(theirs.lines().any(|line| !line.is_empty() && !line.starts_with('#')), "{flags}");
     assert!(ours == theirs, "{input:?} {flags}\nperf:\n{theirs}\ntison:\n{ours}");
 }

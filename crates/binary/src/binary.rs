@@ -1,6 +1,6 @@
 //! An executable or a shared library, with the tables that all its users share.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -17,6 +17,7 @@ pub struct Binary {
     /// Where the profiled process saw the file.
     pub(crate) path: PathBuf,
     search: Search,
+    pub(crate) debug_file: Option<Arc<Elf>>,
     eh_frame: OnceLock<Option<FrameTable>>,
     debug_frame: OnceLock<Option<FrameTable>>,
     symbols: OnceLock<Arc<Symbols>>,
@@ -27,6 +28,12 @@ impl Binary {
     /// Reads an open file. `path` is where it claims to live, beside which debug files are sought.
     pub fn from_file(file: &File, path: &Path) -> Result<Binary, OpenError> {
         Ok(Binary::new(Elf::from_file(file, path)?, path))
+    }
+
+    /// Opens the regular file at `place`, which a process knew as `path`, and tells what it is.
+    pub fn open(place: &Path, path: &Path) -> Option<(Binary, Metadata)> {
+        let file = crate::search::open_regular(place)?;
+        Some((Binary::new(Elf::from_file(&file, place).ok()?, path), file.metadata().ok()?))
     }
 
     /// Reads an image that has no file, such as the vDSO.
@@ -40,6 +47,7 @@ impl Binary {
             elf: Arc::new(elf),
             path: path.to_owned(),
             search: Search::default(),
+            debug_file: None,
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
             symbols: OnceLock::new(),
@@ -51,6 +59,14 @@ impl Binary {
     #[must_use]
     pub fn with_search(self, search: &Search) -> Binary {
         Binary { search: search.clone(), ..self }
+    }
+
+    /// Opens its debug file now, for a search whose roots may soon be gone.
+    #[must_use]
+    pub fn with_debug_file(self, search: &Search) -> Binary {
+        let find = || search.find_debug_file(Some(&self.elf), &self.path, self.build_id());
+        let debug_file = if self.elf.has_all_names() { None } else { find().map(Arc::new) };
+        Binary { debug_file, ..self }
     }
 
     /// The GNU build-id, if the linker wrote one.

@@ -106,6 +106,11 @@ impl Elf {
         self.storage.is_intact()
     }
 
+    /// Whether a separate debug file would add nothing.
+    pub fn has_all_names(&self) -> bool {
+        self.section(".debug_info").is_some() && self.section(".symtab").is_some()
+    }
+
     pub fn slice<'a>(&self, bytes: &'a [u8]) -> Slice<'a> {
         Slice::new(bytes, self.endian)
     }

@@ -16,11 +16,12 @@ mod storage;
 mod symbolizer;
 mod symbols;
 pub mod unwind;
+mod vdso;
 
 pub use binary::Binary;
 pub use demangle::demangle;
 pub use elf::OpenError;
-pub use search::{Missing, Search};
+pub use search::{Artifact, Missing, Search, Server};
 pub use symbolizer::{Detail, Resolved, SourceFrame, Symbolizer};
 
 /// A position in a file: the same in every process, wherever the file is mapped.

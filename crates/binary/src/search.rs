@@ -1,10 +1,12 @@
 //! Finding a binary and its debug files on disk, and making sure that they are the right ones.
 
 use std::ffi::OsStr;
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use gimli::Reader;
 
@@ -24,6 +26,29 @@ pub struct Search {
     pub build_id_cache: Option<PathBuf>,
     /// Roots to try before this machine's own, such as `/proc/PID/root`.
     pub roots: Vec<PathBuf>,
+    /// Asked for what is not on this machine.
+    pub server: Option<Arc<dyn Server>>,
+    /// A time by which the recording was over. A file written later was not in it.
+    pub recorded_by: Option<SystemTime>,
+    /// Whether to believe a JIT's files whoever owns them.
+    pub trusts_any_owner: bool,
+}
+
+/// A source of files by build-id, such as debuginfod.
+pub trait Server: std::fmt::Debug + Send + Sync {
+    /// The path of a local copy. `module` is only for messages.
+    fn fetch(&self, build_id: &[u8], artifact: Artifact, module: &Path) -> Option<PathBuf>;
+}
+
+/// What a [`Server`] can have for a build-id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Artifact<'a> {
+    /// The file with the DWARF.
+    DebugFile,
+    /// The program or library itself.
+    Executable,
+    /// A source file, by its absolute path in the DWARF.
+    Source(&'a str),
 }
 
 /// Why a binary was not found.
@@ -51,7 +76,22 @@ impl Search {
             }
             missing = Missing::Changed;
         }
-        Err(missing)
+        let fetched = build_id.and_then(|id| self.fetch_elf(id, Artifact::Executable, path));
+        fetched.map(|elf| Binary::new(elf, path).with_search(self)).ok_or(missing)
+    }
+
+    /// A copy from the server of a source file, as it was when `module` was built.
+    pub fn fetch_source(&self, module: &Path, build_id: &[u8], source: &str) -> Option<PathBuf> {
+        self.fetch(build_id, Artifact::Source(source), module)
+    }
+
+    fn fetch(&self, id: &[u8], artifact: Artifact, module: &Path) -> Option<PathBuf> {
+        let server = self.server.as_ref().filter(|_| is_known(id))?;
+        server.fetch(&id[..sizes(id).last()?], artifact, module)
+    }
+
+    fn fetch_elf(&self, id: &[u8], artifact: Artifact, module: &Path) -> Option<Elf> {
+        open(&self.fetch(id, artifact, module)?).filter(|elf| has_build_id(elf, id))
     }
 
     /// Finds the separate debug file of `binary`, or of the lost binary with this build-id.
@@ -94,7 +134,7 @@ impl Search {
                 symbols_only = Some(debug);
             }
         }
-        symbols_only
+        build_id.and_then(|id| self.fetch_elf(id, Artifact::DebugFile, path)).or(symbols_only)
     }
 
     /// Finds the file into which dwz moved what `debug` shares with other programs.
@@ -108,10 +148,11 @@ impl Search {
             let places = [Some(debug.path.clone()), debug.path.canonicalize().ok()];
             candidates.extend(places.iter().flatten().map(|place| place.with_file_name(name)));
         }
-        candidates.iter().filter_map(|candidate| open(candidate)).find(|found| {
+        let local = candidates.iter().filter_map(|candidate| open(candidate)).find(|found| {
             found.build_id.as_deref() == Some(id)
                 || supplement_link(found).is_some_and(|(_, checksum)| checksum == id)
-        })
+        });
+        local.or_else(|| self.fetch_elf(id, Artifact::DebugFile, name))
     }
 
     /// The ELF files at `path` in each root.
@@ -151,10 +192,13 @@ impl Search {
 }
 
 /// Opens only regular files: opening a FIFO blocks, and opening a device can act on it.
-fn open(path: &Path) -> Option<Elf> {
+pub(crate) fn open_regular(path: &Path) -> Option<File> {
     path.metadata().ok().filter(|metadata| metadata.is_file())?;
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    Elf::from_file(&file, path).ok()
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
+}
+
+fn open(path: &Path) -> Option<Elf> {
+    Elf::from_file(&open_regular(path)?, path).ok()
 }
 
 /// `path` as seen by a process whose root is `root`.
@@ -177,8 +221,12 @@ fn build_id_path(directory: &Path, id: &str) -> PathBuf {
 
 /// The id in hexadecimal, and the shorter ids that it could have been before padding.
 fn spellings(id: &[u8]) -> impl Iterator<Item = String> {
+    sizes(id).map(|size| hex::encode(&id[..size]))
+}
+
+fn sizes(id: &[u8]) -> impl Iterator<Item = usize> {
     let shorter = [16, 8].into_iter().filter(|&size| size < id.len() && !is_known(&id[size..]));
-    [id.len()].into_iter().chain(shorter).map(|size| hex::encode(&id[..size]))
+    [id.len()].into_iter().chain(shorter)
 }
 
 fn is_known(id: &[u8]) -> bool {

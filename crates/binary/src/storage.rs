@@ -18,7 +18,13 @@ const MAX_XZ_OUTPUT: u64 = 256 << 20;
 pub(crate) enum Storage {
     Owned(Vec<u8>),
     Anonymous(MmapMut),
-    Mapped { map: Mmap, path: PathBuf, metadata: Box<Metadata> },
+    /// `file` is kept only if `path` leads through a process, which may end.
+    Mapped {
+        map: Mmap,
+        path: PathBuf,
+        file: Option<File>,
+        metadata: Box<Metadata>,
+    },
 }
 
 impl Storage {
@@ -36,14 +42,17 @@ impl Storage {
         // SAFETY: the map is only read, by parsers that check every bound. Another process can
         // still rewrite the file, so readers that come back later ask `is_intact` first.
         let map = unsafe { Mmap::map(file)? };
-        Ok(Storage::Mapped { map, path: path.to_owned(), metadata: Box::new(metadata) })
+        let file = path.starts_with("/proc").then(|| file.try_clone()).transpose()?;
+        Ok(Storage::Mapped { map, path: path.to_owned(), file, metadata: Box::new(metadata) })
     }
 
     /// False once the file has been overwritten in place: the map then shows another program, or
     /// faults. Deleting the file, or renaming another over it, leaves the map as it was.
     pub fn is_intact(&self) -> bool {
-        let Storage::Mapped { path, metadata: then, .. } = self else { return true };
-        let Ok(now) = path.metadata() else { return true };
+        let Storage::Mapped { path, file, metadata: then, .. } = self else { return true };
+        let Ok(now) = file.as_ref().map_or_else(|| path.metadata(), File::metadata) else {
+            return true;
+        };
         let contents = |file: &Metadata| (file.len(), file.mtime(), file.mtime_nsec());
         (now.dev(), now.ino()) != (then.dev(), then.ino()) || contents(&now) == contents(then)
     }

@@ -10,7 +10,7 @@ use crate::dwarf::DebugInfo;
 use crate::elf::{Elf, SymbolTable};
 use crate::symbols::{Extent, Symbol, Symbols};
 use crate::unwind::landing;
-use crate::{Binary, ElfAddress, FileOffset, Search, demangle, plt};
+use crate::{Binary, ElfAddress, FileOffset, Search, demangle, plt, vdso};
 
 /// How often to check that the files have not been overwritten. Each check is a system call.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
@@ -79,11 +79,13 @@ impl Symbolizer {
     ) -> Symbolizer {
         let build_id = binary.as_ref().and_then(|binary| binary.build_id()).or(build_id);
         let own = binary.as_ref().map(|binary| &*binary.elf).filter(|elf| elf.is_intact());
-        let is_complete = own.is_some_and(|elf| elf.section(".debug_info").is_some());
-        let debug = if is_complete { None } else { search.find_debug_file(own, path, build_id) };
+        let kept = binary.as_ref().and_then(|binary| binary.debug_file.clone());
+        let is_complete = own.is_some_and(Elf::has_all_names);
+        let find = || search.find_debug_file(own, path, build_id).map(Arc::new);
+        let debug = if is_complete { None } else { kept.or_else(find) };
         let mut symbolizer = Symbolizer {
             binary,
-            debug: debug.map(Arc::new),
+            debug,
             path: path.to_owned(),
             search: search.clone(),
             checked: Instant::now(),
@@ -99,6 +101,11 @@ impl Symbolizer {
     /// Whether there is DWARF, from which inlined calls and lines come.
     pub fn has_debug_info(&self) -> bool {
         self.dwarf_file().is_some()
+    }
+
+    /// Whether the binary is there, and has not been overwritten since it was opened.
+    pub fn has_binary(&self) -> bool {
+        self.binary.is_some()
     }
 
     /// Names a position in the file. For a caller's frame, pass the return address minus one.
@@ -215,13 +222,13 @@ impl Symbolizer {
         if let Some(go) = binary.go_function_at(address) {
             return named(go.start, false, &|| String::from_utf8_lossy(go.name).into_owned());
         }
-        let start = binary.fde_at(address)?.addresses().start;
         let file = self.path.file_name().unwrap_or_default().to_string_lossy();
         if file == "[vdso]"
-            && let Some(entry) = symbols.iter().find(|it| jump_target(binary, it) == Some(start))
+            && let Some((start, name)) = vdso::inner_function(binary, symbols, address)
         {
-            return named(start, false, &|| readable(entry.name));
+            return named(start, false, &|| name.clone());
         }
+        let start = binary.fde_at(address)?.addresses().start;
         named(start, true, &|| format!("{file}+{:#x}", start.0))
     }
 }
@@ -237,19 +244,6 @@ fn covers(symbol: &Symbol<'_>, address: ElfAddress, binary: Option<&Binary>) -> 
         Some(function) => function.contains(&symbol.start),
         None => symbol.extent == Extent::UpToNext && function(symbol.start).is_none(),
     }
-}
-
-/// Where an x86 function goes that is nothing but a jump. The vDSO exports such entries, and
-/// leaves the functions behind them without names.
-fn jump_target(binary: &Binary, symbol: &Symbol<'_>) -> Option<ElfAddress> {
-    let size = usize::try_from(symbol.end.0 - symbol.start.0).ok()?;
-    let code = binary.elf.bytes_from(symbol.start).get(..size)?;
-    let distance = match *code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(code) {
-        [0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]),
-        [0xeb, a] => (a as i8).into(),
-        _ => return None,
-    };
-    symbol.end.0.checked_add_signed(distance.into()).map(ElfAddress)
 }
 
 /// Converts an offset in a lost binary. Its debug file keeps the addresses and sizes of the

@@ -1,5 +1,6 @@
 //! Records for what existed before sampling began, and which the kernel therefore never reports.
 
+mod bpf;
 mod identity;
 mod kernel;
 mod process;
@@ -37,6 +38,7 @@ pub(crate) fn existing_state(target: &Target, events: &[EventDesc]) -> Vec<u8> {
     let mut records = Records { attr: &tracking.attr, bytes: Vec::new() };
     if events.iter().any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)) {
         kernel::describe(&mut records);
+        bpf::describe(&mut records);
     }
     let pids = match target {
         // The events start inside exec, a moment before the new name is set.

@@ -159,6 +159,21 @@ impl Comm<'_> {
     }
 }
 
+impl Ksymbol<'_> {
+    /// Appends the record to `out`, as that of a BPF program.
+    pub fn encode(&self, attr: &Attr, id: &SampleId, out: &mut Vec<u8>) {
+        const TYPE_BPF: u16 = 1;
+        frame(kind::KSYMBOL, 0, out, |out| {
+            out.put_u64_le(self.start);
+            out.put_u32_le(self.length);
+            out.put_u16_le(TYPE_BPF);
+            out.put_u16_le(self.is_removed.into());
+            put_name(self.name, 0, out);
+            id.encode(attr, out);
+        });
+    }
+}
+
 impl Task {
     fn parse(misc: u16, cursor: &mut Cursor) -> Result<Self, Malformed> {
         Ok(Self {

@@ -14,6 +14,7 @@ pub mod features;
 mod header;
 mod inflate;
 pub mod kind;
+mod notes;
 mod preamble;
 mod range_list;
 mod reader;
@@ -29,6 +30,7 @@ pub use attr::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
 pub use cursor::{ByteOrder, Cursor, Words};
 pub use error::{Error, Malformed};
 pub use header::{EventDesc, Form, Header};
+pub use notes::build_id_in_notes;
 pub use range_list::range_list;
 pub use reader::{Reader, starts_like_recording};
 pub use record::{

@@ -176,6 +176,13 @@ pub struct ModuleNames {
     /// For each frame, its line or 0.
     #[prost(uint32, repeated, tag = 10)]
     pub lines: Vec<u32>,
+    /// For each address, when it got that code. An address comes once for each such time. Empty
+    /// unless a jitdump file gave times.
+    #[prost(uint64, repeated, tag = 11)]
+    pub load_times: Vec<u64>,
+    /// The build-id of its file, which its mmap records may lack.
+    #[prost(bytes = "vec", tag = 12)]
+    pub build_id: Vec<u8>,
 }
 
 impl Metadata {

@@ -59,7 +59,8 @@ pub struct Function {
 pub struct Location {
     /// The module that was mapped there.
     pub module: ModuleId,
-    /// The offset in the module's file; the runtime address in the kernel, JIT and unknown code.
+    /// The offset in the module's file, or from the start of a kernel module. The runtime address
+    /// in the rest of the kernel, and in JIT and unknown code.
     pub offset: u64,
     /// The processor's mode.
     pub privilege: Privilege,
@@ -130,6 +131,10 @@ pub enum Unnamed {
     Stripped,
     /// It is in generated code that no perf map or jitdump file describes.
     JitUndescribed,
+    /// The perf map or jitdump file was left by another process with the same pid.
+    JitStale,
+    /// That file belongs to neither root, the process's user nor the reader.
+    JitUntrusted,
     /// The kernel hides its symbols from this user.
     KernelRestricted,
     /// The running kernel is not the one that was recorded.
@@ -138,7 +143,7 @@ pub enum Unnamed {
 
 impl Unnamed {
     /// A reason's code in files is its position here, plus one. Only append.
-    const CODED: [Self; 7] = [
+    const CODED: [Self; 9] = [
         Self::Unmapped,
         Self::FileMissing,
         Self::FileChanged,
@@ -146,6 +151,8 @@ impl Unnamed {
         Self::JitUndescribed,
         Self::KernelRestricted,
         Self::KernelChanged,
+        Self::JitStale,
+        Self::JitUntrusted,
     ];
 
     /// The number that stands for a reason in files; 0 for none.

@@ -21,6 +21,7 @@ mod quality;
 mod sites;
 mod stacks;
 mod tree;
+mod unnamed;
 mod values;
 
 pub use activity::Activity;
@@ -39,3 +40,4 @@ pub use printable::printable;
 pub use quality::{Cut, Quality, TimeShare};
 pub use stacks::Stacks;
 pub use tree::{CallNode, CallTree, Threshold};
+pub use unnamed::UnnamedSamples;

@@ -59,7 +59,8 @@ pub fn profile_among_many(
         },
     );
     let mut quality = crate::quality::completed(tally.finish(&mut totals), header);
-    let code = namer.finish(names);
+    let code;
+    (code, totals.outcome.warnings) = namer.finish(names);
     let unnamed = sums.rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
     quality.unnamed =
         (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());

@@ -4,12 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tison_format::{BranchType, CpuMode, Error, Header, Record, Sample, SampleType, context, kind};
+use tison_binary::Search;
+use tison_format::{
+    BranchType, CpuMode, Error, Header, Record, Sample, SampleType, Tracepoints, context, kind,
+};
 use tison_profile::{Privilege, Quality};
 
 use crate::Options;
 use crate::chain::{self, Ending, Link, Marks};
-use crate::image::Image;
+use crate::image::{Image, Jit};
 use crate::inference::Histories;
 use crate::machine::Context;
 use crate::sequence::{Chunk, Item};
@@ -23,6 +26,8 @@ pub(crate) enum Site {
         offset: u64,
         privilege: Privilege,
         is_return: bool,
+        /// When generated code was put there, if a jitdump file tells. Otherwise 0.
+        load_time: u64,
     },
     /// The frame that stands for the missing root of a stack.
     Cut(Ending),
@@ -35,6 +40,9 @@ pub(crate) struct Sites {
     pub list: Vec<(u64, Site)>,
     /// By address, then by context and the other fields of a link.
     index: HashMap<(u64, u64), u32>,
+    /// The variants of sites in generated code, by load time.
+    loads: HashMap<(u32, u64), u32>,
+    has_generated_code: bool,
 }
 
 impl Sites {
@@ -48,16 +56,39 @@ impl Sites {
         };
         // The chunk keeps its snapshots alive, so no two of them have the same identity.
         let tag = space.map_or(0, |space| space.identity()) << 4 | (privilege as u64) << 1;
-        self.intern((address, tag | u64::from(is_return)), || {
+        let mut is_generated = false;
+        let site = self.intern((address, tag | u64::from(is_return)), || {
             let mapping =
                 space.and_then(|space| space.find(address.wrapping_sub(is_return.into())));
             let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
+            is_generated = mapping.is_some_and(|mapping| mapping.image.jit.is_some());
             Site::Code {
                 image: mapping.map(|mapping| mapping.image.clone()),
                 offset,
                 privilege,
                 is_return,
+                load_time: 0,
             }
+        });
+        self.has_generated_code |= is_generated;
+        site
+    }
+
+    /// The site for the code that was there at `time`: generated code is replaced without a record.
+    fn at_time(&mut self, site: u32, time: u64, search: &Search) -> u32 {
+        let (address, Site::Code { image: Some(ref image), offset, privilege, is_return, .. }) =
+            self.list[site as usize]
+        else {
+            return site;
+        };
+        let load_time =
+            |jit: &Arc<Jit>| jit.load_time(offset.wrapping_sub(is_return.into()), time, search);
+        let Some(load_time @ 1..) = image.jit.as_ref().map(load_time) else { return site };
+        let image = Some(Arc::clone(image));
+        *self.loads.entry((site, load_time)).or_insert_with(|| {
+            self.list
+                .push((address, Site::Code { image, offset, privilege, is_return, load_time }));
+            self.list.len() as u32 - 1
         })
     }
 
@@ -116,6 +147,21 @@ impl Decoded {
         start..out.len()
     }
 
+    /// The sites of the kernel functions that a tracepoint's fields point at.
+    pub fn traced_functions(
+        &mut self,
+        resolved: &Resolved,
+        context: &Context,
+        header: &Header,
+        tracepoints: &Tracepoints,
+    ) -> impl Iterator<Item = u32> {
+        let (attr, raw) = (&header.events()[resolved.event as usize].attr, resolved.sample.raw);
+        let addresses =
+            if raw.is_empty() { Vec::new() } else { tracepoints.function_addresses(attr, raw) };
+        let link = |address| Link { address, privilege: Privilege::Kernel, is_return: false };
+        addresses.into_iter().map(move |address| self.sites.code(link(address), context))
+    }
+
     pub fn data(&mut self, address: u64, context: &Context) -> u32 {
         self.sites.either_mode(address, context)
     }
@@ -171,10 +217,15 @@ impl<'a> Decoder<'a> {
             let context = &chunk.contexts[item.context as usize];
             let link =
                 Link { address: sample.ip, privilege: privilege(sample.misc), is_return: false };
-            let leaf = decoded.sites.code(link, context);
+            let mut leaf = decoded.sites.code(link, context);
             self.stack.clear();
             let is_unwound =
                 self.options.stacks && self.resolve_stack(&sample, chunk, index, &mut decoded);
+            if let Some(time) = sample.time.filter(|_| decoded.sites.has_generated_code) {
+                for site in self.stack.iter_mut().chain([&mut leaf]) {
+                    *site = decoded.sites.at_time(*site, time, &self.options.search);
+                }
+            }
             let unwound = is_unwound.then_some(self.chain.as_slice());
             let resolved = Resolved { sample: &sample, event, leaf, stack: &self.stack, unwound };
             visit(&mut decoded, index, Some(resolved));

@@ -2,32 +2,87 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::time::{Duration, SystemTime};
 
-use tison_binary::Binary;
-use tison_format::{Header, features};
+use rustix::time::{ClockId, clock_gettime};
+use tison_binary::{Binary, Search};
+use tison_format::{AttrFlags, ByteOrder, Header, build_id_in_notes, features};
 
-/// Whether the recording was made under a kernel of this release and architecture.
-pub(crate) fn has_recorded_release(header: &Header) -> bool {
-    let running = fs::read_to_string("/proc/sys/kernel/osrelease").ok();
-    let recorded = |feature| header.features.string(feature);
-    running.is_some_and(|running| recorded(features::OSRELEASE).as_deref() == Some(running.trim()))
-        && recorded(features::ARCH).as_deref() == Some(std::env::consts::ARCH)
+/// Where and when a recording was made, as far as its header tells.
+pub(crate) struct Recorded {
+    /// Whether it was made under a kernel of this release and architecture.
+    pub has_local_release: bool,
+    /// Whether its pids can be those of processes here.
+    pub is_this_host: bool,
+    /// Whether its times are on the monotonic clock.
+    pub is_monotonic: bool,
+    /// The wall time at which its clock read zero.
+    epoch: Option<SystemTime>,
+    last_sample: Option<u64>,
 }
 
-/// The build-id among the running kernel's ELF notes.
-pub fn kernel_build_id() -> Option<Vec<u8>> {
-    const GNU_BUILD_ID: usize = 3;
-    let notes = fs::read("/sys/kernel/notes").ok()?;
-    let mut rest = notes.as_slice();
-    loop {
-        let word = |at: usize| Some(u32::from_ne_bytes(*rest.get(at..)?.first_chunk()?) as usize);
-        let (name_size, size, kind) = (word(0)?, word(4)?, word(8)?);
-        let start = 12 + name_size.next_multiple_of(4);
-        if kind == GNU_BUILD_ID && rest.get(12..12 + name_size)? == b"GNU\0" {
-            return Some(rest.get(start..start + size)?.to_vec());
+impl Recorded {
+    pub fn new(header: &Header) -> Self {
+        let system = rustix::system::uname();
+        let is = |feature, local: &[u8]| {
+            header.features.string(feature).is_some_and(|it| it.as_bytes() == local)
+        };
+        let epoch = || {
+            let clocks = header
+                .features
+                .get(features::CLOCK_DATA)
+                .filter(|_| header.order == ByteOrder::Little)?;
+            let word = |at: usize| Some(u64::from_le_bytes(*clocks.get(at..)?.first_chunk()?));
+            SystemTime::UNIX_EPOCH
+                .checked_add(Duration::from_nanos(word(8)?.checked_sub(word(16)?)?))
+        };
+        let attr = header.events().first().map(|event| &event.attr);
+        Self {
+            has_local_release: is(features::OSRELEASE, system.release().to_bytes())
+                && is(features::ARCH, std::env::consts::ARCH.as_bytes()),
+            is_this_host: is(features::HOSTNAME, system.nodename().to_bytes()),
+            is_monotonic: attr.is_some_and(|attr| {
+                attr.flags.contains(AttrFlags::USE_CLOCKID)
+                    && attr.clockid == ClockId::Monotonic as i32
+            }),
+            epoch: epoch(),
+            last_sample: header.features.sample_times().map(|(_, last)| last),
         }
-        rest = rest.get(start + size.next_multiple_of(4)..)?;
     }
+
+    /// The time of a record on the wall clock. A time of 0 is unknown.
+    pub fn wall_time(&self, time: u64) -> Option<SystemTime> {
+        self.epoch.filter(|_| time != 0)?.checked_add(Duration::from_nanos(time))
+    }
+
+    /// The earliest time by which it is known to have been over.
+    pub fn ended(&self, search: &Search) -> Option<SystemTime> {
+        self.last_sample
+            .and_then(|last| self.wall_time(last))
+            .into_iter()
+            .chain(search.recorded_by)
+            .min()
+    }
+}
+
+/// When one of this machine's clocks read `time`.
+pub(crate) fn wall_time(clock: ClockId, time: Duration) -> Option<SystemTime> {
+    let now = Duration::try_from(clock_gettime(clock)).ok()?;
+    SystemTime::now().checked_sub(now.saturating_sub(time))
+}
+
+/// The build-id of the running kernel.
+pub fn kernel_build_id() -> Option<Vec<u8>> {
+    build_id_in_notes(&fs::read("/sys/kernel/notes").ok()?)
+}
+
+/// Where a module of the running kernel starts, which is 0 if that is hidden, and its build-id.
+pub(crate) fn loaded_module(name: &str) -> Option<(u64, Option<Vec<u8>>)> {
+    let modules = fs::read_to_string("/proc/modules").ok()?;
+    let line = modules.lines().find(|line| line.split(' ').next() == Some(name))?;
+    let start = u64::from_str_radix(line.split(' ').nth(5)?.strip_prefix("0x")?, 16).ok()?;
+    let notes = fs::read(format!("/sys/module/{name}/notes/.note.gnu.build-id"));
+    Some((start, notes.ok().and_then(|notes| build_id_in_notes(&notes))))
 }
 
 /// This process's vDSO, which every 64-bit process under this kernel shares.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use tison_binary::Search;
-use tison_format::{Header, RawRecord, kind};
+use tison_format::{Header, RawRecord, Record, kind};
 
 use crate::image::Images;
 use crate::inference::Scout;
@@ -30,11 +30,15 @@ impl<'a> Lookout<'a> {
         let header = self.header;
         let mut changes: Vec<&RawRecord> =
             records.iter().filter(|record| record.kind != kind::SAMPLE).collect();
-        changes
-            .sort_by_cached_key(|record| header.stamp(record, header.event_of(record)?).ok()?.time);
-        for record in changes.into_iter().filter_map(|record| header.decode(record).ok()) {
-            if let Some(image) = self.machine.apply(&record, images) {
-                let _ = image.binary(self.search);
+        let time_of =
+            |record: &RawRecord| header.stamp(record, header.event_of(record)?).ok()?.time;
+        changes.sort_by_cached_key(|record| time_of(record));
+        for raw in changes {
+            let Ok(record) = header.decode(raw) else { continue };
+            if let (Some(image), Record::Mmap(mmap)) =
+                (self.machine.apply(&record, images), &record)
+            {
+                images.witness(&image, mmap, time_of(raw).unwrap_or(0), self.search);
             }
         }
 

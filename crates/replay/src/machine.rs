@@ -43,6 +43,8 @@ impl LiveThread {
 struct Process {
     space: AddressSpace,
     threads: usize,
+    /// The time of its fork record, or 0.
+    birth: u64,
 }
 
 pub(crate) struct Machine {
@@ -166,6 +168,7 @@ impl Machine {
         if task.pid != task.parent_pid && task.pid == task.tid {
             let parent = self.processes.get(&task.parent_pid).filter(|_| !task.is_synthesized);
             *self.space(task.pid) = parent.map(|parent| parent.space.clone()).unwrap_or_default();
+            self.processes.entry(task.pid).or_default().birth = task.time;
         }
     }
 
@@ -189,11 +192,14 @@ impl Machine {
                 let image = images.kernel(mmap)?;
                 // A recorder that could not see the kernel's addresses writes an empty range.
                 let end = if end == 0 { u64::MAX } else { end };
-                self.kernel.insert(Mapping { start, end, offset: start, image });
+                let is_module = matches!(image.kind, ImageKind::KernelModule { .. });
+                let offset = if is_module { 0 } else { start };
+                self.kernel.insert(Mapping { start, end, offset, image });
                 None
             }
             _ => {
-                let image = images.user(mmap);
+                let birth = self.processes.get(&mmap.pid).map_or(0, |process| process.birth);
+                let image = images.user(mmap, birth);
                 let offset = match image.kind {
                     ImageKind::File => mmap.file_offset,
                     ImageKind::Vdso { .. } => 0,

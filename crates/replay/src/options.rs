@@ -55,6 +55,8 @@ pub struct Outcome {
     pub trace_buffers: u64,
     /// Samples whose id belongs to no event.
     pub unknown_samples: u64,
+    /// Why a file in the options gave no names.
+    pub warnings: Vec<String>,
 }
 
 impl Outcome {

@@ -17,6 +17,8 @@ type Mapped = Arc<(Mmap<'static>, Vec<u8>)>;
 struct Process {
     space: Space<Mapped>,
     threads: BTreeMap<i32, Thread>,
+    /// The time of its fork record, by which the trailer knows its generated code.
+    birth: u64,
 }
 
 #[derive(Default)]
@@ -56,7 +58,7 @@ impl Recap {
             Record::Comm(comm) => {
                 let process = self.processes.entry(comm.pid).or_default();
                 if comm.is_exec {
-                    *process = Process::default();
+                    *process = Process { birth: process.birth, ..Process::default() };
                 }
                 let name = Some(comm.name.to_vec());
                 process.threads.insert(comm.tid, Thread { name, has_ended: false });
@@ -77,7 +79,8 @@ impl Recap {
         if task.pid != task.parent_pid && task.pid == task.tid {
             let inherited = parent.filter(|_| !task.is_synthesized);
             let space = inherited.map(|parent| parent.space.clone()).unwrap_or_default();
-            self.processes.insert(task.pid, Process { space, threads: BTreeMap::new() });
+            self.processes
+                .insert(task.pid, Process { space, threads: BTreeMap::new(), birth: task.time });
         }
         let thread = Thread { name, has_ended: false };
         self.processes.entry(task.pid).or_default().threads.insert(task.tid, thread);
@@ -106,6 +109,10 @@ impl Recap {
         for (&pid, process) in &self.processes {
             // Time 0 puts a record first, and id 0 marks it as made up.
             let stamp = |tid| SampleId { thread: Some((pid, tid)), ..SampleId::default() };
+            if let time @ 1.. = process.birth {
+                let fork = Task { pid, tid: pid, time, is_synthesized: true, ..Task::default() };
+                fork.encode_fork(attr, &stamp(pid), &mut out);
+            }
             for (&tid, thread) in &process.threads {
                 if let Some(name) = &thread.name {
                     Comm { pid, tid, name, is_exec: false }.encode(attr, &stamp(tid), &mut out);

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use tison_format::{RawRecord, Reader, Sample, SampleId, kind};
+use tison_format::{Header, RawRecord, Reader, Sample, SampleId, Tracepoints, kind};
 use tison_profile::{Code, LocationId, Quality};
 
 use crate::decode::{Decoded, Decoder, Tally};
@@ -21,6 +21,8 @@ pub struct Wanted {
     pub branches: bool,
     /// The place of each sample's data address.
     pub data: bool,
+    /// The places of the kernel functions in tracepoints' fields.
+    pub traced_functions: bool,
 }
 
 /// A runtime address and what was there.
@@ -65,6 +67,8 @@ pub struct SampleEntry<'a> {
     pub branches: &'a [Place],
     /// The data address.
     pub data: Option<Place>,
+    /// What its tracepoint prints with `%ps` or `%pS`.
+    pub traced_functions: &'a [Place],
 }
 
 /// Calls `visit` for each record in order of time, until it breaks.
@@ -76,6 +80,7 @@ pub fn stream(
 ) -> (Quality, Outcome) {
     let header = &*Arc::clone(reader.header());
     let mut namer = Namer::new(header, options);
+    let tracepoints = &Tracepoints::from_header(header);
     let mut tally = Tally::default();
     let mut totals = pipeline::run(
         |send| {
@@ -85,7 +90,7 @@ pub fn stream(
         },
         || {
             let mut decoder = Decoder::new(header, options, None);
-            move |chunk| Listed::new(&mut decoder, chunk, wanted)
+            move |chunk| Listed::new(&mut decoder, chunk, wanted, header, tracepoints)
         },
         |mut listed: Listed| {
             tally.add(&mut listed.decoded);
@@ -118,6 +123,7 @@ pub fn stream(
                         stack: &places[line.stack.clone()],
                         branches: &places[line.branches.clone()],
                         data: line.data.map(place),
+                        traced_functions: &places[line.traced_functions.clone()],
                     };
                     visit(Entry::Sample(&entry), namer.code())?;
                 }
@@ -125,6 +131,7 @@ pub fn stream(
             ControlFlow::Continue(())
         },
     );
+    totals.outcome.warnings = namer.warnings();
     (tally.finish(&mut totals), totals.outcome)
 }
 
@@ -143,10 +150,17 @@ struct Line {
     stack: Range<usize>,
     branches: Range<usize>,
     data: Option<u32>,
+    traced_functions: Range<usize>,
 }
 
 impl Listed {
-    fn new(decoder: &mut Decoder, chunk: Chunk, wanted: Wanted) -> Self {
+    fn new(
+        decoder: &mut Decoder,
+        chunk: Chunk,
+        wanted: Wanted,
+        header: &Header,
+        tracepoints: &Tracepoints,
+    ) -> Self {
         let (mut lines, mut sites) = (Vec::with_capacity(chunk.items.len()), Vec::new());
         let decoded = decoder.decode(&chunk, |decoded, item, resolved| {
             let mut line = Line { item, ..Line::default() };
@@ -157,6 +171,11 @@ impl Listed {
                 sites.extend_from_slice(resolved.stack);
                 if wanted.branches {
                     line.branches = decoded.branches(resolved.sample, context, &mut sites);
+                }
+                if wanted.traced_functions {
+                    let start = sites.len();
+                    sites.extend(decoded.traced_functions(&resolved, context, header, tracepoints));
+                    line.traced_functions = start..sites.len();
                 }
                 let address = resolved.sample.addr.filter(|_| wanted.data);
                 line.data = address.map(|address| decoded.data(address, context));

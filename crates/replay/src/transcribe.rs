@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tison_format::{Batch, ByteOrder, Error, Header, RawRecord, Record, kind};
+use tison_format::{Batch, ByteOrder, Error, Header, RawRecord, Record, Tracepoints, kind};
 
 use crate::decode::{Decoded, Decoder};
 use crate::inference::{Histories, LiveMemory, Scout};
@@ -63,6 +63,7 @@ pub fn transcribe(
     sink: &mut impl Sink,
 ) -> (Transcript, Option<Error>) {
     let options = &live_options(true);
+    let tracepoints = &Tracepoints::from_header(header);
     let histories = &Histories::default();
     let (memory, keeps_copies) = match copies {
         StackCopies::Unwind(memory) => (memory, false),
@@ -98,7 +99,9 @@ pub fn transcribe(
         },
         || {
             let mut decoder = Decoder::new(header, options, Some(histories));
-            move |(chunk, until)| (Rewritten::new(&mut decoder, &chunk, keeps_copies), until)
+            move |(chunk, until)| {
+                (Rewritten::new(&mut decoder, &chunk, keeps_copies, header, tracepoints), until)
+            }
         },
         |(rewritten, until)| {
             collector.transcript.was_memory_refused = was_memory_refused.load(Ordering::Relaxed);
@@ -119,9 +122,20 @@ struct Rewritten {
 }
 
 impl Rewritten {
-    fn new(decoder: &mut Decoder, chunk: &Chunk, keeps_copies: bool) -> Self {
+    fn new(
+        decoder: &mut Decoder,
+        chunk: &Chunk,
+        keeps_copies: bool,
+        header: &Header,
+        tracepoints: &Tracepoints,
+    ) -> Self {
         let (mut records, mut samples, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        let decoded = decoder.decode(chunk, |_, item, resolved| {
+        let decoded = decoder.decode(chunk, |decoded, item, resolved| {
+            if let Some(resolved) = &resolved {
+                // Only so that their names go into the trailer.
+                let context = &chunk.contexts[chunk.items[item].context as usize];
+                decoded.traced_functions(resolved, context, header, tracepoints).for_each(drop);
+            }
             let record = &chunk.items[item].record;
             if record.kind != kind::SAMPLE {
                 others.push((records.len(), record.clone()));

@@ -71,7 +71,9 @@ impl Transcript {
             }
         }
         for ((_, site), hits) in sites.list.iter().zip(hits) {
-            let &Site::Code { ref image, offset, privilege, is_return } = site else { continue };
+            let &Site::Code { ref image, offset, privilege, is_return, .. } = site else {
+                continue;
+            };
             let key = (image.as_ref().map(|image| image.key), offset, privilege, is_return);
             let index = *self.index.entry(key).or_insert_with(|| {
                 self.places.push((site.clone(), 0));
@@ -83,7 +85,7 @@ impl Transcript {
 
     /// The `BUILD_ID` feature section, for the modules that were hit.
     pub fn build_id_table(&self) -> Vec<u8> {
-        let mut namer = Namer::new(&self.header, &live_options(false));
+        let mut namer = Namer::live(&self.header, &live_options(false));
         namer.locate(&sites(self.places.iter()));
         namer.build_id_table()
     }
@@ -94,8 +96,9 @@ impl Transcript {
             naming.kernel || !matches!(site, Site::Code { privilege: Privilege::Kernel, .. })
         };
         let places = self.places.iter().filter(is_wanted);
-        let mut namer = Namer::new(&self.header, &live_options(naming.lines));
+        let mut namer = Namer::live(&self.header, &live_options(naming.lines));
         let locations = namer.locate(&sites(places.clone()));
+        let replaced = namer.locate_replaced_code();
         // In a pool of its own, a quick naming does not queue behind a slow one.
         match rayon::ThreadPoolBuilder::new().num_threads(threads()).build() {
             Ok(pool) => pool.install(|| namer.name_new_locations()),
@@ -103,8 +106,8 @@ impl Transcript {
         }
         let trailer = namer.trailer();
         let code = namer.code();
-        let unnamed =
-            locations.iter().zip(places).filter(|&(&id, _)| code.locations[id].unnamed.is_some());
+        let is_unnamed = |id| code.locations[*replaced.get(id).unwrap_or(id)].unnamed.is_some();
+        let unnamed = locations.iter().zip(places).filter(|&(id, _)| is_unnamed(id));
         let unnamed = unnamed.map(|(_, (_, hits))| hits).sum();
         Named {
             trailer,

@@ -104,12 +104,13 @@ impl<'a> Printer<'a> {
         options.lines = used.contains(Field::SRCLINE);
         options.inlines &= options.stacks;
         options.symbols = options.inlines
-            || used.intersects(Field::SYM | Field::SRCLINE | Field::BRSTACKSYM)
+            || used.intersects(Field::SYM | Field::SRCLINE | Field::BRSTACKSYM | Field::TRACE)
             || !self.settings.filter.symbols.is_empty();
         let wanted = Wanted {
             records: !self.settings.records.is_empty(),
             branches: used.intersects(Field::BRANCHES),
             data: used.contains(Field::ADDR),
+            traced_functions: used.contains(Field::TRACE),
         };
 
         let mut text = String::new();
@@ -255,7 +256,15 @@ impl<'a> Printer<'a> {
             && !sample.raw.is_empty()
         {
             let mut text = String::new();
-            self.tracepoints.write_fields(attr, sample.raw, &mut text);
+            let function = |address| {
+                let place = entry.traced_functions.iter().find(|place| place.address == address)?;
+                let location = &writer.code.locations[place.location];
+                Some((
+                    writer.code.functions[location.symbol()?].name.clone(),
+                    location.symbol_offset,
+                ))
+            };
+            self.tracepoints.write_fields_with(attr, sample.raw, &function, &mut text);
             out.push_str(&printable(&text));
         }
         if let Some(data) = entry.data.filter(|_| fields.contains(Field::ADDR)) {

@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
-use tison_format::{CpuMode, FileIdentity, Mmap};
+use tison_format::{CpuMode, FileIdentity, Mmap, build_id_in_notes};
 
 use super::Records;
 
 pub(super) fn describe(records: &mut Records) {
     let mut add = |path: &str, (start, length): (u64, u64), file_offset, notes: &str| {
-        let build_id = fs::read(notes).ok().and_then(|notes| build_id(&notes));
+        let build_id = fs::read(notes).ok().and_then(|notes| build_id_in_notes(&notes));
         records.add_mmap(&Mmap {
             mode: CpuMode::Kernel,
             pid: -1,
@@ -98,21 +98,6 @@ fn module_ranges(modules: &str) -> Vec<(&str, (u64, u64))> {
     modules
 }
 
-/// The GNU build-id among ELF notes.
-fn build_id(mut notes: &[u8]) -> Option<Vec<u8>> {
-    const NT_GNU_BUILD_ID: usize = 3;
-    loop {
-        let (header, rest) = notes.split_first_chunk::<12>()?;
-        let [name_size, size, kind] =
-            [0, 1, 2].map(|index| u32::from_ne_bytes(header.as_chunks().0[index]) as usize);
-        let (name, rest) = rest.split_at_checked(name_size.next_multiple_of(4))?;
-        if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-            return rest.get(..size).map(<[u8]>::to_vec);
-        }
-        notes = rest.get(size.next_multiple_of(4)..)?;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -138,12 +123,5 @@ mod tests {
     fn modules_do_not_overlap() {
         let modules = "b 4096 0 - Live 0x3000 (O)\na 16384 1 b, Live 0x1000\n";
         assert_eq!(module_ranges(modules), [("a", (0x1000, 0x2000)), ("b", (0x3000, 0x1000))]);
-    }
-
-    #[test]
-    fn other_owners_notes_are_passed_over() {
-        let note =
-            |name: &[u8], id| [&[4, 2, 3].map(u32::to_ne_bytes).concat(), name, &[id; 4]].concat();
-        assert_eq!(build_id(&[note(b"Xen\0", 1), note(b"GNU\0", 2)].concat()), Some(vec![2, 2]));
     }
 }

@@ -8,6 +8,8 @@ mod section;
 mod token;
 mod value;
 
+use std::cell::RefCell;
+
 use foldhash::{HashMap, HashSet};
 
 use self::field::Field;
@@ -32,6 +34,7 @@ struct Tracepoint {
     fields: Vec<Field>,
     /// `None` when its `print fmt` needs code that only the kernel has.
     template: Option<Template>,
+    prints_functions: bool,
 }
 
 /// What printing needs to know about the traced kernel.
@@ -87,6 +90,19 @@ impl Tracepoints {
         self.write_fields_with(attr, raw, &|_| None, out);
     }
 
+    /// The addresses for which [`Self::write_fields_with`] would ask for names.
+    pub fn function_addresses(&self, attr: &Attr, raw: &[u8]) -> Vec<u64> {
+        let addresses = RefCell::new(Vec::new());
+        if self.get(attr).is_some_and(|tracepoint| tracepoint.prints_functions) {
+            let note = |address| {
+                addresses.borrow_mut().push(address);
+                None
+            };
+            self.write_fields_with(attr, raw, &note, &mut String::new());
+        }
+        addresses.into_inner()
+    }
+
     /// As [`Self::write_fields`], with names in place of addresses for `%ps` and `%pS`.
     pub fn write_fields_with(
         &self,
@@ -120,6 +136,9 @@ impl Tracepoint {
         Some(Self {
             name: format!("{system}:{}", labelled(layout, "name:")?),
             template: Template::parse(print, &fields, machine.long_size),
+            prints_functions: ["%ps", "%pS", "%pf", "%pF", "%pB"]
+                .iter()
+                .any(|it| print.contains(it)),
             fields,
         })
     }

@@ -1,166 +1,207 @@
-//! Names in the kernel and its modules, from kallsyms or a vmlinux file.
+//! Names in the kernel and its modules, from a vmlinux file or from kallsyms.
 
-use std::fs::{self, File};
-use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tison_binary::{Binary, Symbolizer};
+use tison_binary::{Binary, Detail, Search, Symbolizer};
 use tison_profile::Unnamed;
 
 use super::Name;
+use super::kallsyms::SymbolTable;
 use super::source::{Environment, named_or};
 use crate::host;
 use crate::image::{Image, ImageKind, KERNEL};
 
-/// kallsyms gives no sizes. No function is this long, so an address further on is in none.
-const LONGEST_FUNCTION: u64 = 1 << 20;
+/// Where distributions and `make install` leave a kernel's image. `*` stands for its release.
+const VMLINUX_PLACES: [&str; 7] = [
+    "/usr/lib/debug/boot/vmlinux-*",
+    "/usr/lib/debug/boot/vmlinux-*.debug",
+    "/usr/lib/debug/lib/modules/*/vmlinux",
+    "/lib/modules/*/build/vmlinux",
+    "/lib/modules/*/vmlinux",
+    "/boot/vmlinux-*",
+    "/boot/vmlinux",
+];
+/// A module's first function is within this distance of its start, which is a multiple of it.
+const SMALLEST_PAGE: u64 = 4096;
 
-/// The functions in a kallsyms file, sorted by address.
-pub(super) struct SymbolTable {
-    text: String,
-    symbols: Vec<Symbol>,
-}
-
-struct Symbol {
-    address: u64,
-    /// Its name, then for a module's symbol a tab and `[module]`.
-    label: Range<usize>,
-}
-
-impl SymbolTable {
-    fn read(path: &Path) -> Option<Arc<Self>> {
-        Some(Arc::new(Self::parse(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())))
-    }
-
-    fn parse(text: String) -> Self {
-        let symbol = |line: &str| {
-            let (address, rest) = line.trim_start_matches('\u{feff}').trim().split_once(' ')?;
-            let (kind, label) = rest.split_once(' ')?;
-            let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
-            let start = label.as_ptr().addr() - text.as_ptr().addr();
-            let is_code = matches!(kind, "t" | "T" | "w" | "W") && !label.starts_with('$');
-            is_code.then_some(Symbol { address, label: start..start + label.len() })
-        };
-        let mut symbols: Vec<Symbol> = text.lines().filter_map(symbol).collect();
-        symbols.sort_by_key(|symbol| symbol.address);
-        Self { text, symbols }
-    }
-
-    fn label(&self, symbol: &Symbol) -> (&str, Option<&str>) {
-        let mut parts = self.text[symbol.label.clone()].split_ascii_whitespace();
-        (parts.next().unwrap_or_default(), parts.next())
-    }
-
-    fn address_of(&self, name: &str) -> Option<u64> {
-        self.symbols
-            .iter()
-            .find(|symbol| self.label(symbol) == (name, None))
-            .map(|symbol| symbol.address)
-    }
-
-    /// The name of an address, if it is in `module`. Of several aliases perf takes the last.
-    fn name(&self, address: u64, module: Option<&str>) -> Option<Name> {
-        let after = self.symbols.partition_point(|symbol| symbol.address <= address);
-        let symbol = &self.symbols[after.checked_sub(1)?];
-        let (name, owner) = self.label(symbol);
-        let offset = address - symbol.address;
-        let is_inside = offset < LONGEST_FUNCTION && !matches!(name, "_etext" | "_einittext");
-        (is_inside && owner == module).then(|| Name::symbol(name.into(), offset))
-    }
-}
-
+/// Each source comes with what to take off a location's offset to get its own address.
 pub(super) enum KernelNames {
     Table { table: Arc<SymbolTable>, slide: u64, module: Option<String> },
     Vmlinux { symbolizer: Box<Symbolizer>, slide: u64 },
 }
 
 impl KernelNames {
-    pub fn open(image: &Image, environment: &Environment) -> Result<Self, Unnamed> {
-        let ImageKind::Kernel { anchor } = &image.kind else {
-            let table = table(image, environment)?;
-            return Ok(Self::Table { table, slide: 0, module: Some(image.short_name()) });
-        };
-        let slide = |address_of: &dyn Fn(&str) -> Option<u64>| match anchor {
-            Some((symbol, runtime)) => {
-                address_of(symbol).map(|linked| runtime.wrapping_sub(linked))
+    /// `is_named` says that the recording has the names, so that only a vmlinux could add to them.
+    pub fn open(image: &Image, is_named: bool, environment: &Environment) -> Result<Self, Unnamed> {
+        match &image.kind {
+            ImageKind::Kernel { anchor } => {
+                Self::kernel(image, anchor.as_ref(), is_named, environment)
             }
-            None => Some(0),
-        };
-        if let Some(symbolizer) = vmlinux(image, environment)
-            && let Some(slide) = slide(&|name| symbolizer.symbol_address(name))
-        {
-            return Ok(Self::Vmlinux { symbolizer: Box::new(symbolizer), slide });
+            &ImageKind::KernelModule { start } => Self::module(image, start, environment),
+            _ => Err(Unnamed::Unmapped),
         }
-        let table = table(image, environment)?;
-        let slide = slide(&|name| table.address_of(name)).ok_or(Unnamed::KernelChanged)?;
-        Ok(Self::Table { table, slide, module: None })
     }
 
-    pub fn name(&mut self, address: u64, environment: &Environment) -> Name {
+    fn kernel(
+        image: &Image,
+        anchor: Option<&(String, u64)>,
+        is_named: bool,
+        environment: &Environment,
+    ) -> Result<Self, Unnamed> {
+        let is_given = environment.vmlinux.is_some() || environment.kallsyms.is_some();
+        if anchor.is_none() && !is_given {
+            // Nothing tells where address randomization had put it.
+            return Err(Unnamed::KernelRestricted);
+        }
+        let slide = |address_of: &dyn Fn(&str) -> Option<u64>| {
+            anchor.map_or(Some(0), |(symbol, runtime)| {
+                Some(runtime.wrapping_sub(address_of(symbol)?))
+            })
+        };
+        let from_vmlinux = |symbolizer: Symbolizer| {
+            let slide = slide(&|name| symbolizer.symbol_address(name))?;
+            Some(Self::Vmlinux { symbolizer: Box::new(symbolizer), slide })
+        };
+        let from_table = || {
+            let table = kernel_table(image, environment)?;
+            let slide = slide(&|name| table.address_of(name)).ok_or(Unnamed::KernelChanged)?;
+            Ok(Self::Table { table, slide, module: None })
+        };
+        // The kernel's debug file is hundreds of megabytes: too much to fetch for inlined calls.
+        let local = Search { server: None, ..environment.search.clone() };
+        let search =
+            if environment.detail() == Detail::Lines { &environment.search } else { &local };
+        let found = |search| found_vmlinux(image, search, environment).and_then(from_vmlinux);
+
+        if let Some(path) = &environment.vmlinux {
+            match given_vmlinux(image, path, environment).map(from_vmlinux) {
+                Ok(Some(names)) => return Ok(names),
+                Ok(None) => {
+                    environment.warn(format!("{} was not used: it has no symbols", path.display()))
+                }
+                Err(why) => environment.warn(format!("{} was not used: {why}", path.display())),
+            }
+        }
+        match found(search) {
+            Some(names) => Ok(names),
+            None if is_named => Err(Unnamed::FileMissing),
+            None => from_table().or_else(|why| found(&environment.search).ok_or(why)),
+        }
+    }
+
+    fn module(image: &Image, start: u64, environment: &Environment) -> Result<Self, Unnamed> {
+        let name = image.short_name();
+        let names = |table, base: u64| Self::Table {
+            table,
+            slide: base.wrapping_neg(),
+            module: Some(name.clone()),
+        };
+        if let Some(table) = given_table(environment) {
+            // A copy from another boot has the module elsewhere, and cannot show that it is the same.
+            let first = table.start_of(&name).and_then(|first| first.checked_sub(start));
+            let is_in_place = first.is_some_and(|distance| distance < SMALLEST_PAGE);
+            return is_in_place.then(|| names(table, start)).ok_or(Unnamed::KernelChanged);
+        }
+        if environment.search.symfs.is_some() {
+            return Err(Unnamed::FileMissing);
+        }
+        let (base, id) =
+            host::loaded_module(name.trim_matches(['[', ']'])).ok_or(Unnamed::KernelChanged)?;
+        let is_same = match image.build_id().zip(id) {
+            _ if base == 0 => return Err(Unnamed::KernelRestricted),
+            // If it moved during the recording, another module may have had its old place.
+            _ if environment.is_live && base != start => false,
+            Some((recorded, loaded)) => host::is_same_build_id(recorded, &loaded),
+            None => base == start && environment.has_local_release,
+        };
+        is_same
+            .then(|| Ok(names(running_table(environment)?, base)))
+            .ok_or(Unnamed::KernelChanged)?
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        matches!(self, Self::Vmlinux { symbolizer, .. } if symbolizer.has_debug_info())
+    }
+
+    pub fn name(&mut self, offset: u64, environment: &Environment) -> Name {
         match self {
             Self::Table { table, slide, module } => table
-                .name(address.wrapping_sub(*slide), module.as_deref())
+                .name(offset.wrapping_sub(*slide), module.as_deref())
                 .unwrap_or(Name::missing(Unnamed::Stripped)),
             Self::Vmlinux { symbolizer, slide } => {
-                let linked = address.wrapping_sub(*slide);
-                named_or(
-                    symbolizer.resolve_address(linked, environment.detail()),
-                    Unnamed::Stripped,
-                )
+                let resolved =
+                    symbolizer.resolve_address(offset.wrapping_sub(*slide), environment.detail());
+                named_or(resolved, Unnamed::Stripped)
             }
         }
     }
 }
 
-fn vmlinux(image: &Image, environment: &Environment) -> Option<Symbolizer> {
-    let path = environment.vmlinux.as_ref()?;
-    let binary = Binary::from_file(&File::open(path).ok()?, path).ok()?;
-    let ids = image.build_id().zip(binary.build_id());
-    ids.is_none_or(|(recorded, found)| host::is_same_build_id(recorded, found)).then(|| {
-        Symbolizer::new(Some(Arc::new(binary)), path, image.build_id(), &environment.search)
-    })
+fn given_vmlinux(
+    image: &Image,
+    path: &Path,
+    environment: &Environment,
+) -> Result<Symbolizer, String> {
+    let (binary, _) = Binary::open(path, path)
+        .ok_or("it is not an ELF file; -k needs the uncompressed vmlinux, not vmlinuz")?;
+    if let Some(recorded) = image.build_id().filter(|recorded| !binary.has_build_id(recorded)) {
+        let (own, recorded) = (binary.build_id().map(hex::encode), hex::encode(recorded));
+        let own = own.as_deref().unwrap_or("missing");
+        return Err(format!("its build-id is {own}, and the recorded kernel's is {recorded}"));
+    }
+    Ok(Symbolizer::new(Some(Arc::new(binary)), path, image.build_id(), &environment.search))
 }
 
-/// The kallsyms of the recorded kernel: the user's copy, perf's copy, or the running kernel's.
-fn table(image: &Image, environment: &Environment) -> Result<Arc<SymbolTable>, Unnamed> {
-    if let Some(path) = &environment.kallsyms {
-        return SymbolTable::read(path).ok_or(Unnamed::FileMissing);
+/// The image or the debug file with the recorded build-id.
+fn found_vmlinux(image: &Image, search: &Search, environment: &Environment) -> Option<Symbolizer> {
+    let id = image.build_id()?;
+    let usual = VMLINUX_PLACES.map(|place| PathBuf::from(place.replace('*', &environment.release)));
+    let here = std::path::absolute("vmlinux").ok().filter(|_| search.symfs.is_none());
+    let local = Search { server: None, ..search.clone() };
+    let mut places = [image.path.clone()].into_iter().chain(here).chain(usual);
+    let found = places.find_map(|path| Some((local.find_binary(&path, Some(id)).ok()?, path)));
+    let (binary, path) = found.unzip();
+    Some(Symbolizer::new(binary.map(Arc::new), &path.unwrap_or("vmlinux".into()), Some(id), search))
+}
+
+/// The user's copy of kallsyms.
+fn given_table(environment: &Environment) -> Option<Arc<SymbolTable>> {
+    let path = environment.kallsyms.as_ref()?;
+    let read = || {
+        let table = SymbolTable::read(path);
+        if table.is_none() {
+            environment.warn(format!(
+                "{} was not used: it has no functions with addresses; copy /proc/kallsyms as root",
+                path.display()
+            ));
+        }
+        table
+    };
+    environment.given_kallsyms.get_or_init(read).clone()
+}
+
+fn running_table(environment: &Environment) -> Result<Arc<SymbolTable>, Unnamed> {
+    let read = || SymbolTable::read("/proc/kallsyms".as_ref());
+    environment.running_kallsyms.get_or_init(read).clone().ok_or(Unnamed::KernelRestricted)
+}
+
+/// The kallsyms of the recorded kernel: the user's copy, the running kernel's, or perf's copy.
+fn kernel_table(image: &Image, environment: &Environment) -> Result<Arc<SymbolTable>, Unnamed> {
+    if let Some(table) = given_table(environment) {
+        return Ok(table);
     }
     if environment.search.symfs.is_some() {
         return Err(Unnamed::FileMissing);
     }
-    let build_id = image.build_id().filter(|_| matches!(image.kind, ImageKind::Kernel { .. }));
-    let is_running = match build_id.zip(host::kernel_build_id()) {
+    let is_running = match image.build_id().zip(host::kernel_build_id()) {
         Some((recorded, running)) => host::is_same_build_id(recorded, &running),
         None => environment.has_local_release,
     };
-    let running =
-        || environment.local_kernel.get_or_init(|| SymbolTable::read("/proc/kallsyms".as_ref()));
     let cached = || {
         let folder = environment.search.build_id_cache.as_ref()?.join(KERNEL);
-        SymbolTable::read(&folder.join(hex::encode(build_id?)).join("kallsyms"))
+        SymbolTable::read(&folder.join(hex::encode(image.build_id()?)).join("kallsyms"))
     };
-    let is_readable = |table: &Arc<SymbolTable>| !table.symbols.is_empty();
-    let table = is_running.then(running).cloned().flatten().filter(is_readable).or_else(cached);
-    table.ok_or(if is_running { Unnamed::KernelRestricted } else { Unnamed::KernelChanged })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::SymbolTable;
-
-    #[test]
-    fn an_address_is_named_only_inside_its_own_module() {
-        let text = "\u{feff}1000 T first\r\n1010 d data\r\n\r\n1020 t second\r\n1030 T _etext\r\n9000 t probe\t[disk]\r\n";
-        let table = SymbolTable::parse(text.into());
-        let name = |address, module| {
-            table
-                .name(address, module)
-                .map(|name| (name.frames[0].name.to_string(), name.symbol_offset))
-        };
-        assert_eq!(name(0x1004, None), Some(("first".into(), 4)));
-        assert_eq!(name(0x9008, Some("[disk]")), Some(("probe".into(), 8)));
-        assert_eq!([name(0xfff, None), name(0x1031, None), name(0x9008, None)], [None, None, None]);
-    }
+    let running = if is_running { running_table(environment) } else { Err(Unnamed::KernelChanged) };
+    running.or_else(|why| cached().ok_or(why))
 }

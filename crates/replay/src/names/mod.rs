@@ -1,5 +1,7 @@
 //! Names, looked up last: once for each distinct location, and one module to a thread.
 
+mod jit;
+mod kallsyms;
 mod kernel;
 mod source;
 mod stored;
@@ -21,7 +23,7 @@ use self::source::{Environment, Source};
 use crate::Options;
 use crate::chain::Ending;
 use crate::decode::{Site, Sites};
-use crate::image::Image;
+use crate::image::{Image, ImageKind};
 
 /// What is known about one address.
 #[derive(Clone, Debug, Default)]
@@ -46,12 +48,19 @@ impl Name {
     }
 }
 
+/// What a location is looked up by, beside its offset.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Lookup {
+    is_return: bool,
+    load_time: u64,
+}
+
 /// A module and its locations.
 struct Known {
     id: ModuleId,
     source: Source,
-    /// Each with whether it is a return address. Those from `named` on have no names yet.
-    locations: Vec<(LocationId, bool)>,
+    /// Those from `named` on have no names yet.
+    locations: Vec<(LocationId, Lookup)>,
     named: usize,
 }
 
@@ -63,7 +72,7 @@ pub(crate) struct Namer {
     /// Indices into `modules`, by the key of the image.
     by_image: HashMap<u32, usize>,
     unknown: Option<ModuleId>,
-    locations: HashMap<(Option<u32>, u64, Privilege, bool), LocationId>,
+    locations: HashMap<(Option<u32>, u64, Privilege, Lookup), LocationId>,
     cuts: [Option<LocationId>; 3],
     functions: HashMap<(ModuleId, Arc<str>), FunctionId>,
     files: HashMap<Arc<str>, FileId>,
@@ -86,23 +95,52 @@ impl Namer {
         }
     }
 
+    /// For a recording that is being made.
+    pub fn live(header: &Header, options: &Options) -> Self {
+        let mut namer = Self::new(header, options);
+        namer.environment.is_live = true;
+        namer
+    }
+
+    /// What the user should know about the files that were named for the kernel.
+    pub fn warnings(&self) -> Vec<String> {
+        self.environment.warnings()
+    }
+
     pub fn code(&self) -> &Code {
         &self.code
     }
 
     /// Names what is left, with the help of `cache`, and leaves the open files there.
-    pub fn finish(mut self, cache: &mut NameCache) -> Code {
+    /// Gives the warnings too.
+    pub fn finish(mut self, cache: &mut NameCache) -> (Code, Vec<String>) {
         self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
         self.name_new_locations();
         self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
-        self.code
+        // A recorder to which the kernel's addresses are hidden writes no mapping for it.
+        if !self
+            .modules
+            .iter()
+            .any(|known| matches!(known.source.image().kind, ImageKind::Kernel { .. }))
+        {
+            for &id in self.locations.values() {
+                let location = &mut self.code.locations[id];
+                if (location.privilege, location.unnamed)
+                    == (Privilege::Kernel, Some(Unnamed::Unmapped))
+                {
+                    location.unnamed = Some(Unnamed::KernelRestricted);
+                }
+            }
+        }
+        let warnings = self.warnings();
+        (self.code, warnings)
     }
 
     /// The location of each site. New ones have no names until [`Self::name_new_locations`].
     pub fn locate(&mut self, sites: &Sites) -> Vec<LocationId> {
         let locate = |(_, site): &(u64, Site)| match *site {
-            Site::Code { ref image, offset, privilege, is_return } => {
-                self.location(image.as_ref(), offset, privilege, is_return)
+            Site::Code { ref image, offset, privilege, is_return, load_time } => {
+                self.location(image.as_ref(), offset, privilege, Lookup { is_return, load_time })
             }
             Site::Cut(ending) => self.cut(ending),
         };
@@ -114,9 +152,9 @@ impl Namer {
         image: Option<&Arc<Image>>,
         offset: u64,
         privilege: Privilege,
-        is_return: bool,
+        lookup: Lookup,
     ) -> LocationId {
-        let key = (image.map(|image| image.key), offset, privilege, is_return);
+        let key = (image.map(|image| image.key), offset, privilege, lookup);
         if let Some(&id) = self.locations.get(&key) {
             return id;
         }
@@ -124,7 +162,7 @@ impl Namer {
         let module = match image {
             Some(image) => {
                 let known = self.known(image);
-                known.locations.push((id, is_return));
+                known.locations.push((id, lookup));
                 known.id
             }
             None => *self
@@ -177,6 +215,34 @@ impl Namer {
         })
     }
 
+    /// A recorder sees the jitdump files only at the end. This adds a location for all the code that
+    /// each address held, and gives each such address with its last.
+    pub fn locate_replaced_code(&mut self) -> HashMap<LocationId, LocationId> {
+        let mut last = HashMap::default();
+        for index in 0..self.modules.len() {
+            let image = Arc::clone(self.modules[index].source.image());
+            let Some(Ok(dump)) = image.jit.as_ref().map(|jit| jit.dump(&self.environment.search))
+            else {
+                continue;
+            };
+            for (id, lookup) in self.modules[index].locations.clone() {
+                let Location { offset, privilege, .. } = self.code.locations[id];
+                for load_time in dump.changes(offset.wrapping_sub(lookup.is_return.into())) {
+                    last.insert(
+                        id,
+                        self.location(
+                            Some(&image),
+                            offset,
+                            privilege,
+                            Lookup { load_time, ..lookup },
+                        ),
+                    );
+                }
+            }
+        }
+        last
+    }
+
     pub fn name_new_locations(&mut self) {
         if !std::mem::take(&mut self.has_new_locations) || !self.environment.symbols {
             return;
@@ -187,9 +253,9 @@ impl Namer {
         let look_up = |known: &mut &mut Known| {
             let new =
                 &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
-            let name = |&(id, is_return): &(LocationId, bool)| {
+            let name = |&(id, Lookup { is_return, load_time }): &(LocationId, Lookup)| {
                 let offset = code.locations[id].offset.wrapping_sub(is_return.into());
-                let mut name = known.source.name(offset, environment);
+                let mut name = known.source.name(offset, load_time, environment);
                 name.symbol_offset = name.symbol_offset.wrapping_add(is_return.into());
                 (id, name)
             };
@@ -221,9 +287,7 @@ impl Namer {
     }
 
     pub fn trailer(&self) -> Trailer {
-        let modules =
-            self.modules.iter().map(|known| (known.source.image(), known.id, &*known.locations));
-        stored::encode(&self.code, modules)
+        stored::encode(&self.code, &self.modules, &self.environment)
     }
 
     pub fn build_id_table(&self) -> Vec<u8> {

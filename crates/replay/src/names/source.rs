@@ -1,15 +1,18 @@
 //! Where one module's names come from: the recording itself, or files on this machine.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 use tison_binary::{Detail, FileOffset, Missing, Resolved, Search, Symbolizer};
-use tison_format::Header;
+use tison_format::{FileIdentity, Header, features};
 use tison_profile::{ModuleKind, Unnamed};
 
 use super::Name;
-use super::kernel::{KernelNames, SymbolTable};
+use super::jit::JitNames;
+use super::kallsyms::SymbolTable;
+use super::kernel::KernelNames;
 use super::stored::{StoredModule, StoredNames};
 use crate::image::{Image, ImageKind};
 use crate::{Options, host};
@@ -23,9 +26,13 @@ pub(super) struct Environment {
     pub vmlinux: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub has_local_release: bool,
+    /// The recorded kernel's.
+    pub release: String,
+    pub is_live: bool,
     stored: StoredNames,
-    /// The running kernel's symbols.
-    pub local_kernel: OnceLock<Option<Arc<SymbolTable>>>,
+    pub running_kallsyms: OnceLock<Option<Arc<SymbolTable>>>,
+    pub given_kallsyms: OnceLock<Option<Arc<SymbolTable>>>,
+    warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Environment {
@@ -37,10 +44,22 @@ impl Environment {
             search: options.search.clone(),
             vmlinux: options.vmlinux.clone(),
             kallsyms: options.kallsyms.clone(),
-            has_local_release: host::has_recorded_release(header),
+            has_local_release: host::Recorded::new(header).has_local_release,
+            release: header.features.string(features::OSRELEASE).unwrap_or_default(),
+            is_live: false,
             stored: header.trailer.as_ref().map(StoredNames::new).unwrap_or_default(),
-            local_kernel: OnceLock::new(),
+            running_kallsyms: OnceLock::new(),
+            given_kallsyms: OnceLock::new(),
+            warnings: Mutex::default(),
         }
+    }
+
+    pub fn warn(&self, warning: String) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(warning);
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     pub fn detail(&self) -> Detail {
@@ -56,8 +75,11 @@ impl Environment {
 enum Local {
     Elf(Box<Symbolizer>, Unnamed),
     Kernel(KernelNames),
+    Jit(JitNames),
     OneSymbol(Arc<str>, u64),
     Nothing(Unnamed),
+    /// kallsyms, which takes long to read, has not been tried yet.
+    NoVmlinux,
 }
 
 /// A module's files on this machine, and the names that they have given so far.
@@ -90,7 +112,7 @@ impl Source {
         }
     }
 
-    pub fn image(&self) -> &Image {
+    pub fn image(&self) -> &Arc<Image> {
         &self.image
     }
 
@@ -120,18 +142,10 @@ impl Source {
         }
     }
 
-    pub fn name(&mut self, offset: u64, environment: &Environment) -> Name {
-        let stored =
-            self.stored.as_ref().and_then(|module| Some((module.get(offset)?, module.has_lines)));
-        let mut name = match stored {
-            None => self.local_name(offset, environment),
-            Some((stored, has_lines)) if has_lines || !self.may_improve(&stored, environment) => {
-                stored
-            }
-            Some((stored, _)) => {
-                let local = self.local_name(offset, environment);
-                if local.unnamed.is_none() { local } else { stored }
-            }
+    pub fn name(&mut self, offset: u64, load_time: u64, environment: &Environment) -> Name {
+        let mut name = match self.stored.as_ref().and_then(|module| module.get(offset, load_time)) {
+            None => self.local_name(false, offset, load_time, environment),
+            Some(stored) => self.improve(&stored, offset, load_time, environment).unwrap_or(stored),
         };
         if !environment.inlines && name.frames.len() > 1 {
             // The symbol keeps the line of the instruction, which is the innermost frame's.
@@ -142,34 +156,88 @@ impl Source {
         name
     }
 
-    /// Whether a debug file that came after the recording could say more. Only a build-id can
-    /// show that it is the right one.
-    fn may_improve(&self, stored: &Name, environment: &Environment) -> bool {
-        match self.image.kind {
+    /// A better name than the recorder's, from files that came after it.
+    fn improve(
+        &mut self,
+        stored: &Name,
+        offset: u64,
+        load_time: u64,
+        environment: &Environment,
+    ) -> Option<Name> {
+        let is_named = stored.unnamed.is_none();
+        let has_lines = self.stored.as_ref()?.has_lines;
+        let may_improve = match self.image.kind {
             ImageKind::Kernel { .. } if environment.vmlinux.is_some() => true,
-            ImageKind::File => self.image.build_id().is_some(),
-            _ => self.image.is_kernel() && stored.unnamed.is_some(),
+            _ if is_named && has_lines => false,
+            ImageKind::Kernel { .. } => true,
+            ImageKind::File | ImageKind::Vdso { .. } if self.image.build_id().is_some() => true,
+            // Only the inode can show that it is the same file, and only if the recorder saw it.
+            ImageKind::File => {
+                matches!(self.image.mapped_as, FileIdentity::Inode { .. })
+                    && environment.search.symfs.is_none()
+                    && matches!(stored.unnamed, None | Some(Unnamed::Stripped))
+            }
+            _ => !is_named,
+        };
+        let local = may_improve.then(|| self.local(is_named, environment))?;
+        if is_named && !local.has_debug_info() {
+            return None;
         }
+        let found = self.local_name(is_named, offset, load_time, environment);
+        (found.unnamed.is_none() || found.frames.len() > stored.frames.len()).then_some(found)
     }
 
-    fn local_name(&mut self, offset: u64, environment: &Environment) -> Name {
-        match self.files.local.get_or_insert_with(|| Local::open(&self.image, environment)) {
-            Local::Elf(symbolizer, why) => {
-                let resolve =
-                    || named_or(symbolizer.resolve(FileOffset(offset), environment.detail()), *why);
-                self.files.names.entry(offset).or_insert_with(resolve).clone()
-            }
-            Local::Kernel(names) => names.name(offset, environment),
-            Local::OneSymbol(name, start) => {
-                Name::symbol(name.clone(), offset.wrapping_sub(*start))
-            }
-            Local::Nothing(why) => Name::missing(*why),
+    fn local_name(
+        &mut self,
+        is_named: bool,
+        offset: u64,
+        load_time: u64,
+        environment: &Environment,
+    ) -> Name {
+        if let Some(known) = self.files.names.get(&offset) {
+            return known.clone();
         }
+        let name = self.local(is_named, environment).name(offset, load_time, environment);
+        if self.image.kind == ImageKind::File {
+            self.files.names.insert(offset, name.clone());
+        }
+        name
+    }
+
+    fn local(&mut self, is_named: bool, environment: &Environment) -> &mut Local {
+        if !is_named {
+            self.files.local.take_if(|local| matches!(local, Local::NoVmlinux));
+        }
+        self.files.local.get_or_insert_with(|| Local::open(&self.image, is_named, environment))
     }
 }
 
 impl Local {
-    fn open(image: &Image, environment: &Environment) -> Self {
+    fn has_debug_info(&self) -> bool {
+        match self {
+            Self::Elf(symbolizer, _) => symbolizer.has_debug_info(),
+            Self::Kernel(names) => names.has_debug_info(),
+            _ => false,
+        }
+    }
+
+    fn name(&mut self, offset: u64, load_time: u64, environment: &Environment) -> Name {
+        match self {
+            Self::Elf(symbolizer, why) => {
+                let resolved = symbolizer.resolve(FileOffset(offset), environment.detail());
+                let is_overwritten = *why == Unnamed::Stripped && !symbolizer.has_binary();
+                named_or(resolved, if is_overwritten { Unnamed::FileChanged } else { *why })
+            }
+            Self::Kernel(names) => names.name(offset, environment),
+            Self::Jit(names) => names.name(offset, load_time, environment),
+            Self::OneSymbol(name, start) => Name::symbol(name.clone(), offset.wrapping_sub(*start)),
+            Self::Nothing(why) => Name::missing(*why),
+            Self::NoVmlinux => Name::missing(Unnamed::FileMissing),
+        }
+    }
+
+    /// `is_named` says that the recording has a name, to which only DWARF could add.
+    fn open(image: &Image, is_named: bool, environment: &Environment) -> Self {
         match image.kind {
             ImageKind::File | ImageKind::Vdso { .. } => {
                 let binary = image.binary(&environment.search);
@@ -180,18 +248,22 @@ impl Local {
                 };
                 let (binary, search) = (binary.ok().cloned(), &environment.search);
                 Self::Elf(
-                    Box::new(Symbolizer::new(binary, &image.path, image.build_id(), search)),
+                    Box::new(Symbolizer::new(binary, image.file_path(), image.build_id(), search)),
                     why,
                 )
             }
-            ImageKind::Kernel { .. } | ImageKind::KernelModule => {
-                KernelNames::open(image, environment).map_or_else(Self::Nothing, Self::Kernel)
+            ImageKind::Kernel { .. } | ImageKind::KernelModule { .. } => {
+                let failed = |why| if is_named { Self::NoVmlinux } else { Self::Nothing(why) };
+                KernelNames::open(image, is_named, environment).map_or_else(failed, Self::Kernel)
             }
             ImageKind::KernelSymbol { start } => {
                 Self::OneSymbol(image.path.to_string_lossy().into(), start)
             }
-            ImageKind::Jit { .. } => Self::Nothing(Unnamed::JitUndescribed),
-            ImageKind::Anonymous => Self::Nothing(Unnamed::Unmapped),
+            ImageKind::Jit { .. } | ImageKind::Anonymous => {
+                image.jit.clone().map_or(Self::Nothing(Unnamed::Unmapped), |jit| {
+                    Self::Jit(JitNames::new(jit, environment))
+                })
+            }
         }
     }
 }

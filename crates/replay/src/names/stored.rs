@@ -4,50 +4,42 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_binary::SourceFrame;
-use tison_format::FileIdentity;
 use tison_format::trailer::{ModuleNames, Trailer};
-use tison_profile::{Code, LocationId, ModuleId, ModuleKind, Unnamed};
+use tison_profile::{Code, LocationId, ModuleKind, Unnamed};
 
-use super::Name;
-use crate::image::{Image, ImageKind};
+use super::source::Environment;
+use super::{Known, Lookup, Name};
+use crate::image::{Image, identity};
 
-/// What tells an image from others with its path. It uses only the image's own record, since the
-/// header's table of build-ids does not exist yet while it is being recorded.
-fn identity(image: &Image) -> Vec<u8> {
-    match (&image.kind, &image.mapped_as) {
-        (ImageKind::KernelSymbol { start }, _) => start.to_le_bytes().into(),
-        (_, FileIdentity::None) => Vec::new(),
-        (_, FileIdentity::BuildId(id)) => id.clone(),
-        (_, &FileIdentity::Inode { major, minor, inode, generation }) => {
-            [major.into(), minor.into(), inode, generation].map(u64::to_le_bytes).concat()
-        }
-    }
-}
-
-pub(super) fn encode<'a>(
-    code: &Code,
-    modules: impl Iterator<Item = (&'a Image, ModuleId, &'a [(LocationId, bool)])>,
-) -> Trailer {
+pub(super) fn encode(code: &Code, modules: &[Known], environment: &Environment) -> Trailer {
     let functions = code.functions.values().iter().map(|function| function.name.clone());
     let strings = functions.chain(code.files.values().iter().cloned()).collect();
     let first_file = code.functions.len() as u32;
-    let encode_module = |(image, id, locations): (&Image, ModuleId, &[(LocationId, bool)])| {
+    let encode_module = |Known { id, source, locations, .. }: &Known| {
+        let image = source.image();
         // A return address is stored as the call before it, which is what was looked up.
-        let looked_up = |&(id, is_return): &(LocationId, bool)| {
+        let looked_up = |&(id, Lookup { is_return, load_time }): &(LocationId, Lookup)| {
             let location = &code.locations[id];
-            (location.offset.wrapping_sub(is_return.into()), u64::from(is_return), location)
+            (
+                (location.offset.wrapping_sub(is_return.into()), load_time),
+                u64::from(is_return),
+                location,
+            )
         };
         let mut locations: Vec<_> = locations.iter().map(looked_up).collect();
-        locations.sort_by_key(|&(offset, ..)| offset);
-        locations.dedup_by_key(|&mut (offset, ..)| offset);
+        locations.sort_by_key(|&(key, ..)| key);
+        locations.dedup_by_key(|&mut (key, ..)| key);
         let mut names = ModuleNames {
             path: image.path.to_string_lossy().into(),
-            identity: identity(image),
-            is_application: code.modules[id].kind == ModuleKind::Application,
+            identity: identity(&image.kind, &image.mapped_as),
+            build_id: source.build_id(environment).unwrap_or_default(),
+            is_application: code.modules[*id].kind == ModuleKind::Application,
             ..ModuleNames::default()
         };
         let mut previous = 0;
-        for (offset, step_back, location) in locations {
+        let has_times = locations.iter().any(|&((_, load_time), ..)| load_time != 0);
+        for ((offset, load_time), step_back, location) in locations {
+            names.load_times.extend(has_times.then_some(load_time));
             names.offset_steps.push(offset - std::mem::replace(&mut previous, offset));
             names.symbol_offsets.push(location.symbol_offset.saturating_sub(step_back));
             names.unnamed.push(Unnamed::code(location.unnamed));
@@ -60,7 +52,7 @@ pub(super) fn encode<'a>(
         }
         names
     };
-    Trailer { strings, modules: modules.map(encode_module).collect(), ..Trailer::default() }
+    Trailer { strings, modules: modules.iter().map(encode_module).collect(), ..Trailer::default() }
 }
 
 #[derive(Default)]
@@ -78,7 +70,9 @@ impl StoredNames {
     }
 
     pub fn of(&self, image: &Image) -> Option<Arc<StoredModule>> {
-        self.0.get(&(image.path.to_string_lossy().into(), identity(image))).cloned()
+        self.0
+            .get(&(image.path.to_string_lossy().into(), identity(&image.kind, &image.mapped_as)))
+            .cloned()
     }
 }
 
@@ -86,8 +80,8 @@ pub(super) struct StoredModule {
     pub is_application: bool,
     /// Whether the recorder had its debug information.
     pub has_lines: bool,
-    /// Sorted by offset.
-    names: Vec<(u64, Name)>,
+    /// Sorted by offset and load time.
+    names: Vec<((u64, u64), Name)>,
 }
 
 impl StoredModule {
@@ -114,14 +108,14 @@ impl StoredModule {
                 symbol_offset: *columns.symbol_offsets.get(index)?,
                 unnamed: Unnamed::from_code(*columns.unnamed.get(index)?),
             };
-            names.push((offset, name));
+            names.push(((offset, columns.load_times.get(index).copied().unwrap_or(0)), name));
         }
         let has_lines = columns.files.iter().any(|&file| file != 0);
         Some(Self { is_application: columns.is_application, has_lines, names })
     }
 
-    pub fn get(&self, offset: u64) -> Option<Name> {
-        let index = self.names.binary_search_by_key(&offset, |&(offset, _)| offset).ok()?;
+    pub fn get(&self, offset: u64, load_time: u64) -> Option<Name> {
+        let index = self.names.binary_search_by_key(&(offset, load_time), |&(key, _)| key).ok()?;
         Some(self.names[index].1.clone())
     }
 }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use tison_profile::{Aspect, EventId, Filter, Profile, Quality, SortKey, Weight, printable};
 
-use super::Options;
 use super::fields::Field;
+use super::{Options, unnamed};
 
 /// The name that `filter` allows for `key`, if it allows just one.
 pub(super) fn only_name(filter: &Filter, key: SortKey) -> Option<&str> {
@@ -24,7 +24,7 @@ pub(super) fn only_name(filter: &Filter, key: SortKey) -> Option<&str> {
 /// Names the filters that stand in for `columns`, and what the profile cannot show.
 pub(super) fn write_opening(
     out: &mut dyn Write,
-    quality: &Quality,
+    profile: &Profile,
     filter: &Filter,
     columns: &[Field],
 ) -> io::Result<()> {
@@ -34,8 +34,9 @@ pub(super) fn write_opening(
         }
     }
     // A report lists unnamed samples by module.
-    let quality = Quality { unnamed: None, ..quality.clone() };
+    let quality = Quality { unnamed: None, ..profile.quality.clone() };
     write!(out, "#\n{}", crate::quality::comments(&quality))?;
+    unnamed::write_text(out, profile, filter)?;
     writeln!(out, "#")
 }
 

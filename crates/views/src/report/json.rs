@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value as Json, json};
 use tison_profile::{
-    CallFrame, CallTree, Code, EventId, Line, Profile, SortKey, Symbol, Unit, Value, Weight,
+    CallFrame, CallTree, Code, EventId, Filter, Line, Profile, SortKey, Symbol, Unit, Value, Weight,
 };
 
 use super::fields::Field;
 use super::names::Names;
 use super::table::{Trees, lines_with_trees};
-use super::{Report, percent};
+use super::{Report, percent, unnamed};
 
 type Object = Map<String, Json>;
 
@@ -19,7 +19,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let Report { profile, options, layout, tables } = report;
     let names = Names { profile, options };
     let keys = layout.keys();
-    write_list(out, opening(profile), "events", tables, |out, table| {
+    write_list(out, opening(profile, &options.filter), "events", tables, |out, table| {
         let whole = table.wholes[0];
         let trees = Trees::new(table, profile, options, layout);
         let event = event(profile, table.events()[0], whole);
@@ -73,8 +73,8 @@ pub(super) fn write_list<T>(
     write!(out, "\n]}}")
 }
 
-pub(super) fn opening(profile: &Profile) -> Json {
-    json!({"version": 1, "incomplete_ranks": crate::balance::gaps_object(&profile.job), "quality": crate::quality::json(&profile.quality)})
+pub(super) fn opening(profile: &Profile, filter: &Filter) -> Json {
+    json!({"version": 1, "incomplete_ranks": crate::balance::gaps_object(&profile.job), "quality": crate::quality::json(&profile.quality), "unnamed": unnamed::json(profile, filter)})
 }
 
 pub(super) fn event(profile: &Profile, id: EventId, whole: Weight) -> Json {

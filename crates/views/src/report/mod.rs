@@ -10,6 +10,7 @@ mod names;
 mod neighbours;
 mod stdio;
 mod table;
+mod unnamed;
 
 use std::io::{self, Write};
 

@@ -65,7 +65,7 @@ impl<'a> NeighbourReport<'a> {
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let Names { profile, options } = self.names;
         if !options.quiet {
-            comments::write_opening(out, &profile.quality, &options.filter, &[])?;
+            comments::write_opening(out, profile, &options.filter, &[])?;
         }
         for (event, whole, found) in &self.events {
             let (title, heading, end_name, end) = match self.side {
@@ -102,7 +102,7 @@ impl<'a> NeighbourReport<'a> {
     /// Writes one JSON object, with both the callers and the callees.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let Names { profile, options } = self.names;
-        let mut opening = json::opening(profile);
+        let mut opening = json::opening(profile, &self.names.options.filter);
         opening["function"] = self.function.into();
         json::write_list(out, opening, "events", &self.events, |out, (event, whole, found)| {
             let list = |all: &[(Symbol, Weight)]| -> Json {

@@ -16,7 +16,7 @@ const INDENT: usize = 3;
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let Report { profile, options, layout, tables } = report;
     if !options.quiet {
-        comments::write_opening(out, &profile.quality, &options.filter, &layout.columns)?;
+        comments::write_opening(out, profile, &options.filter, &layout.columns)?;
     }
     for table in tables {
         let text = Text::new(report, table);

@@ -1,0 +1,74 @@
+//! Names in generated code: from the jitdump file if it knows the address, or else from the map.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tison_binary::{Detail, SourceFrame, demangle};
+use tison_jit::{Function, Functions};
+use tison_profile::Unnamed;
+
+use super::Name;
+use super::source::Environment;
+use crate::image::Jit;
+
+/// The map grows while a stream is read. It is read again for an unknown address, this seldom.
+const REREAD_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) struct JitNames {
+    jit: Arc<Jit>,
+    dump: Option<Arc<Functions>>,
+    /// Why its jitdump file was not believed.
+    refusal: Option<Unnamed>,
+    map: Functions,
+    map_size: u64,
+    next_read: Instant,
+    why_not: Unnamed,
+}
+
+impl JitNames {
+    pub fn new(jit: Arc<Jit>, environment: &Environment) -> Self {
+        let (map, next_read) = (Functions::default(), Instant::now());
+        let dump = jit.dump(&environment.search);
+        let refusal = dump.clone().err().filter(|&why| why != Unnamed::JitUndescribed);
+        Self {
+            jit,
+            dump: dump.ok(),
+            refusal,
+            map,
+            map_size: 0,
+            next_read,
+            why_not: Unnamed::JitUndescribed,
+        }
+    }
+
+    pub fn name(&mut self, address: u64, time: u64, environment: &Environment) -> Name {
+        if let Some(function) = self.dump.as_ref().and_then(|dump| dump.at(address, time)) {
+            return name_of(function, address, environment.detail());
+        }
+        if self.map.at(address, 0).is_none() && Instant::now() >= self.next_read {
+            let start = Instant::now();
+            match self.jit.read_map(self.map_size, &environment.search) {
+                Ok(Some(grown)) => (self.map, self.map_size) = grown,
+                Ok(None) => {}
+                Err(why) => self.why_not = why,
+            }
+            self.next_read = Instant::now() + REREAD_INTERVAL.max(start.elapsed() * 10);
+        }
+        match self.map.at(address, 0) {
+            Some(function) => name_of(function, address, environment.detail()),
+            None => Name::missing(self.refusal.unwrap_or(self.why_not)),
+        }
+    }
+}
+
+fn name_of(function: &Function, address: u64, detail: Detail) -> Name {
+    let (file, line) = function.line(address).filter(|_| detail == Detail::Lines).unzip();
+    // Runtimes built on LLVM write mangled names.
+    let is_mangled = function.name.starts_with("_Z") || function.name.starts_with("_R");
+    let name = if is_mangled { demangle(&function.name).into() } else { function.name.clone() };
+    Name {
+        frames: vec![SourceFrame { name, file: file.cloned(), line: line.unwrap_or(0) }],
+        symbol_offset: address - function.start,
+        unnamed: None,
+    }
+}

@@ -1,0 +1,98 @@
+//! /proc/kallsyms, or a copy of it.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::Name;
+
+/// kallsyms gives no sizes. No function is this long, so an address further on is in none.
+const LONGEST_FUNCTION: u64 = 1 << 20;
+
+/// The functions in a kallsyms file, sorted by address.
+pub(super) struct SymbolTable {
+    text: String,
+    symbols: Vec<Symbol>,
+}
+
+struct Symbol {
+    address: u64,
+    /// Its name, then for a module's symbol a tab and `[module]`.
+    label: Range<usize>,
+}
+
+impl SymbolTable {
+    /// `None` unless it has addresses, which the kernel hides from most users.
+    pub fn read(path: &Path) -> Option<Arc<Self>> {
+        let (mut decoder, mut bytes) = (DecodeReaderBytesBuilder::new(), Vec::new());
+        let file = File::open(path).ok()?;
+        decoder.utf8_passthru(true).strip_bom(true).build(file).read_to_end(&mut bytes).ok()?;
+        let table = Self::parse(String::from_utf8_lossy(&bytes).into_owned());
+        (!table.symbols.is_empty()).then(|| Arc::new(table))
+    }
+
+    fn parse(text: String) -> Self {
+        let symbol = |line: &str| {
+            let (address, rest) = line.trim_ascii().split_once([' ', '\t'])?;
+            let (kind, label) = rest.trim_ascii_start().split_once([' ', '\t'])?;
+            let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
+            let start = label.as_ptr().addr() - text.as_ptr().addr();
+            let is_code = matches!(kind, "t" | "T" | "w" | "W") && !label.starts_with('$');
+            // arm64 counts the marks at the ends of its code as data.
+            (is_code || matches!(label, "_text" | "_etext"))
+                .then_some(Symbol { address, label: start..start + label.len() })
+        };
+        let mut symbols: Vec<Symbol> = text.split(['\n', '\r']).filter_map(symbol).collect();
+        symbols.sort_by_key(|symbol| symbol.address);
+        Self { text, symbols }
+    }
+
+    fn label(&self, symbol: &Symbol) -> (&str, Option<&str>) {
+        let mut parts = self.text[symbol.label.clone()].split_ascii_whitespace();
+        (parts.next().unwrap_or_default(), parts.next())
+    }
+
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let found = self.symbols.iter().find(|symbol| self.label(symbol) == (name, None));
+        found.map(|symbol| symbol.address)
+    }
+
+    /// The address of the first function of `[module]`.
+    pub fn start_of(&self, module: &str) -> Option<u64> {
+        let found = self.symbols.iter().find(|symbol| self.label(symbol).1 == Some(module));
+        found.map(|symbol| symbol.address)
+    }
+
+    /// The name of an address, if it is in `module`. Of several aliases perf takes the last.
+    pub fn name(&self, address: u64, module: Option<&str>) -> Option<Name> {
+        let after = self.symbols.partition_point(|symbol| symbol.address <= address);
+        let symbol = &self.symbols[after.checked_sub(1)?];
+        let (name, owner) = self.label(symbol);
+        let offset = address - symbol.address;
+        let is_inside = offset < LONGEST_FUNCTION && !matches!(name, "_etext" | "_einittext");
+        (is_inside && owner == module).then(|| Name::symbol(name.into(), offset))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SymbolTable;
+
+    #[test]
+    fn an_address_is_named_only_inside_its_own_module() {
+        let text = "1000 T first\r\n1010 d data\r\n\r\n1020 t second\r\n1030 T _etext\r\n9000 t probe\t[disk]\r\n";
+        let table = SymbolTable::parse(text.into());
+        let name = |address, module| {
+            table
+                .name(address, module)
+                .map(|name| (name.frames[0].name.to_string(), name.symbol_offset))
+        };
+        assert_eq!(name(0x1004, None), Some(("first".into(), 4)));
+        assert_eq!(name(0x9008, Some("[disk]")), Some(("probe".into(), 8)));
+        assert_eq!([name(0xfff, None), name(0x1031, None), name(0x9008, None)], [None, None, None]);
+    }
+}
