@@ -219,7 +219,7 @@ mod tests {
     #[test]
     fn garbled_file_names_give_way_to_the_function_s_script() {
         let line_of = |second_name: &[u8]| {
-            let entry = |address: u64, number: u64, name| {
+            let entry = |address: u64, number: u64, name: &[u8]| {
                 [&address.to_le_bytes(), &number.to_le_bytes(), name].concat()
             };
             let lines = [entry(0x3040, 1, b"\x91\0\x03\0"), entry(0x3050, 2, second_name)].concat();
