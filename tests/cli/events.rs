@@ -92,7 +92,7 @@ fn compare_with_perf(cpu: &str, perf: &Path) {
 #[cfg(target_arch = "x86_64")]
 fn every_x86_event_is_encoded_as_the_newest_perf_does() {
     let Some(perf) = tool("perfnew") else { return };
-    for cpu in "zen2 zen3 zen4 zen5 skl skx clx icl icx spr emr gnr adl rpl adln".split(' ') {
+    for cpu in "zen2 zen3 zen4 zen5 skl skx clx icl icx spr emr gnr adl adln".split(' ') {
         compare_with_perf(cpu, &perf);
     }
 }

@@ -40,8 +40,12 @@ impl Tracefs {
 
     /// Those that match both patterns, sorted.
     pub fn matching(&self, systems: &str, names: &str) -> Result<Vec<Tracepoint>, Error> {
-        let (systems, names) = (Pattern::new(systems), Pattern::new(names));
         let events = self.0.join("events");
+        // Listing a system takes far longer than finding one name in it.
+        if events.join(systems).join(names).join("id").exists() {
+            return Ok(vec![Tracepoint { system: systems.into(), name: names.into() }]);
+        }
+        let (systems, names) = (Pattern::new(systems), Pattern::new(names));
         let mut found = Vec::new();
         for system in names_in(&events).map_err(|error| self.refusal(error))? {
             let folder = events.join(&system);

@@ -37,9 +37,10 @@ impl<'a> Prober<'a> {
         };
         let (access, details) = tried.unwrap_or_else(|error| {
             let label = match &error {
+                tison_events::Error::NoMetric { .. } if !self.catalog.has_core_pmu() => NO_PMU,
                 tison_events::Error::NoMetric { .. } => "not on this CPU",
                 tison_events::Error::Tracefs { .. } => NO_PERMISSION,
-                _ => "needs terms",
+                _ => "bad or missing terms",
             };
             (Access::Refused { label, cause: error.to_string() }, Vec::new())
         });
@@ -79,6 +80,7 @@ impl<'a> Prober<'a> {
     }
 }
 
+const NO_PMU: &str = "no PMU";
 const NO_PERMISSION: &str = "no permission";
 
 fn numbers(attr: &Attr) -> String {
@@ -122,7 +124,7 @@ fn refusal(event: &Event, error: Error) -> Access {
     let is_of_core =
         event.attr.kind <= Attr::TYPE_RAW || (event.cpus.is_some() && !event.is_uncore);
     let label = match error {
-        Error::NoPmu { .. } => "no PMU",
+        Error::NoPmu { .. } => NO_PMU,
         Error::Paranoid { .. } | Error::Blocked { .. } | Error::NotYours(_) => NO_PERMISSION,
         // Such a PMU cannot leave the kernel out, which was the only way left.
         Error::Unsupported { .. } if is_narrowed(event) && !is_of_core => {

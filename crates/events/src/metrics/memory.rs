@@ -41,7 +41,7 @@ pub(super) const CACHE: Known = Known {
             levels,
         ),
         recipe(ANY, &["instructions l1d_cache_refill l2d_cache_refill ll_cache_miss_rd"], levels),
-        recipe(ANY, &["instructions L1-dcache-load-misses cache-misses"], |counts, _| {
+        recipe(ANY, &["instructions L1-dcache-load-misses LLC-load-misses"], |counts, _| {
             vec![per_thousand(L1, counts[1], counts[0]), per_thousand(LAST, counts[2], counts[0])]
         }),
     ],

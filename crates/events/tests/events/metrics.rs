@@ -77,7 +77,7 @@ fn cache_misses_at_each_level() {
     levels(&["zen3"], [0x5f43, 0x5e43, 0x5c43]);
     levels(&["zen4", "zen5"], [0xdf43, 0xde43, 0xdc43]);
     levels(&["n1", "v1", "v2"], [0x3, 0x17, 0x37]);
-    let counts = [(INSTRUCTIONS, 2000.0), (0x1_0000, 100.0), (3, 5.0)];
+    let counts = [(INSTRUCTIONS, 2000.0), (0x1_0000, 100.0), (0x1_0002, 5.0)];
     check(&["GenuineIntel-6-3F-2"], "cache", &counts, &[50.0, 2.5]);
 }
 
@@ -162,7 +162,7 @@ fn groups_fit_beside_the_watchdog() {
             .map(|name| catalog.metrics(name));
         for group in metrics.iter().flatten().flatten().flat_map(|metric| &metric.groups) {
             let needed: u32 = group.iter().map(|event| needs(event.attr.config)).sum();
-            assert!((0..=counters).contains(&needed), "{cpu}: {group:?}");
+            assert!(needed <= counters, "{cpu}: {group:?}");
         }
     }
 }
