@@ -114,8 +114,9 @@ fn folder_for(path: &Path, cpu_id: &str) -> Result<PathBuf, Error> {
         return Ok(path.into());
     };
     let map = root.join("mapfile.csv");
-    for line in read(&map)?.lines() {
-        let cells: Vec<_> = line.split(',').map(|cell| cell.trim().trim_matches('"')).collect();
+    for line in read(&map)?.split(['\r', '\n']) {
+        let cells: Vec<_> =
+            line.split([',', ';', '\t']).map(|cell| cell.trim().trim_matches('"')).collect();
         if let [pattern, _version, folder, ..] = cells[..]
             && cpu::matches(pattern, cpu_id)
         {

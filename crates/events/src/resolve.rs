@@ -111,7 +111,8 @@ impl Catalog {
             return Ok((found, rest));
         }
         if modifiers::are_letters(rest) {
-            let is_for_pmu = terms.iter().any(|term| !terms::is_setting(term.key));
+            let is_for_pmu =
+                text.terms == Some("") || terms.iter().any(|term| !terms::is_setting(term.key));
             return Err(match self.unknown(name) {
                 Error::Unknown { name, .. } if is_for_pmu => {
                     let known = self.pmus().iter().map(|pmu| pmu.name.clone()).collect();

@@ -115,10 +115,12 @@ fn loaded_tables_add_events_and_override_them() {
 fn a_map_file_chooses_the_folder() {
     let machine = Machine::new("n1").loading("arch");
     let map = "# Comment\r\n\r\n0x00000000410fd400,v1,arm/other,core\r\n0x00000000410fd0c0,v1,arm/mine,core\r\n";
-    machine.write("arch/arm64/mapfile.csv", map);
     machine.write("arch/arm64/common.json", r#"[{"EventName": "SHARED", "EventCode": "0x4005"}]"#);
     machine.write("arch/arm64/arm/mine/a.json", r#"[{"ArchStdEvent": "SHARED"}]"#);
-    assert_eq!(machine.codes("shared"), [(8, 0x4005)]);
+    for map in [map.into(), map.replace(',', ";").replace('\n', "")] {
+        machine.write("arch/arm64/mapfile.csv", map);
+        assert_eq!(machine.codes("shared"), [(8, 0x4005)]);
+    }
     machine.write("arch/arm64/mapfile.csv", "0x00000000410fd400,v1,arm/other,core\n");
     machine.refuses("cycles", "matches this CPU (0x00000000413fd0c1)");
 }
