@@ -4,6 +4,7 @@ mod arguments;
 mod balance;
 mod commands;
 mod debuginfod;
+mod doctor;
 mod events;
 mod folding;
 mod input;

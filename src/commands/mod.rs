@@ -2,6 +2,7 @@
 
 pub mod buildid_list;
 pub mod collapse;
+pub mod doctor;
 pub mod evlist;
 pub mod flamegraph;
 pub mod list;
@@ -56,6 +57,9 @@ enum Command {
     /// Merge the ranks of a job into one small file
     Merge(merge::Args),
 
+    /// Say what you can measure on this machine, or what a program's profile will show
+    Doctor(doctor::Args),
+
     /// Print the version
     Version,
 }
@@ -77,6 +81,8 @@ pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
 
         Command::List(args) => list::run(args),
         Command::Merge(args) => merge::run(args),
+
+        Command::Doctor(args) => doctor::run(args),
 
         Command::Version => {
             let mut output = Output::plain();

@@ -7,6 +7,7 @@ mod arguments;
 mod clients;
 mod collapse;
 mod corpus;
+mod doctor;
 mod events;
 mod flamegraph;
 mod inspect;

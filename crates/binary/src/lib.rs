@@ -10,6 +10,7 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod go;
+mod inventory;
 mod plt;
 mod search;
 mod storage;
@@ -21,6 +22,7 @@ mod vdso;
 pub use binary::Binary;
 pub use demangle::demangle;
 pub use elf::OpenError;
+pub use inventory::{Coverage, Links};
 pub use search::{Artifact, Missing, Search, Server};
 pub use symbolizer::{Detail, Resolved, SourceFrame, Symbolizer};
 

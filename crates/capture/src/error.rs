@@ -9,21 +9,16 @@ use std::io;
 pub enum Error {
     #[error(
         "no permission to open {event}: kernel.perf_event_paranoid is {level}, and this needs \
-         {needed} or less, or CAP_PERFMON; {}",
-        if *needed == 1 { "add :u to the event to measure user space alone" }
-        else { "ask an administrator for either" }
+         {needed} or less; {remedy}; see `tison doctor`"
     )]
-    Paranoid { event: String, level: i32, needed: i32 },
+    Paranoid { event: String, level: i32, needed: i32, remedy: String },
     #[error(
         "no permission to watch process {0}: it belongs to another user or is privileged; run \
          tison as its owner, or with CAP_PERFMON and CAP_SYS_PTRACE"
     )]
     NotYours(i32),
-    #[error(
-        "no permission to open {event}: a seccomp filter or a security module refuses \
-         perf_event_open; in a container, add the capability PERFMON"
-    )]
-    Blocked { event: String },
+    #[error("no permission to open {event}: {cause_and_remedy}; see `tison doctor`")]
+    Blocked { event: String, cause_and_remedy: String },
     #[error(
         "cannot open {event}: this machine exposes no hardware counters (PMU), as is usual in a \
          virtual machine; use a software event such as task-clock"
@@ -42,7 +37,7 @@ pub enum Error {
     #[error(
         "{event} happens only in the kernel, so user space alone would always count 0; {}",
         match level {
-            Some(level) => format!("kernel.perf_event_paranoid is {level}, and this needs 1"),
+            Some(level) => format!("kernel.perf_event_paranoid is {level}, and this needs 1; see `tison doctor`"),
             None => "count it without :u".into(),
         }
     )]

@@ -6,7 +6,7 @@ use std::io;
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
 
-use crate::{Counter, Error, Place, paranoid_level};
+use crate::{Counter, Error, Place, Standing, paranoid_level};
 
 /// What a recording is better with, but can do without.
 const OPTIONAL: [(AttrFlags, ReadFormat); 3] = [
@@ -101,21 +101,48 @@ pub(crate) fn diagnose(event: &Event, place: Place, reason: io::Error) -> Error 
     match (reason.raw_os_error(), place.thread) {
         (Some(libc::ESRCH), Some(thread)) => Error::NoProcess(thread),
         (Some(libc::EMFILE | libc::ENFILE), _) => Error::TooManyFiles,
+        // The sysctl shows that the kernel has the call, so a filter only pretends otherwise.
+        (Some(libc::ENOSYS), _)
+            if paranoid_level().is_some() && Standing::read().has_seccomp_filter =>
+        {
+            Error::Blocked { event, cause_and_remedy: Standing::read().blocker() }
+        }
         (Some(libc::ENOSYS), _) => Error::NoPerfEvents,
         _ if is_hardware && lacks_pmu() => Error::NoPmu { event },
         (Some(libc::EACCES), Some(thread)) if refusal_of(attr).is_none() => Error::NotYours(thread),
-        (Some(libc::EACCES), thread) => {
-            let needed = match thread {
-                None => 0,
-                Some(_) if attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => 2,
-                Some(_) => 1,
-            };
-            match paranoid_level() {
-                Some(level) if level > needed => Error::Paranoid { event, level, needed },
-                _ => Error::Blocked { event },
+        (Some(libc::EACCES | libc::EPERM), _) => forbidden(event, attr, place),
+        _ => Error::Unsupported { event, reason },
+    }
+}
+
+/// Tells the paranoid level's refusals from those of filters and security modules.
+fn forbidden(event: String, attr: &Attr, place: Place) -> Error {
+    let standing = Standing::read();
+    let has_fields =
+        attr.kind == Attr::TYPE_TRACEPOINT && attr.sample_type.contains(SampleType::RAW);
+    let needed = match place.thread {
+        _ if has_fields => -1,
+        None => 0,
+        Some(_) if attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => 2,
+        Some(_) => 1,
+    };
+    // The level refuses even the least of events only from 3 up, and never with EPERM.
+    let is_level_at_fault = match refusal_of(&plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY)) {
+        Some(libc::EACCES) => standing.level_above(2).is_some(),
+        Some(libc::EPERM) => false,
+        _ => true,
+    };
+    match standing.level_above(needed).filter(|_| is_level_at_fault) {
+        Some(level) => {
+            let has_lesser = (needed, level) == (1, 2);
+            let lesser = if has_lesser { "measure user space alone with :u, or " } else { "" };
+            Error::Paranoid {
+                event,
+                level,
+                needed,
+                remedy: format!("{lesser}{}", standing.grant()),
             }
         }
-        (Some(libc::EPERM), _) => Error::Blocked { event },
-        _ => Error::Unsupported { event, reason },
+        None => Error::Blocked { event, cause_and_remedy: standing.blocker() },
     }
 }

@@ -64,6 +64,28 @@ impl Client {
         }
     }
 
+    /// Each server, and whether it answers within a few seconds. The cache is not touched.
+    pub fn try_servers(&self) -> Vec<(String, Result<(), String>)> {
+        const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+        let timeout = Some(self.settings.timeout.map_or(PATIENCE, |time| time.min(PATIENCE)));
+        let longest_time = Some(2 * PATIENCE);
+        let settings = Settings { timeout, longest_time, ..self.settings.clone() };
+        let ask = |url: &String| {
+            let address = format!("{url}/buildid/{}/debuginfo", "0".repeat(40));
+            let answer =
+                match transfer::copy(&self.agent, &settings, address, &mut io::sink(), |_, _| {}) {
+                    Err(Failure::NotFound) => Ok(()),
+                    Ok(()) => Err("it has a file for any build-id, so it is no debuginfod".into()),
+                    Err(Failure::Silent(time)) => {
+                        Err(format!("it was silent for {} s", time.as_secs()))
+                    }
+                    Err(failure) => Err(failure.to_string()),
+                };
+            (without_password(url).to_owned(), answer)
+        };
+        settings.urls.iter().map(ask).collect()
+    }
+
     fn download(&self, request: &Request, place: &Path) -> io::Result<bool> {
         let Request { route, subject, .. } = request;
         let mut is_absent = true;

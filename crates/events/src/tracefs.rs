@@ -26,8 +26,8 @@ impl Tracefs {
     fn refusal(&self, error: io::Error) -> Error {
         let reason = match error.kind() {
             io::ErrorKind::PermissionDenied => {
-                "this user has no permission; run as root, or ask an administrator to mount it \
-                 with mode=755 and to lower kernel.perf_event_paranoid"
+                "this user has no permission; run this one command as root, or ask for a mount \
+                 with gid=GROUP,mode=750 and give the run CAP_PERFMON; see `tison doctor`"
                     .into()
             }
             io::ErrorKind::NotFound => {

@@ -156,7 +156,7 @@ fn waiting(quality: &Quality) -> Option<String> {
     (whole >= NOTICEABLE && part > whole / 2).then(|| {
         format!(
             "It mostly waited, asleep or for a free CPU, and ran for {} of {}. The profile cannot \
-             show the other {:.0}%; `-e context-switches -c 1 -g` shows where it waits.",
+             show the other {:.0}%. With CAP_PERFMON, `-e context-switches -c 1 -g` shows where it waits.",
             seconds(whole.saturating_sub(part)),
             seconds(whole),
             (100.0 * part.div_duration_f64(whole)).floor()

@@ -1,0 +1,153 @@
+//! What this process is allowed, and the narrowest way to allow it more.
+
+use std::path::Path;
+use std::{env, fs};
+
+use crate::system::{field, paranoid_level, read_value};
+
+const CAP_SYS_ADMIN: u8 = 21;
+const CAP_PERFMON: u8 = 38;
+/// Those that bear on profiling.
+const CAPABILITIES: [(u8, &str); 5] = [
+    (CAP_PERFMON, "CAP_PERFMON"),
+    (CAP_SYS_ADMIN, "CAP_SYS_ADMIN"),
+    (19, "CAP_SYS_PTRACE"),
+    (34, "CAP_SYSLOG"),
+    (14, "CAP_IPC_LOCK"),
+];
+
+/// The settings that explain a refusal. Only a probe tells whether there is one.
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    /// `kernel.perf_event_paranoid`.
+    pub paranoid_level: Option<i32>,
+    /// Whether a seccomp filter is in force. It may still let perf events through.
+    pub has_seccomp_filter: bool,
+    /// Whether this is a user namespace, whose capabilities do not count for perf events.
+    pub is_in_user_namespace: bool,
+    /// The kind of container, if there are signs of one.
+    pub container: Option<Container>,
+    effective: u64,
+    /// Before Linux 5.8 there is no `CAP_PERFMON`.
+    is_before_perfmon: bool,
+}
+
+/// What runs a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "these are the products' names")]
+pub enum Container {
+    Kubernetes,
+    Podman,
+    Docker,
+    Apptainer,
+}
+
+impl Standing {
+    /// This process's.
+    pub fn read() -> Self {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let effective =
+            field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        let users = fs::read_to_string("/proc/self/uid_map").ok();
+        let signs = [
+            (env::var_os("KUBERNETES_SERVICE_HOST").is_some(), Container::Kubernetes),
+            (Path::new("/.singularity.d").exists(), Container::Apptainer),
+            (Path::new("/run/.containerenv").exists(), Container::Podman),
+            (Path::new("/.dockerenv").exists(), Container::Docker),
+        ];
+        let last_capability = read_value::<u8>("/proc/sys/kernel/cap_last_cap");
+        Self {
+            paranoid_level: paranoid_level(),
+            has_seccomp_filter: field(&status, "Seccomp").is_some_and(|mode| mode != "0"),
+            is_in_user_namespace: users
+                .is_some_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])),
+            container: signs.into_iter().find_map(|(is_seen, kind)| is_seen.then_some(kind)),
+            effective: effective.unwrap_or(0),
+            is_before_perfmon: last_capability.is_some_and(|last| last < CAP_PERFMON),
+        }
+    }
+
+    /// The names of the capabilities that it has, of those that bear on profiling.
+    pub fn capabilities(&self) -> Vec<&'static str> {
+        CAPABILITIES.into_iter().filter(|&(bit, _)| self.has(bit)).map(|(_, name)| name).collect()
+    }
+
+    fn has(&self, capability: u8) -> bool {
+        self.effective >> capability & 1 != 0
+    }
+
+    /// The capability that lifts the paranoid level on this kernel.
+    pub fn capability(&self) -> &'static str {
+        if self.is_before_perfmon { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" }
+    }
+
+    /// The paranoid level, if it forbids this process what takes a level of `needed` or less.
+    pub(crate) fn level_above(&self, needed: i32) -> Option<i32> {
+        let is_exempt =
+            !self.is_in_user_namespace && (self.has(CAP_PERFMON) || self.has(CAP_SYS_ADMIN));
+        self.paranoid_level.filter(|&level| level > needed && !is_exempt)
+    }
+
+    /// How to get past the paranoid level without changing it for everyone.
+    pub fn grant(&self) -> String {
+        let capability = self.capability();
+        let short = capability.trim_start_matches("CAP_");
+        match self.container {
+            _ if self.is_in_user_namespace => format!(
+                "capabilities in a user namespace do not count, so run tison outside it, with {capability}"
+            ),
+            Some(Container::Kubernetes) => {
+                format!(
+                    "add {short} to securityContext.capabilities of this container, and run tison as its root"
+                )
+            }
+            Some(Container::Docker | Container::Podman) => {
+                format!("start the container with --cap-add {short}, and run tison as its root")
+            }
+            _ => format!("give this one run {capability}"),
+        }
+    }
+
+    /// What refuses perf events when the paranoid level does not, and how to get past it.
+    pub(crate) fn blocker(&self) -> String {
+        if !self.has_seccomp_filter {
+            return "a security module, such as SELinux or lockdown, refuses perf_event_open; its \
+                    log names the rule to change for this user"
+                .into();
+        }
+        let remedy = match self.container {
+            Some(Container::Docker | Container::Podman | Container::Kubernetes) => {
+                "give this container a seccomp profile that allows that one call, or the capability PERFMON"
+            }
+            _ => {
+                "allow that one call in the sandbox's profile (systemd: SystemCallFilter=perf_event_open), \
+                  or run tison outside it"
+            }
+        };
+        format!("a seccomp filter refuses perf_event_open; {remedy}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_capability_lifts_the_level_only_outside_user_namespaces() {
+        let user = Standing { paranoid_level: Some(2), ..Standing::default() };
+        assert_eq!([2, 1].map(|needed| user.level_above(needed)), [None, Some(2)]);
+        let capable = Standing { effective: 1 << CAP_PERFMON, ..user };
+        assert_eq!(capable.level_above(0), None);
+        let rootless = Standing { is_in_user_namespace: true, ..capable };
+        assert!(rootless.level_above(0) == Some(2) && rootless.grant().contains("outside"));
+    }
+
+    #[test]
+    fn the_remedy_fits_the_container_and_the_kernel() {
+        let docker = Standing { container: Some(Container::Docker), ..Standing::default() };
+        assert!(docker.grant().contains("--cap-add PERFMON"));
+        assert!(
+            Standing { is_before_perfmon: true, ..docker }.grant().contains("--cap-add SYS_ADMIN")
+        );
+    }
+}
