@@ -10,6 +10,7 @@ mod corpus;
 mod doctor;
 mod events;
 mod flamegraph;
+mod formats;
 mod inspect;
 mod list;
 mod merging;
