@@ -6,10 +6,15 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import reading, recording
+from bench import jobs, reading, recording
 from bench.harness import ROOT, Bench
 
-SUITES = {"reading": reading.run, "stacks": recording.stacks, "recorder": recording.recorder}
+SUITES = {
+    "reading": reading.run,
+    "stacks": recording.stacks,
+    "recorder": recording.recorder,
+    "jobs": jobs.run,
+}
 
 
 def main() -> None:

@@ -69,7 +69,9 @@ def turn_rows(bench: Bench) -> Iterator[list[str]]:
         record(bench, "-g", f"./deep turns 3000 {milliseconds * 1000}")
         samples = stacks_of(bench.run("tison script -F ip,sym -i ours.data"))
         pairs = [("spin_first", "first"), ("spin_second", "second")]
-        right = sum(leaf in stack and caller in stack for stack in samples for leaf, caller in pairs)
+        right = sum(
+            leaf in stack and caller in stack for stack in samples for leaf, caller in pairs
+        )
         wrong = sum(
             leaf in stack and caller not in stack and "main" in stack
             for stack in samples
@@ -82,7 +84,9 @@ def turn_rows(bench: Bench) -> Iterator[list[str]]:
 def stacks(bench: Bench) -> None:
     columns = ["Program", "tison: whole stacks", "Best perf", "Size of a sample; with `-z`"]
     print_table(columns, stack_rows(bench))
-    print_table(["Callers above a 1 MB frame take turns", "Right caller", "Wrong"], turn_rows(bench))
+    print_table(
+        ["Callers above a 1 MB frame take turns", "Right caller", "Wrong"], turn_rows(bench)
+    )
 
 
 def recorder_cpu(bench: Bench, flags: str, command: str) -> tuple[float, float]:

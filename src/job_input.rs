@@ -118,6 +118,11 @@ impl Many {
         Ok(Loaded::of_job(self.name.clone(), profile))
     }
 
+    /// Other inputs under the same name.
+    pub fn with(&self, inputs: Inputs) -> Self {
+        Self { name: self.name.clone(), inputs }
+    }
+
     fn merged_part(&self) -> Option<&PathBuf> {
         self.inputs.parts.iter().find(|part| part.rank.is_none()).map(|part| &part.path)
     }

@@ -10,6 +10,7 @@ mod folding;
 mod input;
 mod job_input;
 mod output;
+mod pattern;
 mod raw_views;
 mod record;
 mod selection;

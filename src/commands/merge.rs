@@ -1,14 +1,17 @@
 //! `tison merge`: a job as one small file.
 
-use std::io::{BufWriter, Write};
+use std::fs::{self, DirBuilder, DirEntry, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use tempfile::NamedTempFile;
+use tison_format::trailer::Placement;
 use tison_job::merged;
 use tison_profile::Profile;
 
-use crate::input::{InputArgs, NameArgs};
+use crate::input::{InputArgs, Loaded, NameArgs};
 use crate::job_input::{Many, Needs};
 use crate::output::message;
 use crate::selection::SelectionArgs;
@@ -16,6 +19,7 @@ use crate::selection::SelectionArgs;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tison merge job.data -o job.tison
+  srun -n16 tison merge job.data -o job.tison
   tison report --ranks -i job.tison")]
 pub struct Args {
     /// Job folders, recordings and merged files
@@ -41,10 +45,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output.display()
     );
     let job = Many::open(&[args.paths, args.input.input].concat(), args.input.step.as_deref())?;
-    let needs = Needs { stacks: true, lines: true, totals: true, ..Needs::default() };
-    let loaded = job.load(&args.names, &SelectionArgs::default(), needs)?;
-    let size = write(&loaded.profile, &job.inputs.run, output)
-        .with_context(|| format!("cannot write {}", output.display()))?;
+    let loaded = match tison_capture::placement() {
+        Some(Placement { rank, size: Some(size), run, .. }) => {
+            let shares = output.with_added_extension(format!("shares-{run}"));
+            let Some(loaded) = merge_share(&job, &args.names, &shares, rank, size)? else {
+                return Ok(ExitCode::SUCCESS);
+            };
+            loaded
+        }
+        // Without the number of tasks the work cannot be shared.
+        Some(Placement { rank: 1.., .. }) => return Ok(ExitCode::SUCCESS),
+        _ => load(&job, &args.names)?,
+    };
+    let size = write(&loaded.profile, &job.inputs.run, output)?;
     let (ranks, samples) = (loaded.profile.job.ranks.len(), loaded.profile.quality.samples);
     message(format_args!(
         "merged {ranks} ranks with {samples} samples into {} ({:.3} MB)",
@@ -54,12 +67,45 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     loaded.finish()
 }
 
+fn load(job: &Many, names: &NameArgs) -> anyhow::Result<Loaded> {
+    let needs = Needs { stacks: true, lines: true, totals: true, ..Needs::default() };
+    job.load(names, &SelectionArgs::default(), needs)
+}
+
+/// Merges this task's share of the files into `folder`. No task waits: the last to finish finds
+/// every share there, and returns their sum.
+fn merge_share(
+    job: &Many,
+    names: &NameArgs,
+    folder: &Path,
+    task: u32,
+    tasks: u32,
+) -> anyhow::Result<Option<Loaded>> {
+    let path = |task: u32| folder.join(task.to_string());
+    let cannot_use = || format!("cannot use the folder {}", folder.display());
+    let share = load(&job.with(job.inputs.share(task as usize, tasks as usize)), names)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(cannot_use)?;
+    // Under one key, the shares keep the ranks that they have now.
+    write(&share.profile, "shares", &path(task))?;
+    drop(share);
+
+    let is_share = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let done = fs::read_dir(folder).map_or(0, |entries| entries.flatten().filter(is_share).count());
+    if done < tasks as usize || File::create_new(folder.join(".claimed")).is_err() {
+        return Ok(None);
+    }
+    let shares = Many::open(&(0..tasks).map(path).collect::<Vec<_>>(), None)?;
+    let whole = load(&job.with(shares.inputs), &NameArgs::default())?;
+    fs::remove_dir_all(folder).with_context(cannot_use)?;
+    Ok(Some(whole))
+}
+
 /// The file appears whole or not at all, and is private like a recording. Returns its size.
-fn write(profile: &Profile, run: &str, path: &Path) -> std::io::Result<u64> {
-    let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("")))?;
-    let mut writer = BufWriter::new(file.as_file());
-    merged::write(profile, run, &mut writer)?;
-    writer.flush()?;
-    drop(writer);
-    Ok(file.persist(path)?.metadata()?.len())
+fn write(profile: &Profile, run: &str, path: &Path) -> anyhow::Result<u64> {
+    let written =
+        NamedTempFile::new_in(path.parent().unwrap_or(Path::new(""))).and_then(|mut file| {
+            merged::write(profile, run, &mut file)?;
+            file.persist(path)?.metadata()
+        });
+    Ok(written.with_context(|| format!("cannot write {}", path.display()))?.len())
 }

@@ -1,6 +1,7 @@
 //! Counting: from [`Options`] to a validated plan, one or more runs, and their summary.
 
 mod destination;
+mod job;
 mod notes;
 mod options;
 mod plan;
@@ -16,6 +17,7 @@ use tison_capture::Supervisor;
 use tison_counts::Summary;
 
 use self::destination::Destination;
+use self::job::Task;
 pub use self::options::Options;
 use self::plan::Plan;
 use self::session::Outcome;
@@ -24,9 +26,14 @@ use crate::watch::Watch;
 
 /// Counts and prints. A process can do this once.
 pub fn run(options: &Options) -> Result<ExitCode> {
+    if let Some((_, words)) = options.command.split_first().filter(|(first, _)| *first == "report")
+    {
+        return job::report(words, options.output.json_output);
+    }
     let plan = Plan::new(options)?;
+    let task = Task::new(options)?;
     // Before signals are caught: opening a named pipe waits for its reader.
-    let Destination { mut printer, has_notes_apart } = Destination::open(&options.output)?;
+    let Destination { mut printer, has_notes_apart } = Destination::open(&task.output)?;
     let supervisor = Supervisor::new()?;
     let timing = &options.timing;
     let (mut summary, mut failures) = (Summary::default(), Vec::new());
@@ -38,9 +45,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             if signal.is_some() {
                 break;
             }
-            let outcome = session::measure(&plan, &supervisor, &mut |sheet, run, time| {
+            let mut outcome = session::measure(&plan, &supervisor, &mut |sheet, run, time| {
                 let mut interval = Summary::default();
-                interval.add(run);
+                let mut run = run.clone();
+                task.label(&mut run, true);
+                interval.add(&run);
                 sheet.add_metrics(&mut interval);
                 printer.interval(&interval, time)
             })?;
@@ -48,6 +57,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             signal = outcome.signal.or_else(|| supervisor.take_signal());
             // A run that was cut short would spoil the means of whole ones.
             if signal.is_none() || last.is_none() {
+                task.label(&mut outcome.run, false);
                 summary.add(&outcome.run);
                 failures.extend(outcome.status.filter(|status| !status.success()));
                 last = Some(outcome);
@@ -62,12 +72,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if let Some(Outcome { sheet, mut notes, .. }) = last {
         failure_note(&failures, summary.runs()).into_iter().for_each(|note| notes.add(note));
         sheet.add_metrics(&mut summary);
-        match timing.interval {
-            Some(_) => printer.notes(notes.lines()),
-            None => printer.totals(&summary, &plan.subject(), notes.lines()),
+        let was_signalled = signal.is_some() || failures.iter().any(|it| it.signal().is_some());
+        if !task.keep(&summary, &plan.subject(), notes.lines(), was_signalled)? {
+            match timing.interval {
+                Some(_) => printer.notes(notes.lines()),
+                None => printer.totals(&summary, &task.subject(plan.subject()), notes.lines()),
+            }
+            .context("cannot write the counts")?;
+            notes.lines().iter().filter(|_| has_notes_apart).for_each(message);
         }
-        .context("cannot write the counts")?;
-        notes.lines().iter().filter(|_| has_notes_apart).for_each(message);
     }
     repeated?;
     if let Some(signal) = signal {

@@ -156,7 +156,7 @@ pub struct Split {
     pub per_thread: bool,
 }
 
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct OutputOptions {
     /// Write CSV with this separator
@@ -167,7 +167,12 @@ pub struct OutputOptions {
     #[arg(short, long, conflicts_with = "field_separator")]
     pub json_output: bool,
 
-    /// Write the counts to a file instead of standard error
+    /// Under srun or mpirun, behave as a task on its own
+    #[arg(long)]
+    pub no_job: bool,
+
+    /// Write the counts to a file instead of standard error. In a job it names a folder for
+    /// `tison stat report DIR`, unless it has %r or %p
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 

@@ -136,3 +136,44 @@ fn threads_are_compared_like_ranks() {
     assert_eq!((threads.len(), &balance["functions"][0]["max_thread"]), (2, &busiest["thread"]));
     assert!((1.35..1.65).contains(&balance["computation"]["imbalance"].as_f64().unwrap()));
 }
+
+/// The start of a shell line that runs as one of four tasks of Open MPI.
+fn task(rank: u32) -> String {
+    format!("OMPI_COMM_WORLD_RANK={rank} OMPI_COMM_WORLD_SIZE=4 PMIX_NAMESPACE=test $TISON")
+}
+
+#[test]
+fn tasks_share_a_merge_and_the_last_one_finishes_it() {
+    let scratch = four_ranks();
+    for rank in [3, 0, 2, 1] {
+        assert!(!scratch.path("job").exists());
+        scratch.shell(&format!("{} merge 0 1 2 3 -o job", task(rank))).success();
+    }
+    assert_eq!(json(&scratch, "--ranks -i job"), json(&scratch, &format!("--ranks {ALL}")));
+    assert_eq!(scratch.shell("ls -d job*").success(), "job\n");
+}
+
+#[test]
+fn counts_are_summed_over_the_ranks_that_left_some() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    for (rank, milliseconds) in [(0, 50), (1, 150), (3, 50)] {
+        scratch
+            .shell(&format!("{} stat -e task-clock -o counts ./split {milliseconds}", task(rank)))
+            .success();
+    }
+    let job: Value = serde_json::from_str(&tison(&scratch, "stat report counts -j")).unwrap();
+    let clock = &job["events"][0];
+    assert_eq!((&clock["max_rank"], &clock["ranks"]), (&1.into(), &3.into()));
+    assert!(
+        clock["min"].as_f64().unwrap() >= 45.0 && clock["sum"].as_f64().unwrap() >= 240.0,
+        "{clock}"
+    );
+    assert_eq!(job["incomplete_ranks"]["missing"], "2");
+
+    let alone =
+        |flags: &str| scratch.shell(&format!("{} stat -e task-clock {flags} true", task(2))).stderr;
+    assert!(alone("").contains("'true', rank 2 on "));
+    assert!(alone("-x,").starts_with("rank2,") && !alone("-x, --no-job").contains("rank"));
+    assert!(scratch.tison(&["stat", "report", "."]).failure().contains("holds no counts"));
+}

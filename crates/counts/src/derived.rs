@@ -12,17 +12,26 @@ pub struct Figure {
     /// What follows the number in text alone.
     pub(crate) suffix: &'static str,
     pub(crate) label: String,
+    /// The name and the unit of a metric's result.
+    pub(crate) metric: Option<(String, String)>,
 }
 
 impl Figure {
     /// One result of a metric. `value` is `None` if a count that it needs is missing.
     pub fn of_metric(name: &str, unit: &str, value: Option<f64>) -> Self {
         let label = format!("{unit}  {name}").trim_start().into();
-        Self { value: value.filter(|value| value.is_finite()), decimals: 3, suffix: "", label }
+        let metric = Some((name.into(), unit.into()));
+        Self {
+            value: value.filter(|value| value.is_finite()),
+            decimals: 3,
+            suffix: "",
+            label,
+            metric,
+        }
     }
 
     fn rate(value: f64, label: &str) -> Self {
-        Self { value: Some(value), decimals: 3, suffix: "", label: label.into() }
+        Self { value: Some(value), decimals: 3, suffix: "", label: label.into(), metric: None }
     }
 
     fn ratio(value: f64, label: &str) -> Self {

@@ -5,6 +5,7 @@
 
 mod count;
 mod derived;
+mod job;
 mod layout;
 mod run;
 mod spread;
@@ -12,6 +13,7 @@ mod summary;
 
 pub use count::Count;
 pub use derived::Figure;
+pub use job::{JobCounts, RankCounts};
 pub use layout::{Format, Printer};
 pub use run::{Column, Run, Scope};
 pub use spread::Spread;

@@ -38,6 +38,8 @@ pub enum Scope {
     Node(u32),
     /// A thread's id and name.
     Thread(i32, String),
+    /// The whole target, in one rank of a job.
+    Rank(u32),
 }
 
 /// The counts of one run of a command, or of one stretch of time.
@@ -58,6 +60,12 @@ impl Run {
     pub fn add(&mut self, scope: Scope, index: usize, count: Count) {
         let row = self.rows.entry(scope).or_insert_with(|| vec![None; self.columns.len()]);
         *row[index].get_or_insert_default() += count;
+    }
+
+    /// Puts what the whole target counted under the name of its rank.
+    pub fn label_with_rank(&mut self, rank: u32) {
+        let whole = self.rows.remove(&Scope::All);
+        self.rows.extend(whole.map(|row| (Scope::Rank(rank), row)));
     }
 
     /// The column at `index`, summed over all scopes.

@@ -11,7 +11,7 @@ pub(crate) struct Cell {
     pub spread: Spread,
     pub total: Count,
     /// Set for the events of a metric, in place of what is derived from any event.
-    figures: Option<Vec<Figure>>,
+    pub figures: Option<Vec<Figure>>,
 }
 
 /// One or more runs with the same columns. Its size does not grow with their number.

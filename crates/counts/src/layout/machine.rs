@@ -48,6 +48,7 @@ pub(super) fn json(line: &Line) -> String {
     let mut place: Vec<_> = line.time.iter().map(|t| ("interval", format!("{t:.9}"))).collect();
     place.extend(label(line.scope).map(|(kind, name)| match kind {
         "cpu" => (kind, string(name.trim_start_matches("CPU"))),
+        "rank" => (kind, name.trim_start_matches("rank").into()),
         _ => (kind, string(&name)),
     }));
     place.extend(line.cpus().map(|cpus| ("aggregate-number", cpus.to_string())));

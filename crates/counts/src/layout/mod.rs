@@ -56,7 +56,7 @@ impl Line<'_> {
 }
 
 fn is_sum_of_cpus(scope: &Scope) -> bool {
-    !matches!(scope, Scope::All | Scope::Cpu(_) | Scope::Thread(..))
+    !matches!(scope, Scope::All | Scope::Cpu(_) | Scope::Thread(..) | Scope::Rank(_))
 }
 
 /// The kind of a scope, and its name.
@@ -68,6 +68,7 @@ fn label(scope: &Scope) -> Option<(&'static str, String)> {
         Scope::Die(socket, die) => ("die", format!("S{socket}-D{die}")),
         Scope::Socket(socket) => ("socket", format!("S{socket}")),
         Scope::Node(node) => ("node", format!("N{node}")),
+        Scope::Rank(rank) => ("rank", format!("rank{rank}")),
         Scope::Thread(id, name) => ("thread", format!("{name}-{id}")),
     })
 }

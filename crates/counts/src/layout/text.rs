@@ -16,6 +16,7 @@ pub(super) fn interval_heading(scope: &Scope) -> String {
     let scope = match scope {
         Scope::All => "",
         Scope::Cpu(_) => "cpu    ",
+        Scope::Rank(_) => "rank   ",
         Scope::Core(..) => "core               cpus ",
         Scope::Die(..) => "die          cpus ",
         Scope::Socket(_) => "socket cpus ",
@@ -55,7 +56,7 @@ pub(super) fn line(line: &Line, unit_width: usize, groups_digits: bool) -> Strin
     out + "\n"
 }
 
-fn figure(Figure { value, decimals, suffix, label }: &Figure) -> String {
+fn figure(Figure { value, decimals, suffix, label, .. }: &Figure) -> String {
     let value = value.map_or("<not counted>".into(), |value| format!("{value:.decimals$}{suffix}"));
     format!(" # {value:>8} {label}")
 }
