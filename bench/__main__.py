@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import jobs, reading, recording
+from bench import jobs, overhead, reading, recording
 from bench.harness import ROOT, Bench
 
 SUITES = {
@@ -14,12 +14,17 @@ SUITES = {
     "stacks": recording.stacks,
     "recorder": recording.recorder,
     "jobs": jobs.run,
+    "overhead": overhead.run,
+    "endurance": overhead.endurance,
 }
+DEFAULT_SUITES = [suite for suite in SUITES if suite != "endurance"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all")
+    parser.add_argument(
+        "suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all but endurance"
+    )
     parser.add_argument("--runs", type=int, default=5, help="runs of each short command")
     parser.add_argument("--keep", type=Path, help="keep the inputs in this folder, and reuse them")
     arguments = parser.parse_args()
@@ -32,7 +37,7 @@ def main() -> None:
         folder.mkdir(exist_ok=True)
         folder.chmod(0o1777)
         shutil.copy(ROOT / "target/release/tison", folder)
-        for suite in arguments.suites or SUITES:
+        for suite in arguments.suites or DEFAULT_SUITES:
             print(f"## {suite}\n")
             SUITES[suite](Bench(folder, arguments.runs))
 

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::mem;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::Arch;
@@ -242,7 +241,7 @@ fn schedule(options: &Options) -> Result<Schedule> {
         control.is_some() || windows.as_ref().is_none_or(|windows| !windows.is_empty()),
         "with -D -1 nothing would ever start the sampling; add --control fifo:PATH"
     );
-    let is_at_once = |windows: &Vec<_>| windows[..] == [Duration::ZERO..Duration::MAX];
+    let is_at_once = |windows: &Vec<_>| windows[..] == [Schedule::WHOLE_RUN];
     Ok(Schedule { windows: windows.filter(|windows| !is_at_once(windows)), control })
 }
 

@@ -134,7 +134,7 @@ fn overhead(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> String 
         Ok(time) => time,
         Err(error) => return format!("The overhead is unknown: {error}."),
     };
-    let (running, own) = (tally.time_running, tally.own_time);
+    let (running, own) = (tally.time_running, tally.course.own_time);
     if running < STEADY {
         let [kernel, own] = [kernel, own].map(|time| time.as_secs_f64() * 1e3);
         return format!(

@@ -187,3 +187,14 @@ fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
         _ => Err("give a number of pages, or a size such as 512K or 8M, up to 1G"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn branch_filters_have_the_kernels_bits() {
+        let bits = |text| parse_branch_filter(text).unwrap().bits();
+        assert_eq!([bits("any_call,u"), bits("K"), bits("cond,save_type")], [0x11, 0xa, 0x1_0400]);
+    }
+}

@@ -1,20 +1,25 @@
 //! `tison record`.
 
 mod ending;
+mod fields;
 mod files;
 mod quality;
+mod rates;
+mod regions;
 mod sampling;
 mod series;
 mod staging;
+mod targets;
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use tison_format::{Reader, kind};
+use tison_format::{Header, Reader, kind};
 
-use crate::support::{Ran, Scratch, TISON, run, skip};
+use crate::support::{Ran, Scratch, TISON, run, skip, tool};
 
 fn with_split() -> Scratch {
     let scratch = Scratch::new();
@@ -40,6 +45,30 @@ fn figure(summary: &str, unit: &str) -> f64 {
 fn samples_in(scratch: &Scratch, file: &str) -> usize {
     let records = Reader::open(&scratch.path(file)).unwrap().map(Result::unwrap);
     records.filter(|record| record.kind == kind::SAMPLE).count()
+}
+
+/// How many samples in perf.data are in `function` itself.
+fn hits(scratch: &Scratch, function: &str) -> usize {
+    let text = scratch.tison(&["script", "-G", "-F", "ip,sym"]).success();
+    text.lines().filter(|line| line.split_whitespace().nth(1) == Some(function)).count()
+}
+
+fn header_of(scratch: &Scratch) -> Arc<Header> {
+    Reader::open(&scratch.path("perf.data")).unwrap().header().clone()
+}
+
+fn records_of_kind(scratch: &Scratch, wanted: u32) -> usize {
+    let records = Reader::open(&scratch.path("perf.data")).unwrap().map(Result::unwrap);
+    records.filter(|record| record.kind == wanted).count()
+}
+
+/// Checks that every perf finds `samples` in perf.data.
+#[track_caller]
+fn perfs_read(scratch: &Scratch, samples: usize) {
+    for perf in ["perf", "perf612", "perfnew"].into_iter().filter_map(tool) {
+        let text = scratch.run(&perf, &["script", "-G", "-F", "tid"]).success();
+        assert_eq!(text.lines().count(), samples, "{perf:?}");
+    }
 }
 
 fn is_finished(scratch: &Scratch, file: &str) -> bool {

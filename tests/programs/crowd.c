@@ -1,5 +1,5 @@
 // crowd threads|processes COUNT MICROSECONDS
-// Each task takes exactly 3 page faults in fault(), then spins for that much CPU time. Threads all
+// Each task takes exactly 3 page faults in fault(), then spins for that much CPU time on average. Threads all
 // exist at once: a line is printed, and they start when the input ends. Processes come one after
 // another. The last line is the CPU seconds used since the start.
 #include <pthread.h>
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,7 +28,8 @@ __attribute__((noipa)) void work(void) {
     madvise(pages, 3 << 16, MADV_NOHUGEPAGE);
     for (int page = 0; page < 3; page++) fault(pages + (page << 16));
     // Uneven lengths, so that the tasks do not all end at the same point of a period.
-    for (long end = thread_time() + spin_time / 2 + (getpid() + (long)pages / 4096) * 7919 % (spin_time + 1); thread_time() < end;)
+    long start = thread_time(), length = spin_time / 2 + syscall(SYS_gettid) * 7919 % (spin_time + 1);
+    while (thread_time() < start + length)
         for (volatile int step = 0; step < 5000; step++) {}
 }
 

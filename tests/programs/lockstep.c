@@ -15,8 +15,12 @@ static inline __attribute__((always_inline)) long read_clock(clockid_t clock) {
 
 // Most of the time goes to the inner loop, so that samples fall in the caller and not in the vDSO.
 static inline __attribute__((always_inline)) void spin_while(int is_heavy) {
+    unsigned long value = cycle;
     while ((read_clock(CLOCK_MONOTONIC) % cycle < cycle * 3 / 4) == is_heavy)
-        for (volatile int step = 0; step < 300; step++) {}
+        for (int step = 0; step < 1000; step++) {
+            value *= value;
+            __asm__ volatile("" : "+r"(value));
+        }
 }
 
 __attribute__((noipa)) void heavy(void) { spin_while(1); }

@@ -10,7 +10,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use tison_format::EventDesc;
 
-use crate::cost::{Cost, Effort, own_cpu_time};
+use crate::cost::{Cost, Effort};
 use crate::error::During;
 use crate::gears::random;
 use crate::intake::Intake;
@@ -44,8 +44,6 @@ pub struct Tally {
     pub trimmed: u64,
     /// How long the watched tasks were on a CPU while an event was counting.
     pub time_running: Duration,
-    /// This process's CPU time while it sampled.
-    pub own_time: Duration,
     /// How the run was steered.
     pub course: Course,
     /// For each event, the samples that the kernel took, the lost ones too.
@@ -116,6 +114,7 @@ impl Drain {
         sender: Sender,
         cost: Option<Cost>,
         is_prompt: bool,
+        describe: impl FnOnce(),
     ) -> Result<Self, Error> {
         let stop = Stop(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?));
         let sources = Arc::clone(&steering.sources);
@@ -131,7 +130,7 @@ impl Drain {
         };
         let drain = stop.spawn("drain", move |stop| Ok(Tally { cost, ..worker.run(stop)? }))?;
         // Only now is there a thread to empty the rings.
-        let begun = steering.begin();
+        let begun = steering.begin(describe);
         let steering =
             begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.0.as_fd())));
         Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, drain })
@@ -177,7 +176,7 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, stop: &Stop) -> Result<Tally, Error> {
-        let (mut last_busy, own_before) = (now(), own_cpu_time());
+        let mut last_busy = now();
         let mut due = self.next_batch(last_busy, last_busy);
         while self.wait(stop, due)? {
             let time = now();
@@ -199,10 +198,9 @@ impl Worker {
             }
             self.empty_rings();
         }
-        let own_time = Duration::from_nanos(own_cpu_time() - own_before);
         let tally = self.count_losses();
         self.sender.send(&mut self.intake.records, u64::MAX);
-        Ok(Tally { own_time, ..tally })
+        Ok(tally)
     }
 
     /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out

@@ -86,7 +86,7 @@ impl Sampler {
             sampling,
             ring_size,
             gears: &[1.0],
-            has_blind_spots: has_pauses || scope.is_partial(&cpus),
+            has_blind_spots: has_pauses || scope.needs_tracker(),
             is_attaching: !is_launched && !matches!(scope.target, Target::Cpus(_)),
         };
         let budget = budget(&lineup)?;
@@ -175,12 +175,11 @@ impl Sampler {
         let slots_by_id = self.sources.iter().map(|(source, _)| (source.id, source.slot));
         let intake =
             Intake::new(Arc::clone(&header), self.may_overlap.then(|| slots_by_id.collect()));
-        let existing_state = || synthesize::existing_state(&self.target, header.events());
-        // What runs already is described last, so that the kernel reports any change meanwhile.
-        let early = matches!(self.target, Target::Launched(_)).then(existing_state);
+        let describe =
+            || batches.start_with(synthesize::existing_state(&self.target, header.events()));
         let steering = Steering::new(self.sources, self.pilot, schedule, self.starts_at_exec);
-        let drain = Drain::spawn(self.rings, steering, intake, sender, self.cost, is_prompt)?;
-        batches.start_with(early.unwrap_or_else(existing_state));
+        let drain =
+            Drain::spawn(self.rings, steering, intake, sender, self.cost, is_prompt, describe)?;
         Ok((drain, batches))
     }
 }

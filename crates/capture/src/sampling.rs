@@ -234,6 +234,19 @@ mod tests {
         assert_eq!([99, 4000, 50_000].map(|hertz| copy(hertz, 4 * MIB)), [60, 32, 16]);
     }
 
+    /// The expected values are those that `perf record -vv` prints.
+    #[test]
+    fn branch_records_are_asked_for_as_perf_does() {
+        let bits = |stacks, branches| {
+            let mut attr = Attr::default();
+            Sampling { stacks, branches, ..Sampling::new(Rate::Frequency(4000)) }
+                .apply(&mut attr, MIB);
+            (attr.sample_type.bits(), attr.branch_sample_type.bits())
+        };
+        assert_eq!(bits(Stacks::None, BranchType::ANY), (0x907, 0x8));
+        assert_eq!(bits(Stacks::BranchRecords, BranchType::empty()), (0x927, 0x2_c801));
+    }
+
     #[test]
     fn rings_grow_with_the_rate_and_shrink_with_many_cpus() {
         let best = |hertz| [2, 48, 1024].map(|cpus| copying(hertz).ring_sizes(cpus)[0]);

@@ -29,6 +29,9 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// The window that has no pause.
+    pub const WHOLE_RUN: Range<Duration> = Duration::ZERO..Duration::MAX;
+
     /// Whether the events may be off for a part of the run.
     pub fn has_pauses(&self) -> bool {
         self.windows.is_some() || self.control.is_some()
@@ -76,12 +79,9 @@ impl Scope {
         }
     }
 
-    /// Whether mappings can change where no samples are taken.
-    pub(crate) fn is_partial(&self, ring_cpus: &[u32]) -> bool {
-        match &self.target {
-            Target::Cpus(chosen) => !self.cgroups.is_empty() || chosen != ring_cpus,
-            target => matches!(target, Target::Threads(_)),
-        }
+    /// Whether mappings must be followed where or before samples are taken.
+    pub(crate) fn needs_tracker(&self) -> bool {
+        matches!(self.target, Target::Cpus(_) | Target::Threads(_))
     }
 }
 

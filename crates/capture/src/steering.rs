@@ -44,6 +44,8 @@ pub struct Course {
     pub time_on: Duration,
     /// The mean rate in that time, as a multiple of the one asked for.
     pub mean_gear: f64,
+    /// This process's CPU time in the run.
+    pub own_time: Duration,
     /// Whether a `stop` request ended the run.
     pub was_stopped: bool,
     /// The first few requests that were not understood.
@@ -56,7 +58,7 @@ pub(crate) struct Steering {
     pilot: Pilot,
     control: Option<Control>,
     /// When to switch everything, and to what.
-    timeline: VecDeque<(Instant, bool)>,
+    timeline: VecDeque<(Duration, bool)>,
     /// For each of the user's groups.
     is_on: Vec<bool>,
     starts_at_exec: bool,
@@ -64,19 +66,20 @@ pub(crate) struct Steering {
     /// Two gears overlap for a moment in one shift, and leave a gap in the next.
     enables_first: bool,
     course: Course,
-    accounted_until: Instant,
+    start: Instant,
+    /// How much of the run `course` covers.
+    accounted: Duration,
 }
 
 impl Steering {
+    /// Nothing samples before [`Self::begin`].
     pub fn new(sources: Sources, pilot: Pilot, schedule: Schedule, starts_at_exec: bool) -> Self {
-        let start = Instant::now();
-        let windows = schedule.windows.iter().flatten();
-        let edges = windows.flat_map(|window| [(window.start, true), (window.end, false)]);
-        let timeline = edges.filter_map(|(time, is_on)| Some((start.checked_add(time)?, is_on)));
         let groups = sources.slots.last().map_or(0, |slot| slot.group + 1);
+        let windows = schedule.windows.unwrap_or_else(|| vec![Schedule::WHOLE_RUN]);
+        let edges = windows.iter().flat_map(|window| [(window.start, true), (window.end, false)]);
         let steering = Self {
-            timeline: timeline.collect(),
-            is_on: vec![schedule.windows.is_none(); groups],
+            timeline: edges.collect(),
+            is_on: vec![false; groups],
             sources: Arc::new(sources),
             meter: Arc::default(),
             course: Course { mean_gear: pilot.factor(), ..Course::default() },
@@ -85,24 +88,38 @@ impl Steering {
             starts_at_exec,
             repeat_at: None,
             enables_first: true,
-            accounted_until: start,
+            start: Instant::now(),
+            accounted: Duration::ZERO,
         };
         steering.publish_interval();
         steering
     }
 
-    /// Switches on what is due at the start, unless exec will.
-    pub fn begin(&mut self) -> Result<(), Error> {
+    /// Switches on what is due at the start, unless exec will. `describe` is called once the kernel
+    /// reports every change to what it describes, and if possible before it would be sampled.
+    pub fn begin(&mut self, describe: impl FnOnce()) -> Result<(), Error> {
+        let first = &self.sources.slots[0];
+        if first.role == Role::Tracker || self.starts_at_exec {
+            self.apply()?;
+            describe();
+            self.start_timeline()
+        } else {
+            self.start_timeline().map(|()| describe())
+        }
+    }
+
+    fn start_timeline(&mut self) -> Result<(), Error> {
+        self.start = Instant::now();
         self.follow_timeline();
         if self.starts_at_exec { Ok(()) } else { self.switch() }
     }
 
     /// Returns when `stop` can be read, or a request says so.
     pub fn run(mut self, stop: BorrowedFd) -> Result<Course, Error> {
-        let mut last = self.progress();
+        let (mut last, own_before) = (self.progress(), own_cpu_time());
         let mut shift_at = self.next_shift(Duration::ZERO);
         while !self.course.was_stopped {
-            let edge = self.timeline.front().map(|&(time, _)| time);
+            let edge = self.timeline.front().and_then(|&(time, _)| self.start.checked_add(time));
             let due = [edge, shift_at, self.repeat_at].into_iter().flatten().min();
             let [is_over, has_requests] = self.wait(stop, due)?;
             self.account();
@@ -124,6 +141,7 @@ impl Steering {
                 shift_at = self.next_shift(effort);
             }
         }
+        self.course.own_time = Duration::from_nanos(own_cpu_time() - own_before);
         Ok(self.course)
     }
 
@@ -141,8 +159,8 @@ impl Steering {
     }
 
     fn account(&mut self) {
-        let time = Instant::now();
-        let elapsed = time - std::mem::replace(&mut self.accounted_until, time);
+        let time = self.start.elapsed();
+        let elapsed = time - std::mem::replace(&mut self.accounted, time);
         if self.is_on.contains(&true) && !elapsed.is_zero() {
             self.course.time_on += elapsed;
             let weight = elapsed.div_duration_f64(self.course.time_on);
@@ -152,7 +170,7 @@ impl Steering {
 
     /// Whether an edge has passed.
     fn follow_timeline(&mut self) -> bool {
-        let passed = self.timeline.partition_point(|&(time, _)| time <= Instant::now());
+        let passed = self.timeline.partition_point(|&(time, _)| time <= self.start.elapsed());
         let last = self.timeline.drain(..passed).next_back();
         last.map(|(_, is_on)| self.is_on.fill(is_on)).is_some()
     }

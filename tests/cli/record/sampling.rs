@@ -97,7 +97,8 @@ fn a_command_after_a_pid_is_only_a_timer() {
 fn samples_and_losses_add_up_to_the_truth() {
     let scratch = Scratch::new();
     scratch.compile("page_faults.c", &[]);
-    let arguments = ["record", "-e", "page-faults:u", "-c1", "./page_faults", "40000", "stop"];
+    let arguments =
+        ["record", "-e", "page-faults:u", "-c1", "-m512K", "./page_faults", "40000", "stop"];
     let summary = summary(scratch.tison(&arguments));
     let (samples, lost) = (figure(&summary, " samples)"), figure(&summary, " lost."));
     assert!(lost > 10_000.0 && (40_000.0..40_300.0).contains(&(samples + lost)), "{summary}");
