@@ -84,9 +84,8 @@ impl<'a> Header<'a> {
         {
             comm = start;
         }
-        if let (start, word) = last_word(comm)
-            && is_cpu(word)
-        {
+        let (start, word) = last_word(comm);
+        if is_cpu(word) {
             comm = start;
         }
         let (start, word) = last_word(comm);
