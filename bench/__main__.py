@@ -6,13 +6,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import jobs, overhead, reading, recording
+from bench import counting, jobs, overhead, reading, recording
 from bench.harness import ROOT, Bench
 
 SUITES = {
     "reading": reading.run,
     "stacks": recording.stacks,
     "recorder": recording.recorder,
+    "counting": counting.run,
     "jobs": jobs.run,
     "overhead": overhead.run,
     "endurance": overhead.endurance,

@@ -2,7 +2,8 @@
 
 use tison_capture::{Counters, Error, paranoid_level};
 use tison_counts::Run;
-use tison_format::AttrFlags;
+use tison_events::Event;
+use tison_format::{Attr, AttrFlags};
 
 use super::plan::Plan;
 
@@ -51,6 +52,10 @@ impl Notes {
                      (PMU), as is usual in a virtual machine."
                         .into(),
                 ),
+                // A PMU outside the cores cannot leave out the kernel, as this user must.
+                Some(Error::Unsupported { .. }) if event.name != name && is_off_core(event) => {
+                    forbidden.push(name)
+                }
                 Some(Error::Unsupported { .. }) => unsupported.push(name),
                 Some(Error::KernelOnly { level: Some(_), .. }) => forbidden.push(name),
                 Some(other) => self.add(format!("Not measured: {other}.")),
@@ -77,7 +82,8 @@ impl Notes {
         let is_hybrid = plan.is_on_program() && counters.events().any(|(event, _)| event.is_hybrid);
         let note = if is_hybrid {
             "Each type of core counts only while the program is on it, so these counts are not \
-             scaled. Percentages that add up to less than 100 mean that events also took turns."
+             scaled. If an event's percentages add up to less than 100, it also had to take \
+             turns, and its counts are too low."
         } else if least == 0.0 {
             "Some events never got a counter. Run for longer, ask for fewer or smaller groups, \
              or free the one that kernel.nmi_watchdog holds."
@@ -123,6 +129,10 @@ impl Notes {
             _ => {}
         }
     }
+}
+
+fn is_off_core(event: &Event) -> bool {
+    event.attr.kind > Attr::TYPE_BREAKPOINT && (event.is_uncore || event.cpus.is_none())
 }
 
 fn list(mut names: Vec<&str>) -> String {
