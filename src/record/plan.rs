@@ -282,7 +282,5 @@ fn unwinding_registers() -> Result<u64> {
         "aarch64" => Arch::Arm64,
         _ => bail!("tison unwinds only on x86-64 and arm64; use --call-graph fp"),
     };
-    let optional = arch.optional_perf_register_mask();
-    let has_optional = optional != 0 && tison_capture::has_user_registers(optional);
-    Ok(arch.perf_register_mask() | if has_optional { optional } else { 0 })
+    Ok(arch.perf_register_mask() | arch.optional_perf_register_mask())
 }

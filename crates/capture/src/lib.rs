@@ -51,7 +51,7 @@ pub use launcher::{host_name, placement, ranks_on_node};
 pub use lineup::SHORTEST_CLOCK_PERIOD;
 pub use machine::machine_features;
 pub use memory::read_memory;
-pub use negotiate::{has_user_registers, level_that_hides_kernel, negotiate};
+pub use negotiate::{level_that_hides_kernel, negotiate};
 pub use queue::Batches;
 pub use sampler::{Concessions, Sampler};
 pub use sampling::{Pace, Rate, Sampling, Stacks};

@@ -15,6 +15,10 @@ const OPTIONAL: [(AttrFlags, ReadFormat); 3] = [
     (AttrFlags::KSYMBOL, ReadFormat::empty()),
 ];
 
+/// arm64's register for the length of SVE vectors. Only the hardware events of a processor with SVE
+/// can sample it, so no other event can find out beforehand.
+const VECTOR_LENGTH: u64 = 1 << 46;
+
 /// Opens `event`, after changing it as far as its name allows: to user space alone, to a lower
 /// precision, or to do without features that the kernel lacks. `event` is left as it was opened.
 pub fn negotiate(
@@ -48,6 +52,11 @@ fn concede(event: &mut Event, refusal: &io::Error) -> bool {
         _ if event.has_flexible_precision && event.attr.precise_ip > 0 => {
             event.attr.precise_ip -= 1
         }
+        Some(libc::EINVAL | libc::EOPNOTSUPP)
+            if event.attr.sample_regs_user & VECTOR_LENGTH != 0 =>
+        {
+            event.attr.sample_regs_user &= !VECTOR_LENGTH
+        }
         _ => return false,
     }
     true
@@ -65,13 +74,6 @@ fn drop_unknown_features(attr: &mut Attr) -> bool {
         }
     }
     *attr != before
-}
-
-/// Whether the kernel can sample the user registers in `mask`, which depends on the processor.
-pub fn has_user_registers(mask: u64) -> bool {
-    let plain = plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
-    refusal_of(&Attr { sample_type: SampleType::REGS_USER, sample_regs_user: mask, ..plain })
-        .is_none()
 }
 
 /// The paranoid level, if it keeps this process from measuring the kernel.
