@@ -203,6 +203,11 @@ impl Sampling {
                 | BranchType::HW_INDEX;
         }
         attr.sample_type.set(SampleType::BRANCH_STACK, !attr.branch_sample_type.is_empty());
+        if cfg!(target_arch = "aarch64") && self.stacks == Stacks::FramePointers {
+            // A leaf has no frame record there, and only the link register knows its caller.
+            attr.sample_type |= SampleType::REGS_USER;
+            attr.sample_regs_user |= 1 << 30;
+        }
         if let Stacks::Copied { size } = self.stacks {
             attr.sample_type |= SampleType::REGS_USER | SampleType::STACK_USER;
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;

@@ -265,7 +265,8 @@ impl<'a> Decoder<'a> {
             let calls = [newest.to].into_iter().chain(sample.branches.iter().map(|call| call.from));
             self.rebuild(sample, calls.flat_map(|address| [context::USER, address]))
         } else {
-            false
+            sample.user_registers.is_some()
+                && self.unwinder.add_leaf_caller(sample, &context.user, &mut self.chain).is_some()
         };
 
         let steps_back = must_unwind && self.steps_into_calls;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Step, Unwinder};
 use tison_binary::{Arch, FileOffset, Search};
-use tison_format::{CpuMode, Header, Sample, features};
+use tison_format::{CpuMode, Header, Sample, context, features};
 
 use crate::chain::{self, Ending};
 use crate::image::{Image, ImageKind};
@@ -14,6 +14,8 @@ use crate::machine::AddressSpace;
 use crate::space::Mapping;
 
 const ABI_64: u64 = 2;
+/// The link register in a mask of registers.
+const ARM64_LINK: u64 = 1 << 30;
 /// What the 64 KB of a record leave room for, beside the sample's other fields.
 const MOST_FRAMES: usize = 8000;
 
@@ -120,6 +122,33 @@ impl<'a> StackUnwinder<'a> {
         // Only a walk that arrives at the root vouches for the frames that it inferred.
         chain.truncate(copied);
         stop
+    }
+
+    /// Replaces `chain` with the sample's frame-pointer chain and the caller that it skips, if it
+    /// skips one. On arm64 a leaf has no frame record, and its caller is in the link register.
+    pub fn add_leaf_caller(
+        &mut self,
+        sample: &Sample,
+        space: &AddressSpace,
+        chain: &mut Vec<u64>,
+    ) -> Option<()> {
+        let registers = sample.user_registers.filter(|_| self.arch == Some(Arch::Arm64))?;
+        let has_link = registers.abi == ABI_64 && registers.mask & ARM64_LINK != 0;
+        let position = (registers.mask & (ARM64_LINK - 1)).count_ones() as usize;
+        let link = registers.values.iter().nth(position).filter(|_| has_link)?;
+        let leaf = sample.chain.iter().position(|word| word == context::USER)? + 1;
+        // The stack pointer and the program counter follow the link register. Any stack will do,
+        // since the step must not read it.
+        let values = [link, 1 << 32, sample.chain.iter().nth(leaf)?].into_iter();
+        let mut cursor = Cursor::from_perf_registers(Arch::Arm64, 0b111 * ARM64_LINK, values)?;
+        let mut nothing = StackCopy { start: 0, bytes: &[] };
+        let step = self.unwinder.step(&mut cursor, &Code::new(space, self.search), &mut nothing);
+        let is_skipped = sample.chain.iter().nth(leaf + 1) != Some(cursor.pc());
+        (step == Step::Caller && is_skipped).then(|| {
+            chain.clear();
+            chain.extend(sample.chain.iter());
+            chain.insert(leaf + 1, cursor.pc());
+        })
     }
 
     /// Walks a stack without keeping its frames, and returns the address that `memory` lacked.
