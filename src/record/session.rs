@@ -94,7 +94,7 @@ fn after_sampling(watch: &mut Watch, stop: Option<&Stop>, is_target: bool) -> Re
         return Ok(());
     }
     match stop {
-        None => _ = watch.wait(None, Some(Instant::now() + LAST_MOMENTS))?,
+        None => watch.wait(None, Some(Instant::now() + LAST_MOMENTS))?,
         Some(Stop::SizeLimit) => watch.signal = Some(Signal::TERM.as_raw()),
         Some(Stop::ReaderLeft) => {}
         Some(Stop::Failed(error)) => {
