@@ -110,7 +110,7 @@ pub fn locked_memory() -> Result<Finding> {
     let (size, cpus) = probe::largest_rings(&event("task-clock:u")?)?;
     let detail = format!("a buffer of {} KB on each of {cpus} CPUs", size >> 10);
     let raise = format!(
-        "raise `ulimit -Hl` to {} for this shell or job",
+        "raise `ulimit -l` to {} for this shell or job",
         ((AMPLE_RING >> 10) + (rustix::param::page_size() >> 10)) * cpus
     );
     Ok(match size {
@@ -131,7 +131,7 @@ pub fn kernel_names(standing: &Standing) -> Finding {
         (Ok(false), Some(2..)) => hidden(" from all, since kernel.kptr_restrict is 2").remedy(
             "ask for kernel.kptr_restrict=1 during the recording, and give that run CAP_SYSLOG",
         ),
-        (Ok(false), _) if standing.is_in_user_namespace || standing.container.is_some() => hidden(
+        (Ok(false), _) if !standing.can_be_granted() => hidden(
             " in this container or user namespace",
         )
         .remedy("record from the host, or in a container that root starts with --cap-add SYSLOG"),

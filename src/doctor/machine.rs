@@ -88,7 +88,7 @@ impl Machine {
     fn ways_to_grant(&self) -> Vec<String> {
         let standing = &self.standing;
         let is_wanted = self.findings.iter().any(|(.., finding)| finding.wants_capability);
-        if !is_wanted || standing.is_in_user_namespace || standing.container.is_some() {
+        if !is_wanted || !standing.can_be_granted() {
             return Vec::new();
         }
         let name = standing.capability().trim_start_matches("CAP_").to_ascii_lowercase();

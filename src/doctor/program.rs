@@ -12,7 +12,7 @@ use tison_profile::printable;
 use super::libraries::with_libraries;
 
 /// Assembly and the compiler's own helpers keep even the best files a little short of all.
-const NEARLY_ALL_PERCENT: usize = 90;
+const NEARLY_ALL_PERCENT: usize = 80;
 
 pub struct Examined {
     path: PathBuf,

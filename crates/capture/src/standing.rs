@@ -28,6 +28,7 @@ pub struct Standing {
     /// The kind of container, if there are signs of one.
     pub container: Option<Container>,
     effective: u64,
+    bounding: u64,
     /// Before Linux 5.8 there is no `CAP_PERFMON`.
     is_before_perfmon: bool,
 }
@@ -46,8 +47,7 @@ impl Standing {
     /// This process's.
     pub fn read() -> Self {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let effective =
-            field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        let mask = |key| field(&status, key).and_then(|mask| u64::from_str_radix(mask, 16).ok());
         let users = fs::read_to_string("/proc/self/uid_map").ok();
         let signs = [
             (env::var_os("KUBERNETES_SERVICE_HOST").is_some(), Container::Kubernetes),
@@ -62,7 +62,8 @@ impl Standing {
             is_in_user_namespace: users
                 .is_some_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])),
             container: signs.into_iter().find_map(|(is_seen, kind)| is_seen.then_some(kind)),
-            effective: effective.unwrap_or(0),
+            effective: mask("CapEff").unwrap_or(0),
+            bounding: mask("CapBnd").unwrap_or(0),
             is_before_perfmon: last_capability.is_some_and(|last| last < CAP_PERFMON),
         }
     }
@@ -81,6 +82,12 @@ impl Standing {
         if self.is_before_perfmon { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" }
     }
 
+    /// Whether root can give one run that capability from here, with no change to a container.
+    pub fn can_be_granted(&self) -> bool {
+        let bit = if self.is_before_perfmon { CAP_SYS_ADMIN } else { CAP_PERFMON };
+        !self.is_in_user_namespace && self.bounding >> bit & 1 != 0
+    }
+
     /// The paranoid level, if it forbids this process what takes a level of `needed` or less.
     pub(crate) fn level_above(&self, needed: i32) -> Option<i32> {
         let is_exempt =
@@ -92,9 +99,9 @@ impl Standing {
     pub fn grant(&self) -> String {
         let capability = self.capability();
         let short = capability.trim_start_matches("CAP_");
-        match self.container {
+        match self.container.filter(|_| !self.can_be_granted()) {
             _ if self.is_in_user_namespace => format!(
-                "capabilities in a user namespace do not count, so run tison outside it, with {capability}"
+                "run tison with {capability} outside this user namespace, whose capabilities do not count"
             ),
             Some(Container::Kubernetes) => {
                 format!(

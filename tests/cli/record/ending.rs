@@ -78,7 +78,7 @@ fn fifty_kills_at_scattered_moments_leave_fifty_readable_files() {
         kill_process_group(Pid::from_child(&recorder), Signal::KILL).unwrap();
         recorder.wait().unwrap();
         let samples = samples_in(&scratch, &file);
-        for reader in perf.iter().filter(|_| number % 5 == 0).chain([&TISON.into()]) {
+        for reader in perf.iter().filter(|_| number.is_multiple_of(5)).chain([&TISON.into()]) {
             let text = scratch.run(reader, &["script", "-i", &file, "-G", "-F", "tid"]).success();
             assert_eq!(text.lines().count(), samples, "{reader:?} {file}");
         }
