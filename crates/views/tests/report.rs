@@ -142,6 +142,8 @@ fn json_has_the_documented_keys() {
     let frames = |name| json!([{"name": name, "dso": "app", "inlined": false}]);
     let expected = json!({
         "version": 1,
+        "unnamed": [],
+        "incomplete_ranks": {},
         "quality": {
             "samples": 0, "lost": 0, "throttles": 0, "unwound": 0, "truncated": null, "inferred": null,
             "unnamed": null, "hidden_kernel": null, "off_cpu": null, "remedies": {}
