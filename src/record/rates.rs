@@ -141,7 +141,7 @@ fn overhead(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> String 
             "Estimated overhead: {kernel:.1} ms in the kernel, and {own:.1} ms in tison."
         );
     }
-    let kernel = 100.0 * kernel.div_duration_f64(running);
+    let kernel = 100.0 * kernel.min(running).div_duration_f64(running);
     // Beside a target that mostly sleeps, tison's part is a share of one CPU.
     let own = 100.0 * own.div_duration_f64(running.max(tally.course.time_on));
     let verdict = match sampling.pace {
