@@ -158,6 +158,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(source.path().is_none(), "give either a file to read or something to record, not both");
     // Standard output is the command's.
     let svg = file.context("name a file for the SVG with -o cpu.svg")?;
+    ensure!(
+        tison_capture::placement().is_none(),
+        "no task of a job can draw the others; launch `tison record -g -o job.data -- COMMAND`, \
+         and afterwards run `tison flamegraph -i job.data -o cpu.svg` once"
+    );
     recording.stacks = true;
     let outcome = record::run(&recording, &record::Destination::default())?;
     record::tell(&[outcome.headline(), outcome.findings()].concat());

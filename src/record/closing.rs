@@ -42,6 +42,8 @@ pub struct Ended {
     pub writer: io::Result<Option<Writer>>,
     pub transcript: Transcript,
     pub parcel: Parcel,
+    /// The signal that ended the command.
+    pub fatal_signal: Option<i32>,
 }
 
 /// A file in its place.
@@ -55,7 +57,7 @@ pub struct Closed {
 impl Ended {
     /// Without `naming`, the file gets neither names nor build-ids. An incomplete file is moved too.
     pub fn close(self, naming: Option<Naming>, haste: &Haste) -> Result<Closed> {
-        let Self { writer, transcript, parcel } = self;
+        let Self { writer, transcript, parcel, fatal_signal } = self;
         let (mut quality, mut notes) = (transcript.quality.clone(), Vec::new());
         let finish = |mut writer: Writer| {
             if let Some((first, last)) = transcript.time_range {
@@ -73,7 +75,8 @@ impl Ended {
             }
             quality.unnamed = named.unnamed_samples;
             let section = Some(tison_replay::quality_section(&quality));
-            writer.finish(&Trailer { quality: section, ..named.trailer })
+            let fatal_signal = fatal_signal.unwrap_or(0) as u32;
+            writer.finish(&Trailer { quality: section, fatal_signal, ..named.trailer })
         };
         let size = writer.and_then(|writer| writer.map(finish).transpose());
         let staged = parcel.path().to_owned();

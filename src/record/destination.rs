@@ -4,12 +4,15 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tison_format::trailer::Placement;
+
 use super::DEFAULT_OUTPUT;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct Destination {
-    /// The file to write, or - for standard output. An existing file becomes FILE.old
+    /// The file to write, or - for standard output. An existing file becomes FILE.old. Several
+    /// tasks of srun or mpirun make it a folder. %r is the rank, %h the host, %j the job, %p the pid
     #[arg(short, long = "output", value_name = "FILE", default_value = DEFAULT_OUTPUT)]
     pub output: PathBuf,
 
@@ -45,6 +48,10 @@ pub struct Destination {
     /// Print no summary
     #[arg(short, long)]
     pub quiet: bool,
+
+    /// Set when the recording is one rank of a job.
+    #[arg(skip)]
+    pub placement: Option<Placement>,
 }
 
 impl Default for Destination {
@@ -59,6 +66,7 @@ impl Default for Destination {
             no_buildid: false,
             no_buildid_cache: false,
             quiet: false,
+            placement: None,
         }
     }
 }
@@ -66,6 +74,11 @@ impl Default for Destination {
 impl Destination {
     pub fn is_standard_output(&self) -> bool {
         self.output.as_os_str() == "-"
+    }
+
+    /// Ranks leave source lines to the reader, which looks them up once for all of them.
+    pub fn stores_lines(&self) -> bool {
+        self.placement.is_none()
     }
 
     pub fn has_timestamps(&self) -> bool {

@@ -3,6 +3,7 @@
 mod claim;
 mod closing;
 mod destination;
+pub mod job;
 mod options;
 mod outcome;
 mod output;

@@ -32,11 +32,15 @@ impl Outcome {
     /// The command's exit code. If a signal ended it, the same signal ends this process here,
     /// without running destructors.
     pub fn pass_on_status(&self) -> ExitCode {
-        if let Some(signal) = self.status.signal() {
-            tison_capture::die_of(signal);
-        }
-        ExitCode::from(self.status.code().unwrap_or(1) as u8)
+        pass_on(self.status)
     }
+}
+
+pub fn pass_on(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        tison_capture::die_of(signal);
+    }
+    ExitCode::from(status.code().unwrap_or(1) as u8)
 }
 
 /// How the target spent the run.

@@ -123,6 +123,10 @@ impl Plan {
                 if copy > 0 { &stacks } else { "" }
             ));
         }
+        if concessions.is_confined {
+            let text = "Locked memory is short, so threads that leave the CPUs of the rank's binding are not sampled.";
+            self.notes.push(text.into());
+        }
         if concessions.cannot_steer {
             let text = "Open files are short, so the rate was set once and not steered. Raise `ulimit -Hn`.";
             self.notes.push(text.into());

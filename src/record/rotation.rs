@@ -54,7 +54,10 @@ impl Rotation {
             while let Some(ended) = next {
                 // When files end faster than they are closed, their lines are left to the reader.
                 next = waiting.try_recv().ok();
-                let naming = Naming { lines: next.is_none(), kernel: true };
+                let naming = Naming {
+                    lines: next.is_none() && series.destination.stores_lines(),
+                    kernel: true,
+                };
                 let naming = (!series.destination.no_buildid).then_some(naming);
                 match ended.close(naming, &haste) {
                     Ok(closed) => series.add(&closed),

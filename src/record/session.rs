@@ -1,6 +1,8 @@
 //! One recording, from start to end.
 
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{io, mem, panic, thread};
 
@@ -22,6 +24,22 @@ const LAST_MOMENTS: Duration = Duration::from_millis(200);
 /// Records into `destination` until the command ends, the watched processes end, or a signal comes.
 /// A process can do this once.
 pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
+    run_with_progress(options, destination, &mut Progress::NotStarted)
+}
+
+/// How far the command has come, which an error does not tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    NotStarted,
+    Started,
+    Ended(ExitStatus),
+}
+
+pub fn run_with_progress(
+    options: &Options,
+    destination: &Destination,
+    progress: &mut Progress,
+) -> Result<Outcome> {
     let mut plan = Plan::new(options)?;
     // Before signals are caught: opening a named pipe waits for its reader.
     let output = Output::claim(destination)?;
@@ -37,6 +55,7 @@ pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
     let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Extended)?;
     let start = Instant::now();
     let child = held.map(HeldChild::release).transpose()?;
+    *progress = Progress::Started;
     let mut watch = Watch::new(&supervisor, child);
     plan.notes.extend(scribe.publish());
 
@@ -73,8 +92,14 @@ pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
     };
     let (usage_so_far, runs_on) =
         (usage(&watch), scribe.stop().is_some() && watch.signal.is_none());
-    let written = scribe.finish(transcript, &usage_so_far, &supervisor);
+    // A launcher signals the command and us at once, and either may be seen first.
+    let died_of = watch.exit.and_then(|exit| exit.status.signal());
+    let ended_by =
+        died_of.or(watch.signal).or_else(|| watch.exit.and_then(|_| supervisor.take_signal()));
+    let fatal_signal = ended_by.filter(|_| is_launched);
+    let written = scribe.finish(transcript, &usage_so_far, fatal_signal, &supervisor);
     let status = watch.conclude(is_launched)?;
+    *progress = Progress::Ended(status);
     let written = waited.and(written)?;
     Ok(Outcome {
         path: written.path.clone(),

@@ -12,6 +12,10 @@ use super::outcome::is_kernel_hidden;
 use super::{DEFAULT_OUTPUT, Outcome, rates};
 
 impl Outcome {
+    pub fn summary(&self) -> String {
+        [self.headline(), self.findings(), self.next_step()].concat()
+    }
+
     /// The size and the number of samples, in perf's words.
     pub fn headline(&self) -> String {
         let megabytes = self.written.size as f64 / f64::from(1 << 20);
@@ -146,7 +150,7 @@ impl Outcome {
 }
 
 /// `path` as a shell would need it.
-fn quoted(path: &Path) -> String {
+pub fn quoted(path: &Path) -> String {
     let text = printable(&path.to_string_lossy()).into_owned();
     let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-+".contains(letter));
     if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }

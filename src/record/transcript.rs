@@ -22,6 +22,10 @@ use super::rotation::Rotation;
 
 /// What a killed recorder loses, beside the records that are still on their way.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(300);
+/// A job's ranks share one file system, so their interval grows to this.
+const JOB_FLUSH_INTERVAL: Duration = Duration::from_secs(5);
+/// One worker unwinds for a hundred busy threads, and the node's CPUs are the job's.
+const JOB_WORKERS: usize = 2;
 const FLUSH_BYTES: usize = 4 << 20;
 /// The kernel takes longer to print its symbols than a run this short took.
 const BRIEF_RUN: Duration = Duration::from_millis(40);
@@ -73,7 +77,8 @@ struct Preamble {
 
 impl Preamble {
     /// The header's events are as the kernel has them.
-    fn new(header: &Header, plan: &Plan, is_stream: bool) -> Self {
+    fn new(header: &Header, plan: &Plan, output: &Output) -> Self {
+        let is_stream = output.is_stream();
         let mut features = header.features.clone();
         features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
         let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
@@ -83,7 +88,7 @@ impl Preamble {
         let unwound = (0..).zip(header.events()).filter(|(_, event)| is_unwound(event));
         let metadata = Metadata {
             unwound_events: unwound.map(|(index, _)| index).collect(),
-            ..Metadata::default()
+            placement: output.destination.placement.clone(),
         };
         let as_written = |event: &EventDesc| match is_unwound(event) {
             true => EventDesc { attr: event.attr.unwound(), ..event.clone() },
@@ -108,6 +113,7 @@ pub struct Scribe {
     /// `None` when a stream's reader left before the start.
     writer: Option<Writer>,
     flushed: Instant,
+    flush_interval: Duration,
     stop: Option<Stop>,
     rotation: Option<Rotation>,
     haste: Haste,
@@ -123,7 +129,7 @@ impl Scribe {
         plan: &Plan,
         supervisor: &Supervisor,
     ) -> Result<Self> {
-        let preamble = Preamble::new(header, plan, output.is_stream());
+        let preamble = Preamble::new(header, plan, &output);
         let writer = match preamble.write(output.file()?) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => None,
             Err(error) => {
@@ -133,6 +139,11 @@ impl Scribe {
         };
         let haste = Haste::default();
         supervisor.flag_on(&[Signal::TERM, Signal::HUP].map(Signal::as_raw), &haste.signal)?;
+        if output.destination.placement.is_some() {
+            // Launchers send these to all of a rank's processes, to ask the program for a checkpoint.
+            supervisor
+                .flag_on(&[Signal::USR1, Signal::USR2].map(Signal::as_raw), &Default::default())?;
+        }
         let start =
             |rule| Rotation::start(rule, plan.sampling.clock, &output.destination, haste.clone());
         let rotation = output.destination.switch_output.map(start).transpose()?;
@@ -146,6 +157,7 @@ impl Scribe {
             stop: writer.is_none().then_some(Stop::ReaderLeft),
             writer,
             flushed: Instant::now(),
+            flush_interval: FLUSH_INTERVAL,
             rotation,
             haste,
             earlier: Quality::default(),
@@ -180,6 +192,9 @@ impl Scribe {
     /// If this fails, the file stays readable.
     fn flush(&mut self) {
         self.flushed = Instant::now();
+        if self.output.destination.placement.is_some() && !self.output.is_stream() {
+            self.flush_interval = JOB_FLUSH_INTERVAL.min(self.flush_interval * 2);
+        }
         match self.writer.as_mut().map(Writer::flush) {
             Some(Err(error)) if error.kind() == ErrorKind::BrokenPipe => {
                 self.stop = Some(Stop::ReaderLeft);
@@ -199,7 +214,8 @@ impl Scribe {
             most.into_iter().chain(self.rotation.as_ref().and_then(Rotation::size_limit)).min();
         let pending = writer.pending();
         let is_near_limit = limit.is_some_and(|limit| writer.size() + pending as u64 >= limit);
-        if is_near_limit || pending >= FLUSH_BYTES || self.flushed.elapsed() >= FLUSH_INTERVAL {
+        if is_near_limit || pending >= FLUSH_BYTES || self.flushed.elapsed() >= self.flush_interval
+        {
             self.flush();
         }
         // A file is never full of its beginning alone.
@@ -220,7 +236,8 @@ impl Scribe {
         self.writer.as_mut().map(Writer::flush).transpose()?;
         let (parcel, mut next) = self.output.switch(|file| self.preamble.write(file))?;
         next.push(recap);
-        let ended = Ended { writer: Ok(self.writer.replace(next)), transcript, parcel };
+        let ended =
+            Ended { writer: Ok(self.writer.replace(next)), transcript, parcel, fatal_signal: None };
         self.rotation.as_ref().context("no switch was asked for")?.close(ended);
         Ok(())
     }
@@ -240,6 +257,7 @@ impl Scribe {
         self,
         mut transcript: Transcript,
         usage: &Usage,
+        fatal_signal: Option<i32>,
         supervisor: &Supervisor,
     ) -> Result<Written> {
         // The Ctrl-C that ends a recording asks for no haste, but one more does.
@@ -266,8 +284,9 @@ impl Scribe {
             Some(Stop::Failed(error)) => Err(error),
             _ => Ok(writer.filter(|_| !is_stream)),
         };
-        let naming = Naming { lines: true, kernel: usage.duration >= BRIEF_RUN };
-        let ended = Ended { writer, transcript, parcel: output.close() };
+        let naming =
+            Naming { lines: destination.stores_lines(), kernel: usage.duration >= BRIEF_RUN };
+        let ended = Ended { writer, transcript, parcel: output.close(), fatal_signal };
         let close = || ended.close((!destination.no_buildid).then_some(naming), &haste);
         let (last, series) = match rotation {
             Some(rotation) => rotation.finish(close).map(|(last, series)| (last, Some(series)))?,
@@ -294,6 +313,10 @@ struct Copying<'a> {
 }
 
 impl Sink for Copying<'_> {
+    fn most_workers(&self) -> usize {
+        if self.scribe.output.destination.placement.is_some() { JOB_WORKERS } else { usize::MAX }
+    }
+
     fn may_switch(&self) -> bool {
         self.scribe.rotation.is_some()
     }

@@ -5,6 +5,7 @@ mod support;
 
 mod arguments;
 mod clients;
+mod cluster;
 mod collapse;
 mod corpus;
 mod doctor;

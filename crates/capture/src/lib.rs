@@ -5,6 +5,7 @@
 //! them on a [`Scope`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
 //! which a thread of its own copies out of the rings. [`Counters`] only count.
 
+mod allowance;
 mod census;
 mod cgroup;
 mod child;
@@ -58,6 +59,6 @@ pub use sampling::{Pace, Rate, Sampling, Stacks};
 pub use scope::{Schedule, Scope};
 pub use standing::{Container, Standing};
 pub use steering::Course;
-pub use supervisor::{Supervisor, Wake, die_of};
+pub use supervisor::{Inherited, Supervisor, Wake, die_of};
 pub use system::{highest_frequency, now, paranoid_level};
 pub use target::Target;

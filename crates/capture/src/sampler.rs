@@ -8,6 +8,7 @@ use tison_events::Group;
 use tison_format::features::{self, Features};
 use tison_format::{Attr, AttrFlags, BranchType, EventDesc, Header};
 
+use crate::allowance;
 use crate::cost::{Cost, Effort};
 use crate::error::During;
 use crate::gears::{self, Budget, Pilot};
@@ -45,6 +46,8 @@ pub struct Concessions {
     pub cannot_steer: bool,
     /// Threads that were passed over because they may not be watched.
     pub refused_threads: usize,
+    /// Whether a rank's share of locked memory left rings only for the CPUs that it is bound to.
+    pub is_confined: bool,
 }
 
 /// Events that are open and not yet running.
@@ -75,12 +78,16 @@ impl Sampler {
         if let Some(&pid) = gone.filter(|_| !scope.is_lenient) {
             return Err(Error::NoProcess(pid));
         }
-        let cpus = scope.ring_cpus()?;
-        let places = scope.tracked_threads().len() * cpus.len();
+        let mut cpus = scope.ring_cpus()?;
         let sizes = groups.iter().flatten().map(|e| sampling.for_event(e).ring_sizes(cpus.len()));
         let [mut ring_size, enough, least] =
             sizes.reduce(|a, b| [0, 1, 2].map(|index| a[index].max(b[index]))).unwrap_or_default();
         let is_launched = matches!(scope.target, Target::Launched(_));
+        let is_confined = is_launched && allowance::confine(&mut cpus, least);
+        if sampling.ring_size.is_none() {
+            ring_size = ring_size.min(allowance::fair_ring_size(cpus.len())).max(least);
+        }
+        let places = scope.tracked_threads().len() * cpus.len();
         let lineup = Lineup {
             groups,
             sampling,
@@ -112,6 +119,7 @@ impl Sampler {
                     ring_size: (ring_size < enough).then_some(ring_size),
                     cannot_steer: budget.is_some() && gears.len() == 1,
                     refused_threads: 0,
+                    is_confined,
                 },
                 pilot: Pilot::new(gears, budget),
                 cost: budget.map(|budget| budget.cost),

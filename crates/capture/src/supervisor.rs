@@ -4,6 +4,8 @@
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
@@ -24,37 +26,65 @@ const CHANGED_SIGNALS: [i32; 5] = [SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGXFSZ];
 const RAISED_LIMITS: [Resource; 2] = [Resource::Nofile, Resource::Memlock];
 
 /// What this process was started with, and its children must be too.
-pub(crate) struct Inherited {
+pub struct Inherited {
     limits: [(Resource, Rlimit); 2],
     handlers: [(i32, libc::sighandler_t); 5],
     mask: libc::sigset_t,
 }
 
 impl Inherited {
-    /// Notes the present state, then raises the limits and unblocks the signals.
-    fn take_over() -> Self {
+    /// The present state. Take it before there is a [`Supervisor`].
+    pub fn current() -> Self {
         let limits = RAISED_LIMITS.map(|resource| (resource, getrlimit(resource)));
-        for (resource, limit) in limits {
-            // If this fails, the message for running out says what to do.
-            let _ = setrlimit(resource, Rlimit { current: limit.maximum, ..limit });
-        }
         // SAFETY: zeros are valid for both structs, and the calls write only through their pointers.
         unsafe {
-            let (mut wanted, mut mask) = (mem::zeroed(), mem::zeroed());
             let handlers = CHANGED_SIGNALS.map(|signal| {
                 let mut action: libc::sigaction = mem::zeroed();
                 libc::sigaction(signal, ptr::null(), &mut action);
-                libc::sigaddset(&mut wanted, signal);
                 let is_ignored = action.sa_sigaction == libc::SIG_IGN;
                 (signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL })
             });
-            libc::pthread_sigmask(libc::SIG_UNBLOCK, &wanted, &mut mask);
+            let mut mask = mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
             Self { limits, handlers, mask }
         }
     }
 
+    /// Notes the present state, then raises the limits and unblocks the signals.
+    fn take_over() -> Self {
+        let inherited = Self::current();
+        for (resource, limit) in inherited.limits {
+            // If this fails, the message for running out says what to do.
+            let _ = setrlimit(resource, Rlimit { current: limit.maximum, ..limit });
+        }
+        // SAFETY: zeros are an empty set, and the calls touch nothing else.
+        unsafe {
+            let mut wanted = mem::zeroed();
+            for signal in CHANGED_SIGNALS {
+                libc::sigaddset(&mut wanted, signal);
+            }
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &wanted, ptr::null_mut());
+        }
+        inherited
+    }
+
+    /// Replaces this process with `command`, as if that had been started instead. It returns only
+    /// if that fails.
+    pub fn exec(&self, command: &[OsString]) -> Error {
+        let Some((program, arguments)) = command.split_first() else {
+            return Error::CommandNotFound(String::new());
+        };
+        self.restore();
+        let reason = Command::new(program).args(arguments).exec();
+        let command = program.to_string_lossy().into_owned();
+        match reason.kind() {
+            io::ErrorKind::NotFound => Error::CommandNotFound(command),
+            _ => Error::Exec { command, reason },
+        }
+    }
+
     /// For a child between fork and exec: it only makes system calls.
-    pub fn restore(&self) {
+    pub(crate) fn restore(&self) {
         for (resource, limit) in self.limits {
             // Lowering a soft limit cannot fail.
             let _ = setrlimit(resource, limit);

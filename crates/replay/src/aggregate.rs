@@ -44,6 +44,7 @@ pub fn profile_among_many(
     let mut sums = Sums::default();
     let mut tally = Tally::default();
     let mut totals = pipeline::run(
+        usize::MAX,
         |send| {
             let consumer = Consumer { send, wants_records: false, wants_groups_whole: false };
             Sequencer::new(header, consumer).read(reader, options)

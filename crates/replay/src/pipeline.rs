@@ -12,11 +12,13 @@ const MOST_WORKERS: usize = 8;
 ///
 /// The function that `produce` gets returns false once `collect` has asked to stop.
 pub(crate) fn run<Input: Send, Output: Send, Produced: Send, Work: FnMut(Input) -> Output>(
+    most_workers: usize,
     produce: impl FnOnce(&mut dyn FnMut(Input) -> bool) -> Produced + Send,
     new_worker: impl Fn() -> Work + Sync,
     mut collect: impl FnMut(Output) -> ControlFlow<()>,
 ) -> Produced {
     let count = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
+    let count = count.min(most_workers).max(1);
     thread::scope(|scope| {
         // Inputs are dealt out in turn, so taking outputs in turn restores their order.
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());

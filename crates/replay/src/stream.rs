@@ -83,6 +83,7 @@ pub fn stream(
     let tracepoints = &Tracepoints::from_header(header);
     let mut tally = Tally::default();
     let mut totals = pipeline::run(
+        usize::MAX,
         |send| {
             let consumer =
                 Consumer { send, wants_records: wanted.records, wants_groups_whole: false };

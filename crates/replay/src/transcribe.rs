@@ -31,6 +31,11 @@ pub enum StackCopies<'a> {
 
 /// Where the records go: one file, or several in turn.
 pub trait Sink {
+    /// A limit on the threads that unwind.
+    fn most_workers(&self) -> usize {
+        usize::MAX
+    }
+
     /// Whether it may ever answer [`Next::Switch`].
     fn may_switch(&self) -> bool;
 
@@ -72,6 +77,7 @@ pub fn transcribe(
     let was_memory_refused = AtomicBool::new(false);
     let mut collector = Collector::new(header, sink.may_switch());
     let totals = pipeline::run(
+        sink.most_workers(),
         |send| {
             let released = Cell::new(0);
             let send = &mut |chunk| send((chunk, released.get()));

@@ -100,7 +100,7 @@ impl Transcript {
         let locations = namer.locate(&sites(places.clone()));
         let replaced = namer.locate_replaced_code();
         // In a pool of its own, a quick naming does not queue behind a slow one.
-        match rayon::ThreadPoolBuilder::new().num_threads(threads()).build() {
+        match rayon::ThreadPoolBuilder::new().num_threads(threads(naming)).build() {
             Ok(pool) => pool.install(|| namer.name_new_locations()),
             Err(_) => return Named::default(),
         }
@@ -117,8 +117,10 @@ impl Transcript {
 }
 
 /// A module takes one thread, and few modules take long.
-fn threads() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8))
+fn threads(naming: Naming) -> usize {
+    // Symbols alone are little work.
+    let most = if naming.lines { 8 } else { 2 };
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(most))
 }
 
 fn sites<'a>(places: impl Iterator<Item = &'a (Site, u64)>) -> Sites {

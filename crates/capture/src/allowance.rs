@@ -1,0 +1,86 @@
+//! A rank's share of the memory that its node lets rings lock.
+
+use rustix::param::page_size;
+use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use crate::system::read_value;
+use crate::{cpus, paranoid_level, ranks_on_node};
+
+/// Even where nothing limits them, a job's rings take only this much for each CPU of the node...
+const JOB_BYTES_PER_CPU: usize = 4 << 20;
+/// ...unless that would make each smaller than this, and lose samples.
+const SMALL_RING: usize = 256 << 10;
+
+/// The most bytes that each of `rings` may have, so that the node's other ranks get theirs.
+pub(crate) fn fair_ring_size(rings: usize) -> usize {
+    let ranks = ranks_on_node() as usize;
+    if ranks == 1 {
+        return usize::MAX;
+    }
+    let is_exempt = geteuid().is_root() || paranoid_level().is_some_and(|level| level < 0);
+    let own = getrlimit(Resource::Memlock).current.filter(|_| !is_exempt);
+    let node = Node {
+        cpus: cpus::online().map_or(rings, |cpus| cpus.len()),
+        ranks,
+        user_bytes_per_cpu: read_value("/proc/sys/kernel/perf_event_mlock_kb").unwrap_or(516) << 10,
+        process_bytes: own.map_or(usize::MAX, |bytes| bytes as usize),
+        page: page_size(),
+    };
+    node.ring_size(rings)
+}
+
+/// Keeps only the CPUs that this rank is bound to, if its share has no ring of `least` bytes for
+/// each that it could move to. Returns whether it left any out.
+pub(crate) fn confine(cpus: &mut Vec<u32>, least: usize) -> bool {
+    let all = cpus.len();
+    if fair_ring_size(all) < least
+        && let Ok(bound) = sched_getaffinity(None)
+    {
+        let is_bound = |&cpu: &u32| cpu as usize >= CpuSet::MAX_CPU || bound.is_set(cpu as usize);
+        if cpus.iter().any(is_bound) {
+            cpus.retain(is_bound);
+        }
+    }
+    cpus.len() < all
+}
+
+struct Node {
+    cpus: usize,
+    ranks: usize,
+    user_bytes_per_cpu: usize,
+    process_bytes: usize,
+    page: usize,
+}
+
+impl Node {
+    /// The kernel charges the user's allowance first and a process's own limit only after that, so
+    /// a rank that starts late can count on the larger of the two, but not on their sum.
+    fn ring_size(&self, rings: usize) -> usize {
+        let rings = rings.max(1);
+        let certain = (self.user_bytes_per_cpu * self.cpus / self.ranks).max(self.process_bytes);
+        // Each ring has a page of its own in front.
+        let allowed = (certain / rings).saturating_sub(self.page);
+        let modest = (JOB_BYTES_PER_CPU * self.cpus / self.ranks / rings).max(SMALL_RING);
+        1 << allowed.min(modest).max(1).ilog2()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_share_the_users_allowance_and_stay_modest_without_a_limit() {
+        let kilobytes = |cpus, ranks, process_bytes, rings| {
+            let node =
+                Node { cpus, ranks, user_bytes_per_cpu: 516 << 10, process_bytes, page: 4096 };
+            node.ring_size(rings) >> 10
+        };
+        assert_eq!(kilobytes(128, 128, 64 << 10, 1), 512);
+        assert_eq!(kilobytes(128, 32, 64 << 10, 128), 8);
+        assert_eq!(kilobytes(2, 32, 64 << 10, 2), 16);
+        assert_eq!(kilobytes(128, 128, usize::MAX, 1), 4096);
+        assert_eq!(kilobytes(128, 128, usize::MAX, 128), 256);
+    }
+}

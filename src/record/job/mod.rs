@@ -1,0 +1,166 @@
+//! Recording as one of several tasks that srun or mpirun started. No rank waits for another.
+
+mod folder;
+mod summary;
+
+use std::ops::RangeInclusive;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use tison_capture::{Error, Inherited};
+use tison_format::trailer::Placement;
+use tison_profile::{join_ranges, range_text};
+
+use super::outcome::pass_on;
+use super::session::{self, Progress};
+use super::{Destination, Options, tell};
+use crate::output::message;
+use crate::pattern::{self, Expanded};
+use crate::selection::number_ranges;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Under srun or mpirun")]
+pub struct JobArgs {
+    /// Record only these ranks, such as 0-3,64; the others just run the command
+    #[arg(long, value_name = "LIST")]
+    ranks: Option<String>,
+
+    /// Write a plain file and a summary for each task, and no folder for the job
+    #[arg(long)]
+    no_job: bool,
+}
+
+impl JobArgs {
+    /// The ranges of `--ranks` that lie within a job of `size`, in order.
+    fn chosen_ranks(&self, size: Option<u32>) -> Result<Option<Vec<RangeInclusive<u32>>>> {
+        let Some(text) = &self.ranks else { return Ok(None) };
+        let last = size.map_or(u32::MAX, |size| size - 1);
+        let within = |range: RangeInclusive<u32>| *range.start()..=last.min(*range.end());
+        let ranges = join_ranges(number_ranges(text, "--ranks")?.into_iter().map(within));
+        ensure!(
+            !ranges.is_empty(),
+            "--ranks {text} would record nothing: this launch has only {}",
+            range_text(&[0..=last])
+        );
+        Ok(Some(ranges))
+    }
+}
+
+/// Records alone or as a rank, prints the summary, and gives the command's status.
+pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Result<ExitCode> {
+    let placement = tison_capture::placement();
+    let chosen = job.chosen_ranks(placement.as_ref().map_or(Some(1), |it| it.size))?;
+    let Expanded { path, is_own } = pattern::expand(&destination.output, placement.as_ref());
+    destination.output = path;
+    let Some(mut placement) = placement else { return alone(&options, &destination) };
+
+    let is_device = destination.output.metadata().is_ok_and(|it| it.file_type().is_char_device());
+    let has_folder = !(is_own || job.no_job || is_device);
+    ensure!(
+        !has_folder || !destination.is_standard_output(),
+        "several tasks cannot share standard output; give -o a folder's name, or add --no-job if \
+         each task has a pipe of its own"
+    );
+    ensure!(
+        !has_folder || !destination.has_timestamps(),
+        "a job's folder has one file for each rank; for --switch-output or --timestamp-filename, \
+         put %r in -o"
+    );
+    let inherited = Inherited::current();
+    if let Some(chosen) = &chosen {
+        if !chosen.iter().any(|range| range.contains(&placement.rank)) {
+            return match options.command.is_empty() {
+                true => Ok(ExitCode::SUCCESS),
+                false => Err(inherited.exec(&options.command).into()),
+            };
+        }
+        placement.recorded_ranks = chosen.iter().flat_map(|it| [*it.start(), *it.end()]).collect();
+    }
+
+    let who = format!("rank {} on {}", placement.rank, placement.host);
+    let (command, mut progress) = (options.command.clone(), Progress::NotStarted);
+    let rank = Rank { options, destination, placement, has_folder, speaks_alone: job.no_job };
+    let error = match rank.record(&mut progress) {
+        Ok(status) => return Ok(status),
+        Err(error) => error,
+    };
+    // One rank that fails takes the whole job with it, and a profile is not worth that.
+    let is_commands_fault =
+        matches!(error.downcast_ref(), Some(Error::CommandNotFound(_) | Error::Exec { .. }));
+    match progress {
+        Progress::NotStarted if !command.is_empty() && !is_commands_fault => {
+            message(format_args!("warning: {who} runs unrecorded: {error:#}"));
+            Err(inherited.exec(&command).into())
+        }
+        Progress::Ended(status) if !command.is_empty() => {
+            message(format_args!("warning: {who}: {error:#}"));
+            Ok(pass_on(status))
+        }
+        _ => Err(error.context(who)),
+    }
+}
+
+fn alone(options: &Options, destination: &Destination) -> Result<ExitCode> {
+    let path = &destination.output;
+    let moved = match destination.is_standard_output() {
+        true => None,
+        false => folder::move_job_aside(path)?,
+    };
+    let mut progress = Progress::NotStarted;
+    let outcome = session::run_with_progress(options, destination, &mut progress);
+    if let Some(moved) = moved {
+        let is_back = progress == Progress::NotStarted && std::fs::rename(&moved, path).is_ok();
+        if !is_back {
+            message(format_args!(
+                "the job that was in {} is now {}",
+                path.display(),
+                moved.display()
+            ));
+        }
+    }
+    let outcome = outcome?;
+    if !destination.quiet {
+        tell(&outcome.summary());
+    }
+    Ok(outcome.pass_on_status())
+}
+
+struct Rank {
+    options: Options,
+    destination: Destination,
+    placement: Placement,
+    has_folder: bool,
+    /// Whether it prints the summary of a single task. A wrapper may record no other rank.
+    speaks_alone: bool,
+}
+
+impl Rank {
+    fn record(mut self, progress: &mut Progress) -> Result<ExitCode> {
+        let folder = self.has_folder.then(|| self.destination.output.clone());
+        let folder: Option<&Path> = folder.as_deref();
+        if let Some(folder) = folder {
+            folder::prepare(folder)?;
+            self.destination.output = folder::unused_file(folder, &mut self.placement);
+            self.options.compression_level.get_or_insert(1);
+        }
+        self.destination.placement = Some(self.placement.clone());
+        let outcome = session::run_with_progress(&self.options, &self.destination, progress)?;
+        let first = self.placement.recorded_ranks.first().copied().unwrap_or(0);
+        match self.destination.quiet {
+            true => {}
+            false if self.speaks_alone => tell(&outcome.summary()),
+            false if self.placement.rank == first => {
+                tell(&summary::of_job(&outcome, &self.placement, folder));
+            }
+            false => {
+                if let Some(trouble) = summary::trouble(&outcome, &self.destination) {
+                    let Placement { rank, host, .. } = &self.placement;
+                    message(format_args!("warning: rank {rank} on {host}: {trouble}"));
+                }
+            }
+        }
+        Ok(outcome.pass_on_status())
+    }
+}
