@@ -123,7 +123,9 @@ fn after_sampling(watch: &mut Watch, stop: Option<&Stop>, is_target: bool) -> Re
         Some(Stop::SizeLimit) => watch.signal = Some(Signal::TERM.as_raw()),
         Some(Stop::ReaderLeft) => {}
         Some(Stop::Failed(error)) => {
-            message(format_args!("recording has stopped: {error}; the command runs on"));
+            let rank = tison_capture::placement().map(|it| format!("rank {}: ", it.rank));
+            let rank = rank.unwrap_or_default();
+            message(format_args!("{rank}recording has stopped: {error}; the command runs on"));
         }
     }
     Ok(())

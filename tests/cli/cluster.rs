@@ -58,6 +58,9 @@ fn names_the_straggler(library: &str, interface: &str) {
              $T record -g -o srun ./straggler 5 100 >srun.out 2>srun.log
          sbatch -Q --wait -N4 -n8 --ntasks-per-node=2 -o mpirun.out -e mpirun.log \
              --wrap 'mpirun.{library} -n 8 $T record -g -o mpirun ./straggler 5 100'
+         ulimit -c 0
+         if salloc -Q -N2 -n2 mpirun.{library} -n 2 $T record -o crash ./straggler 1 20 crash \
+             >crash.log 2>&1; then exit 1; fi
          ls -A $HOME"
     );
     let Some(ran) = on_cluster(&scratch, &script) else { return };
@@ -83,6 +86,9 @@ fn names_the_straggler(library: &str, interface: &str) {
         let text = scratch.tison(&["report", "--ranks", "-i", launcher]).success();
         assert!(text.contains("# Rank 5 on node3"), "{text}");
     }
+    // mpirun ends the other rank in its own way.
+    let gaps = &balance(&scratch, "-i crash")["incomplete_ranks"];
+    assert!(gaps["signalled"].as_str().is_some_and(|ranks| ranks.ends_with('1')), "{gaps}");
 }
 
 #[test]

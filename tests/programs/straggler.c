@@ -1,6 +1,8 @@
 // An MPI program in which one rank computes three times as long as the others, who wait for it.
-// The arguments are that rank, and the others' CPU time in milliseconds.
+// The arguments are that rank, and the others' CPU time in milliseconds. With a third, that rank
+// crashes after its work.
 #include <mpi.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -25,6 +27,7 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     relax(atol(argv[2]) * (rank == atoi(argv[1]) ? 3 : 1));
+    if (argc > 3 && rank == atoi(argv[1])) raise(SIGSEGV);
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0) printf("%d ranks sum to %d\n", size, sum);
     return MPI_Finalize();

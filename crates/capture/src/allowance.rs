@@ -12,11 +12,18 @@ const JOB_BYTES_PER_CPU: usize = 4 << 20;
 /// ...unless that would make each smaller than this, and lose samples.
 const SMALL_RING: usize = 256 << 10;
 
-/// The most bytes that each of `rings` may have, so that the node's other ranks get theirs.
-pub(crate) fn fair_ring_size(rings: usize) -> usize {
+/// The most bytes for each of a rank's rings, so that the node's other ranks get theirs.
+pub(crate) struct Share {
+    /// By the limits on locked memory.
+    pub allowed: usize,
+    /// Whatever the limits are.
+    pub modest: usize,
+}
+
+pub(crate) fn share(rings: usize) -> Share {
     let ranks = ranks_on_node() as usize;
     if ranks == 1 {
-        return usize::MAX;
+        return Share { allowed: usize::MAX, modest: usize::MAX };
     }
     let is_exempt = geteuid().is_root() || paranoid_level().is_some_and(|level| level < 0);
     let own = getrlimit(Resource::Memlock).current.filter(|_| !is_exempt);
@@ -27,14 +34,14 @@ pub(crate) fn fair_ring_size(rings: usize) -> usize {
         process_bytes: own.map_or(usize::MAX, |bytes| bytes as usize),
         page: page_size(),
     };
-    node.ring_size(rings)
+    node.share(rings)
 }
 
 /// Keeps only the CPUs that this rank is bound to, if its share has no ring of `least` bytes for
 /// each that it could move to. Returns whether it left any out.
 pub(crate) fn confine(cpus: &mut Vec<u32>, least: usize) -> bool {
     let all = cpus.len();
-    if fair_ring_size(all) < least
+    if share(all).allowed < least
         && let Ok(bound) = sched_getaffinity(None)
     {
         let is_bound = |&cpu: &u32| cpu as usize >= CpuSet::MAX_CPU || bound.is_set(cpu as usize);
@@ -56,13 +63,14 @@ struct Node {
 impl Node {
     /// The kernel charges the user's allowance first and a process's own limit only after that, so
     /// a rank that starts late can count on the larger of the two, but not on their sum.
-    fn ring_size(&self, rings: usize) -> usize {
+    fn share(&self, rings: usize) -> Share {
         let rings = rings.max(1);
         let certain = (self.user_bytes_per_cpu * self.cpus / self.ranks).max(self.process_bytes);
         // Each ring has a page of its own in front.
         let allowed = (certain / rings).saturating_sub(self.page);
         let modest = (JOB_BYTES_PER_CPU * self.cpus / self.ranks / rings).max(SMALL_RING);
-        1 << allowed.min(modest).max(1).ilog2()
+        let [allowed, modest] = [allowed, modest].map(|bytes| 1 << bytes.max(1).ilog2());
+        Share { allowed, modest }
     }
 }
 
@@ -75,7 +83,8 @@ mod tests {
         let kilobytes = |cpus, ranks, process_bytes, rings| {
             let node =
                 Node { cpus, ranks, user_bytes_per_cpu: 516 << 10, process_bytes, page: 4096 };
-            node.ring_size(rings) >> 10
+            let Share { allowed, modest } = node.share(rings);
+            allowed.min(modest) >> 10
         };
         assert_eq!(kilobytes(128, 128, 64 << 10, 1), 512);
         assert_eq!(kilobytes(128, 32, 64 << 10, 128), 8);

@@ -80,12 +80,14 @@ impl Sampler {
         }
         let mut cpus = scope.ring_cpus()?;
         let sizes = groups.iter().flatten().map(|e| sampling.for_event(e).ring_sizes(cpus.len()));
-        let [mut ring_size, enough, least] =
+        let [mut ring_size, mut enough, least] =
             sizes.reduce(|a, b| [0, 1, 2].map(|index| a[index].max(b[index]))).unwrap_or_default();
         let is_launched = matches!(scope.target, Target::Launched(_));
         let is_confined = is_launched && allowance::confine(&mut cpus, least);
         if sampling.ring_size.is_none() {
-            ring_size = ring_size.min(allowance::fair_ring_size(cpus.len())).max(least);
+            let share = allowance::share(cpus.len());
+            ring_size = ring_size.min(share.modest).min(share.allowed).max(least);
+            enough = enough.min(share.modest);
         }
         let places = scope.tracked_threads().len() * cpus.len();
         let lineup = Lineup {

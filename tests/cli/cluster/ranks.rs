@@ -85,6 +85,15 @@ fn the_program_starts_the_same_whether_or_not_it_is_recorded() {
 }
 
 #[test]
+fn a_full_disk_does_not_fail_the_job() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    let ran = launch(&scratch, 2, "prlimit --fsize=6000 $TISON record -g ./split 400");
+    assert!(ran.stderr.contains("warning: rank 1 on "), "{}", ran.stderr);
+    ran.success();
+}
+
+#[test]
 fn what_cannot_work_in_a_job_is_refused_before_it_starts() {
     let scratch = Scratch::new();
     for (words, remedy) in [
