@@ -168,7 +168,7 @@ fn reruns_and_absent_ranks_are_told_apart() {
         srun -N3 sh -c '[ $SLURM_PROCID != 1 ] || event="-e absent"
             exec $T record $event -o partly sh -c "./split 20; echo ran; exit \$SLURM_PROCID"' \
             2>partly.log || echo $?"#;
-    let Some(ran) = on_cluster(&scratch, &script) else { return };
+    let Some(ran) = on_cluster(&scratch, script) else { return };
     assert_eq!(ran.stdout, "ran\nran\nran\n2\n");
     scratch.shell("cmp single job.old-* && test $(ls -A job | wc -l) = 11").success();
     assert_eq!(scratch.path("job").metadata().unwrap().permissions().mode() & 0o777, 0o700);
