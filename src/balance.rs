@@ -21,6 +21,7 @@ const USUAL_PERCENT_LIMIT: f64 = 0.5;
 #[command(next_help_heading = "Balance")]
 #[command(group = clap::ArgGroup::new("members").conflicts_with_all([
     "sort", "fields", "hierarchy", "callers", "callees", "branch_stack", "header", "header_only", "stats", "dump_raw_trace",
+    "field_separator", "column_widths", "parent", "exclude_other", "hide_unresolved", "show_nr_samples", "quiet",
 ]))]
 pub struct BalanceArgs {
     /// Compare the ranks of a job: each function's least, mean and most, and who does extra work

@@ -15,6 +15,7 @@ use tison_replay::Slicing;
 
 use crate::input::{
     DEFAULT_RECORDING, InputArgs, Loaded, NameArgs, Recording, flag_for_recordings, standard_input,
+    warn_of_losses,
 };
 use crate::job_input::{Input, Many, Needs, is_many};
 use crate::output::message;
@@ -67,15 +68,12 @@ impl SourceArgs {
     /// Reads the input. The event and the filter of `options` come from the flags. With
     /// `compares_ranks`, each rank's totals are kept too.
     pub fn read(&self, options: Options, compares_ranks: bool) -> anyhow::Result<Stacks> {
-        let mut paths: Vec<PathBuf> = self.file.iter().chain(&self.input.input).cloned().collect();
-        if paths.is_empty() {
-            paths.push(DEFAULT_RECORDING.into());
-        }
-        let step = self.input.step.as_deref();
-        let as_job = compares_ranks || self.selection.chooses_ranks() || step.is_some();
+        let paths: Vec<PathBuf> = self.file.iter().chain(&self.input.input).cloned().collect();
+        let as_job = compares_ranks || self.selection.chooses_ranks() || self.input.step.is_some();
         let source = match self.path() {
             _ if as_job || paths.len() > 1 => {
-                Source::Recording(Input::Many(Many::open(&paths, step)?))
+                let input = InputArgs { input: paths, step: self.input.step.clone(), force: false };
+                Source::Recording(input.open_any(true)?)
             }
             Some(path) => Source::open(path)?,
             None => Source::by_default()?,
@@ -95,7 +93,8 @@ impl SourceArgs {
                     totals: compares_ranks,
                     ..Needs::default()
                 };
-                let loaded = recording.load(&self.names, &self.selection, needs)?;
+                let loaded =
+                    recording.forced(self.input.force).load(&self.names, &self.selection, needs)?;
                 let name = loaded.origin.name.clone();
                 match tison_folded::from_profile(&loaded.profile, &options) {
                     Ok(folded) => Ok(Stacks { folded, name, recording: Some(loaded) }),
@@ -192,9 +191,7 @@ impl Stacks {
         // The process is about to end, and freeing many stacks takes time.
         std::mem::forget(folded);
         let Some(recording) = recording else { return Ok(ExitCode::SUCCESS) };
-        if let lost @ 1.. = recording.profile.quality.lost {
-            message(format_args!("warning: {name}: samples lost while recording: {lost}"));
-        }
+        warn_of_losses(&name, &recording.profile.quality);
         recording.finish()
     }
 }

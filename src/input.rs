@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tison_format::{Error, Header, Reader};
-use tison_profile::Profile;
+use tison_profile::{Profile, Quality};
 use tison_replay::{Options, Outcome, Search, Slicing};
 
 use crate::debuginfod;
@@ -88,21 +88,14 @@ impl NameArgs {
 }
 
 impl InputArgs {
-    pub fn open(&self) -> anyhow::Result<Recording> {
-        Ok(Recording { is_forced: self.force, ..self.find()? })
-    }
-
-    /// Like perf, it reads standard input when that is a pipe and no file is named.
-    fn find(&self) -> anyhow::Result<Recording> {
-        if let Some(path) = self.input.first() {
-            return Recording::open(path);
-        }
-        let stdin = standard_input().ok();
+    /// As in perf, standard input is the recording when it is a pipe and no file is named.
+    pub fn piped(&self) -> anyhow::Result<Option<Recording>> {
+        let stdin = standard_input().ok().filter(|_| self.input.is_empty());
         let pipe =
             stdin.filter(|stdin| stdin.metadata().is_ok_and(|about| about.file_type().is_fifo()));
         match pipe.map(Reader::from_file) {
-            None | Some(Err(Error::Empty)) => Recording::open(Path::new(DEFAULT_RECORDING)),
-            Some(opened) => Recording::new("standard input".into(), opened),
+            None | Some(Err(Error::Empty)) => Ok(None),
+            Some(opened) => Recording::new("standard input".into(), opened).map(Some),
         }
     }
 }
@@ -117,7 +110,7 @@ pub struct Recording {
     pub origin: Origin,
     /// When its file was last written to.
     written: Option<SystemTime>,
-    is_forced: bool,
+    pub is_forced: bool,
 }
 
 /// What there is to say about a recording once it has been read.
@@ -145,8 +138,7 @@ impl Recording {
 
     /// Notes when its file was written: a later binary without a build-id is not one that ran.
     pub fn dated(self, file: io::Result<Metadata>) -> Self {
-        let written = file.ok().filter(Metadata::is_file).and_then(|file| file.modified().ok());
-        Self { written, ..self }
+        Self { written: last_written(file), ..self }
     }
 
     pub fn new(name: String, opened: Result<Reader, Error>) -> anyhow::Result<Self> {
@@ -173,6 +165,17 @@ impl Recording {
             "{bytes}/{total_bytes}",
             self.reader.size().filter(|_| io::stderr().is_terminal())?,
         )
+    }
+}
+
+pub fn last_written(file: io::Result<Metadata>) -> Option<SystemTime> {
+    file.ok().filter(Metadata::is_file)?.modified().ok()
+}
+
+/// For output that has no place to say so itself.
+pub fn warn_of_losses(name: &str, quality: &Quality) {
+    if let lost @ 1.. = quality.lost {
+        message(format_args!("warning: {name}: samples lost while recording: {lost}"));
     }
 }
 
@@ -245,12 +248,8 @@ pub fn progress(counter: &str, total: u64) -> Option<Box<dyn Fn(u64) + Send + Sy
 }
 
 impl Loaded {
-    pub fn of_job(name: String, profile: Profile) -> Self {
-        Self {
-            profile,
-            origin: Origin { name, header: Arc::default() },
-            outcome: Outcome::default(),
-        }
+    pub fn of_job(name: String, profile: Profile, outcome: Outcome) -> Self {
+        Self { profile, origin: Origin { name, header: Arc::default() }, outcome }
     }
 
     pub fn finish(self) -> anyhow::Result<ExitCode> {

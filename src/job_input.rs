@@ -1,20 +1,22 @@
 //! An input that may be one recording, or many: a job's folder, a merged file, or several `-i`.
 
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{bail, ensure};
 use tison_format::Header;
 use tison_job::{Inputs, Reading, is_job_folder, merged};
 use tison_profile::{Apart, Job, RankState};
-use tison_replay::Slicing;
+use tison_replay::{Outcome, Slicing};
 use tison_views::balance::gap_notes;
 
 use crate::input::{self, DEFAULT_RECORDING, InputArgs, Loaded, NameArgs, Recording};
 use crate::output::{Output, message};
 use crate::selection::SelectionArgs;
+
+const STREAM_REFUSAL: &str = "standard input cannot be read as a job; save it to a file";
 
 pub enum Input {
     One(Box<Recording>),
@@ -24,6 +26,7 @@ pub enum Input {
 pub struct Many {
     name: String,
     pub inputs: Inputs,
+    pub is_forced: bool,
 }
 
 /// What a view takes from its input. No more is read, since stacks, lines and ranks are costly.
@@ -49,34 +52,31 @@ impl InputArgs {
     pub fn open_any(&self, as_job: bool) -> anyhow::Result<Input> {
         let default = [PathBuf::from(DEFAULT_RECORDING)];
         let paths = if self.input.is_empty() { &default } else { &self.input[..] };
-        if as_job || self.step.is_some() || is_many(paths) {
-            return Ok(Input::Many(Many::open(paths, self.step.as_deref())?));
-        }
-        Ok(Input::One(self.open()?.into()))
+        let as_job = as_job || self.step.is_some();
+        let input = match self.piped()? {
+            Some(_) if as_job => bail!(STREAM_REFUSAL),
+            Some(recording) => Input::One(recording.into()),
+            None if as_job || is_many(paths) => {
+                Input::Many(Many::open(paths, self.step.as_deref())?)
+            }
+            None => Input::One(Recording::open(&paths[0])?.into()),
+        };
+        Ok(input.forced(self.force))
     }
 }
 
 impl Many {
     pub fn open(paths: &[PathBuf], step: Option<&str>) -> anyhow::Result<Self> {
-        ensure!(
-            paths.iter().all(|path| path != "-"),
-            "standard input cannot be merged; save it to a file"
-        );
+        ensure!(paths.iter().all(|path| path != "-"), STREAM_REFUSAL);
         let inputs = Inputs::find(paths, step).map_err(|error| match error {
             tison_job::Error::Unreadable { path, error } => {
                 input::explain(&path.display().to_string(), error)
             }
             error => error.into(),
         })?;
-        for (folder, read, others) in &inputs.passed_over {
-            message(format_args!(
-                "{}: reading its last step, {read}. --step chooses another: {}",
-                folder.display(),
-                others.join(", ")
-            ));
-        }
+        inputs.notes.iter().for_each(message);
         let more = if paths.len() > 1 { " with the other inputs" } else { "" };
-        Ok(Self { name: format!("{}{more}", paths[0].display()), inputs })
+        Ok(Self { name: format!("{}{more}", paths[0].display()), inputs, is_forced: false })
     }
 
     pub fn load(
@@ -92,16 +92,22 @@ impl Many {
         }
         let filter = selection.filter()?;
         let has_threads = !filter.pids.is_empty() || !filter.tids.is_empty();
-        let options = |header: &Header| {
-            let options =
+        let options = |header: &Header, path: &Path| {
+            let mut options =
                 input::options(header, names, selection).map_err(|error| format!("{error:#}"))?;
+            options.search.recorded_by = input::last_written(path.metadata());
+            options.search.trusts_any_owner = self.is_forced;
             Ok(tison_replay::Options { stacks: needs.stacks, lines: needs.lines, ..options })
         };
+        let skipped = Mutex::new(Outcome::default());
         let bar = std::io::stderr()
             .is_terminal()
             .then(|| input::progress("{pos}/{len} files", self.inputs.parts.len() as u64));
         let reading = Reading {
             options: &options,
+            skipped: &|more| {
+                skipped.lock().unwrap_or_else(PoisonError::into_inner).add_skipped(more)
+            },
             slicing: needs.slicing,
             apart: if has_threads { Apart::Threads } else { needs.apart },
             selection: selection.ranks()?,
@@ -115,12 +121,20 @@ impl Many {
             "{} has no rank that --rank and --host accept",
             self.name
         );
-        Ok(Loaded::of_job(self.name.clone(), profile))
+        let mut hosts =
+            profile.job.ranks.iter().map(|rank| &rank.host).filter(|host| !host.is_empty());
+        let has_one_clock = hosts.next().is_none_or(|first| hosts.all(|host| host == first));
+        ensure!(
+            has_one_clock || selection.time.as_ref().is_none_or(|time| time.contains('%')),
+            "each host has its own clock; give --time as percentages, or choose one with --host"
+        );
+        let skipped = std::mem::take(&mut *skipped.lock().unwrap_or_else(PoisonError::into_inner));
+        Ok(Loaded::of_job(self.name.clone(), profile, skipped))
     }
 
     /// Other inputs under the same name.
     pub fn with(&self, inputs: Inputs) -> Self {
-        Self { name: self.name.clone(), inputs }
+        Self { name: self.name.clone(), inputs, is_forced: self.is_forced }
     }
 
     fn merged_part(&self) -> Option<&PathBuf> {
@@ -129,6 +143,15 @@ impl Many {
 }
 
 impl Input {
+    /// Applies `--force`.
+    pub fn forced(mut self, is_forced: bool) -> Self {
+        match &mut self {
+            Self::One(recording) => recording.is_forced = is_forced,
+            Self::Many(many) => many.is_forced = is_forced,
+        }
+        self
+    }
+
     /// That of the first recording, if there is one.
     pub fn header(&self) -> Option<Arc<Header>> {
         match self {
@@ -177,12 +200,14 @@ impl Input {
             );
         }
         let (chosen, mut status) = (selection.ranks()?, ExitCode::SUCCESS);
+        let mut has_shown = false;
         let ranks = many.inputs.parts.iter().filter_map(|part| Some((part.rank?, &part.path)));
         for (rank, path) in ranks.filter(|&(rank, _)| chosen.accepts_rank(rank)) {
-            let shown = Recording::open(path).and_then(|recording| {
+            let shown = Recording::open(path).and_then(|mut recording| {
                 if !chosen.accepts_host_of(&recording.origin.header) {
                     return Ok(ExitCode::SUCCESS);
                 }
+                (recording.is_forced, has_shown) = (many.is_forced, true);
                 let mut output = Output::plain();
                 writeln!(output, "# rank {rank}")?;
                 output.finish()?;
@@ -197,6 +222,11 @@ impl Input {
                 Ok(_) => {}
             }
         }
+        ensure!(
+            has_shown || chosen.is_everything(),
+            "{} has no rank that --rank and --host accept",
+            many.name
+        );
         finish_job(&many.name, &many.inputs.outline(&chosen)).map(|_| status)
     }
 }
@@ -211,7 +241,8 @@ pub fn finish_job(name: &str, job: &Job) -> anyhow::Result<ExitCode> {
     match damaged {
         None => Ok(ExitCode::SUCCESS),
         Some(rank) => bail!(
-            "{name} is damaged, and all that is sound was read; `tison report --stats --rank {}` tells where",
+            "{name}: the recording of rank {} is damaged, and all that is sound was read; \
+             `tison report --stats` on its file tells where",
             rank.number
         ),
     }

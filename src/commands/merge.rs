@@ -1,6 +1,7 @@
 //! `tison merge`: a job as one small file.
 
 use std::fs::{self, DirBuilder, DirEntry, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -33,6 +34,10 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
+    /// Under srun or mpirun, do all the work in this task
+    #[arg(long)]
+    no_job: bool,
+
     #[command(flatten)]
     names: NameArgs,
 }
@@ -44,11 +49,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "{} exists and is not a merged file; choose another name with -o",
         output.display()
     );
-    let job = Many::open(&[args.paths, args.input.input].concat(), args.input.step.as_deref())?;
-    let loaded = match tison_capture::placement() {
+    let mut job = Many::open(&[args.paths, args.input.input].concat(), args.input.step.as_deref())?;
+    job.is_forced = args.input.force;
+    let mut used_shares = None;
+    let loaded = match tison_capture::placement().filter(|_| !args.no_job) {
         Some(Placement { rank, size: Some(size), run, .. }) => {
-            let shares = output.with_added_extension(format!("shares-{run}"));
-            let Some(loaded) = merge_share(&job, &args.names, &shares, rank, size)? else {
+            let shares = used_shares.insert(output.with_added_extension(format!("shares-{run}")));
+            let Some(loaded) = merge_share(&job, &args.names, shares, rank, size)? else {
+                if rank == 0 {
+                    message(format_args!(
+                        "the last of {size} tasks to finish writes {}",
+                        output.display()
+                    ));
+                }
                 return Ok(ExitCode::SUCCESS);
             };
             loaded
@@ -58,6 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => load(&job, &args.names)?,
     };
     let size = write(&loaded.profile, &job.inputs.run, output)?;
+    if let Some(folder) = used_shares {
+        fs::remove_dir_all(&folder)
+            .with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
     let (ranks, samples) = (loaded.profile.job.ranks.len(), loaded.profile.quality.samples);
     message(format_args!(
         "merged {ranks} ranks with {samples} samples into {} ({:.3} MB)",
@@ -90,14 +107,21 @@ fn merge_share(
     drop(share);
 
     let is_share = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let done = fs::read_dir(folder).map_or(0, |entries| entries.flatten().filter(is_share).count());
-    if done < tasks as usize || File::create_new(folder.join(".claimed")).is_err() {
-        return Ok(None);
+    let claim = || {
+        let is_last = fs::read_dir(folder)?.flatten().filter(is_share).count() == tasks as usize;
+        is_last.then(|| File::create_new(folder.join(".claimed"))).transpose()
+    };
+    match claim() {
+        Ok(Some(_)) => {}
+        Ok(None) => return Ok(None),
+        // Another task is joining the shares, or has done so.
+        Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) => {
+            return Ok(None);
+        }
+        Err(error) => return Err(error).with_context(cannot_use),
     }
     let shares = Many::open(&(0..tasks).map(path).collect::<Vec<_>>(), None)?;
-    let whole = load(&job.with(shares.inputs), &NameArgs::default())?;
-    fs::remove_dir_all(folder).with_context(cannot_use)?;
-    Ok(Some(whole))
+    load(&job.with(shares.inputs), &NameArgs::default()).map(Some)
 }
 
 /// The file appears whole or not at all, and is private like a recording. Returns its size.

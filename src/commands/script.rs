@@ -135,8 +135,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         let mut output = Output::paged(&pager);
         output.write_all(header.as_bytes())?;
-        let outcome = printer.print(recording.reader, options, &mut output)?;
+        let (quality, outcome) = printer.print(recording.reader, options, &mut output)?;
         output.finish()?;
+        input::warn_of_losses(&recording.origin.name, &quality);
         recording.origin.finish(outcome)
     })
 }

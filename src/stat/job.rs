@@ -8,10 +8,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use tison_counts::{JobCounts, RankCounts, Run, Summary};
 use tison_format::trailer::Placement;
+use tison_job::Run as Launch;
 use tison_profile::{Job, Rank, RankState};
 
 use super::options::{Options, OutputOptions, Split};
@@ -39,15 +40,14 @@ impl Task {
         let expanded = pattern.map(|pattern| crate::pattern::expand(&pattern, placement.as_ref()));
         let placement = placement.filter(|_| !output.no_job);
         match expanded {
-            Some(Expanded { path, is_own: false })
-                if placement.is_some() && !path.starts_with("/dev") =>
-            {
+            Some(Expanded { path, is_own: false }) if placement.is_some() && !is_stream(&path) => {
                 let is_plain = options.timing.interval.is_none()
                     && options.split == Split::default()
-                    && !output.append;
+                    && !output.append
+                    && output.field_separator.is_none();
                 ensure!(
                     is_plain,
-                    "a job's folder keeps whole counts only; put %r in -o for a file for each rank"
+                    "a job's folder keeps whole counts as JSON; put %r in -o for a file for each rank"
                 );
                 (DirBuilder::new().recursive(true).mode(0o700).create(&path)).with_context(
                     || {
@@ -119,6 +119,13 @@ impl Task {
     }
 }
 
+/// `/dev/stdout` and the like, which may well lead to a file.
+fn is_stream(path: &Path) -> bool {
+    let is_special = path.metadata().is_ok_and(|about| !about.is_file() && !about.is_dir());
+    is_special
+        || ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|start| path.starts_with(start))
+}
+
 /// Sum the counts that `stat -o DIR` kept for each rank of a job
 #[derive(Parser)]
 #[command(name = "tison stat report", no_binary_name = true)]
@@ -139,36 +146,22 @@ struct ReportArgs {
     step: Option<String>,
 }
 
-/// One launch's files, by rank. `None` is one that cannot be read.
-type Launch = BTreeMap<u32, Option<RankCounts>>;
-
 /// `words` follow `report`. `json` is set when `-j` came before it.
 pub fn report(words: &[OsString], json: bool) -> Result<ExitCode> {
     let args = ReportArgs::try_parse_from(words)?;
     let folder = args.folder.or(args.input).unwrap_or_default();
     let remedy = "it reads the folder of `srun tison stat -o DIR -- COMMAND`";
-    let mut launches =
-        read(&folder).with_context(|| format!("cannot read {}; {remedy}", folder.display()))?;
-    ensure!(!launches.is_empty(), "{} holds no counts; {remedy}", folder.display());
-    launches.sort_by_key(|(_, launch)| launch.values().flatten().map(|rank| rank.start).min());
-    let name = |(key, launch): &(String, Launch)| {
-        let named = launch.values().flatten().find(|rank| !rank.step.is_empty());
-        named.map_or(key.clone(), |rank| rank.step.clone())
+    let placement_of = |path: &Path| {
+        let RankCounts { step, start, .. } = read(path)?;
+        Some(Placement { job: step, start, ..Placement::default() })
     };
-    let names: Vec<String> = launches.iter().map(name).collect();
-    let chosen = names.iter().rposition(|name| args.step.as_ref().is_none_or(|step| step == name));
-    let chosen = chosen.with_context(|| {
-        format!("{} has no such step; it has {}", folder.display(), names.join(", "))
-    })?;
-    if names.len() > 1 && args.step.is_none() {
-        let (last, others) = (&names[chosen], names[..chosen].join(", "));
-        message(format_args!(
-            "{}: reading its last step, {last}. --step chooses another: {others}",
-            folder.display()
-        ));
-    }
-
-    let launch = launches.swap_remove(chosen).1;
+    let launch = Launch::choose(&folder, "json", args.step.as_deref(), placement_of);
+    let launch = launch.map_err(|error| anyhow!("{error}; {remedy}"))?;
+    let launch =
+        launch.with_context(|| format!("{} holds no counts; {remedy}", folder.display()))?;
+    launch.note.iter().for_each(message);
+    let launch: BTreeMap<_, _> =
+        launch.files.iter().map(|(&rank, path)| (rank, read(path))).collect();
     let job = outline(&launch);
     let ranks: Vec<RankCounts> = launch.into_values().flatten().collect();
     let counts = JobCounts::new(&ranks, &job);
@@ -183,33 +176,20 @@ pub fn report(words: &[OsString], json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn read(folder: &Path) -> std::io::Result<Vec<(String, Launch)>> {
-    let mut launches = BTreeMap::<String, Launch>::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        let name = path
-            .file_name()
-            .and_then(|name| name.to_str()?.strip_suffix(".json")?.rsplit_once(".rank-"));
-        let Some((run, Ok(rank))) = name.map(|(run, rank)| (run, rank.parse())) else { continue };
-        let is_plausible =
-            path.metadata().is_ok_and(|about| about.is_file() && about.len() <= LARGEST_FILE);
-        let bytes = is_plausible.then(|| fs::read(&path).ok()).flatten();
-        launches
-            .entry(run.into())
-            .or_default()
-            .insert(rank, bytes.and_then(|it| serde_json::from_slice(&it).ok()));
-    }
-    Ok(launches.into_iter().collect())
+fn read(path: &Path) -> Option<RankCounts> {
+    path.metadata().ok().filter(|about| about.len() <= LARGEST_FILE)?;
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
 }
 
-fn outline(launch: &Launch) -> Job {
+/// `None` is a file that cannot be read.
+fn outline(launch: &BTreeMap<u32, Option<RankCounts>>) -> Job {
     let rank = |(&number, counts): (&u32, &Option<RankCounts>)| {
         let state = match counts {
             None => RankState::Unreadable,
             Some(counts) if counts.was_signalled => RankState::Signalled,
             Some(_) => RankState::Whole,
         };
-        Rank { number, host: String::new(), state, totals: Vec::new() }
+        Rank::new(number, state)
     };
     let first = launch.values().flatten().next();
     let last = first.and_then(|rank| rank.size?.checked_sub(1)).max(launch.keys().last().copied());

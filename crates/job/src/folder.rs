@@ -1,75 +1,104 @@
-//! A job's folder: files named `RUN.rank-N.data`, from one run or several.
+//! A job's folder: files named `RUN.rank-N.EXTENSION`, from one run or several.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::time::UNIX_EPOCH;
 
-use tison_format::Reader;
 use tison_format::trailer::Placement;
+
+use crate::{Error, unreadable};
+
+pub(crate) const RECORDING: &str = "data";
 
 /// The name of a rank's recording in its job's folder.
 pub fn rank_file_name(placement: &Placement) -> String {
-    format!("{}.rank-{}.data", placement.run, placement.rank)
+    format!("{}.rank-{}.{RECORDING}", placement.run, placement.rank)
 }
 
-fn parse_name(name: &str) -> Option<(&str, u32)> {
-    let (run, rank) = name.strip_suffix(".data")?.rsplit_once(".rank-")?;
-    Some((run, rank.parse().ok()?))
+fn parse_name(path: &Path, extension: &str) -> Option<(String, u32)> {
+    path.extension().filter(|&found| found == extension)?;
+    let (run, rank) = path.file_stem()?.to_str()?.rsplit_once(".rank-")?;
+    Some((run.into(), rank.parse().ok()?))
 }
 
 /// Whether `path` is a folder with recordings of ranks.
 pub fn is_job_folder(path: &Path) -> bool {
-    let is_rank = |entry: fs::DirEntry| entry.file_name().to_str().and_then(parse_name).is_some();
+    let is_rank = |entry: fs::DirEntry| parse_name(&entry.path(), RECORDING).is_some();
     fs::read_dir(path).is_ok_and(|entries| entries.flatten().any(is_rank))
 }
 
 /// The files of one launch.
-pub(crate) struct Run {
-    pub key: String,
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub(crate) key: String,
+    /// By rank.
     pub files: BTreeMap<u32, PathBuf>,
     /// What its first readable file says.
     pub placement: Option<Placement>,
+    /// A note that names the folder's other runs, if it has any and this one was not asked for.
+    pub note: Option<String>,
 }
 
 impl Run {
+    /// The last run in `folder` whose files have this extension, or the one called `step`.
+    /// `None` if there is no such file.
+    pub fn choose(
+        folder: &Path,
+        extension: &str,
+        step: Option<&str>,
+        placement_of: impl Fn(&Path) -> Option<Placement>,
+    ) -> Result<Option<Self>, Error> {
+        let mut by_key = BTreeMap::<String, BTreeMap<u32, PathBuf>>::new();
+        for entry in fs::read_dir(folder).map_err(unreadable(folder))? {
+            let path = entry.map_err(unreadable(folder))?.path();
+            if let Some((run, rank)) = parse_name(&path, extension).filter(|_| path.is_file()) {
+                by_key.entry(run).or_default().insert(rank, path);
+            }
+        }
+        let run = |(key, files): (String, BTreeMap<u32, PathBuf>)| {
+            let placement = files.values().find_map(|path| placement_of(path));
+            Self { key, files, placement, note: None }
+        };
+        let mut runs: Vec<Self> = by_key.into_iter().map(run).collect();
+        runs.sort_by_cached_key(Self::start);
+
+        let Some(last) = runs.last() else { return Ok(None) };
+        // Names recur when a job is requeued, and keys do not.
+        let label = |run: &Self| {
+            let namesakes = runs.iter().filter(|other| other.name() == run.name()).count();
+            if namesakes > 1 { run.key.clone() } else { run.name() }
+        };
+        let mut labels: Vec<String> = runs.iter().map(label).collect();
+        let Some(step) = step else {
+            labels.pop();
+            let note = (!labels.is_empty()).then(|| {
+                let (folder, name, others) = (folder.display(), last.name(), labels.join(", "));
+                format!("{folder}: reading its last step, {name}. --step chooses another: {others}")
+            });
+            return Ok(Some(Self { note, ..last.clone() }));
+        };
+        let chosen = runs.into_iter().rfind(|run| step == run.key || step == run.name());
+        chosen.map(Some).ok_or(Error::NoSuchStep {
+            path: folder.into(),
+            step: step.into(),
+            steps: labels,
+        })
+    }
+
     /// What the user calls it: `JOB.STEP` under Slurm.
-    pub fn name(&self) -> String {
-        self.placement
-            .as_ref()
-            .map(Placement::step_name)
-            .filter(|name| !name.is_empty())
-            .unwrap_or(self.key.clone())
+    fn name(&self) -> String {
+        let name = self.placement.as_ref().map(Placement::step_name);
+        name.filter(|name| !name.is_empty()).unwrap_or(self.key.clone())
     }
-}
 
-/// The runs in a folder, oldest first.
-pub(crate) fn runs(folder: &Path) -> io::Result<Vec<Run>> {
-    let mut by_key = BTreeMap::<String, BTreeMap<u32, PathBuf>>::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if let Some((run, rank)) = entry.file_name().to_str().and_then(parse_name) {
-            by_key.entry(run.into()).or_default().insert(rank, entry.path());
+    /// Copying a folder changes the times of its files, but not the time inside them.
+    fn start(&self) -> u128 {
+        let modified =
+            |path: &PathBuf| path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+        match &self.placement {
+            Some(placement) => placement.start.into(),
+            None => self.files.values().filter_map(modified).min().unwrap_or_default().as_nanos(),
         }
     }
-    let run = |(key, files): (String, BTreeMap<u32, PathBuf>)| {
-        let placement_of = |path: &PathBuf| Reader::open(path).ok()?.header().placement().cloned();
-        Run {
-            placement: files.values().filter(|path| path.is_file()).find_map(placement_of),
-            key,
-            files,
-        }
-    };
-    let mut runs: Vec<Run> = by_key.into_iter().map(run).collect();
-    // Copying a folder changes the times of its files, but not the time inside them.
-    runs.sort_by_cached_key(|run| match &run.placement {
-        Some(placement) => placement.start,
-        None => run.files.values().filter_map(|path| modified(path)).min().unwrap_or(0),
-    });
-    Ok(runs)
-}
-
-fn modified(path: &Path) -> Option<u64> {
-    let since =
-        path.metadata().ok()?.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
-    since.as_nanos().try_into().ok()
 }

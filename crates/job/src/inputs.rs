@@ -8,7 +8,7 @@ use tison_format::Reader;
 use tison_format::trailer::Placement;
 use tison_profile::join_ranges;
 
-use crate::{Error, folder, merged, unreadable};
+use crate::{Error, Run, folder, merged, unreadable};
 
 /// One file to read.
 #[derive(Clone, Debug)]
@@ -29,8 +29,8 @@ pub struct Part {
 pub struct Inputs {
     /// In the order given, and by rank within a folder.
     pub parts: Vec<Part>,
-    /// The folders that hold other runs too, each with the name of the run that is read, and theirs.
-    pub passed_over: Vec<(PathBuf, String, Vec<String>)>,
+    /// What there is to say about the other runs in the folders.
+    pub notes: Vec<String>,
     pub(crate) name: String,
     /// The key of the run, if all parts are from one.
     pub run: String,
@@ -68,6 +68,10 @@ impl Inputs {
         let mut seen = HashSet::new();
         for path in paths {
             let found = inputs.look_into(path, step)?;
+            if let Some(step) = step.filter(|&step| step != found.name && step != found.run) {
+                let steps = vec![if found.name.is_empty() { "none".into() } else { found.name }];
+                return Err(Error::NoSuchStep { path: path.clone(), step: step.into(), steps });
+            }
             let known = runs.iter().find(|(run, _)| !run.is_empty() && *run == found.run);
             let first_rank = known.map(|&(_, first)| first).unwrap_or_else(|| {
                 let next = inputs.expected.last().map_or(0, |last| last.end().saturating_add(1));
@@ -104,30 +108,18 @@ impl Inputs {
                 is_merged: true,
             });
         }
-        if !folder::is_job_folder(path) {
+        let placement_of = |path: &Path| Reader::open(path).ok()?.header().placement().cloned();
+        let run = path.is_dir().then(|| Run::choose(path, folder::RECORDING, step, placement_of));
+        let Some(run) = run.transpose()?.flatten() else {
+            if path.exists() && !path.is_file() && !path.is_dir() {
+                return Err(Error::NotFile(path.into()));
+            }
             let reader = Reader::open(path).map_err(unreadable(path))?;
             let placement = reader.header().placement();
-            return Ok(Found::new(
-                placement,
-                vec![(path.into(), vec![placement.map_or(0, |it| it.rank)])],
-            ));
-        }
-        let mut runs = folder::runs(path).map_err(unreadable(path))?;
-        let names = |runs: &[folder::Run]| runs.iter().map(folder::Run::name).collect::<Vec<_>>();
-        let is_chosen =
-            |run: &folder::Run| step.is_none_or(|step| step == run.key || step == run.name());
-        let Some(chosen) = runs.iter().rposition(is_chosen) else {
-            let step = step.unwrap_or_default().into();
-            return Err(Error::NoSuchStep { path: path.into(), step, steps: names(&runs) });
+            let rank = placement.map_or(0, |placement| placement.rank);
+            return Ok(Found::new(placement, vec![(path.into(), vec![rank])]));
         };
-        let run = runs.remove(chosen);
-        if step.is_none() && !runs.is_empty() {
-            // Names recur when the scheduler starts afresh, and keys do not.
-            let label = |other: &folder::Run| {
-                if other.name() == run.name() { other.key.clone() } else { other.name() }
-            };
-            self.passed_over.push((path.into(), run.name(), runs.iter().map(label).collect()));
-        }
+        self.notes.extend(run.note);
         let files = run.files.into_iter().map(|(rank, file)| (file, vec![rank])).collect();
         Ok(Found { run: run.key, ..Found::new(run.placement.as_ref(), files) })
     }

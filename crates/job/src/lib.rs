@@ -11,7 +11,7 @@ mod merging;
 
 use std::path::PathBuf;
 
-pub use folder::{is_job_folder, rank_file_name};
+pub use folder::{Run, is_job_folder, rank_file_name};
 pub use inputs::{Inputs, Part};
 pub use merging::{Reading, Selection};
 
@@ -27,6 +27,9 @@ pub enum Error {
         /// Why.
         error: tison_format::Error,
     },
+    /// Each input is opened more than once, which a pipe does not allow.
+    #[error("{} cannot be merged, since it is no file or folder; save it to a file", .0.display())]
+    NotFile(PathBuf),
     /// Two inputs are the same rank of the same run.
     #[error("rank {rank} is given twice, and would count twice; the second is in {}", path.display())]
     Twice {

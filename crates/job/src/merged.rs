@@ -41,7 +41,11 @@ pub fn write(profile: &Profile, run: &str, out: &mut impl Write) -> io::Result<(
 fn compress(message: &impl Message) -> io::Result<Vec<u8>> {
     let mut encoder = zstd::Encoder::new(Vec::new(), 9)?;
     encoder.include_checksum(true)?;
-    encoder.write_all(&message.encode_to_vec())?;
+    let bytes = message.encode_to_vec();
+    if bytes.len() as u64 > LARGEST_MESSAGE {
+        return Err(io::Error::other("a merged profile is limited to 1 GB; merge fewer ranks"));
+    }
+    encoder.write_all(&bytes)?;
     encoder.finish()
 }
 

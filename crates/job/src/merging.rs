@@ -1,6 +1,7 @@
 //! Reading the ranks in parallel, each into a profile of its own, and adding those up.
 
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
@@ -9,7 +10,7 @@ use tison_format::{Header, Reader, features};
 use tison_profile::{
     Apart, Filter, Job, Merger, Profile, Rank, RankState, Thread, Totaller, join_ranges,
 };
-use tison_replay::{NameCache, Options, Slicing};
+use tison_replay::{NameCache, Options, Outcome, Slicing};
 
 use crate::{Error, Inputs, Part, merged, unreadable};
 
@@ -73,7 +74,9 @@ fn host_of(header: &Header) -> String {
 /// How to read each rank.
 pub struct Reading<'a> {
     /// The options for a rank's recording, or why there are none.
-    pub options: &'a (dyn Fn(&Header) -> Result<Options, String> + Sync),
+    pub options: &'a (dyn Fn(&Header, &Path) -> Result<Options, String> + Sync),
+    /// Told what was skipped in each rank. Damage shows in the rank's state too.
+    pub skipped: &'a (dyn Fn(Outcome) + Sync),
     /// Which samples to keep apart within a rank.
     pub slicing: Slicing,
     /// Whose rows to keep apart.
@@ -91,12 +94,7 @@ pub struct Reading<'a> {
 impl Inputs {
     /// The job as far as its list of files tells: which ranks are missing.
     pub fn outline(&self, selection: &Selection) -> Job {
-        let rank = |number| Rank {
-            number,
-            host: String::new(),
-            state: RankState::Whole,
-            totals: Vec::new(),
-        };
+        let rank = |number| Rank::new(number, RankState::Whole);
         let mut ranks: Vec<Rank> =
             self.parts.iter().filter_map(|part| part.rank).map(rank).collect();
         ranks.sort_by_key(|rank| rank.number);
@@ -155,15 +153,14 @@ fn read_rank(
     if !reading.selection.accepts_rank(number) {
         return Ok(profile);
     }
-    let mut rank =
-        Rank { number, host: String::new(), state: RankState::Unreadable, totals: Vec::new() };
+    let mut rank = Rank::new(number, RankState::Unreadable);
     if let Ok(reader) = Reader::open(&part.path) {
         let header = Arc::clone(reader.header());
         rank.host = host_of(&header);
         if !reading.selection.accepts_host(&rank.host) {
             return Ok(profile);
         }
-        let options = (reading.options)(&header);
+        let options = (reading.options)(&header, &part.path);
         let options =
             options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
         let outcome;
@@ -175,6 +172,8 @@ fn read_rank(
             Some(trailer) if trailer.fatal_signal != 0 => RankState::Signalled,
             _ => RankState::Whole,
         };
+        (reading.skipped)(outcome);
+        rank.events = profile.events.iter().map(|(id, _)| id).collect();
         let threads = profile.threads.values().iter();
         profile.threads =
             threads.map(|thread| Thread { rank: Some(number), ..thread.clone() }).collect();
@@ -199,8 +198,8 @@ fn read_merged(part: &Part, reading: &Reading) -> Result<Profile, Error> {
             "a view by CPU, time or branch",
         ),
         (
-            !reading.wants_rows && totals.as_ref().is_some_and(|it| !it.is_everything()),
-            "filters with --ranks",
+            totals.as_ref().is_some_and(|filter| !filter.is_everything()),
+            "filters in a comparison of ranks",
         ),
     ];
     if let Some(&(_, what)) = refusals.iter().find(|(applies, _)| *applies) {

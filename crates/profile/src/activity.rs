@@ -11,7 +11,7 @@ pub enum Activity {
     Mpi,
     /// The OpenMP runtime itself, and not the regions that it runs.
     OpenMp,
-    /// The kernel, or a call that waits, in a sample with no stack to tell for whom.
+    /// The kernel, or a call that waits, in a sample whose stack does not tell for whom.
     System,
 }
 
@@ -73,6 +73,9 @@ impl Activities {
             |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
         let of_module = |module: &crate::Module| match &module.name {
             name if module.kind == ModuleKind::Kernel || name == "[vdso]" => Owner::Servant(true),
+            _ if matches!(module.kind, ModuleKind::Marker | ModuleKind::Unknown) => {
+                Owner::Servant(false)
+            }
             _ if module.kind != ModuleKind::Library => Owner::Program,
             name if starts(name, &MPI_MODULES) => Owner::Mpi,
             name if starts(name, &OPENMP_MODULES) => Owner::OpenMp,
@@ -94,16 +97,14 @@ impl Activities {
         Self(code.locations.values().iter().map(of_location).collect())
     }
 
-    pub fn of(&self, stack: &[LocationId], has_callers: bool) -> Activity {
+    pub fn of(&self, stack: &[LocationId]) -> Activity {
         let owners = || stack.iter().map(|&location| self.0[location]);
         if owners().any(|owner| owner == Owner::Mpi) {
             return Activity::Mpi;
         }
         match owners().find(|owner| !matches!(owner, Owner::Servant(_))) {
             Some(Owner::OpenMp) => Activity::OpenMp,
-            None if !has_callers && owners().any(|owner| owner == Owner::Servant(true)) => {
-                Activity::System
-            }
+            None if owners().any(|owner| owner == Owner::Servant(true)) => Activity::System,
             _ => Activity::Computation,
         }
     }

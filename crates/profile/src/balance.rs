@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Activity, EventId, Filter, FunctionId, FunctionTotal, Job, RankState, Row, Totaller, Weight,
+    Activity, EventId, Filter, FunctionId, FunctionTotal, Job, Rank, RankState, Row, Totaller,
+    Weight,
 };
 
 /// An outlier is this many robust standard deviations from the median,
@@ -112,13 +113,21 @@ pub struct Balance {
 }
 
 impl Balance {
-    /// Compares ranks. Those that were cut short are left out, unless most were.
+    /// Compares the ranks that sampled the event. Those that were cut short are left out, unless
+    /// most were.
     pub fn of_ranks(job: &Job, event: EventId) -> Self {
-        let readable = || job.ranks.iter().filter(|rank| rank.state < RankState::Unreadable);
-        let whole = readable().filter(|rank| rank.state == RankState::Whole).count();
-        let takes_all = whole * 2 < readable().count();
+        let is_usable = |rank: &&Rank| match rank.state {
+            RankState::Whole => rank.events.contains(&event),
+            RankState::Signalled | RankState::Killed => {
+                rank.totals.iter().any(|it| it.event == event)
+            }
+            _ => false,
+        };
+        let usable = || job.ranks.iter().filter(is_usable);
+        let whole = usable().filter(|rank| rank.state == RankState::Whole).count();
+        let takes_all = whole * 2 < usable().count();
         let members =
-            readable().filter(|rank| takes_all || rank.state == RankState::Whole).map(|rank| {
+            usable().filter(|rank| takes_all || rank.state == RankState::Whole).map(|rank| {
                 let totals =
                     rank.totals.iter().filter(|total| total.event == event).copied().collect();
                 Member::new(rank.number.into(), &rank.host, None, totals)
@@ -247,7 +256,6 @@ fn median(mut values: Vec<f64>) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Rank;
 
     /// Ranks that work for these many samples in function 0, and wait in function 1 until 2,000.
     fn job(ranks: &[(u64, RankState)]) -> Job {
@@ -265,6 +273,7 @@ mod tests {
             number,
             host: format!("node{}", number / 2),
             state,
+            events: vec![EventId(0)],
             totals: vec![
                 total(0, Activity::Computation, work),
                 total(1, Activity::Mpi, 2000 - work),
@@ -295,6 +304,13 @@ mod tests {
             1000.0
         );
         assert_eq!(Balance::of_ranks(&job(&[killed, killed]), EventId(0)).members.len(), 2);
+    }
+
+    #[test]
+    fn a_rank_that_sampled_another_event_is_not_counted_as_idle() {
+        let mut job = job(&[(1000, RankState::Whole); 3]);
+        (job.ranks[1].events, job.ranks[1].totals) = (vec![EventId(1)], Vec::new());
+        assert_eq!(Balance::of_ranks(&job, EventId(0)).computation.min, 1000.0);
     }
 
     #[test]

@@ -27,8 +27,17 @@ pub struct Rank {
     pub host: String,
     /// How complete its recording is.
     pub state: RankState,
+    /// The events that it sampled.
+    pub events: Vec<EventId>,
     /// Its time by function.
     pub totals: Vec<FunctionTotal>,
+}
+
+impl Rank {
+    /// One of which nothing else is known.
+    pub fn new(number: u32, state: RankState) -> Self {
+        Self { number, host: String::new(), state, events: Vec::new(), totals: Vec::new() }
+    }
 }
 
 /// How complete a rank's recording is.
@@ -168,12 +177,12 @@ impl<'a> Totaller<'a> {
 
     /// The totals of `rows`, in order of first appearance. Recursion counts a sample once.
     pub fn totals<'r>(&self, rows: impl Iterator<Item = &'r Row>) -> Vec<FunctionTotal> {
-        let Profile { code, stacks, events, .. } = self.profile;
+        let Profile { code, stacks, .. } = self.profile;
         let mut index = HashMap::<_, usize, RandomState>::default();
         let (mut totals, mut last_row) = (Vec::<FunctionTotal>::new(), Vec::new());
         for (number, row) in rows.enumerate() {
             let (event, stack) = (row.event, stacks.get(row.stack));
-            let activity = self.activities.of(stack, events[event].has_stacks);
+            let activity = self.activities.of(stack);
             let mut count = |function, is_own: bool| {
                 let position = *index.entry((event, function, activity)).or_insert_with(|| {
                     let (own, total) = Default::default();
@@ -203,7 +212,7 @@ mod tests {
 
     #[test]
     fn gaps_name_every_rank_that_is_not_whole() {
-        let rank = |number, state| Rank { number, host: String::new(), state, totals: Vec::new() };
+        let rank = Rank::new;
         let ranks = vec![
             rank(1, RankState::Whole),
             rank(2, RankState::Killed),

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use crate::{
     Branch, Code, Event, EventId, FileId, Frame, Function, FunctionId, FunctionTotal, Location,
     LocationId, Module, ModuleId, ModuleKind, Privilege, Profile, Rank, Row, StackId, Table,
-    Thread, ThreadId, Weight, join_ranges,
+    Thread, ThreadId, Weight,
 };
 
 type Index<Key, Id> = HashMap<Key, Id, RandomState>;
@@ -48,7 +48,7 @@ impl Merger {
         Self { apart, ..Self::default() }
     }
 
-    /// Adds a profile, with its ranks.
+    /// Adds a profile, with its ranks. The job's name and size are for the caller to set.
     pub fn add(&mut self, profile: Profile) {
         let Profile { events, threads, code, stacks, rows, quality, job, .. } = profile;
         let events: Table<EventId, _> = self.add_events(&events);
@@ -87,20 +87,16 @@ impl Merger {
 
         self.merged.quality.merge(&quality);
         let merged = &mut self.merged.job;
-        if merged.name.is_empty() {
-            merged.name = job.name;
-        }
-        merged.expected = join_ranges(merged.expected.iter().cloned().chain(job.expected));
         let total = |it: FunctionTotal| FunctionTotal {
             event: events[it.event],
             function: functions[it.function],
             ..it
         };
-        merged.ranks.extend(
-            job.ranks
-                .into_iter()
-                .map(|rank| Rank { totals: rank.totals.into_iter().map(total).collect(), ..rank }),
-        );
+        merged.ranks.extend(job.ranks.into_iter().map(|rank| Rank {
+            events: rank.events.iter().map(|&event| events[event]).collect(),
+            totals: rank.totals.into_iter().map(total).collect(),
+            ..rank
+        }));
     }
 
     /// The sum.
@@ -111,11 +107,19 @@ impl Merger {
 
     fn add_events(&mut self, events: &Table<EventId, Event>) -> Table<EventId, EventId> {
         let merged = &mut self.merged.events;
-        let find_or_add = |event: &Event| {
-            let known = merged.iter().find(|(_, known)| known.name == event.name).map(|(id, _)| id);
-            known.unwrap_or_else(|| merged.push(Event { lost: 0, leader: None, ..event.clone() }))
-        };
-        let ids: Table<EventId, EventId> = events.values().iter().map(find_or_add).collect();
+        let mut ids = Table::<EventId, EventId>::default();
+        for event in events.values() {
+            // Two groups can each have an event of one name, and those are not the same.
+            let is_match = |&(id, known): &(EventId, &Event)| {
+                known.name == event.name && !ids.values().contains(&id)
+            };
+            let known = merged.iter().find(is_match).map(|(id, _)| id);
+            ids.push(
+                known.unwrap_or_else(|| {
+                    merged.push(Event { lost: 0, leader: None, ..event.clone() })
+                }),
+            );
+        }
         for (id, event) in events.iter() {
             let merged = &mut merged[ids[id]];
             merged.lost = merged.lost.saturating_add(event.lost);
@@ -189,8 +193,14 @@ impl Merger {
                     line: frame.line,
                 })
             };
-            let alike =
-                self.locations.entry((module, location.offset, location.privilege)).or_default();
+            // Their offsets are runtime addresses, which differ in each boot or process.
+            let moves =
+                matches!(code.modules[location.module].kind, ModuleKind::Kernel | ModuleKind::Jit);
+            let place = match location.symbol().filter(|_| moves) {
+                Some(symbol) => u64::from(functions[symbol].0) << 32 ^ location.symbol_offset,
+                None => location.offset,
+            };
+            let alike = self.locations.entry((module, place, location.privilege)).or_default();
             let is_same = |known: &Location| {
                 (known.symbol_offset, known.unnamed) == (location.symbol_offset, location.unnamed)
                     && known.frames.iter().copied().eq(frames())

@@ -85,6 +85,8 @@ impl Quality {
             whole: first.whole.saturating_add(second.whole),
         };
         self.add_counts(other);
+        self.cut = self.cut.or(other.cut);
+        self.paranoid_level = self.paranoid_level.or(other.paranoid_level);
         self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);
         self.hidden_kernel = sum(self.hidden_kernel, other.hidden_kernel, add_shares);
         self.off_cpu = sum(self.off_cpu, other.off_cpu, add_shares);

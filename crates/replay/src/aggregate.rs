@@ -46,7 +46,7 @@ pub fn profile_among_many(
     let mut totals = pipeline::run(
         usize::MAX,
         |send| {
-            let consumer = Consumer { send, wants_records: false, wants_groups_whole: false };
+            let consumer = Consumer { send, wants_records: false, is_live: false };
             Sequencer::new(header, consumer).read(reader, options)
         },
         || {

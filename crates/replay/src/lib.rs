@@ -31,7 +31,7 @@ pub use host::kernel_build_id;
 pub use inference::LiveMemory;
 pub use names::NameCache;
 pub use options::{Options, Outcome};
-pub use quality::{quality_section, stored_quality};
+pub use quality::{quality_of_section, quality_section, stored_quality};
 pub use stream::{Entry, Place, SampleEntry, Wanted, stream};
 pub use tison_binary::Search;
 pub use transcribe::{Next, Sink, StackCopies, transcribe};

@@ -85,17 +85,20 @@ impl Machine {
         None
     }
 
-    pub fn context(&mut self, pid: i32, tid: i32) -> Context {
+    /// Only with `is_listed` does the thread get an entry in the table, which never shrinks.
+    pub fn context(&mut self, pid: i32, tid: i32, is_listed: bool) -> Context {
         self.thread(pid, tid);
         let live = self.live.get_mut(&tid).expect("the thread was just added");
         let comm = live.comm.clone().unwrap_or_else(|| format!(":{tid}").into());
         let current = live.entries.last().filter(|&&id| *self.threads[id].comm == *comm);
-        let thread = current.copied().unwrap_or_else(|| {
-            let (comm, last_comm) = (comm.to_string(), comm.to_string());
-            let id = self.threads.push(Thread { pid: live.pid, tid, comm, last_comm, rank: None });
-            live.entries.push(id);
-            id
-        });
+        let thread =
+            current.copied().or((!is_listed).then_some(ThreadId(0))).unwrap_or_else(|| {
+                let (comm, last_comm) = (comm.to_string(), comm.to_string());
+                let id =
+                    self.threads.push(Thread { pid: live.pid, tid, comm, last_comm, rank: None });
+                live.entries.push(id);
+                id
+            });
         let comm =
             if live.has_ended && self.hides_ended_names { format!(":{tid}").into() } else { comm };
         let user = self.processes.get(&live.pid).map(|process| process.space.clone());

@@ -60,6 +60,16 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Adds what was skipped in another recording, but not its damage.
+    pub fn add_skipped(&mut self, other: Self) {
+        self.unknown_records += other.unknown_records;
+        self.trace_buffers += other.trace_buffers;
+        self.unknown_samples += other.unknown_samples;
+        self.warnings.extend(other.warnings);
+        self.warnings.sort();
+        self.warnings.dedup();
+    }
+
     pub(crate) fn note_damage(&mut self, error: Error) {
         let offset = |error: &Error| match error {
             Error::Damaged { offset, .. } => *offset,

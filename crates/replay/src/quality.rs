@@ -39,12 +39,16 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
 
 /// What the recorder found, if it was tison and finished the file. No record is read.
 pub fn stored_quality(header: &Header) -> Option<Quality> {
-    let stored = header.trailer.as_ref()?.quality.as_ref()?;
+    header.trailer.as_ref()?.quality.as_ref().map(quality_of_section)
+}
+
+/// The reverse of [`quality_section`].
+pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
     let time = |trailer::TimeShare { part, whole }| TimeShare {
         part: Duration::from_nanos(part.min(whole)),
         whole: Duration::from_nanos(whole),
     };
-    Some(Quality {
+    Quality {
         samples: stored.samples,
         lost: stored.lost,
         throttles: stored.throttles,
@@ -57,7 +61,7 @@ pub fn stored_quality(header: &Header) -> Option<Quality> {
         paranoid_level: stored.paranoid_level,
         off_cpu: stored.off_cpu.map(time),
         ..Quality::default()
-    })
+    }
 }
 
 /// Adds what only the recorder could know to the counts of the samples that were read.

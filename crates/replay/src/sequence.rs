@@ -68,8 +68,9 @@ pub(crate) struct Consumer<'a> {
     pub send: &'a mut dyn FnMut(Chunk) -> bool,
     /// Whether records other than samples are wanted.
     pub wants_records: bool,
-    /// Whether each sample is wanted once, and not once for each counter read with it.
-    pub wants_groups_whole: bool,
+    /// Whether the records are on their way into a file. Each sample is then wanted once, and not
+    /// once for each counter read with it, and nothing may grow with the length of the run.
+    pub is_live: bool,
 }
 
 pub(crate) struct Sequencer<'a> {
@@ -87,10 +88,12 @@ impl<'a> Sequencer<'a> {
         let first = header.events().first();
         let is_ordered =
             header.form == Form::Pipe || first.is_some_and(|first| has_times(&first.attr));
+        let mut images = Images::new(header);
+        images.is_live = consumer.is_live;
         let tagger = Tagger {
             header,
             consumer,
-            images: Images::new(header),
+            images,
             machine: Machine::new(header),
             totals: Totals { lost_by_event: vec![0; header.events().len()], ..Totals::default() },
             chunk: Chunk::default(),
@@ -229,7 +232,9 @@ impl Tagger<'_> {
                 let waiting = self.awaiting_frames.entry((stamped.thread.1, cookie)).or_default();
                 waiting.push((self.awaiting_count, stamped));
                 self.awaiting_count += 1;
-                if self.awaiting_frames.len() > MOST_DEFERRED_SAMPLES {
+                if waiting.len() > MOST_DEFERRED_SAMPLES
+                    || self.awaiting_frames.len() > MOST_DEFERRED_SAMPLES
+                {
                     self.give_up_on_frames();
                 }
                 return Ok(());
@@ -243,7 +248,7 @@ impl Tagger<'_> {
     fn deliver(&mut self, stamped: Stamped, frames: Option<&RawRecord>) -> Result<(), Malformed> {
         let header = self.header;
         let attr = &header.events()[stamped.event as usize].attr;
-        if !attr.sample_type.contains(SampleType::READ) || self.consumer.wants_groups_whole {
+        if !attr.sample_type.contains(SampleType::READ) || self.consumer.is_live {
             self.add(stamped, None, frames);
             return Ok(());
         }
@@ -316,7 +321,11 @@ impl Tagger<'_> {
     fn add(&mut self, stamped: Stamped, counter: Option<(u32, u64)>, frames: Option<&RawRecord>) {
         let Stamped { record, event, thread } = stamped;
         let context = *self.contexts.entry(thread).or_insert_with(|| {
-            self.chunk.contexts.push(self.machine.context(thread.0, thread.1));
+            self.chunk.contexts.push(self.machine.context(
+                thread.0,
+                thread.1,
+                !self.consumer.is_live,
+            ));
             self.chunk.contexts.len() as u32 - 1
         });
         if let Some(frames) = frames {

@@ -85,8 +85,7 @@ pub fn stream(
     let mut totals = pipeline::run(
         usize::MAX,
         |send| {
-            let consumer =
-                Consumer { send, wants_records: wanted.records, wants_groups_whole: false };
+            let consumer = Consumer { send, wants_records: wanted.records, is_live: false };
             Sequencer::new(header, consumer).read(reader, options)
         },
         || {

@@ -81,7 +81,7 @@ pub fn transcribe(
         |send| {
             let released = Cell::new(0);
             let send = &mut |chunk| send((chunk, released.get()));
-            let consumer = Consumer { send, wants_records: true, wants_groups_whole: true };
+            let consumer = Consumer { send, wants_records: true, is_live: true };
             let mut sequencer = Sequencer::new(header, consumer);
             let unwinder = StackUnwinder::new(header, &options.search, None);
             let scout = memory.map(|memory| Scout::new(memory, histories, unwinder));

@@ -119,7 +119,7 @@ impl<'a> StackUnwinder<'a> {
                 Step::NeedsMemory(_) | Step::Lost => break Stop::OutOfMemory,
             }
         };
-        // Only a walk that arrives at the root vouches for the frames that it inferred.
+        // Only a walk that arrives at the root, or at the limit, vouches for the frames that it inferred.
         chain.truncate(copied);
         stop
     }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use foldhash::HashMap;
 use tison_format::{Attr, Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
 use tison_inspect::RegisterNames;
-use tison_profile::{Code, Filter, printable};
+use tison_profile::{Code, Filter, Quality, printable};
 use tison_replay::{Entry, Options, Outcome, Place, SampleEntry, Wanted};
 
 use crate::fields::{Field, FieldError, Fields};
@@ -95,14 +95,14 @@ impl<'a> Printer<'a> {
         reader: Reader,
         mut options: Options,
         output: &mut impl Write,
-    ) -> io::Result<Outcome> {
+    ) -> io::Result<(Quality, Outcome)> {
         let used: Field = self.layouts.iter().map(|layout| layout.fields).collect();
         options.stacks = self
             .layouts
             .iter()
             .any(|layout| layout.shows_stack && layout.fields.contains(Field::IP));
         options.lines = used.contains(Field::SRCLINE);
-        options.inlines &= options.stacks;
+        options.inlines &= options.stacks || !self.settings.filter.symbols.is_empty();
         options.symbols = options.inlines
             || used.intersects(Field::SYM | Field::SRCLINE | Field::BRSTACKSYM | Field::TRACE)
             || !self.settings.filter.symbols.is_empty();
@@ -115,7 +115,7 @@ impl<'a> Printer<'a> {
 
         let mut text = String::new();
         let mut written = Ok(());
-        let (_, outcome) = tison_replay::stream(reader, &options, wanted, |entry, code| {
+        let (quality, outcome) = tison_replay::stream(reader, &options, wanted, |entry, code| {
             match entry {
                 Entry::Sample(sample) => self.sample(sample, code, &mut text),
                 Entry::Record { record, event, stamp, comm } => {
@@ -128,7 +128,7 @@ impl<'a> Printer<'a> {
             }
             if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
-        written.and_then(|()| output.write_all(text.as_bytes())).map(|()| outcome)
+        written.and_then(|()| output.write_all(text.as_bytes())).map(|()| (quality, outcome))
     }
 
     fn record(

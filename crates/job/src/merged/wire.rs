@@ -1,12 +1,10 @@
 //! The messages of a merged file. Reading checks every index.
 
-use std::time::Duration;
-
 use prost::Message;
+use tison_format::trailer;
 use tison_profile::{
     Activity, Code, Event, Frame, Function, FunctionTotal, Job, Location, Module, ModuleKind,
-    Privilege, Profile, Quality, Rank, RankState, Row, Stacks, Table, Thread, TimeShare, Unit,
-    Unnamed, Weight,
+    Privilege, Profile, Rank, RankState, Row, Stacks, Table, Thread, Unit, Unnamed, Weight,
 };
 
 /// A value's code is its position in its list.
@@ -92,10 +90,8 @@ impl Outline {
     pub fn job(&self) -> Option<Job> {
         let rank = |rank: &WireRank| {
             Some(Rank {
-                number: rank.number,
                 host: rank.host.clone(),
-                state: value_of(&STATES, rank.state)?,
-                totals: Vec::new(),
+                ..Rank::new(rank.number, value_of(&STATES, rank.state)?)
             })
         };
         Some(Job {
@@ -138,16 +134,11 @@ pub(super) struct Body {
     /// samples and the period in the function itself, and with it in the stack.
     #[prost(message, repeated, tag = 10)]
     totals: Vec<Numbers>,
-    /// Samples, lost, throttles, unwound, truncated, too deep, inferred.
-    #[prost(uint64, repeated, tag = 11)]
-    quality: Vec<u64>,
-    #[prost(uint64, optional, tag = 12)]
-    unnamed_samples: Option<u64>,
-    /// Nothing, or a part and its whole in nanoseconds.
-    #[prost(uint64, repeated, tag = 13)]
-    hidden_kernel: Vec<u64>,
-    #[prost(uint64, repeated, tag = 14)]
-    off_cpu: Vec<u64>,
+    #[prost(message, optional, tag = 11)]
+    quality: Option<trailer::Quality>,
+    /// For each rank of the outline, the events that it sampled.
+    #[prost(message, repeated, tag = 12)]
+    rank_events: Vec<Numbers>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -253,13 +244,8 @@ impl Body {
                 it.total.period,
             ]
         };
-        let share = |share: Option<TimeShare>| {
-            share
-                .iter()
-                .flat_map(|it| [it.part, it.whole])
-                .map(|time| time.as_nanos() as u64)
-                .collect()
-        };
+        let events_of =
+            |rank: &Rank| Numbers { values: rank.events.iter().map(|it| it.0.into()).collect() };
         Self {
             events: profile.events.values().iter().map(event).collect(),
             thread_names: profile
@@ -281,18 +267,8 @@ impl Body {
                 .iter()
                 .map(|it| Numbers { values: it.totals.iter().flat_map(total).collect() })
                 .collect(),
-            unnamed_samples: quality.unnamed,
-            hidden_kernel: share(quality.hidden_kernel),
-            off_cpu: share(quality.off_cpu),
-            quality: vec![
-                quality.samples,
-                quality.lost,
-                quality.throttles,
-                quality.unwound,
-                quality.truncated,
-                quality.too_deep,
-                quality.inferred,
-            ],
+            quality: Some(tison_replay::quality_section(quality)),
+            rank_events: profile.job.ranks.iter().map(events_of).collect(),
         }
     }
 
@@ -342,30 +318,16 @@ impl Body {
         for (rank, totals) in job.ranks.iter_mut().zip(&self.totals) {
             rank.totals = totals.values.as_chunks().0.iter().map(total).collect::<Option<_>>()?;
         }
-        let &[samples, lost, throttles, unwound, truncated, too_deep, inferred] =
-            self.quality.first_chunk()?;
+        for (rank, events) in job.ranks.iter_mut().zip(&self.rank_events) {
+            rank.events =
+                events.values.iter().map(|&it| id(it, event_count)).collect::<Option<_>>()?;
+        }
         let thread =
             |comm: String| Thread { pid: -1, tid: -1, last_comm: comm.clone(), comm, rank: None };
-        let share = |times: &[u64]| {
-            let [part, whole] = times.first_chunk()?.map(Duration::from_nanos);
-            Some(TimeShare { part, whole })
-        };
         Some(Profile {
             events: self.events.into_iter().map(event).collect(),
             threads: self.thread_names.into_iter().map(thread).collect(),
-            quality: Quality {
-                samples,
-                lost,
-                throttles,
-                unwound,
-                truncated,
-                too_deep,
-                inferred,
-                unnamed: self.unnamed_samples,
-                hidden_kernel: share(&self.hidden_kernel),
-                off_cpu: share(&self.off_cpu),
-                ..Quality::default()
-            },
+            quality: tison_replay::quality_of_section(&self.quality?),
             code,
             stacks,
             rows,

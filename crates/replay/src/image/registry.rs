@@ -16,6 +16,8 @@ use super::jit::{Homes, Jit};
 use super::{Image, ImageKind, KERNEL, identity, module_name};
 use crate::host::Recorded;
 
+/// A long recording of a build meets new files without end, and each holds memory.
+const SWEEP_INTERVAL: u32 = 1024;
 const VDSO: &[u8] = b"[vdso]";
 /// How the names of mappings start that have no file on any disk.
 const ANONYMOUS: [&str; 8] = [
@@ -31,6 +33,9 @@ const ANONYMOUS: [&str; 8] = [
 
 pub(crate) struct Images {
     known: HashMap<(Vec<u8>, ImageKind, FileIdentity), Arc<Image>>,
+    next_key: u32,
+    /// The value of `next_key` at which unused images are next forgotten.
+    next_sweep: u32,
     /// From the header, for mappings that carry no build-id of their own.
     build_ids: HashMap<Vec<u8>, Vec<u8>>,
     /// From the trailer, by path and identity. Unlike the header's table, it tells apart the files
@@ -42,6 +47,8 @@ pub(crate) struct Images {
     /// For each pid, the processes that had it, by birth.
     jits: HashMap<i32, Vec<(u64, Arc<Jit>)>>,
     homes: Homes,
+    /// When reading, which images survive would depend on how far the workers have come.
+    pub is_live: bool,
 }
 
 struct Stored {
@@ -66,15 +73,27 @@ impl Images {
         let trailer = header.trailer.as_ref();
         let mut images = Self {
             known: HashMap::default(),
+            next_key: 0,
+            next_sweep: SWEEP_INTERVAL,
             build_ids: HashMap::default(),
             stored: trailer.map(|trailer| trailer.modules.iter().map(Stored::entry).collect()),
             kernel_path: None,
             recorded: Arc::new(Recorded::new(header)),
             jits: HashMap::default(),
             homes: Homes::default(),
+            is_live: false,
         };
         header.features.build_ids().iter().for_each(|entry| images.add_build_id(entry));
         images
+    }
+
+    /// Drops the images that are not recent, and that nothing maps and no sample hit.
+    fn forget_unused(&mut self) {
+        if self.is_live && self.next_key >= self.next_sweep {
+            self.next_sweep = self.next_key + SWEEP_INTERVAL;
+            let recent = self.next_key - SWEEP_INTERVAL;
+            self.known.retain(|_, image| image.key >= recent || Arc::strong_count(image) > 1);
+        }
     }
 
     pub fn add_build_id(&mut self, entry: &BuildId) {
@@ -173,9 +192,11 @@ impl Images {
         mapper: Option<Mapper>,
         jit: Option<Arc<Jit>>,
     ) -> Arc<Image> {
-        let key = self.known.len() as u32;
+        self.forget_unused();
+        let key = self.next_key;
         let entry = self.known.entry((path.to_vec(), kind.clone(), mapped_as.clone()));
         Arc::clone(entry.or_insert_with(|| {
+            self.next_key += 1;
             let build_id = match (mapped_as, &self.stored) {
                 (FileIdentity::BuildId(id), _) => Some(id),
                 (_, Some(stored)) => {

@@ -15,6 +15,8 @@ const LEAST_GAPS: u64 = 3;
 /// is watched. The value is distrusted when that happens more than once in this many reads.
 const READS_PER_FLICKER: u64 = 100;
 const MOST_FLICKERS_REMEMBERED: u64 = 8;
+/// Bounds a page's history to about 150 KB, however busy its words are.
+const MOST_RUNS_OF_A_WORD: usize = 8;
 const MOST_FLICKERING_VALUES: usize = 2 * WORDS;
 
 /// A time in which a word was seen with one value at every read.
@@ -76,11 +78,11 @@ impl Page {
         let before = std::mem::replace(&mut self.previous[index], value);
         let Some(last) = self.reads.back() else { return };
         if first_seen < last.start {
-            self.ended.entry(index).or_default().push(Run {
-                value,
-                first_seen,
-                last_seen: last.start,
-            });
+            let runs = self.ended.entry(index).or_default();
+            if runs.len() == MOST_RUNS_OF_A_WORD {
+                runs.remove(0);
+            }
+            runs.push(Run { value, first_seen, last_seen: last.start });
         } else if new == before && self.flickers.len() < MOST_FLICKERING_VALUES {
             let forgiven = self.flickers.entry((index, new)).or_default();
             let limit = self.read_count + MOST_FLICKERS_REMEMBERED * READS_PER_FLICKER;

@@ -14,7 +14,7 @@ use crate::unwind::{StackCopy, StackUnwinder};
 
 /// A thread's pages are read for this many nanoseconds after its last sample.
 const LINGER: u64 = 50_000_000;
-/// After each round the scout rests this many times as long as the round took.
+/// After each round the scout rests this many times as long as the round took, up to 25 ms.
 const REST_FACTOR: u64 = 4;
 /// For all threads together. A page and its history take 12 KB or more.
 const MOST_PAGES: usize = 4096;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 use tison_profile::Activity;
 
-use super::{BalanceReport, Members, gap_notes};
+use super::{BalanceReport, gap_notes};
 use crate::markup::Escaped;
 
 const MOST_FUNCTIONS: usize = 30;
@@ -54,9 +54,7 @@ pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<
     captions.push("Red is computation. Blue is MPI, the OpenMP runtime or the system, which is mostly waiting.".into());
     captions.extend((span > 1).then(|| format!("A column shows the largest of {span} {noun}s.")));
     captions.extend(gap_notes(&report.profile.job));
-    if report.members == Members::Ranks && members.len() < report.profile.job.ranks.len() {
-        captions.push("Ranks that are not whole have no column.".into());
-    }
+    captions.extend(report.left_out_note());
     let top = 66.0 + LINE_HEIGHT * (captions.len() + 1) as f64;
     let (width, height) =
         (LEFT + GRID_WIDTH + 20.0, top + ROW_HEIGHT * functions.len() as f64 + 20.0);

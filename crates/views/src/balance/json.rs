@@ -48,6 +48,7 @@ pub(super) fn object(report: &BalanceReport) -> Value {
     });
     if report.members == Members::Ranks {
         let hosts = balance.outlying_places().into_iter();
+        object["left_out"] = report.left_out().into();
         object["job"] = job.name.as_str().into();
         object["outlier_hosts"] =
             hosts.map(|(host, ratio)| json!({"host": host, "times_median": ratio})).collect();

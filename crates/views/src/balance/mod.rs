@@ -6,7 +6,9 @@ mod text;
 
 use std::io::{self, Write};
 
-use tison_profile::{Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, range_text};
+use tison_profile::{
+    Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, join_ranges, range_text,
+};
 
 pub(crate) use self::json::gaps_object;
 
@@ -50,6 +52,22 @@ impl BalanceReport<'_> {
 
     fn noun(&self) -> &'static str {
         if self.members == Members::Ranks { "rank" } else { "thread" }
+    }
+
+    /// The ranks that left a file and are not compared, as a list such as `2-3,64`.
+    fn left_out(&self) -> String {
+        let members = &self.balance.members;
+        let is_left_out =
+            |&number: &u32| members.binary_search_by_key(&number.into(), |it| it.number).is_err();
+        let ranks = self.profile.job.ranks.iter().filter(|_| self.members == Members::Ranks);
+        range_text(&join_ranges(
+            ranks.map(|rank| rank.number).filter(is_left_out).map(|it| it..=it),
+        ))
+    }
+
+    fn left_out_note(&self) -> Option<String> {
+        let ranks = Some(self.left_out()).filter(|ranks| !ranks.is_empty())?;
+        Some(format!("Left out of these figures, as not whole or without this event: {ranks}"))
     }
 
     fn is_clock(&self) -> bool {

@@ -34,9 +34,7 @@ fn findings(report: &BalanceReport) -> Vec<String> {
     let name = if job.name.is_empty() { String::new() } else { format!("Job {}: ", job.name) };
     let mut lines = vec![format!("{name}{scope} compared. Figures are {unit} of {}.", event.name)];
     lines.extend(gap_notes(job));
-    if report.members == Members::Ranks && count < job.ranks.len() {
-        lines.push("Ranks that are not whole are left out of these figures.".into());
-    }
+    lines.extend(report.left_out_note());
     lines.extend([String::new(), verdict(report)]);
 
     let times_median = |member: &Member| match balance.median {
@@ -98,9 +96,10 @@ fn heading(activity: Activity) -> &'static str {
     ["Computation", "MPI", "OpenMP", "System"][activity as usize]
 }
 
-/// `System` exists only in recordings without stacks.
+/// `System` exists only where stacks are missing or cut.
 fn activities(report: &BalanceReport) -> &'static [Activity] {
-    &Activity::ALL[..if report.profile.events[report.balance.event].has_stacks { 3 } else { 4 }]
+    let has_system = |member: &Member| member.by_activity[Activity::System as usize] > 0.0;
+    &Activity::ALL[..3 + usize::from(report.balance.members.iter().any(has_system))]
 }
 
 fn shares(report: &BalanceReport) -> String {
