@@ -185,7 +185,7 @@ fn a_failure_leaves_files_as_they_were() {
         scratch
             .tison(&["flamegraph", "in", "--colors", "x"])
             .failure()
-            .contains("one of kind, hot")
+            .contains("one of kind, imbalance, hot")
     );
     assert_eq!(scratch.shell("cat old.svg in").success(), "olda 0\n");
     assert!(

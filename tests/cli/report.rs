@@ -25,8 +25,10 @@ fn assert_same(scratch: &Scratch, perf: &Path, input: &[&str], flags: &str) {
     let theirs = scratch.run(perf, &arguments).success();
     let theirs = theirs.split_once("#\n# (").map_or(theirs.as_str(), |(report, _tip)| report);
     let ours = scratch.tison(&arguments).success();
-    let mut ours: String =
-        ours.split_inclusive('\n').filter(|line| !line.starts_with("# Throttled")).collect();
+    let mut ours: String = ours
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with("# Throttled") && !line.contains("The kernel paused"))
+        .collect();
     if let Some(start) = ours.find("# Unnamed Samples") {
         let length = ours[start..].find("\n#\n").unwrap() + 1;
         ours.replace_range(start..start + length, "");

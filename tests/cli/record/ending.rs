@@ -24,7 +24,9 @@ fn the_childs_status_is_passed_on_and_the_recording_kept() {
 #[test]
 fn ctrl_c_leaves_a_complete_file() {
     let scratch = with_split();
-    let mut command = scratch.command(TISON, &["record", "-g", "./split", "60000"]);
+    // A shell has its background jobs ignore SIGINT, and these tests may be one.
+    let words = ["--default-signal=INT", TISON, "record", "-g", "./split", "60000"];
+    let mut command = scratch.command("env", &words);
     command.process_group(0);
     let mut recorder = start_sampling(&scratch, command);
     kill_process_group(Pid::from_child(&recorder), Signal::INT).unwrap();

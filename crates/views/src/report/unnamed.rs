@@ -77,7 +77,7 @@ fn advice(module: &Module, why: Unnamed) -> Advice {
             "If records were lost, record at a lower rate. Load kernel modules before recording".into()
         }
         (Unnamed::KernelRestricted, _) => {
-            "Record and report as root, or with kernel.kptr_restrict=0 and kernel.perf_event_paranoid=1".into()
+            "Give the recorder CAP_SYSLOG; `tison doctor` tells what hides the kernel's names".into()
         }
         (_, ModuleKind::Kernel) if !module.name.starts_with("[kernel.") => {
             "Load the same module, or name a copy of /proc/kallsyms from that boot with --kallsyms".into()
