@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use tison_folded::{Folded, Options, ThreadLabel};
+use tison_folded::{Folded, Measure, Options, ThreadLabel};
 use tison_format::{Reader, starts_like_recording};
 use tison_profile::{Apart, Profile};
 use tison_replay::Slicing;
@@ -178,6 +178,11 @@ impl Stacks {
             message(format_args!(
                 "warning: {name}: unreadable lines left out: {}. The first is line {}: {}",
                 lines.count, lines.line, lines.excerpt
+            ));
+        }
+        if folded.measure == Measure::Comparison {
+            message(format_args!(
+                "{name}: every line ends in two numbers, read as before and after"
             ));
         }
         if let (Some(event), others @ [_, ..]) = (&folded.event, &folded.other_events[..]) {

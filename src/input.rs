@@ -67,6 +67,13 @@ pub struct NameArgs {
     #[arg(long)]
     pub no_inline: bool,
 
+    /// Names are always demangled
+    #[arg(long, hide = true)]
+    pub demangle: bool,
+
+    #[arg(long, hide = true, overrides_with = "demangle")]
+    pub no_demangle: bool,
+
     /// tison makes no samples from instruction traces, so only --no-itrace and `o` are accepted
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "i")]
     pub itrace: Option<String>,
@@ -206,6 +213,7 @@ pub fn options(
         names.itrace.as_deref().is_none_or(|kinds| kinds == "o"),
         "tison does not have perf's --itrace: it does not decode instruction traces"
     );
+    ensure!(!names.no_demangle, "tison does not have perf's --no-demangle: it always demangles");
     Ok(Options {
         search: names.search()?,
         vmlinux: names.vmlinux.clone(),
@@ -266,7 +274,7 @@ impl Origin {
         let name = &self.name;
         if self.header.is_unfinished {
             message(format_args!(
-                "warning: {name} is unfinished: its recorder was killed or still runs. All that it wrote was read"
+                "warning: {name} is unfinished: its recorder was killed, could not write, or still runs. All that it wrote was read"
             ));
         }
         if let count @ 1.. = outcome.trace_buffers {

@@ -70,7 +70,9 @@ impl Output {
 fn start_pager() -> Option<Child> {
     let mut command = match std::env::var_os("PERF_PAGER").or_else(|| std::env::var_os("PAGER")) {
         Some(pager) if pager.is_empty() || pager == "cat" => return None,
-        Some(pager) => {
+        Some(mut pager) => {
+            // A pager that is not installed must not swallow the output.
+            pager.push("\n[ $? != 127 ] || cat");
             let mut shell = Command::new("sh");
             shell.arg("-c").arg(pager);
             shell

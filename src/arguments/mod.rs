@@ -1,15 +1,16 @@
 //! perf's habits on the command line, applied to every command.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::bail;
+use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use crate::commands::Cli;
 
 const PERF_NAMES: &str = include_str!("perf-names.txt");
-const DIFFERENCES: &str = "docs/perf-differences.md lists what tison does instead";
 
 /// Parses a whole command line. Requests for help, and usage errors, come as a [`clap::Error`].
 pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
@@ -48,7 +49,15 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
         parsed.is_err().then(|| cli.clone().ignore_errors(true).try_get_matches_from(&words).ok());
     let matches = parsed.as_ref().ok().or(partial.as_ref().and_then(Option::as_ref));
     if let Some(flag) = matches.and_then(|matches| first_given(matches, &lacking)) {
-        bail!("tison {name} does not have perf's --{flag}; {DIFFERENCES}");
+        bail!("tison {name} does not have perf's --{flag}; `tison help {name}` lists its flags");
+    }
+    let stray = parsed.as_ref().err().filter(|error| error.kind() == ErrorKind::UnknownArgument);
+    if let Some(word) =
+        stray.and_then(|error| error.get(ContextKind::InvalidArg)).map(ToString::to_string)
+        && Path::new(&word).exists()
+        && cli.find_subcommand(&name).is_some_and(|command| accepts(command, "input"))
+    {
+        bail!("a recording is named with -i, as in `tison {name} -i {word}`");
     }
     Ok(Cli::from_arg_matches(&parsed?)?)
 }

@@ -163,8 +163,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "no task of a job can draw the others; launch `tison record -g -o job.data -- COMMAND`, \
          and afterwards run `tison flamegraph -i job.data -o cpu.svg` once"
     );
+    // Found out now, and not after a long run.
+    let folder = svg.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+    let writable = |path: &Path| {
+        rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(io::Error::from)
+    };
+    writable(if svg.exists() { svg } else { folder })
+        .with_context(|| format!("cannot write {}", svg.display()))?;
+    ensure!(
+        !svg.ends_with(DEFAULT_RECORDING),
+        "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
+    );
+    let mut destination = record::Destination::default();
+    if writable(Path::new(".")).is_err() {
+        destination.output = folder.join(DEFAULT_RECORDING);
+    }
     recording.stacks = true;
-    let outcome = record::run(&recording, &record::Destination::default())?;
+    let outcome = record::run(&recording, &destination)?;
     record::tell(&[outcome.headline(), outcome.findings()].concat());
     if outcome.samples() == 0 {
         record::tell("There is nothing to draw.\n");

@@ -72,7 +72,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let size = write(&loaded.profile, &job.inputs.run, output)?;
     if let Some(folder) = used_shares {
-        fs::remove_dir_all(&folder)
+        // Renamed first, so that no late task can claim it while it is being emptied.
+        let done = folder.with_added_extension("done");
+        fs::rename(&folder, &done)
+            .and_then(|()| fs::remove_dir_all(&done))
             .with_context(|| format!("cannot remove {}", folder.display()))?;
     }
     let (ranks, samples) = (loaded.profile.job.ranks.len(), loaded.profile.quality.samples);

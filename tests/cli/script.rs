@@ -166,6 +166,8 @@ fn mistakes_are_named() {
         ("-F ip,+sym", "before every field"),
         ("--time soon", "expected START,STOP"),
         ("-i split", "split: not a perf.data file"),
+        ("perf.data", "`tison script -i perf.data`"),
+        ("--no-demangle", "perf's --no-demangle"),
         ("-i absent", "tison record -g"),
     ] {
         let error = scratch.shell(&format!("$TISON script {flags}")).failure();

@@ -16,7 +16,7 @@ pub enum Error {
     )]
     NotStacks(Unreadable),
     /// The input is empty, or the filters let nothing through.
-    #[error("there are no samples{}", if *.filtered { " that pass the filters" } else { "" })]
+    #[error("there are no samples{}", if *.filtered { " that pass the filters; a module or symbol must be where a sample was taken" } else { "" })]
     NoSamples {
         /// Whether a filter was set.
         filtered: bool,

@@ -120,9 +120,9 @@ fn write_functions(report: &BalanceReport, out: &mut impl Write) -> io::Result<(
         let (own, (name, module)) = (function.own, report.names(function));
         let mut cells: Vec<_> =
             [own.min, own.mean, own.max].map(|period| report.number(period)).into();
-        // Whoever waits longest is the least to blame, and balancing its waiting saves nothing.
+        // Whoever waits longest is the least to blame, and a few samples blame nobody.
         cells.extend(match function.activity {
-            Activity::Computation => [
+            Activity::Computation if report.balance.is_above_noise(own.saving(), own.mean) => [
                 report.label(&report.balance.members[own.slowest]),
                 format!("{:.2}x", own.imbalance()),
                 report.number(own.saving()),
