@@ -126,7 +126,7 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
     quantity(text, bytes_in).ok_or("give a size with its unit, B, K, M or G, as in 100M")
 }
 
-fn parse_switch(text: &str) -> Result<Switch, &'static str> {
+pub(super) fn parse_switch(text: &str) -> Result<Switch, &'static str> {
     match (quantity(text, milliseconds_in), quantity(text, bytes_in)) {
         (Some(time @ 1..), _) => Ok(Switch::Time(Duration::from_millis(time))),
         (None, Some(size @ 1..)) => Ok(Switch::Size(size)),

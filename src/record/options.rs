@@ -30,8 +30,8 @@ pub struct Options {
     #[arg(short = 'g')]
     pub stacks: bool,
 
-    /// How to find stacks: dwarf[,BYTES] is the same as -g, fp follows frame pointers, and lbr
-    /// takes the processor's record of calls
+    /// How to find stacks: dwarf[,BYTES] is the same as -g, fp[,FRAMES] follows frame pointers,
+    /// and lbr takes the processor's record of calls
     #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
 
@@ -88,7 +88,7 @@ pub enum Frequency {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallGraph {
-    FramePointers,
+    FramePointers { depth: Option<u16> },
     BranchRecords,
     Dwarf { copy_size: Option<u32> },
 }
@@ -101,10 +101,14 @@ fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {
     }
 }
 
-fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
+pub(super) fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
     let text = text.to_ascii_lowercase();
     match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
-        ["fp"] => Ok(CallGraph::FramePointers),
+        ["fp"] => Ok(CallGraph::FramePointers { depth: None }),
+        ["fp", depth] => match depth.parse() {
+            Ok(depth @ 1..) => Ok(CallGraph::FramePointers { depth: Some(depth) }),
+            _ => Err(format!("the depth is in frames, from 1 to {}", u16::MAX)),
+        },
         ["lbr"] => Ok(CallGraph::BranchRecords),
         ["dwarf"] => Ok(CallGraph::Dwarf { copy_size: None }),
         ["dwarf", size] => match size.parse::<u32>() {
@@ -113,6 +117,6 @@ fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
             }
             _ => Err(format!("the stack copy's size is in bytes, from 1 to {LARGEST_STACK_COPY}")),
         },
-        _ => Err("use dwarf, dwarf,BYTES, fp or lbr".into()),
+        _ => Err("use dwarf, dwarf,BYTES, fp, fp,FRAMES or lbr".into()),
     }
 }

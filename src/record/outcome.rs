@@ -51,6 +51,8 @@ pub struct Usage {
     pub cpu_time: Option<CpuTime>,
     /// As the events measured it.
     pub time_running: Duration,
+    /// How long a command's first thread stood in line for a CPU.
+    pub time_queued: Option<Duration>,
 }
 
 impl Usage {

@@ -155,7 +155,11 @@ impl Part {
             refuse_planted(folder)?;
             let created = tempfile::Builder::new().prefix(&prefix).tempfile_in(folder);
             created.map_err(|error| {
-                anyhow!("{}; give --stage a folder that you can write to", error.kind())
+                let cause = match error.kind() {
+                    io::ErrorKind::NotFound => "there is no such folder".into(),
+                    kind => kind.to_string(),
+                };
+                anyhow!("{cause}; give --stage a folder that you can write to")
             })
         };
         let created = create().with_context(|| format!("cannot stage in {}", folder.display()))?;

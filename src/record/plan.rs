@@ -1,7 +1,7 @@
 //! Options, checked and with their defaults filled in. Nothing has been started yet.
 
 use std::ffi::OsString;
-use std::mem;
+use std::{fs, mem};
 
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::Arch;
@@ -31,6 +31,8 @@ pub struct Plan {
     groups: Vec<Group>,
     /// What `--all-user` or `--all-kernel` leaves out.
     excluded: AttrFlags,
+    /// From `--call-graph fp,FRAMES`.
+    depth: Option<u16>,
     pub sampling: Sampling,
     pub copies: Copies,
     /// `None` when the command is the target.
@@ -83,6 +85,7 @@ impl Plan {
             catalog,
             groups,
             excluded,
+            depth: depth(options, &mut notes),
             sampling,
             copies,
             scope,
@@ -192,6 +195,9 @@ impl Plan {
             event.attr.flags |= self.excluded;
             event.has_chosen_privilege = true;
         }
+        for event in self.groups.iter_mut().flatten() {
+            event.overrides.max_stack = event.overrides.max_stack.or(self.depth);
+        }
         let mut warnings = Vec::new();
         rates::check(&self.groups, &self.sampling, &mut warnings)?;
         let sampler =
@@ -237,6 +243,23 @@ fn admit(event: &mut Event, is_strict: bool, notes: &mut Vec<String>) -> Result<
     Ok(())
 }
 
+/// The kernel refuses a depth above its limit, and takes that limit when given none.
+fn depth(options: &Options, notes: &mut Vec<String>) -> Option<u16> {
+    let Some(CallGraph::FramePointers { depth: Some(depth) }) = options.call_graph else {
+        return None;
+    };
+    let limit = fs::read_to_string("/proc/sys/kernel/perf_event_max_stack").unwrap_or_default();
+    match limit.trim().parse::<u16>() {
+        Ok(limit) if limit < depth => {
+            notes.push(format!(
+                "Stacks end at {limit} frames, which is kernel.perf_event_max_stack."
+            ));
+            None
+        }
+        _ => Some(depth),
+    }
+}
+
 fn schedule(options: &Options) -> Result<Schedule> {
     let open = |text| Control::open(text).with_context(|| format!("--control {text}"));
     let control = options.sample.control.as_deref().map(open).transpose()?;
@@ -254,7 +277,7 @@ fn sampling(options: &Options, notes: &mut Vec<String>) -> Result<Sampling> {
         (options.stacks || options.keep_stacks).then_some(CallGraph::Dwarf { copy_size: None });
     let stacks = match options.call_graph.or(default) {
         None => Stacks::None,
-        Some(CallGraph::FramePointers) => Stacks::FramePointers,
+        Some(CallGraph::FramePointers { .. }) => Stacks::FramePointers,
         Some(CallGraph::BranchRecords) => Stacks::BranchRecords,
         Some(CallGraph::Dwarf { copy_size }) => Stacks::Copied { size: copy_size },
     };

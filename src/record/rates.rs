@@ -122,10 +122,7 @@ pub fn remarks(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> Vec<
     let ignored = tally.course.ignored_requests.iter().map(|request| {
         format!("--control ignored {request:?}; it takes enable [EVENT], disable [EVENT], stop and ping.")
     });
-    let never = tally.course.time_on.is_zero().then(|| {
-        "Sampling was never switched on: the run ended before -D or --control said so.".into()
-    });
-    [overhead(events, sampling, tally)].into_iter().chain(never).chain(ignored).collect()
+    [overhead(events, sampling, tally)].into_iter().chain(ignored).collect()
 }
 
 /// What the run cost, as a share of the target's CPU time.

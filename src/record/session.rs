@@ -8,8 +8,10 @@ use std::{io, mem, panic, thread};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use tison_capture::{HeldChild, Supervisor, Target};
+use tison_capture::{Error, HeldChild, Supervisor, Target};
 
+use super::destination::parse_switch;
+use super::options::parse_call_graph;
 use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
@@ -54,7 +56,8 @@ pub fn run_with_progress(
     let (has_pauses, schedule) = (plan.schedule.has_pauses(), mem::take(&mut plan.schedule));
     let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Extended)?;
     let start = Instant::now();
-    let child = held.map(HeldChild::release).transpose()?;
+    let child = held.map(HeldChild::release).transpose();
+    let child = child.map_err(|error| hint_at_flag(error, options, destination))?;
     *progress = Progress::Started;
     let mut watch = Watch::new(&supervisor, child);
     plan.notes.extend(scribe.publish());
@@ -85,9 +88,12 @@ pub fn run_with_progress(
             (false, times) => times.map(|(before, after)| after.since(before)),
         };
         // The target's CPU time is that of the whole run, pauses included.
+        let time_queued = watch.exit.filter(|_| is_launched).and_then(|exit| exit.time_queued);
+        // Other targets are sampled from before the command starts.
+        let duration = if is_launched && !has_pauses { duration } else { course.time_on };
         match has_pauses {
-            true => Usage { duration: course.time_on, cpu_time: None, time_running },
-            false => Usage { duration, cpu_time, time_running },
+            true => Usage { duration, cpu_time: None, time_running, time_queued: None },
+            false => Usage { duration, cpu_time, time_running, time_queued },
         }
     };
     let (usage_so_far, runs_on) =
@@ -111,6 +117,22 @@ pub fn run_with_progress(
         usage: if runs_on { usage_so_far } else { usage(&watch) },
         status,
     })
+}
+
+/// A command that is not found may have been meant as a flag's value.
+fn hint_at_flag(error: Error, options: &Options, destination: &Destination) -> Error {
+    let Error::CommandNotFound(word) = &error else { return error };
+    let flag = if destination.switch_output.is_some() && parse_switch(word).is_ok() {
+        "--switch-output="
+    } else if options.compression_level.is_some() && word.parse::<u8>().is_ok() {
+        "-z"
+    } else if options.stacks && parse_call_graph(word).is_ok() {
+        "--call-graph "
+    } else {
+        return error;
+    };
+    let reason = format!("command not found; if it is a flag's value, write {flag}{word}");
+    Error::Exec { command: word.clone(), reason: io::Error::other(reason) }
 }
 
 /// Deals with a target that has not been seen to end when the sampling has, perhaps by `stop`.

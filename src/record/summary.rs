@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use tison_capture::{Rate, Stacks, Tally};
+use tison_capture::{Rate, Stacks, Tally, never_fires};
 use tison_format::AttrFlags;
 use tison_profile::printable;
 use tison_views::quality::{self, NOTICEABLE, percent, seconds};
@@ -33,8 +33,13 @@ impl Outcome {
         let first = if self.samples() == 0 { self.why_empty() } else { self.quality() };
         let mut whole_run = self.written.quality.clone();
         self.usage.describe(&mut whole_run, &self.events);
-        let remedies = quality::remedies(&whole_run).into_iter().map(|(_, remedy)| remedy);
-        let remarks = [self.losses(), self.cut_stacks(), self.short_threads()];
+        let remedies = quality::remedies(&whole_run).into_iter();
+        let remedies = remedies.map(|(key, remedy)| match key {
+            "off_cpu" => self.crowding().unwrap_or(remedy),
+            _ => remedy,
+        });
+        let missed = self.uninherited().or_else(|| self.short_threads());
+        let remarks = [self.silent_events(), self.losses(), self.cut_stacks(), missed];
         let cost = rates::remarks(&self.events, &self.sampling, &self.tally);
         let lines = [self.settings(), first].into_iter().chain(cost).chain(remedies);
         let notes = self.notes.iter().chain(&self.written.notes).cloned();
@@ -92,6 +97,15 @@ impl Outcome {
     }
 
     fn why_empty(&self) -> String {
+        if self.tally.course.time_on.is_zero() {
+            return "Sampling was never switched on: the run ended before -D or --control said so."
+                .into();
+        }
+        // A later line gives the cause.
+        if self.events.iter().all(|event| never_fires(&event.attr)) || self.uninherited().is_some()
+        {
+            return "No samples were taken.".into();
+        }
         let (used, interval) = (self.usage.time_on_cpu(), self.interval());
         // Ticks that fall in the kernel may be hidden, so a run of a few intervals can be empty too.
         match interval.filter(|&interval| used < interval.saturating_mul(10)) {
@@ -107,6 +121,38 @@ impl Outcome {
             }
             None => "No samples: the event occurred too seldom. Try a smaller period with -c.".into(),
         }
+    }
+
+    fn crowding(&self) -> Option<String> {
+        quality::crowding(self.usage.time_on_cpu(), self.usage.time_queued?, self.usage.duration)
+    }
+
+    fn silent_events(&self) -> Option<String> {
+        let silent = self.events.iter().filter(|event| never_fires(&event.attr));
+        let names: Vec<_> = silent.map(|event| event.name.as_str()).collect();
+        (!names.is_empty()).then(|| {
+            let remedy = match tison_capture::level_that_hides_kernel() {
+                Some(level) => format!(
+                    "At kernel.perf_event_paranoid {level}, that takes CAP_PERFMON; see `tison doctor`."
+                ),
+                None => "Leave out :u or --all-user.".into(),
+            };
+            format!("{} can be sampled only in the kernel. {remedy}", names.join(", "))
+        })
+    }
+
+    /// The CPU time covers the target's children, and the events do not.
+    fn uninherited(&self) -> Option<String> {
+        let (all, own) = (self.usage.time_on_cpu(), self.usage.time_running);
+        let is_clear = all > 2 * own + Duration::from_millis(10) && !self.written.is_cut_short;
+        (!self.sampling.inherits && is_clear).then(|| {
+            format!(
+                "{} of the {} of CPU time was in new threads and processes, which --no-inherit \
+                 leaves out.",
+                seconds(all - own),
+                seconds(all)
+            )
+        })
     }
 
     fn losses(&self) -> Option<String> {

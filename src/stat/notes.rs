@@ -1,9 +1,12 @@
 //! What the counts do not show, and why. Each cause is given once.
 
-use tison_capture::{Counters, Error, paranoid_level};
+use std::time::Duration;
+
+use tison_capture::{Counters, Error, Exit, paranoid_level};
 use tison_counts::Run;
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags};
+use tison_views::quality::crowding;
 
 use super::plan::Plan;
 
@@ -14,7 +17,8 @@ const SHORTEST_TO_JUDGE: f64 = 0.05;
 pub struct Notes(Vec<String>);
 
 impl Notes {
-    pub fn new(plan: &Plan, counters: &Counters, run: &Run) -> Self {
+    /// `exit` is that of a launched target.
+    pub fn new(plan: &Plan, counters: &Counters, run: &Run, exit: Option<Exit>) -> Self {
         let mut notes = Self::default();
         notes.add_refusals(plan, counters);
         for (event, _) in counters.events() {
@@ -23,9 +27,16 @@ impl Notes {
         for (metric, _) in &plan.metrics {
             metric.note.iter().for_each(|note| notes.add(note.clone()));
         }
+        if exit.is_some_and(|exit| counters.lacks_switches(&exit)) {
+            notes.add(
+                "The context switches are too few: they leave out processes that the command did \
+                 not wait for. With -I they are all counted."
+                    .into(),
+            );
+        }
         if !plan.counting.has_intervals {
             notes.add_sharing(plan, counters, run);
-            notes.add_time(plan, run);
+            notes.add_time(plan, run, exit.and_then(|exit| exit.time_queued));
         }
         notes
     }
@@ -43,9 +54,11 @@ impl Notes {
     fn add_refusals(&mut self, plan: &Plan, counters: &Counters) {
         let asked = plan.requests.iter().flat_map(|request| &request.group);
         let (mut unsupported, mut forbidden, mut is_narrowed) = (Vec::new(), Vec::new(), false);
+        let mut has_narrowed_clock = false;
         for (asked, (event, refusal)) in asked.zip(counters.events()) {
             let name = asked.name.as_str();
             match refusal {
+                None if event.attr.is_clock() => has_narrowed_clock |= event.name != name,
                 None => is_narrowed |= event.name != name,
                 Some(Error::NoPmu { .. }) => self.add(
                     "Hardware events are not supported: this machine exposes no hardware counters \
@@ -65,8 +78,14 @@ impl Notes {
             self.add(format!("This processor or kernel cannot count {}.", list(unsupported)));
         }
         let level = || paranoid_level().map_or("above 1".into(), |level| level.to_string());
+        let narrowing = match (is_narrowed, has_narrowed_clock) {
+            (true, true) => Some("events with :u, except the clocks, leave out the kernel"),
+            (true, false) => Some("events with :u leave out the kernel"),
+            (false, true) => Some("the clocks have :u, but count kernel time all the same"),
+            (false, false) => None,
+        };
         let effects = [
-            is_narrowed.then(|| "events with :u leave out the kernel".to_owned()),
+            narrowing.map(String::from),
             (!forbidden.is_empty()).then(|| format!("{} cannot be measured", list(forbidden))),
         ];
         let effects: Vec<_> = effects.into_iter().flatten().collect();
@@ -96,7 +115,7 @@ impl Notes {
         self.add(note.into());
     }
 
-    fn add_time(&mut self, plan: &Plan, run: &Run) {
+    fn add_time(&mut self, plan: &Plan, run: &Run, queued: Option<Duration>) {
         let totals = || (0..run.columns.len()).map(|index| run.total(index));
         let never_ran = totals().any(|count| count.is_supported())
             && totals().all(|count| count.value().or(count.partial_share()).is_none());
@@ -111,10 +130,17 @@ impl Notes {
         let clock = clock.and_then(|index| run.total(index).value()).map(|msec| msec / 1e3);
         let busy = clock.or(times.map(|[user, system]| user + system)).or(never_ran.then_some(0.0));
         let hides_kernel = |flags: AttrFlags| flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        let crowded = busy.zip(queued.filter(|_| !plan.counting.is_delayed));
+        let time = Duration::from_secs_f64;
+        if let Some(note) =
+            crowded.and_then(|(busy, queued)| crowding(time(busy), queued, time(run.seconds)))
+        {
+            return self.add(note);
+        }
         match (busy, times) {
             (Some(busy), _) if busy < run.seconds / 2.0 => self.add(format!(
-                "The program mostly waited: it was on a CPU for {:.1}% of the time, so a CPU \
-                 profile would mislead.",
+                "The program mostly waited, asleep or for a free CPU, and ran for {:.1}% of the \
+                 time. A CPU profile cannot show the rest.",
                 100.0 * busy / run.seconds
             )),
             (_, Some([user, system]))

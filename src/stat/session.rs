@@ -145,7 +145,7 @@ impl<'a> Session<'a, '_> {
             .filter(|_| self.is_launched())
             .map(|exit| [exit.cpu_time.user, exit.cpu_time.system].map(|time| time.as_secs_f64()));
         Ok(Outcome {
-            notes: Notes::new(self.plan, &self.counters, &run),
+            notes: Notes::new(self.plan, &self.counters, &run, exit.filter(|_| self.is_launched())),
             sheet: self.sheet,
             run,
             status: exit.filter(|_| !is_timed_out).map(|exit| exit.status),

@@ -106,11 +106,19 @@ fn an_ordinary_user_gets_true_context_switches() {
         // A busy machine adds preemptions, and can end a thread before it is waited for.
         assert!((70.0..200.0).contains(&switches), "{line}: {csv}");
     }
+    if tison_capture::Target::Launched(0).cpus().unwrap().len() <= 16 {
+        let orphan = "(./counted sleeps 100 &) | cat";
+        let csv = counts(scratch.tison_as_user(&["stat", "-x,", "-e", "cs", "sh", "-c", orphan]));
+        assert!(numbers(&csv, 0)[0] >= 70.0, "{csv}");
+    }
     let text = counts(scratch.tison_as_user(&words("stat ./counted sleeps 100")));
     assert!(text.trim_end().lines().last().unwrap().contains("mostly waited"), "{text}");
     if is_paranoid() {
         assert!(text.contains("<not supported>      cpu-migrations"), "{text}");
         assert_eq!(text.matches("perf_event_paranoid is 2").count(), 1, "{text}");
+        assert!(text.contains("except the clocks"), "{text}");
+        let listed = scratch.tison_as_user(&words("list cpu-migrations")).success();
+        assert!(listed.contains("unavailable: kernel only"), "{listed}");
         let refusal = scratch.tison_as_user(&words("stat -a true")).failure();
         assert!(refusal.contains("paranoid is 2, and this needs 0"), "{refusal}");
     }

@@ -12,7 +12,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
-use std::{mem, ptr};
+use std::{env, fs, mem, ptr};
 
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
@@ -47,6 +47,8 @@ pub struct Exit {
     pub cpu_time: CpuTime,
     /// How often those left a CPU.
     pub context_switches: u64,
+    /// How long its first thread was ready to run and had no CPU, if the kernel tells.
+    pub time_queued: Option<Duration>,
 }
 
 /// A forked process that has not yet run its command. Dropping it ends it, and the command never
@@ -108,12 +110,26 @@ impl HeldChild {
                     io::Error::other("its interpreter is missing; check its #! line and line ends");
                 Err(Error::Exec { command, reason })
             }
-            Some(libc::ENOENT) => Err(Error::CommandNotFound(command)),
-            Some(errno) => {
-                Err(Error::Exec { command, reason: io::Error::from_raw_os_error(errno) })
-            }
+            Some(errno) => Err(exec_error(command, io::Error::from_raw_os_error(errno))),
         }
     }
+}
+
+/// A folder on PATH that cannot be searched makes exec deny every command that it does not find.
+pub(crate) fn exec_error(command: String, reason: io::Error) -> Error {
+    let lacks_it = |path: OsString| env::split_paths(&path).all(|it| !it.join(&command).is_file());
+    let is_missing = match reason.kind() {
+        io::ErrorKind::PermissionDenied => {
+            !command.contains('/') && env::var_os("PATH").is_some_and(lacks_it)
+        }
+        kind => kind == io::ErrorKind::NotFound,
+    };
+    if is_missing { Error::CommandNotFound(command) } else { Error::Exec { command, reason } }
+}
+
+fn time_queued(pid: i32) -> Option<Duration> {
+    let figures = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
+    Some(Duration::from_nanos(figures.split(' ').nth(1)?.parse().ok()?))
 }
 
 impl Drop for HeldChild {
@@ -151,6 +167,8 @@ impl Child {
         if self.exit.is_some() {
             return Ok(self.exit);
         }
+        // Waiting removes it from /proc.
+        let time_queued = time_queued(self.pid);
         let mut status = 0;
         // SAFETY: zeros are a valid rusage, and wait4 writes only through the two pointers.
         let (result, usage) = unsafe {
@@ -167,6 +185,7 @@ impl Child {
             status: ExitStatus::from_raw(status),
             cpu_time: CpuTime { user, system },
             context_switches,
+            time_queued,
         };
         self.exit = (result > 0).then_some(exit);
         Ok(self.exit)

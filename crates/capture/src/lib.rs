@@ -45,7 +45,7 @@ pub use child::{Child, CpuTime, Exit, HeldChild};
 pub use clock::Clock;
 pub use control::Control;
 pub use counter::{Counter, Place, Reading};
-pub use counting::{Counters, Counting, Progress, Request};
+pub use counting::{Counters, Counting, Progress, Request, has_stand_in, never_fires};
 pub use drain::{Drain, Tally};
 pub use error::Error;
 pub use launcher::{host_name, placement, ranks_on_node};

@@ -253,6 +253,11 @@ impl<'a> Opening<'a> {
                         self.sampler.concessions.refused_threads += 1;
                         refusal = Some(error);
                     }
+                    Err(Error::NotYours(thread)) => {
+                        let mut chosen = self.scope.target.processes().iter().copied();
+                        let typed = chosen.find(|&id| threads_of(id).contains(&thread));
+                        return Err(Error::NotYours(typed.unwrap_or(thread)));
+                    }
                     Err(error) => return Err(error),
                 }
             }

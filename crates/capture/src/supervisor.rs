@@ -76,11 +76,7 @@ impl Inherited {
         };
         self.restore();
         let reason = Command::new(program).args(arguments).exec();
-        let command = program.to_string_lossy().into_owned();
-        match reason.kind() {
-            io::ErrorKind::NotFound => Error::CommandNotFound(command),
-            _ => Error::Exec { command, reason },
-        }
+        crate::child::exec_error(program.to_string_lossy().into_owned(), reason)
     }
 
     /// For a child between fork and exec: it only makes system calls.

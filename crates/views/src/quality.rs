@@ -108,7 +108,13 @@ fn truncation(quality: &Quality) -> Option<String> {
         }
         Some(Cut::NotInferred) => deep(", and --no-infer was given"),
     };
-    Some(format!("{share} of stacks are truncated. {cause}"))
+    let others = match quality.too_deep {
+        count @ 1.. if quality.cut != Some(Cut::TooDeep) => {
+            format!(" {count} of them have over 8000 frames, and hang under [too deep].")
+        }
+        _ => String::new(),
+    };
+    Some(format!("{share} of stacks are truncated. {cause}{others}"))
 }
 
 fn inference(quality: &Quality) -> Option<String> {
@@ -164,6 +170,21 @@ fn waiting(quality: &Quality) -> Option<String> {
     })
 }
 
+/// For a run of length `whole` that mostly waited, a remark if it was not asleep for most of that
+/// but `queued` for a CPU.
+pub fn crowding(running: Duration, queued: Duration, whole: Duration) -> Option<String> {
+    let idle = whole.saturating_sub(running);
+    (whole >= NOTICEABLE && idle > whole / 2 && queued > idle / 2).then(|| {
+        format!(
+            "The CPUs were busy: the program ran for {} of {}, and stood in line for a CPU for {}. \
+             That stretches the elapsed time, and is no part of a CPU profile.",
+            seconds(running),
+            seconds(whole),
+            seconds(queued.min(idle))
+        )
+    })
+}
+
 /// A share in which only all is 100%, and only none is 0%.
 pub fn percent(part: u64, whole: u64) -> String {
     match part {
@@ -190,6 +211,20 @@ mod tests {
     fn rounding_never_hides_the_exceptions() {
         let shares = [0, 1, 2500, 9999, 10_000].map(|part| percent(part, 10_000));
         assert_eq!(shares, ["0%", "under 0.1%", "25.0%", "99.9%", "100%"]);
+    }
+
+    #[test]
+    fn standing_in_line_is_told_from_sleeping() {
+        let time = Duration::from_secs;
+        let is_told = |running, queued| crowding(time(running), time(queued), time(10)).is_some();
+        assert_eq!([is_told(3, 7), is_told(3, 1), is_told(8, 2)], [true, false, false]);
+    }
+
+    #[test]
+    fn the_limit_on_frames_is_named_beside_a_commoner_cause() {
+        let (cut, rest) = (Some(Cut::NoTables), Quality::default());
+        let quality = Quality { unwound: 100, truncated: 50, too_deep: 20, cut, ..rest };
+        assert!(truncation(&quality).unwrap().contains("20 of them have over 8000 frames"));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Finding out what can be opened, by opening it.
 
-use tison_capture::{Counter, Error, Place, negotiate};
+use tison_capture::{Counter, Error, Place, has_stand_in, negotiate, never_fires, paranoid_level};
 use tison_events::{Catalog, Entry, Event, Group, Kind};
 use tison_format::{Attr, AttrFlags};
 
@@ -108,6 +108,11 @@ fn open(group: &Group) -> Access {
         match negotiate(&mut event, place, leader) {
             Ok(counter) => counters.push(counter),
             Err(error) => return refusal(&event, error),
+        }
+        if never_fires(&event.attr) && !has_stand_in(&event.attr) {
+            let error =
+                Error::KernelOnly { event: "such an event".into(), level: paranoid_level() };
+            return Access::Refused { label: "kernel only", cause: error.to_string() };
         }
         if is_narrowed(&event) {
             access = Access::UserOnly;

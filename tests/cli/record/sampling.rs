@@ -6,7 +6,7 @@ use std::process::Stdio;
 use tison_capture::paranoid_level;
 
 use super::{figure, samples_in, stacks, summary, under, wait_until, with_split};
-use crate::support::{Scratch, TISON, tool};
+use crate::support::{Scratch, TISON, run, tool};
 
 #[test]
 fn an_ordinary_user_gets_whole_stacks_in_their_true_shares() {
@@ -132,6 +132,45 @@ fn without_a_pmu_the_default_is_a_clock_and_cycles_are_refused() {
 fn a_short_run_says_so() {
     let summary = summary(Scratch::new().tison(&["record", "-F", "9", "true"]));
     assert!(summary.contains("Too short to sample") && !summary.contains("Next"), "{summary}");
+}
+
+#[test]
+fn missing_samples_get_their_true_cause() {
+    let scratch = with_split();
+    for (line, cause) in [
+        ("-e cs:u true", "only in the kernel"),
+        ("-D 600000 true", "never switched on"),
+        ("-i sh -c './split 50; true'", "--no-inherit"),
+    ] {
+        let summary = summary(scratch.shell(&format!("$TISON record {line}")));
+        assert!(summary.contains(cause) && !summary.contains("raise -F"), "{line}: {summary}");
+    }
+}
+
+#[test]
+fn a_command_that_is_not_found_gets_its_true_cause() {
+    let scratch = Scratch::new();
+    for (line, cause) in [
+        ("--switch-output 1s", "write --switch-output=1s"),
+        ("-z 3", "write -z3"),
+        ("-g dwarf", "write --call-graph dwarf"),
+        ("--stage missing", "no such folder"),
+    ] {
+        let refusal = scratch.shell(&format!("$TISON record {line} true")).failure();
+        assert!(refusal.contains(cause), "{line}: {refusal}");
+    }
+    scratch.shell("mkdir -m 600 closed").success();
+    let path = format!("{}:/usr/bin:/bin", scratch.path("closed").display());
+    let refusal = run(scratch.user_command(&["stat", "mistyped"]).env("PATH", path)).failure();
+    assert!(refusal.contains("command not found"), "{refusal}");
+}
+
+#[test]
+fn frame_pointers_take_a_depth() {
+    let scratch = Scratch::new();
+    summary(scratch.tison(&["record", "--call-graph", "fp,32", "true"]));
+    let attrs = scratch.tison(&["evlist", "-v"]).success();
+    assert!(attrs.contains("sample_max_stack: 32"), "{attrs}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod switches;
 
 use std::collections::HashMap;
 use std::io;
+use std::time::Duration;
 
 use tison_events::{Event, Group};
 use tison_format::{Attr, AttrFlags, ReadFormat};
@@ -16,6 +17,18 @@ use crate::{Cgroup, Counter, Error, Exit, Place, Target, cpus, negotiate, parano
 const CONTEXT_SWITCHES: u64 = 3;
 const MIGRATIONS: u64 = 4;
 const CGROUP_SWITCHES: u64 = 11;
+
+/// Whether `attr` leaves out the kernel, though its event happens nowhere else.
+pub fn never_fires(attr: &Attr) -> bool {
+    attr.kind == Attr::TYPE_SOFTWARE
+        && [CONTEXT_SWITCHES, MIGRATIONS, CGROUP_SWITCHES].contains(&attr.config)
+        && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+}
+
+/// Whether [`Counters`] can count `attr` by other means when it [`never_fires`].
+pub fn has_stand_in(attr: &Attr) -> bool {
+    (attr.kind, attr.config) == (Attr::TYPE_SOFTWARE, CONTEXT_SWITCHES)
+}
 
 /// How to count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -121,6 +134,17 @@ impl Counters {
     pub fn disable(&self) -> Result<(), Error> {
         let mut leaders = self.entries.iter().flat_map(Entry::leaders);
         leaders.try_for_each(Counter::disable).during("stop a counter")
+    }
+
+    /// Whether switches came from `exit`, which clearly lacks some of the tasks that ran.
+    pub fn lacks_switches(&self, exit: &Exit) -> bool {
+        let waited_for = exit.cpu_time.user + exit.cpu_time.system;
+        let enough = waited_for.mul_f64(1.1) + Duration::from_millis(1);
+        self.entries.iter().any(|entry| {
+            let running = entry.sources.iter().map(|source| source.last[2]).sum();
+            matches!(entry.switches, Some(Switches::AtExit(_)))
+                && Duration::from_nanos(running) > enough
+        })
     }
 
     /// Reads every counter. `exit` is that of a launched target that has ended.

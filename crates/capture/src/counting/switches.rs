@@ -1,8 +1,8 @@
 //! Context switches, for a user who may not count in the kernel.
 //!
-//! A command's whole life is in its `rusage`. Otherwise the kernel is asked for a record at each
-//! switch, which needs no privilege. Those go to a ring that overwrites itself and is never read:
-//! they are all of one size, so the bytes written give their number.
+//! The kernel is asked for a record at each switch, which needs no privilege. Those go to a ring
+//! that overwrites itself and is never read: they are all of one size, so the bytes written give
+//! their number. Where that costs too much, a command's `rusage` stands in.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -16,6 +16,8 @@ use crate::{Counter, Counting, Exit, Place, Target};
 
 const SWITCH_RECORD: i64 = 8;
 const TASK_RECORD: i64 = 32;
+/// Records take two events for each CPU, which are copied whenever a thread starts.
+const MOST_CPUS_TO_RECORD: usize = 16;
 
 pub(super) enum Switches {
     /// With those that the child made while it was held.
@@ -39,7 +41,11 @@ impl Switches {
     pub fn open(counting: Counting, target: &Target, flags: AttrFlags) -> io::Result<Self> {
         let is_whole_life = counting.inherits && !counting.is_delayed && !counting.has_intervals;
         match target {
-            Target::Launched(pid) if is_whole_life => Ok(Self::AtExit(switches_so_far(*pid))),
+            Target::Launched(pid) if is_whole_life => {
+                let is_cheap = target.cpus().is_ok_and(|cpus| cpus.len() <= MOST_CPUS_TO_RECORD);
+                let recorded = is_cheap.then(|| Self::record(target, flags, false).ok()).flatten();
+                Ok(recorded.unwrap_or_else(|| Self::AtExit(switches_so_far(*pid))))
+            }
             Target::Cpus(_) => Err(io::ErrorKind::Unsupported.into()),
             _ => Self::record(target, flags, counting.is_per_thread),
         }
