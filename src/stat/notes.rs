@@ -27,10 +27,10 @@ impl Notes {
         for (metric, _) in &plan.metrics {
             metric.note.iter().for_each(|note| notes.add(note.clone()));
         }
-        if exit.is_some_and(|exit| counters.lacks_switches(&exit)) {
+        if counters.may_lack_switches() {
             notes.add(
-                "The context switches are too few: they leave out processes that the command did \
-                 not wait for. With -I they are all counted."
+                "Context switches leave out any process that the command did not wait for; -I \
+                 counts those too."
                     .into(),
             );
         }

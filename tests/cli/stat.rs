@@ -106,7 +106,7 @@ fn an_ordinary_user_gets_true_context_switches() {
         // A busy machine adds preemptions, and can end a thread before it is waited for.
         assert!((70.0..200.0).contains(&switches), "{line}: {csv}");
     }
-    if tison_capture::Target::Launched(0).cpus().unwrap().len() <= 16 {
+    if tison_capture::Target::Launched(0).cpus().unwrap().len() <= 4 {
         let orphan = "(./counted sleeps 100 &) | cat";
         let csv = counts(scratch.tison_as_user(&["stat", "-x,", "-e", "cs", "sh", "-c", orphan]));
         assert!(numbers(&csv, 0)[0] >= 70.0, "{csv}");

@@ -4,7 +4,6 @@ mod switches;
 
 use std::collections::HashMap;
 use std::io;
-use std::time::Duration;
 
 use tison_events::{Event, Group};
 use tison_format::{Attr, AttrFlags, ReadFormat};
@@ -136,15 +135,9 @@ impl Counters {
         leaders.try_for_each(Counter::disable).during("stop a counter")
     }
 
-    /// Whether switches came from `exit`, which clearly lacks some of the tasks that ran.
-    pub fn lacks_switches(&self, exit: &Exit) -> bool {
-        let waited_for = exit.cpu_time.user + exit.cpu_time.system;
-        let enough = waited_for.mul_f64(1.1) + Duration::from_millis(1);
-        self.entries.iter().any(|entry| {
-            let running = entry.sources.iter().map(|source| source.last[2]).sum();
-            matches!(entry.switches, Some(Switches::AtExit(_)))
-                && Duration::from_nanos(running) > enough
-        })
+    /// Whether context switches cover only the descendants that were waited for.
+    pub fn may_lack_switches(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.switches, Some(Switches::AtExit(_))))
     }
 
     /// Reads every counter. `exit` is that of a launched target that has ended.

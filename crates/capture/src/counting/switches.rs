@@ -16,8 +16,8 @@ use crate::{Counter, Counting, Exit, Place, Target};
 
 const SWITCH_RECORD: i64 = 8;
 const TASK_RECORD: i64 = 32;
-/// Records take two events for each CPU, which are copied whenever a thread starts.
-const MOST_CPUS_TO_RECORD: usize = 16;
+/// Records take two rings for each CPU, which slow the start of a short command.
+const MOST_CPUS_TO_RECORD: usize = 4;
 
 pub(super) enum Switches {
     /// With those that the child made while it was held.
