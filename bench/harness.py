@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/perf-peers"))
 PERFS = ["perfnew", "perf612", "perf"]
-LONGEST_SECONDS = 30
+LONGEST_SECONDS = 20
 TIMED_OUT = 124
 AS_USER = "setpriv --reuid=65534 --regid=65534 --clear-groups " if os.geteuid() == 0 else ""
 
@@ -84,7 +84,7 @@ class Bench:
         """The median time of a shell line, and the peak memory of its largest process."""
         times: list[float] = []
         # A run of many seconds varies little, and repeating it would take most of the benchmark.
-        while len(times) < self.runs and sum(times) < 8:
+        while len(times) < self.runs and sum(times) < 4:
             start = time.perf_counter()
             # GNU time forks from a small process, so the peak is not this interpreter's.
             shell = f"timeout {limit:.3f} bash -o pipefail -c {shlex.quote(line)}"

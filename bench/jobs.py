@@ -10,19 +10,25 @@ REAL_RANKS = 8
 SAMPLES = 10_000
 
 
-def real_ranks(bench: Bench) -> str:
-    """CPython, recorded as ranks record, for about 10,000 samples each."""
-    python = workloads.cpython(bench)
-    hertz = round(SAMPLES / bench.measure(python).seconds)
+def count(bench: Bench, recording: str) -> int:
+    return int(bench.run(f"tison script -F tid -i {recording} | grep -vc '^#'"))
+
+
+def real_ranks(bench: Bench, name: str, command: str) -> str:
+    """A program, recorded as ranks record, for about 10,000 samples each."""
+    bench.run(f"tison record -q -g --user-callchains -F 9973 -o trial.data -- {command}")
+    hertz = round(9973 * SAMPLES / count(bench, "trial.data"))
     launch = f"OMPI_COMM_WORLD_RANK=$rank OMPI_COMM_WORLD_SIZE={REAL_RANKS} PMIX_NAMESPACE=bench"
-    record = f"{launch} tison record -q -g --user-callchains -F {hertz} -o $OUT -- {python}"
-    return bench.make("real.data", f"for rank in $(seq 0 {REAL_RANKS - 1}); do {record}; done")
+    record = f"{launch} tison record -q -g --user-callchains -F {hertz} -o $OUT -- {command}"
+    return bench.make(
+        f"{name}-real.data", f"for rank in $(seq 0 {REAL_RANKS - 1}); do {record}; done"
+    )
 
 
-def job(bench: Bench, ranks: int) -> str:
+def job(bench: Bench, recorded: str, ranks: int) -> str:
     """A reader takes a file's rank from its name."""
-    real = sorted((bench.folder / real_ranks(bench)).iterdir())
-    folder = bench.folder / f"job-{ranks}.data"
+    real = sorted((bench.folder / recorded).iterdir())
+    folder = bench.folder / f"{ranks}-{recorded}"
     if not folder.exists():
         folder.mkdir()
         for rank in range(ranks):
@@ -31,19 +37,23 @@ def job(bench: Bench, ranks: int) -> str:
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
-    small, large = job(bench, 102), job(bench, 1024)
-    samples = int(bench.run(f"tison script -F tid -i {real_ranks(bench)} | grep -vc '^#'"))
-    yield ["Samples in a rank", f"{samples // REAL_RANKS:,}", "", ""]
-    for work, line in [
-        ("`report`", "tison report -i JOB > /dev/null"),
-        ("`report --ranks`", "tison report --ranks -i JOB > /dev/null"),
-        ("`merge`", "tison merge JOB -o job.tison"),
+    report = {"`report`": "tison report -i JOB > /dev/null"}
+    others = {
+        "`report --ranks`": "tison report --ranks -i JOB > /dev/null",
+        "`merge`": "tison merge JOB -o job.tison",
+    }
+    solver = workloads.fortran(bench).split()[0] + " 60"
+    for name, command, lines in [
+        ("Fortran", solver, report | others),
+        ("CPython", workloads.cpython(bench), report),
     ]:
-        few, many = (bench.measure(line.replace("JOB", folder)) for folder in [small, large])
-        yield [work, describe(few), describe(many), f"{many.seconds / few.seconds:.1f}x"]
-    size = (bench.folder / "job.tison").stat().st_size / 2**20
-    merged = describe(bench.measure("tison report --ranks -i job.tison > /dev/null"))
-    yield [f"`report --ranks` of the merged file, of {size:.1f} MB", "", merged, ""]
+        recorded = real_ranks(bench, name, command)
+        label = f"{name}, {count(bench, recorded) // REAL_RANKS:,} samples a rank"
+        folders = [job(bench, recorded, ranks) for ranks in [102, 1024]]
+        for work, line in lines.items():
+            few, many = (bench.measure(line.replace("JOB", folder)) for folder in folders)
+            ratio = f"{many.seconds / few.seconds:.1f}x"
+            yield [f"{label}: {work}", describe(few), describe(many), ratio]
 
 
 def run(bench: Bench) -> None:

@@ -36,7 +36,7 @@ def rows(bench: Bench) -> Iterator[list[str]]:
             f"tison flamegraph -i {data} -o ours.svg",
             each_perf(f"PERF script -i {data} | {to_svg}"),
         )
-        for command in ["script", "report --stdio"]:
+        for command in ["script", "report --stdio"] if label == "CPython" else []:
             line = f"{command} -i {data} > /dev/null"
             yield bench.race(f"{label}: `{command}`", f"tison {line}", each_perf(f"PERF {line}"))
         if bench.has("samply"):

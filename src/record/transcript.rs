@@ -54,14 +54,16 @@ pub enum Stop {
 }
 
 /// The processes being recorded.
-struct Running(Clock);
+struct Running<'a>(Clock, &'a Drain);
 
-impl LiveMemory for Running {
+impl LiveMemory for Running<'_> {
     fn now(&self) -> u64 {
         self.0.now()
     }
 
     fn read(&self, tid: i32, addresses: &[u64], out: &mut [u8]) -> io::Result<usize> {
+        // Stacks are read once for each batch, so they now need many.
+        self.1.hurry();
         tison_capture::read_memory(tid, addresses, out)
     }
 }
@@ -171,7 +173,7 @@ impl Scribe {
 
     /// Writes `batches` until they end. If the output ends first, it stops the sampling.
     pub fn copy(&mut self, header: &Header, batches: Batches, drain: &Drain) -> Transcript {
-        let running = Running(Clock::of(&header.events()[0].attr));
+        let running = Running(Clock::of(&header.events()[0].attr), drain);
         let copies = match self.copies {
             Copies::Extended => StackCopies::Unwind(Some(&running)),
             Copies::Unwound => StackCopies::Unwind(None),

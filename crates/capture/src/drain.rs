@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ const BATCH_NANOSECONDS: u64 = 100_000_000;
 const PROMPT_BATCH_NANOSECONDS: u64 = 4_000_000;
 /// Under a budget, or the wake-ups alone would spend it.
 const SAMPLES_IN_PROMPT_BATCH: u64 = 16;
+const SLOWEST_PROMPT_NANOSECONDS: u64 = 50_000_000;
 const BATCH_BYTES: usize = 4 << 20;
 /// The kernel stamps a record before it publishes it. That takes microseconds, unless the
 /// hypervisor takes the CPU away in between.
@@ -75,6 +76,7 @@ impl Tally {
 /// The handle of the drain thread, and of the one that steers.
 pub struct Drain {
     stop: Stop,
+    is_hurried: Arc<AtomicBool>,
     drain: JoinHandle<Result<Tally, Error>>,
     steering: JoinHandle<Result<Course, Error>>,
 }
@@ -118,6 +120,7 @@ impl Drain {
     ) -> Result<Self, Error> {
         let stop = Stop(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?));
         let sources = Arc::clone(&steering.sources);
+        let is_hurried = Arc::new(AtomicBool::new(false));
         let worker = Worker {
             rings,
             live: polled_sources(&sources),
@@ -127,13 +130,19 @@ impl Drain {
             intake,
             sender,
             is_prompt,
+            is_hurried: Arc::clone(&is_hurried),
         };
         let drain = stop.spawn("drain", move |stop| Ok(Tally { cost, ..worker.run(stop)? }))?;
         // Only now is there a thread to empty the rings.
         let begun = steering.begin(describe);
         let steering =
             begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.0.as_fd())));
-        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, drain })
+        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, is_hurried, drain })
+    }
+
+    /// Keeps prompt batches milliseconds apart for a moment longer.
+    pub fn hurry(&self) {
+        self.is_hurried.store(true, Ordering::Relaxed);
     }
 
     /// Ends sampling. What is still in the rings goes into a last batch.
@@ -172,6 +181,7 @@ struct Worker {
     intake: Intake,
     sender: Sender,
     is_prompt: bool,
+    is_hurried: Arc<AtomicBool>,
 }
 
 impl Worker {
@@ -183,7 +193,10 @@ impl Worker {
             let watermark = self.clock.now().saturating_sub(PUBLISHING_NANOSECONDS);
             self.empty_rings();
             if time >= due || self.intake.records.len() >= BATCH_BYTES {
-                last_busy = if self.intake.records.is_empty() { last_busy } else { time };
+                let has_news = std::mem::take(&mut self.intake.has_new_code_or_task);
+                if self.is_hurried.swap(false, Ordering::Relaxed) || has_news {
+                    last_busy = time;
+                }
                 if !self.sender.send(&mut self.intake.records, watermark) {
                     break;
                 }
@@ -204,13 +217,17 @@ impl Worker {
     }
 
     /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out
-    /// while nothing happens.
+    /// unless the reader asks for them or something starts: a wake-up costs as much as ten samples.
     fn next_batch(&self, time: u64, last_busy: u64) -> u64 {
         let interval = self.meter.budgeted_interval.load(Ordering::Relaxed);
         let mean = PROMPT_BATCH_NANOSECONDS.max(interval.saturating_mul(SAMPLES_IN_PROMPT_BATCH));
         let prompt = (mean as f64 * random(0.5..1.5)) as u64;
-        let prompt = prompt.saturating_add((time - last_busy) / 16);
-        time + if self.is_prompt { prompt.min(BATCH_NANOSECONDS) } else { BATCH_NANOSECONDS }
+        let prompt = prompt.saturating_add((time - last_busy) / 3);
+        time + if self.is_prompt {
+            prompt.min(mean.max(SLOWEST_PROMPT_NANOSECONDS)).min(BATCH_NANOSECONDS)
+        } else {
+            BATCH_NANOSECONDS
+        }
     }
 
     /// Sleeps until a ring fills or the time is `due`. False when it is time to stop.

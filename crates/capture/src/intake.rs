@@ -23,6 +23,8 @@ struct Overlap {
 pub(crate) struct Intake {
     header: Arc<Header>,
     pub records: Vec<u8>,
+    /// Set by each mmap, comm and fork record.
+    pub has_new_code_or_task: bool,
     /// For each event, the samples dropped here.
     pub dropped: Vec<u64>,
     /// For each event, the sum of the kernel's `LOST` records.
@@ -43,6 +45,7 @@ impl Intake {
         Self {
             header,
             records: Vec::new(),
+            has_new_code_or_task: false,
             dropped: zeros.clone(),
             reported_lost: zeros.clone(),
             trimmed: 0,
@@ -71,6 +74,7 @@ impl Intake {
             kind::LOST => {
                 self.reported_lost[self.header.event_with_id(word(1)).unwrap_or(0)] += word(2)
             }
+            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => self.has_new_code_or_task = true,
             kind::EXIT => {
                 self.overlap
                     .as_mut()

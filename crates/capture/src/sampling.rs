@@ -157,7 +157,7 @@ impl Sampling {
         attr.flags |= AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID | AttrFlags::WATERMARK;
         attr.clockid = self.clock.id();
         // Wake-ups are costly, but the rest of the ring must last until the drain gets a CPU.
-        attr.wakeup_events = (ring_size / 3).min(2 * MIB) as u32;
+        attr.wakeup_events = (ring_size / 2).min(2 * MIB) as u32;
     }
 
     /// Turns an attr that counts into one that samples into a ring of `ring_size`.
