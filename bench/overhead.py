@@ -147,8 +147,8 @@ def run(bench: Bench) -> None:
 
 
 def endurance(bench: Bench, minutes: int = 10) -> None:
-    """The recorder's memory each minute, while threads and processes keep starting."""
-    work = f"{workloads.cpython(bench)}; {compiled(bench, 'crowd')} threads 50 2000"
+    """The recorder's memory each minute, while bursts of threads and processes keep starting."""
+    work = f"{workloads.cpython(bench)}; {compiled(bench, 'crowd')} threads 50 2000; sleep 6"
     (bench.folder / "endure").write_text(
         f"for minute in $(seq {minutes}); do\n"
         "  end=$((SECONDS + 60))\n"
@@ -156,7 +156,7 @@ def endurance(bench: Bench, minutes: int = 10) -> None:
         "  grep -h VmRSS /proc/$PPID/status\n"
         "done\n"
     )
-    output, summary = record(bench, "-g bash endure")
+    output, summary = record(bench, "-g -F 5003 bash endure")
     sizes = [int(line.split()[1]) / 1024 for line in output.splitlines()]
     columns = ["Samples", "Lost", "Memory after each minute, in MB"]
     row = [

@@ -16,7 +16,9 @@ ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clon
 
 
 def record(bench: Bench, flags: str, command: str) -> None:
-    bench.run(f"rm -f ours.data*; {AS_USER} ./tison record {flags} -o ours.data -- {command}")
+    # The ordinary user cannot replace what root's runs left.
+    bench.run("rm -f ours.data* ./*.rmeta")
+    bench.run(f"{AS_USER} ./tison record {flags} -o ours.data -- {command}")
 
 
 def stats(bench: Bench) -> dict[str, int]:
@@ -113,8 +115,7 @@ def after_exit(bench: Bench, line: str) -> float:
 
 def cost_rows(bench: Bench) -> Iterator[list[str]]:
     python = workloads.cpython(bench)
-    seconds = bench.measure(python).seconds
-    loop = workloads.repeated(python, round(52 / seconds))
+    loop = f"bash -c 'while ((SECONDS < 56)); do {python}; done'"
     cpu, peak = recorder_cpu(bench, "-g", f"{loop} & {loop}; wait")
     counts = stats(bench)
     samples = counts["SAMPLE"]
@@ -125,10 +126,11 @@ def cost_rows(bench: Bench) -> Iterator[list[str]]:
     yield ["The same: samples lost", f"{lost / (samples + lost):.3%}"]
     yield ["The same: peak memory before naming", f"{peak:.0f} MB"]
 
-    _, peak = recorder_cpu(bench, "-g", workloads.rustc(bench))
-    yield ["`record -g` of rustc: peak memory before naming", f"{peak:.0f} MB"]
-    whole = bench.measure(f"tison record -g -o rustc.data -- {workloads.rustc(bench)}")
-    yield ["The same: peak memory of the recorder or rustc", f"{whole.peak_megabytes:.0f} MB"]
+    # GNU time would give rustc's own peak, so the recorder's is watched until it ends.
+    watch = "while grep -s VmHWM /proc/$!/status; do sleep 0.005; done | tail -1"
+    line = f"tison record -g -o rustc.data -- {workloads.rustc(bench)} & {watch}"
+    peak = int(bench.run(line).split()[1]) / 1024
+    yield ["`record -g` of rustc: the recorder's peak memory", f"{peak:.0f} MB"]
 
     ending = f"sh -c '{python}; touch ended'"
     times = [

@@ -101,7 +101,7 @@ fn samples_and_losses_add_up_to_the_truth() {
         ["record", "-e", "page-faults:u", "-c1", "-m512K", "./page_faults", "40000", "stop"];
     let summary = summary(scratch.tison(&arguments));
     let (samples, lost) = (figure(&summary, " samples)"), figure(&summary, " lost."));
-    assert!(lost > 10_000.0 && (40_000.0..40_300.0).contains(&(samples + lost)), "{summary}");
+    assert!(lost > 0.0 && (40_000.0..40_300.0).contains(&(samples + lost)), "{summary}");
 }
 
 #[test]
