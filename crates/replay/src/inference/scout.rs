@@ -12,10 +12,9 @@ use super::{Histories, LiveMemory, lock};
 use crate::machine::AddressSpace;
 use crate::unwind::{StackCopy, StackUnwinder};
 
-/// A thread's pages are read for this many nanoseconds after its last sample.
-const LINGER: u64 = 50_000_000;
-/// After each round the scout rests this many times as long as the round took, up to 25 ms.
+/// After each round the scout rests this many times as long as the round took.
 const REST_FACTOR: u64 = 4;
+const LONGEST_REST: u64 = 25_000_000;
 /// For all threads together. A page and its history take 12 KB or more.
 const MOST_PAGES: usize = 4096;
 /// The outer end of the copy is watched too, since a deeper stack will need it.
@@ -24,6 +23,9 @@ const MARGIN: u64 = 16 << 10;
 struct Watched {
     history: Arc<Mutex<History>>,
     last_sampled: u64,
+    /// Since its pages were last read. Reads of a thread that stands still would agree, and make
+    /// a caller that changes all the time look steady.
+    has_run: bool,
 }
 
 pub(crate) struct Scout<'a> {
@@ -58,12 +60,14 @@ impl<'a> Scout<'a> {
         }
     }
 
-    /// Reads the watched pages of the threads that were `sampled` or lately were. Returns false,
+    /// Reads the watched pages of the threads that were `sampled` since their last read. Returns false,
     /// and does nothing, when it is too soon for another round.
     pub fn start_round(&mut self, sampled: impl Iterator<Item = i32>) -> bool {
         let now = self.memory.now();
         for tid in sampled {
-            self.threads.entry(tid).and_modify(|thread| thread.last_sampled = now);
+            self.threads
+                .entry(tid)
+                .and_modify(|thread| (thread.last_sampled, thread.has_run) = (now, true));
         }
         if now < self.rest_until {
             return false;
@@ -72,7 +76,7 @@ impl<'a> Scout<'a> {
         self.spare_pages = MOST_PAGES;
         self.threads.retain(|&tid, thread| {
             let mut history = lock(&thread.history);
-            if now <= thread.last_sampled + LINGER {
+            if std::mem::take(&mut thread.has_run) {
                 let pages = history.watched(now);
                 self.was_refused |=
                     !read_pages(self.memory, tid, &pages, &mut self.buffer, &mut history);
@@ -89,7 +93,7 @@ impl<'a> Scout<'a> {
 
     pub fn end_round(&mut self) {
         let now = self.memory.now();
-        self.rest_until = now + (REST_FACTOR * (now - self.round_start)).min(LINGER / 2);
+        self.rest_until = now + (REST_FACTOR * (now - self.round_start)).min(LONGEST_REST);
     }
 
     /// Unwinds a recent sample into the process's memory as it is now, only to learn which pages
@@ -110,7 +114,7 @@ impl<'a> Scout<'a> {
 
         let thread = self.threads.entry(sample.tid).or_insert_with(|| {
             let history = Arc::clone(lock(&self.histories.0).entry(sample.tid).or_default());
-            Watched { history, last_sampled: self.round_start }
+            Watched { history, last_sampled: self.round_start, has_run: false }
         });
         let mut memory = Exploring {
             copy,
