@@ -4,12 +4,13 @@ import argparse
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from bench import counting, jobs, overhead, reading, recording
 from bench.harness import ROOT, Bench
 
-SUITES = {
+SUITES: dict[str, Callable[[Bench], None]] = {
     "reading": reading.run,
     "stacks": recording.stacks,
     "recorder": recording.recorder,

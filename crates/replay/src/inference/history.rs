@@ -11,8 +11,9 @@ const WORDS: usize = PAGE_SIZE / 8;
 pub(super) const RETENTION: u64 = 3_000_000_000;
 /// A value must have lasted this many times as long as the gap between the reads around a sample.
 const LEAST_GAPS: u64 = 3;
-/// A word that goes from one value to another and back within three reads changes faster than it
-/// is watched. The value is distrusted when that happens more than once in this many reads.
+/// A word that leaves a value for at most this many reads changes about as fast as it is watched.
+const LONGEST_FLICKER: usize = 2;
+/// The value is distrusted when that happens more than once in this many reads.
 const READS_PER_FLICKER: u64 = 100;
 const MOST_FLICKERS_REMEMBERED: u64 = 8;
 /// Bounds a page's history to about 150 KB, however busy its words are.
@@ -83,7 +84,10 @@ impl Page {
                 runs.remove(0);
             }
             runs.push(Run { value, first_seen, last_seen: last.start });
-        } else if new == before && self.flickers.len() < MOST_FLICKERING_VALUES {
+        }
+        let is_brief =
+            self.reads.iter().nth_back(LONGEST_FLICKER).is_none_or(|read| read.end < first_seen);
+        if is_brief && new == before && self.flickers.len() < MOST_FLICKERING_VALUES {
             let forgiven = self.flickers.entry((index, new)).or_default();
             let limit = self.read_count + MOST_FLICKERS_REMEMBERED * READS_PER_FLICKER;
             *forgiven = ((*forgiven).max(self.read_count) + READS_PER_FLICKER).min(limit);
