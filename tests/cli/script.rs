@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
+use tison_format::{Attr, AttrFlags, EventDesc, SampleType, Writer, context, kind};
 
 use crate::support::{Scratch, TISON, corpus, tool};
 
@@ -191,4 +192,40 @@ fn perfs_habits_work_through_a_link_named_perf() {
             .success()
             .contains("main")
     );
+}
+
+#[test]
+fn deferred_user_frames_join_their_samples() {
+    let attr = Attr {
+        kind: Attr::TYPE_SOFTWARE,
+        sample_type: SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::CALLCHAIN,
+        flags: AttrFlags::SAMPLE_ID_ALL | AttrFlags::DEFER_CALLCHAIN,
+        ..Attr::default()
+    };
+    let record = |kind: u32, body: &[u64]| {
+        let header = (8 + 8 * body.len() as u64) << 48 | 1 << 32 | u64::from(kind);
+        [&[header], body].concat().into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>()
+    };
+    let thread = 7 << 32 | 7;
+    let sample = |ip, cookie| {
+        record(
+            kind::SAMPLE,
+            &[ip, thread, ip, 4, context::KERNEL, ip, context::USER_DEFERRED, cookie],
+        )
+    };
+    let frames = record(kind::CALLCHAIN_DEFERRED, &[0xc1, 2, 0xaa, 0xbb, thread, 9]);
+
+    let scratch = Scratch::new();
+    let file = fs::File::create(scratch.path("perf.data")).unwrap();
+    let events = [EventDesc { name: "cpu-clock".into(), attr, ids: vec![1] }];
+    let mut writer =
+        Writer::new(file, &events, Default::default(), &Default::default(), None).unwrap();
+    // Two samples share one record, and the frames of the third never come.
+    writer.push(&[sample(1, 0xc1), sample(2, 0xc1), frames, sample(10, 0xc2)].concat());
+    writer.finish(&Default::default()).unwrap();
+    let text = scratch.tison(&["script", "-F", "ip"]).success();
+    let stacks = text
+        .split_terminator("\n\n")
+        .map(|block| block.split_whitespace().collect::<Vec<_>>().join(" "));
+    assert_eq!(stacks.collect::<Vec<_>>(), ["1 aa bb", "2 aa bb", "a"]);
 }
