@@ -101,7 +101,7 @@ fn the_size_of_the_rings_can_be_set() {
     let page = rustix::param::page_size() as u32;
     for (size, bytes) in [("3", 4 * page), ("100k", 128 << 10)] {
         let (scratch, _) = record_faults(&format!("-m {size}"));
-        assert_eq!(header_of(&scratch).events()[0].attr.wakeup_events, bytes / 3);
+        assert_eq!(header_of(&scratch).events()[0].attr.wakeup_events, bytes / 2);
     }
     assert!(Scratch::new().tison(&["record", "-m", "0", "true"]).failure().contains("pages"));
 }
