@@ -1,0 +1,1 @@
+//! A function's instructions and source lines, with their shares.

@@ -1,0 +1,1 @@
+//! Two sets of profiles: what changed, and how surely.

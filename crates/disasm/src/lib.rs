@@ -1,0 +1,1 @@
+//! Machine code as instructions, for x86-64 and arm64.
