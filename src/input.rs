@@ -80,7 +80,7 @@ pub struct NameArgs {
 }
 
 impl NameArgs {
-    fn search(&self) -> anyhow::Result<Search> {
+    pub fn search(&self) -> anyhow::Result<Search> {
         if let Some(folder) = &self.symfs {
             ensure!(folder.is_dir(), "--symfs {}: no such folder", folder.display());
         }

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod balance;
+#[allow(dead_code)]
+mod code;
 mod commands;
 mod debuginfod;
 mod doctor;

@@ -1,6 +1,6 @@
 //! Places in code, and their names.
 
-use crate::{FileId, FunctionId, LocationId, ModuleId, Table};
+use crate::{CodeStores, FileId, FunctionId, LocationId, ModuleId, Table};
 
 /// Every module, function and location that a profile refers to.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Code {
     pub files: Table<FileId, String>,
     /// Distinct addresses.
     pub locations: Table<LocationId, Location>,
+    /// Where the machine code of each module can be had.
+    pub stores: CodeStores,
 }
 
 /// An executable file, or another region that held code.

@@ -6,6 +6,7 @@
 
 mod activity;
 mod balance;
+mod body;
 mod code;
 mod filter;
 mod group;
@@ -20,12 +21,17 @@ mod printable;
 mod quality;
 mod sites;
 mod stacks;
+mod stores;
 mod tree;
 mod unnamed;
 mod values;
 
 pub use activity::Activity;
 pub use balance::{Balance, FunctionSpread, Member, Spread};
+pub use body::{
+    Architecture, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
+    StoredSource, Target,
+};
 pub use code::{Code, Frame, Function, Location, Module, ModuleKind, Privilege, Unnamed};
 pub use filter::Filter;
 pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};
@@ -39,5 +45,6 @@ pub use paths::{CallFrame, CallPaths, FrameKey};
 pub use printable::printable;
 pub use quality::{Cut, Quality, TimeShare};
 pub use stacks::Stacks;
+pub use stores::{CodeStore, CodeStores, Piece};
 pub use tree::{CallNode, CallTree, Threshold};
 pub use unnamed::UnnamedSamples;

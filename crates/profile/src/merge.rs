@@ -1,11 +1,13 @@
 //! Adding profiles together. It is associative, so a job can be merged in parts.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::{
     Branch, Code, Event, EventId, FileId, Frame, Function, FunctionId, FunctionTotal, Location,
-    LocationId, Module, ModuleId, ModuleKind, Privilege, Profile, Rank, Row, StackId, Table,
+    LocationId, Module, ModuleId, ModuleKind, Piece, Privilege, Profile, Rank, Row, StackId, Table,
     Thread, ThreadId, Weight,
 };
 
@@ -40,6 +42,41 @@ pub struct Merger {
     files: Index<String, FileId>,
     locations: Index<(ModuleId, u64, Privilege), Vec<LocationId>>,
     rows: Index<Row, usize>,
+    kernel_starts: KernelStarts,
+}
+
+/// Where the kernel's functions start in the merged profile. Each boot puts the kernel elsewhere,
+/// and a function must stay one [`Piece`].
+#[derive(Default)]
+struct KernelStarts(Index<(ModuleId, FunctionId), u64>);
+
+impl KernelStarts {
+    /// What to add to the offsets in each module of `code`: the distance that most functions tell.
+    fn slides(
+        &mut self,
+        code: &Code,
+        modules: &Table<ModuleId, ModuleId>,
+        functions: &Table<FunctionId, FunctionId>,
+    ) -> Table<ModuleId, u64> {
+        let pieces = code.locations.iter().filter_map(|(id, _)| code.piece_of(id));
+        let pieces: BTreeSet<_> =
+            pieces.filter(|it| code.modules[it.module].kind == ModuleKind::Kernel).collect();
+        let key = |piece: &Piece| (modules[piece.module], functions[piece.function]);
+        let mut votes = BTreeMap::<_, u32>::new();
+        for piece in &pieces {
+            if let Some(start) = self.0.get(&key(piece)) {
+                *votes.entry((piece.module, start.wrapping_sub(piece.start))).or_default() += 1;
+            }
+        }
+        let mut votes = Vec::from_iter(votes);
+        votes.sort_by_key(|&((_, slide), count)| (count, slide == 0));
+        let mut slides: Table<ModuleId, u64> = code.modules.iter().map(|_| 0).collect();
+        votes.into_iter().for_each(|((module, slide), _)| slides[module] = slide);
+        for piece in &pieces {
+            self.0.entry(key(piece)).or_insert(piece.start.wrapping_add(slides[piece.module]));
+        }
+        slides
+    }
 }
 
 impl Merger {
@@ -124,6 +161,7 @@ impl Merger {
             let merged = &mut merged[ids[id]];
             merged.lost = merged.lost.saturating_add(event.lost);
             merged.has_stacks |= event.has_stacks;
+            merged.is_precise &= event.is_precise;
             merged.leader = merged.leader.or(event.leader.map(|leader| ids[leader]));
         }
         ids
@@ -170,6 +208,10 @@ impl Merger {
         let modules: Table<ModuleId, _> =
             code.modules.values().iter().map(|it| self.module(it)).collect();
         let merged = &mut self.merged.code;
+        // Each process generates code of its own, and here their samples are added up.
+        for (id, _) in code.modules.iter().filter(|(_, module)| module.kind != ModuleKind::Jit) {
+            code.stores.of(id).for_each(|store| merged.stores.add(modules[id], store.clone()));
+        }
         let function = |function: &Function| {
             let module = self.namesakes[modules[function.module]];
             let known = self.functions.entry(module).or_default().entry_ref(function.name.as_str());
@@ -184,6 +226,7 @@ impl Merger {
         };
         let files: Table<FileId, _> = code.files.values().iter().map(file).collect();
 
+        let slides = self.kernel_starts.slides(code, &modules, &functions);
         let location = |location: &Location| {
             let module = modules[location.module];
             let frames = || {
@@ -208,6 +251,7 @@ impl Merger {
             alike.iter().copied().find(|&id| is_same(&merged.locations[id])).unwrap_or_else(|| {
                 let id = merged.locations.push(Location {
                     module,
+                    offset: location.offset.wrapping_add(slides[location.module]),
                     frames: frames().collect(),
                     ..location.clone()
                 });

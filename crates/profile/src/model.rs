@@ -53,6 +53,8 @@ pub struct Event {
     pub has_branches: bool,
     /// Whether it only carries mmap and task records, and never samples.
     pub is_dummy: bool,
+    /// Whether it has `:p`: the processor itself notes the instruction, so samples hardly skid.
+    pub is_precise: bool,
     /// Its samples that the kernel or the recorder dropped.
     pub lost: u64,
 }

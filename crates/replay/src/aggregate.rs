@@ -182,6 +182,7 @@ fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {
                 has_branches: has_branch_records
                     && !attr.branch_sample_type.contains(BranchType::CALL_STACK),
                 is_dummy: attr.is_dummy(),
+                is_precise: attr.precise_ip > 0,
                 lost,
             }
         })

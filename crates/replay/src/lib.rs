@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod chain;
+mod code;
 mod decode;
 mod host;
 mod image;
@@ -27,6 +28,7 @@ mod transcript;
 mod unwind;
 
 pub use aggregate::{Slicing, profile, profile_among_many};
+pub use code::{SourceFile, bodies};
 pub use host::kernel_build_id;
 pub use inference::LiveMemory;
 pub use names::NameCache;

@@ -163,6 +163,8 @@ struct WireEvent {
     is_dummy: bool,
     #[prost(uint64, tag = 7)]
     lost: u64,
+    #[prost(bool, tag = 8)]
+    is_precise: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -205,6 +207,7 @@ impl Body {
             group_name: event.group_name.clone(),
             has_stacks: event.has_stacks,
             is_dummy: event.is_dummy,
+            is_precise: event.is_precise,
             lost: event.lost,
         };
         let module = |module: &Module| WireModule {
@@ -283,6 +286,7 @@ impl Body {
             has_stacks: event.has_stacks,
             has_branches: false,
             is_dummy: event.is_dummy,
+            is_precise: event.is_precise,
             lost: event.lost,
         };
         let mut stacks = Stacks::default();
@@ -368,6 +372,7 @@ impl Body {
             locations: self.locations.iter().map(location).collect::<Option<_>>()?,
             files: self.files.iter().cloned().collect(),
             functions,
+            stores: Default::default(),
         })
     }
 }

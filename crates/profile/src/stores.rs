@@ -1,0 +1,105 @@
+//! From a location to its function's code. A profile holds only handles to where code is kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use crate::{Body, Code, FunctionId, LocationId, ModuleId, ModuleKind, NoCode};
+
+/// One contiguous piece of a function. A function has several if static functions share its name,
+/// or if ranks ran different builds. A `.cold` part is a function with a name of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Piece {
+    /// The module that holds the code.
+    pub module: ModuleId,
+    /// The function whose symbol covers it.
+    pub function: FunctionId,
+    /// The [`Location::offset`](crate::Location::offset) of its first byte.
+    pub start: u64,
+}
+
+/// Something that has the code of one module: a part of a recording, or files on this machine.
+pub trait CodeStore: Debug + Send + Sync {
+    /// The code of the function that starts at the offset `start`, and is called `name`.
+    fn body(&self, start: u64, name: &str) -> Result<Body, NoCode>;
+
+    /// The starts of all that it has, if it is part of a recording.
+    fn stored_starts(&self) -> Option<&[u64]>;
+}
+
+/// The stores of each module.
+#[derive(Clone, Debug, Default)]
+pub struct CodeStores(BTreeMap<ModuleId, Shelf>);
+
+#[derive(Clone, Debug, Default)]
+struct Shelf {
+    stored: Vec<Arc<dyn CodeStore>>,
+    starts: BTreeSet<u64>,
+    local: Option<Arc<dyn CodeStore>>,
+}
+
+impl CodeStores {
+    /// Keeps `store` if it adds anything: the ranks of a job mostly carry the same code.
+    pub fn add(&mut self, module: ModuleId, store: Arc<dyn CodeStore>) {
+        let shelf = self.0.entry(module).or_default();
+        let known = shelf.starts.len();
+        match store.stored_starts() {
+            Some(starts) => shelf.starts.extend(starts),
+            None => _ = shelf.local.get_or_insert_with(|| Arc::clone(&store)),
+        }
+        if shelf.starts.len() > known {
+            shelf.stored.push(store);
+        }
+    }
+
+    /// Those of a module, the recording's first.
+    pub fn of(&self, module: ModuleId) -> impl Iterator<Item = &Arc<dyn CodeStore>> {
+        self.0.get(&module).into_iter().flat_map(|shelf| shelf.stored.iter().chain(&shelf.local))
+    }
+}
+
+impl Code {
+    /// The code of the function that starts at `start`: from the recording if it is there, unless
+    /// only this machine's files have its lines.
+    pub fn body(&self, module: ModuleId, start: u64, name: &str) -> Result<Body, NoCode> {
+        let about = &self.modules[module];
+        let mut best: Result<Body, NoCode> = Err(match about.kind {
+            ModuleKind::Application | ModuleKind::Library => NoCode::FileMissing,
+            ModuleKind::Kernel => NoCode::KernelUnreadable,
+            ModuleKind::Jit => NoCode::Generated,
+            ModuleKind::Unknown | ModuleKind::Marker => NoCode::NoFunction,
+        });
+        for store in self.stores.of(module) {
+            let is_stored = store.stored_starts().map(|starts| starts.contains(&start));
+            let is_wanted = match &best {
+                Ok(body) => body.spans.is_empty() && is_stored.is_none(),
+                Err(_) => is_stored != Some(false),
+            };
+            match (is_wanted.then(|| store.body(start, name)), &best) {
+                (Some(Ok(new)), Ok(old)) if new.spans.is_empty() || new.bytes != old.bytes => {}
+                (Some(Err(_)), Ok(_) | Err(NoCode::Damaged)) | (None, _) => {}
+                (Some(new), _) => best = new,
+            }
+        }
+        let mut body = best?;
+        (body.name, body.module) = (name.into(), about.path.clone());
+        body.provenance.build_id.clone_from(&about.build_id);
+        Ok(body)
+    }
+
+    /// The piece that a location is in, at the distance of its `symbol_offset` from the start.
+    pub fn piece_of(&self, location: LocationId) -> Option<Piece> {
+        let location = &self.locations[location];
+        let start = location.offset.wrapping_sub(location.symbol_offset);
+        let has_code = self.modules[location.module].kind != ModuleKind::Marker;
+        let function = location.symbol().filter(|_| has_code)?;
+        Some(Piece { module: location.module, function, start })
+    }
+
+    /// The distinct pieces of a function that any location is in, in order of module and start.
+    pub fn pieces_of(&self, function: FunctionId) -> Vec<Piece> {
+        let pieces = self.locations.iter().filter_map(|(id, _)| self.piece_of(id));
+        let distinct: BTreeSet<_> = pieces.filter(|piece| piece.function == function).collect();
+        distinct.into_iter().collect()
+    }
+}

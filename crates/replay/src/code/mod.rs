@@ -1,0 +1,14 @@
+//! The machine code of functions, and their source files.
+
+mod source_file;
+
+use rayon::prelude::*;
+use tison_profile::{Body, Code, NoCode, Piece};
+
+pub use self::source_file::SourceFile;
+
+/// The code of many pieces, in their order, found in parallel.
+pub fn bodies(code: &Code, pieces: &[Piece]) -> Vec<Result<Body, NoCode>> {
+    let body = |it: &Piece| code.body(it.module, it.start, &code.functions[it.function].name);
+    pieces.par_iter().map(body).collect()
+}
