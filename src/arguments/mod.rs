@@ -6,15 +6,14 @@ use std::path::Path;
 use anyhow::bail;
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use crate::commands::Cli;
+use crate::commands;
 
 const PERF_NAMES: &str = include_str!("perf-names.txt");
 
 /// Parses a whole command line. Requests for help, and usage errors, come as a [`clap::Error`].
-pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
-    let mut cli = Cli::command().infer_long_args(true).args_override_self(true);
+pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
     // perf takes --no-pager before the command's name; tison's commands take it themselves.
     let skips_pager = words.get(1).is_some_and(|word| word == "--no-pager");
     if skips_pager {
@@ -24,6 +23,7 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
         words[1] = "--version".into();
     }
     let name = words.get(1).and_then(|word| word.to_str()).unwrap_or_default().to_owned();
+    let mut cli = commands::definition(&name).infer_long_args(true).args_override_self(true);
     let mut lacking = Vec::new();
     match cli.find_subcommand_mut(&name) {
         Some(command) => {
@@ -59,7 +59,7 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<Cli> {
     {
         bail!("a recording is named with -i, as in `tison {name} -i {word}`");
     }
-    Ok(Cli::from_arg_matches(&parsed?)?)
+    Ok(parsed?)
 }
 
 fn perf_names(list: &str) -> impl Iterator<Item = &'static str> {

@@ -1,4 +1,4 @@
-//! One module for each command.
+//! One module for each command, with its `Args` and its `run`.
 
 pub mod buildid_list;
 pub mod collapse;
@@ -11,84 +11,64 @@ pub mod record;
 pub mod report;
 pub mod script;
 pub mod stat;
+pub mod version;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use anyhow::Context;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use crate::output::Output;
-
-/// A Linux profiler with perf's commands, flags and file format.
-#[derive(Parser)]
-#[command(name = "tison", version, after_help = "Start with: tison flamegraph -o cpu.svg -- ./app")]
-pub struct Cli {
-    #[command(subcommand)]
-    command: Command,
+/// A command. Its flags are defined only when it is used, since defining all takes a millisecond.
+struct Entry {
+    name: &'static str,
+    about: &'static str,
+    define: fn(Command) -> Command,
+    run: fn(&ArgMatches) -> anyhow::Result<ExitCode>,
 }
 
-#[derive(Subcommand)]
-enum Command {
-    /// Count events in a command, running processes or CPUs
-    Stat(Box<stat::Args>),
-
-    /// Sample a command or a running process into a perf.data file
-    Record(record::Args),
-
-    /// Show where a recording's samples fell, with call graphs
-    Report(Box<report::Args>),
-
-    /// Print each sample of a recording
-    Script(script::Args),
-
-    /// Draw a flame graph of a command, a recording or folded stacks
-    Flamegraph(Box<flamegraph::Args>),
-
-    /// Write folded stacks, from a recording or perf script text
-    Collapse(collapse::Args),
-    /// List the events of a recording
-    Evlist(evlist::Args),
-
-    /// List the build-ids in a recording
-    BuildidList(buildid_list::Args),
-
-    /// List events and metrics, and say which can be opened here
-    List(list::Args),
-    /// Merge the ranks of a job into one small file
-    Merge(merge::Args),
-
-    /// Say what you can measure on this machine, or what a program's profile will show
-    Doctor(doctor::Args),
-
-    /// Print the version
-    Version,
+macro_rules! commands {
+    ($($name:literal $module:ident $about:literal)*) => {
+        &[$(Entry {
+            name: $name,
+            about: $about,
+            define: |command| $module::Args::augment_args(command).about($about).long_about(None),
+            run: |matches| $module::run($module::Args::from_arg_matches(matches)?),
+        }),*]
+    };
 }
 
-pub fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    match cli.command {
-        Command::Stat(args) => stat::run(*args),
-        Command::Record(args) => record::run(args),
+const COMMANDS: &[Entry] = commands! {
+    "stat" stat "Count events in a command, running processes or CPUs"
+    "record" record "Sample a command or a running process into a perf.data file"
+    "report" report "Show where a recording's samples fell, with call graphs"
+    "script" script "Print each sample of a recording"
+    "flamegraph" flamegraph "Draw a flame graph of a command, a recording or folded stacks"
+    "collapse" collapse "Write folded stacks, from a recording or perf script text"
+    "evlist" evlist "List the events of a recording"
+    "buildid-list" buildid_list "List the build-ids in a recording"
+    "list" list "List events and metrics, and say which can be opened here"
+    "merge" merge "Merge the ranks of a job into one small file"
+    "doctor" doctor "Say what you can measure on this machine, or what a program's profile will show"
+    "version" version "Print the version"
+};
 
-        Command::Report(args) => report::run(*args),
-        Command::Script(args) => script::run(args),
+/// The whole command line. The flags of `chosen` are defined at once, and the others on demand.
+pub fn definition(chosen: &str) -> Command {
+    let define = |entry: &Entry| match Command::new(entry.name) {
+        command if entry.name == chosen => (entry.define)(command),
+        command => command.about(entry.about).defer(entry.define),
+    };
+    Command::new("tison")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("A Linux profiler with perf's commands, flags and file format")
+        .after_help("Start with: tison flamegraph -o cpu.svg -- ./app")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(COMMANDS.iter().map(define))
+}
 
-        Command::Flamegraph(args) => flamegraph::run(*args),
-
-        Command::Collapse(args) => collapse::run(args),
-        Command::Evlist(args) => evlist::run(args),
-
-        Command::BuildidList(args) => buildid_list::run(args),
-
-        Command::List(args) => list::run(args),
-        Command::Merge(args) => merge::run(args),
-
-        Command::Doctor(args) => doctor::run(args),
-
-        Command::Version => {
-            let mut output = Output::plain();
-            output.write_all(Cli::command().render_version().as_bytes())?;
-            output.finish()?;
-            Ok(ExitCode::SUCCESS)
-        }
-    }
+pub fn run(matches: ArgMatches) -> anyhow::Result<ExitCode> {
+    let given = |entry: &Entry| Some((entry.run, matches.subcommand_matches(entry.name)?));
+    let (run, matches) = COMMANDS.iter().find_map(given).context("no command was given")?;
+    run(matches)
 }
