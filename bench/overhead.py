@@ -1,9 +1,11 @@
 """What sampling costs the target, and whether the samples add up under stress."""
 
+import json
 import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from bench import workloads
 from bench.harness import AS_USER, ROOT, Bench, print_table
@@ -95,18 +97,22 @@ def count_rows(bench: Bench) -> Iterator[list[str]]:
     crowd = compiled(bench, "crowd")
     threads, hertz = f"{crowd} threads 2000 5000", 9973
     flags = f"-e task-clock -F {hertz}"
+    processes = f"{flags} {crowd} processes 10000"
     runs = {
-        "2,000 threads of 5 ms, launched": record(bench, f"{flags} {threads}", user=""),
-        "The same, attached to": attached(bench, flags, threads),
-        "10,000 processes of 1 ms": record(bench, f"{flags} {crowd} processes 10000 1000", user=""),
+        "2,000 threads of 5 ms, launched": partial(record, bench, f"{flags} {threads}", ""),
+        "The same, attached to": partial(attached, bench, flags, threads),
+        "10,000 processes of 1 ms": partial(record, bench, f"{processes} 1000", ""),
     }
-    for name, (output, summary) in runs.items():
-        share = (summary.samples + summary.lost) / (float(output.split()[-1]) * hertz)
+    for name, make in runs.items():
+        output, summary = make()
+        missed = json.loads(bench.run("tison report --json -i ours.data"))["quality"]["missed"]
+        due, taken = float(output.split()[-1]) * hertz, summary.samples + summary.lost
         yield [
             f"{name}, at {hertz} Hz",
             f"{summary.samples:,.0f}",
             f"{summary.lost:,.0f}",
-            f"{share:.1%}",
+            f"{taken / due:.1%}",
+            "not known" if missed is None else f"{missed:,}; {(taken + missed) / due:.1%}",
         ]
 
 
@@ -141,7 +147,8 @@ def run(bench: Bench) -> None:
     columns = ["Four threads", "Mean rate", "Estimated", "Of that, in tison", "Interruptions"]
     print_table(columns, budget_rows(bench))
     print_table(["The target's slowdown", "tison", "Best perf"], slowdown_rows(bench))
-    print_table(["Target", "Samples", "Lost", "Both, of CPU time x rate"], count_rows(bench))
+    columns = ["Target", "Samples", "Lost", "Both, of CPU time x rate", "Missed; all three"]
+    print_table(columns, count_rows(bench))
     print_table(["Burst", "Lost: ordinary user", "Lost: this user"], burst_rows(bench))
     print_table(["Flags", "The program's cycle", "Share of a 75% function"], lockstep_rows(bench))
 

@@ -14,7 +14,7 @@ const GRACE_AFTER_INTERRUPT: Duration = Duration::from_millis(500);
 
 /// The command, if there is one, and what has happened to it and to us.
 pub struct Watch<'a> {
-    supervisor: &'a Supervisor,
+    pub supervisor: &'a Supervisor,
     pub child: Option<Child>,
     pub signal: Option<i32>,
     pub exit: Option<Exit>,

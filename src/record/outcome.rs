@@ -8,8 +8,12 @@ use std::time::Duration;
 use tison_capture::{CpuTime, Sampling, Tally};
 use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, TimeShare};
+use tison_views::quality::NOTICEABLE;
 
 use super::transcript::Written;
+
+/// With fewer samples than this, a missing one says little.
+const FEWEST_DUE: u64 = 100;
 
 pub struct Outcome {
     pub path: PathBuf,
@@ -53,6 +57,8 @@ pub struct Usage {
     pub time_running: Duration,
     /// How long a command's first thread stood in line for a CPU.
     pub time_queued: Option<Duration>,
+    /// The samples that a second of `cpu_time` is due, if a clock watched all of it.
+    pub clock_rate: Option<f64>,
 }
 
 impl Usage {
@@ -72,6 +78,17 @@ impl Usage {
         // Threads that ran at once for longer than the run tell nothing of their waiting.
         let idle = self.duration.checked_sub(self.time_on_cpu());
         quality.off_cpu = idle.map(|part| TimeShare { part, whole: self.duration });
+        quality.missed = self.missed(quality, events);
+    }
+
+    fn missed(&self, quality: &Quality, events: &[EventDesc]) -> Option<u64> {
+        let (time, flags) = (self.cpu_time?, events.first()?.attr.flags);
+        let unless = |excluded, time| if flags.contains(excluded) { Duration::ZERO } else { time };
+        let visible = unless(AttrFlags::EXCLUDE_USER, time.user)
+            + unless(AttrFlags::EXCLUDE_KERNEL, time.system);
+        let due = (visible.as_secs_f64() * self.clock_rate?) as u64;
+        (visible >= NOTICEABLE && due >= FEWEST_DUE && quality.throttles == 0)
+            .then(|| due.saturating_sub(quality.samples + quality.lost))
     }
 }
 

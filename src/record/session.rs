@@ -1,6 +1,6 @@
 //! One recording, from start to end.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use std::{io, mem, panic, thread};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use tison_capture::{Error, HeldChild, Supervisor, Target};
+use tison_capture::{Child, Error, HeldChild, Supervisor, Target, Wake};
 
 use super::destination::parse_switch;
 use super::options::parse_call_graph;
@@ -22,6 +22,10 @@ use crate::watch::Watch;
 
 /// A command's events end a moment before it can be waited for.
 const LAST_MOMENTS: Duration = Duration::from_millis(200);
+/// /proc gives CPU time in hundredths of a second, which is too coarse for less than this.
+const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
+/// After a signal, how long a stream's reader has to take the rest.
+const LAST_CALL: Duration = Duration::from_millis(1500);
 
 /// Records into `destination` until the command ends, the watched processes end, or a signal comes.
 /// A process can do this once.
@@ -49,6 +53,7 @@ pub fn run_with_progress(
     let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
     let (sampler, header, target) = plan.open(held.as_ref().map(HeldChild::pid))?;
+    let is_stream = output.is_stream();
     let mut scribe = Scribe::begin(output, &header, &plan, &supervisor)?;
     let (copy_ended, copying) = io::pipe()?;
 
@@ -70,6 +75,9 @@ pub fn run_with_progress(
         let waited = watch.wait(Some(copy_ended.as_fd()), None);
         drain.stop();
         let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
+        if is_stream && !reader_keeps_up(&mut watch, copy_ended.as_fd()) {
+            abandon_stream(&watch);
+        }
         let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         (duration, cpu_time, waited, copied)
     });
@@ -82,6 +90,10 @@ pub fn run_with_progress(
     }
     let waited = waited.and(after_sampling(&mut watch, scribe.stop(), is_launched));
     let time_running = tally.as_ref().map_or(Duration::ZERO, |tally| tally.time_running);
+    let is_all_watched = plan.sampling.inherits && scribe.stop().is_none();
+    let is_time_exact = is_launched || time_running >= COARSE_CPU_TIME;
+    let clock_rate = tally.as_ref().ok().and_then(|tally| tally.clock_rate);
+    let clock_rate = clock_rate.filter(|_| is_all_watched && is_time_exact);
     let usage = |watch: &Watch| {
         let cpu_time = match (is_launched, cpu_time_before.zip(cpu_time_after)) {
             (true, _) => watch.exit.map(|exit| exit.cpu_time),
@@ -91,10 +103,8 @@ pub fn run_with_progress(
         let time_queued = watch.exit.filter(|_| is_launched).and_then(|exit| exit.time_queued);
         // Other targets are sampled from before the command starts.
         let duration = if is_launched && !has_pauses { duration } else { course.time_on };
-        match has_pauses {
-            true => Usage { duration, cpu_time: None, time_running, time_queued: None },
-            false => Usage { duration, cpu_time, time_running, time_queued },
-        }
+        let usage = Usage { duration, cpu_time, time_running, time_queued, clock_rate };
+        if has_pauses { Usage { cpu_time: None, time_queued: None, ..usage } } else { usage }
     };
     let (usage_so_far, runs_on) =
         (usage(&watch), scribe.stop().is_some() && watch.signal.is_none());
@@ -117,6 +127,27 @@ pub fn run_with_progress(
         usage: if runs_on { usage_so_far } else { usage(&watch) },
         status,
     })
+}
+
+/// Waits until the rest of a stream is written, which a signal allows little time.
+fn reader_keeps_up(watch: &mut Watch, copy_ended: BorrowedFd) -> bool {
+    let mut deadline = watch.signal.map(|_| Instant::now() + LAST_CALL);
+    loop {
+        match watch.supervisor.wait(None, Some(copy_ended), deadline) {
+            Ok(Wake::Signal(signal)) => {
+                watch.signal.get_or_insert(signal);
+                deadline.get_or_insert(Instant::now() + LAST_CALL);
+            }
+            wake => return !matches!(wake, Ok(Wake::Deadline)),
+        }
+    }
+}
+
+/// A blocked write cannot be called off, so the process ends here.
+fn abandon_stream(watch: &Watch) -> ! {
+    message("error: the stream's reader takes no more, so the last records were not written");
+    watch.child.iter().filter(|_| watch.exit.is_none()).for_each(Child::terminate);
+    tison_capture::die_of(watch.signal.unwrap_or(Signal::TERM.as_raw()))
 }
 
 /// A command that is not found may have been meant as a flag's value.

@@ -4,9 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use tison_capture::{Rate, Stacks, Tally, never_fires};
-use tison_format::AttrFlags;
 use tison_profile::printable;
-use tison_views::quality::{self, NOTICEABLE, percent, seconds};
+use tison_views::quality::{self, percent, seconds};
 
 use super::outcome::is_kernel_hidden;
 use super::{DEFAULT_OUTPUT, Outcome, rates};
@@ -38,8 +37,7 @@ impl Outcome {
             "off_cpu" => self.crowding().unwrap_or(remedy),
             _ => remedy,
         });
-        let missed = self.uninherited().or_else(|| self.short_threads());
-        let remarks = [self.silent_events(), self.losses(), self.cut_stacks(), missed];
+        let remarks = [self.silent_events(), self.losses(), self.cut_stacks(), self.uninherited()];
         let cost = rates::remarks(&self.events, &self.sampling, &self.tally);
         let lines = [self.settings(), first].into_iter().chain(cost).chain(remedies);
         let notes = self.notes.iter().chain(&self.written.notes).cloned();
@@ -169,28 +167,6 @@ impl Outcome {
         let trimmed = self.tally.trimmed;
         (trimmed > 0).then(|| {
             format!("{trimmed} stacks were cut because tison fell behind. Lower the rate.")
-        })
-    }
-
-    /// Each thread's clock starts anew on each CPU, so one that runs briefly is never sampled.
-    fn short_threads(&self) -> Option<String> {
-        let ([event], interval) = (&self.events[..], self.interval()?) else { return None };
-        let (time, quality) = (self.usage.cpu_time?, &self.written.quality);
-        let unless = |excluded, time| {
-            if event.attr.flags.contains(excluded) { Duration::ZERO } else { time }
-        };
-        let visible = unless(AttrFlags::EXCLUDE_USER, time.user)
-            + unless(AttrFlags::EXCLUDE_KERNEL, time.system);
-        let due = visible.div_duration_f64(interval);
-        let share = (quality.samples + quality.lost) as f64 / due;
-        let is_clear = visible >= NOTICEABLE && due >= 100.0 && quality.throttles == 0;
-        (event.attr.is_clock() && is_clear && !self.written.is_cut_short && share < 0.5).then(|| {
-            format!(
-                "The samples cover only {:.0}% of the CPU time. Threads that run for less than {} \
-                 are missed; raise -F to see them.",
-                100.0 * share,
-                seconds(interval)
-            )
         })
     }
 }

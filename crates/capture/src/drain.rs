@@ -45,6 +45,8 @@ pub struct Tally {
     pub trimmed: u64,
     /// How long the watched tasks were on a CPU while an event was counting.
     pub time_running: Duration,
+    /// If the only event is a clock, the samples that a second of that time is due.
+    pub clock_rate: Option<f64>,
     /// How the run was steered.
     pub course: Course,
     /// For each event, the samples that the kernel took, the lost ones too.
@@ -269,12 +271,17 @@ impl Worker {
         let Intake { trimmed, copied_bytes, .. } = self.intake;
         let mut tally = Tally { trimmed, copied_bytes, ..Tally::default() };
         for event in 0..self.intake.dropped.len() {
-            let (mut running, mut exact) = (0, None);
+            let (mut running, mut due, mut exact) = (0, Some(0.0), None);
             for (source, slot) in self.sources.iter().filter(|(_, slot)| slot.shown_as == event) {
                 let Some((time, lost)) = self.sources.totals(source) else { continue };
-                running += if slot.role == Role::Tracker { 0 } else { time };
+                if slot.role != Role::Tracker {
+                    running += time;
+                    due = due.zip(slot.clock_period()).map(|(due, each)| due + time as f64 / each);
+                }
                 exact = lost.map(|lost| lost + exact.unwrap_or(0)).or(exact);
             }
+            let is_alone = self.intake.dropped.len() == 1 && running > 0;
+            tally.clock_rate = due.filter(|_| is_alone).map(|due| due * 1e9 / running as f64);
             let overflowed = exact.unwrap_or(self.intake.reported_lost[event]);
             let dropped = self.intake.dropped[event];
             if overflowed + dropped > 0 {

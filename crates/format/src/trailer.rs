@@ -130,6 +130,9 @@ pub struct Quality {
     /// The target's time off the CPU, and the length of the run.
     #[prost(message, optional, tag = 11)]
     pub off_cpu: Option<TimeShare>,
+    /// The samples that the target's CPU time was due, and that its clock never took.
+    #[prost(uint64, optional, tag = 12)]
+    pub missed: Option<u64>,
 }
 
 /// A part of a length of time, in nanoseconds.

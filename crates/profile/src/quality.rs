@@ -9,6 +9,9 @@ pub struct Quality {
     pub samples: u64,
     /// Samples that the kernel or the recorder dropped.
     pub lost: u64,
+    /// Samples that the target's CPU time was due, and that its clock never took. A thread has none
+    /// in the rest of its last period, or while it exits.
+    pub missed: Option<u64>,
     /// Times that the kernel paused sampling because it took too long.
     pub throttles: u64,
     /// Samples whose stacks tison unwound. Only for these is it known whether they are whole.
@@ -87,6 +90,7 @@ impl Quality {
         self.add_counts(other);
         self.cut = self.cut.or(other.cut);
         self.paranoid_level = self.paranoid_level.or(other.paranoid_level);
+        self.missed = sum(self.missed, other.missed, u64::saturating_add);
         self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);
         self.hidden_kernel = sum(self.hidden_kernel, other.hidden_kernel, add_shares);
         self.off_cpu = sum(self.off_cpu, other.off_cpu, add_shares);

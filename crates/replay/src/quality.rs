@@ -25,6 +25,7 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
     trailer::Quality {
         samples: quality.samples,
         lost: quality.lost,
+        missed: quality.missed,
         throttles: quality.throttles,
         unwound: quality.unwound,
         truncated: quality.truncated,
@@ -51,6 +52,7 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
     Quality {
         samples: stored.samples,
         lost: stored.lost,
+        missed: stored.missed,
         throttles: stored.throttles,
         unwound: stored.unwound,
         truncated: stored.truncated,
@@ -66,9 +68,11 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
 
 /// Adds what only the recorder could know to the counts of the samples that were read.
 pub(crate) fn completed(counted: Quality, header: &Header) -> Quality {
-    let Quality { cut, hidden_kernel, paranoid_level, off_cpu, .. } =
+    let Quality { samples, missed, cut, hidden_kernel, paranoid_level, off_cpu, .. } =
         stored_quality(header).unwrap_or_default();
+    // Nothing tells in which part of a recording they were missed.
+    let missed = missed.filter(|_| samples == counted.samples);
     let has_copies = header.events().iter().any(|event| event.attr.has_stack_copies());
     let cut = if has_copies { counted.main_cut(Cut::ShortCopy) } else { cut };
-    Quality { cut, hidden_kernel, paranoid_level, off_cpu, ..counted }
+    Quality { missed, cut, hidden_kernel, paranoid_level, off_cpu, ..counted }
 }

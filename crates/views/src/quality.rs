@@ -28,6 +28,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
     let later = ", with outer frames that were read after the sample";
     let lines = [
         Some(format!("Total Lost Samples: {}", quality.lost)),
+        count("Missed Samples", quality.missed, due(quality), ", which the CPU time was due"),
         count("Truncated Stacks", Some(quality.truncated), unwound, under),
         count("Inferred Stacks", Some(quality.inferred), unwound, later),
         count("Unnamed Samples", quality.unnamed, samples, ""),
@@ -44,6 +45,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
 pub fn remedies(quality: &Quality) -> Vec<(&'static str, String)> {
     let remedies = [
         ("lost", losses(quality)),
+        ("missed", misses(quality)),
         ("truncated", truncation(quality)),
         ("inferred", inference(quality)),
         ("unnamed", missing_names(quality)),
@@ -67,6 +69,7 @@ pub(crate) fn json(quality: &Quality) -> Json {
     json!({
         "samples": quality.samples,
         "lost": quality.lost,
+        "missed": quality.missed,
         "throttles": quality.throttles,
         "unwound": quality.unwound,
         "truncated": of_unwound(quality.truncated),
@@ -87,6 +90,20 @@ fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
 fn losses(quality: &Quality) -> Option<String> {
     let share = share_above(1, quality.lost, quality.lost.saturating_add(quality.samples))?;
     Some(format!("{share} of the records were lost. Lower the rate, or record with a larger -m."))
+}
+
+fn due(quality: &Quality) -> u64 {
+    quality.samples.saturating_add(quality.lost).saturating_add(quality.missed.unwrap_or(0))
+}
+
+fn misses(quality: &Quality) -> Option<String> {
+    // The kernel only estimates how much of the CPU time was its own.
+    let limit = if quality.hidden_kernel.is_some() { 25 } else { 3 };
+    let (missed, share) = (quality.missed?, share_above(limit, quality.missed?, due(quality))?);
+    Some(format!(
+        "{missed} samples were missed, {share} of those due. A thread is not sampled after its \
+         last whole period, so brief ones are under-counted. Raise -F to see more of them."
+    ))
 }
 
 fn truncation(quality: &Quality) -> Option<String> {
@@ -231,7 +248,7 @@ mod tests {
     fn what_is_not_known_is_left_out() {
         let quality = Quality { samples: 100, ..Quality::default() };
         assert_eq!(comments(&quality), "# Total Lost Samples: 0\n");
-        let unknown = ["truncated", "inferred", "unnamed", "hidden_kernel", "off_cpu"];
+        let unknown = ["missed", "truncated", "inferred", "unnamed", "hidden_kernel", "off_cpu"];
         assert!(unknown.iter().all(|&key| json(&quality)[key].is_null()));
     }
 

@@ -1,6 +1,7 @@
 //! How a recording ends, and the status that it leaves.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Stdio;
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -158,4 +159,17 @@ fn a_failed_start_explains_itself_runs_nothing_and_destroys_nothing() {
     }
     let left = scratch.shell("ls -A; cat perf.data perf.data.old").success();
     assert_eq!(left, "folder\nperf.data\nperf.data.old\nnew\nold\n");
+}
+
+#[test]
+fn a_stalled_reader_does_not_outlast_a_signal() {
+    let scratch = with_split();
+    let flags = ["record", "-o-", "-g", "--keep-stacks", "sh", "-c"];
+    let mut command = scratch.command(TISON, &flags);
+    command.arg("./split 300; touch ran; exec sleep 600");
+    let mut recorder = command.stdout(Stdio::piped()).spawn().unwrap();
+    let _never_read = recorder.stdout.take();
+    wait_until(|| scratch.path("ran").exists());
+    kill_process(Pid::from_child(&recorder), Signal::TERM).unwrap();
+    assert_eq!(recorder.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
 }
