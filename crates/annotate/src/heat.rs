@@ -1,0 +1,133 @@
+//! Samples summed by function and instruction.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use tison_profile::{EventId, LocationId, Piece, Profile, Row, Weight};
+
+/// `part` as a percentage of `whole`, by period.
+pub fn percent(part: Weight, whole: Weight) -> f64 {
+    100.0 * part.period as f64 / whole.period.max(1) as f64
+}
+
+/// A weight for each [`Column`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Weights(Vec<Weight>);
+
+impl Weights {
+    /// The weight in one column.
+    pub fn get(&self, column: usize) -> Weight {
+        self.0.get(column).copied().unwrap_or_default()
+    }
+
+    /// Whether there is no sample of any event.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn samples(&self) -> u64 {
+        self.0.iter().copied().sum::<Weight>().samples
+    }
+
+    fn add_at(&mut self, column: usize, weight: Weight) {
+        self.0.resize(self.0.len().max(column + 1), Weight::default());
+        self.0[column] += weight;
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.0.iter().enumerate().for_each(|(column, &weight)| self.add_at(column, weight));
+    }
+}
+
+/// An event, as a column of a listing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    /// The event.
+    pub event: EventId,
+    /// Its name.
+    pub name: String,
+    /// Its samples in the function, of which local shares are taken.
+    pub local: Weight,
+    /// Its samples in the whole profile.
+    pub global: Weight,
+}
+
+#[derive(Debug, Default)]
+struct PieceHeat {
+    total: Weights,
+    by_offset: Vec<(u64, Weights)>,
+}
+
+/// Where the samples of some rows fell. Each event among the rows is a column.
+#[derive(Debug)]
+pub struct Heat {
+    columns: Vec<Column>,
+    pieces: HashMap<Piece, PieceHeat>,
+    unnamed: Weights,
+}
+
+impl Heat {
+    /// Sums `rows`, which are rows of `profile`, by the instruction that was sampled.
+    pub fn new<'a>(profile: &Profile, rows: impl IntoIterator<Item = &'a Row>) -> Self {
+        let mut sums: HashMap<(LocationId, EventId), Weight> = HashMap::default();
+        rows.into_iter()
+            .for_each(|row| *sums.entry((row.leaf, row.event)).or_default() += row.weight);
+        let events = Vec::from_iter(BTreeSet::from_iter(sums.keys().map(|&(_, event)| event)));
+        let column = |&event: &EventId| {
+            let (name, global) = (profile.events[event].name.clone(), profile.total(event));
+            Column { event, name, local: Weight::default(), global }
+        };
+        let columns = events.iter().map(column).collect();
+        let mut heat = Self { columns, pieces: HashMap::default(), unnamed: Weights::default() };
+        for ((location, event), weight) in sums {
+            let mut weights = Weights::default();
+            weights.add_at(events.partition_point(|&other| other < event), weight);
+            let Some(piece) = profile.code.piece_of(location) else {
+                heat.unnamed.add(&weights);
+                continue;
+            };
+            let piece = heat.pieces.entry(piece).or_default();
+            piece.total.add(&weights);
+            piece.by_offset.push((profile.code.locations[location].symbol_offset, weights));
+        }
+        heat
+    }
+
+    /// The functions with samples, hottest first by the first event, and then by the next.
+    pub fn pieces(&self) -> Vec<Piece> {
+        let mut pieces: Vec<_> = self.pieces.iter().collect();
+        pieces.sort_by_cached_key(|&(&piece, heat)| {
+            (Reverse(Vec::from_iter(heat.total.0.iter().map(|weight| weight.period))), piece)
+        });
+        pieces.into_iter().map(|(&piece, _)| piece).collect()
+    }
+
+    /// A function's percentage of the whole profile, in the event of which it has the most.
+    pub fn share(&self, piece: Piece) -> f64 {
+        self.pieces.get(&piece).map_or(0.0, |heat| self.share_of(&heat.total))
+    }
+
+    /// The same for the samples that are in no function.
+    pub fn unnamed_share(&self) -> f64 {
+        self.share_of(&self.unnamed)
+    }
+
+    fn share_of(&self, weights: &Weights) -> f64 {
+        let shares = weights.0.iter().zip(&self.columns);
+        shares.map(|(&weight, column)| percent(weight, column.global)).fold(0.0, f64::max)
+    }
+
+    pub(crate) fn columns(&self, piece: Piece) -> Vec<Column> {
+        let local = |index| self.pieces.get(&piece).map(|heat| heat.total.get(index));
+        let columns = self.columns.iter().cloned().enumerate();
+        columns
+            .map(|(index, it)| Column { local: local(index).unwrap_or_default(), ..it })
+            .collect()
+    }
+
+    /// By distance from the function's start, in no order.
+    pub(crate) fn within(&self, piece: Piece) -> &[(u64, Weights)] {
+        self.pieces.get(&piece).map_or(&[], |heat| &heat.by_offset)
+    }
+}

@@ -1,0 +1,72 @@
+//! Reasons to read a listing with care.
+
+use std::fmt;
+
+use tison_profile::{Event, SourceChange, Unit};
+
+/// The kernel counts these itself, at the very instruction.
+const SOFTWARE_EVENTS: &[&str] = &[
+    "page-faults",
+    "faults",
+    "minor-faults",
+    "major-faults",
+    "context-switches",
+    "cs",
+    "cpu-migrations",
+    "migrations",
+    "alignment-faults",
+    "emulation-faults",
+    "cgroup-switches",
+    "bpf-output",
+    "software",
+    "offcpu-time",
+    "mem",
+];
+const MODIFIERS: &str = "ukhIGHpPSDWebRX";
+
+/// A reason to read a listing with care. It displays as a sentence without its full stop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Warning {
+    /// The processor tells of this event some instructions late.
+    Skid(String),
+    /// The text of this file may not be what was compiled.
+    SourceChanged(String, SourceChange),
+    /// So many samples fell inside an instruction, and count for that instruction.
+    OffBoundary(u64),
+    /// So many samples fell past the function's last byte, and count only for its total.
+    PastEnd(u64),
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Skid(event) => write!(
+                out,
+                "{event} is not precise, so its samples skid to later instructions; add :pp to the event where the processor has that"
+            ),
+            Self::SourceChanged(path, change) => {
+                write!(out, "{path} {change}, so its lines may not match")
+            }
+            Self::OffBoundary(count) => write!(
+                out,
+                "samples inside an instruction, and counted for it: {count}; the code may hold data, or have been patched"
+            ),
+            Self::PastEnd(count) => {
+                write!(out, "samples past the end of the function's code: {count}")
+            }
+        }
+    }
+}
+
+/// Whether an event's name says that a hardware counter samples it without precision.
+pub(crate) fn skids(event: &Event) -> bool {
+    let name = event.name.as_str();
+    let (base, modifiers) = match name.rsplit_once([':', '/']) {
+        Some((base, rest)) if rest.chars().all(|letter| MODIFIERS.contains(letter)) => (base, rest),
+        _ => (name, ""),
+    };
+    let stem = base.split([':', '/']).next().unwrap_or(base);
+    let is_tracepoint = base.contains(':') && !base.contains('/');
+    let is_exact = is_tracepoint || SOFTWARE_EVENTS.contains(&stem) || stem.starts_with("ibs_");
+    event.unit == Unit::Events && !is_exact && !modifiers.contains(['p', 'P'])
+}
