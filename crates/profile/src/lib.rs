@@ -25,6 +25,7 @@ mod stores;
 mod tree;
 mod unnamed;
 mod values;
+mod visits;
 
 pub use activity::Activity;
 pub use balance::{Balance, FunctionSpread, Member, Spread};
@@ -48,3 +49,4 @@ pub use stacks::Stacks;
 pub use stores::{CodeStore, CodeStores, Piece};
 pub use tree::{CallNode, CallTree, Threshold};
 pub use unnamed::UnnamedSamples;
+pub use visits::{FlatStacks, Visit, Visits};

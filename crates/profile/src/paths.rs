@@ -147,7 +147,7 @@ impl CallPaths {
 }
 
 /// Numbers the frames from the highest address down, which is how perf orders equal branches.
-fn number_frames(code: &Code, key: FrameKey) -> (Vec<CallFrame>, SiteNumbers) {
+pub(crate) fn number_frames(code: &Code, key: FrameKey) -> (Vec<CallFrame>, SiteNumbers) {
     let mut frames = Numbering::new();
     let mut addresses = Vec::new();
     let mut numbers = SiteNumbers::new(code, |site: Site| {

@@ -7,7 +7,8 @@ mod text;
 use std::io::{self, Write};
 
 use tison_profile::{
-    Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, join_ranges, range_text,
+    Activity, Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, join_ranges,
+    range_text,
 };
 
 pub(crate) use self::json::gaps_object;
@@ -50,6 +51,25 @@ impl BalanceReport<'_> {
         heat_map::write(self, out)
     }
 
+    /// The sentences above the tables. The text is not yet safe for a terminal.
+    pub fn findings(&self) -> Vec<String> {
+        text::findings(self)
+    }
+
+    /// A function's slowest member, its imbalance and the saving; or dashes.
+    pub fn blame(&self, function: &FunctionSpread) -> [String; 3] {
+        let own = function.own;
+        // Whoever waits longest is the least to blame, and a few samples blame nobody.
+        match function.activity {
+            Activity::Computation if self.balance.is_above_noise(own.saving(), own.mean) => [
+                self.label(&self.balance.members[own.slowest]),
+                format!("{:.2}x", own.imbalance()),
+                self.number(own.saving()),
+            ],
+            _ => ["-", "-", "-"].map(String::from),
+        }
+    }
+
     fn noun(&self) -> &'static str {
         if self.members == Members::Ranks { "rank" } else { "thread" }
     }
@@ -79,7 +99,8 @@ impl BalanceReport<'_> {
         if self.is_clock() { period / 1e9 } else { period }
     }
 
-    fn number(&self, period: f64) -> String {
+    /// A period as a figure in a table.
+    pub fn number(&self, period: f64) -> String {
         format!("{:.*}", if self.is_clock() { 3 } else { 0 }, self.figure(period))
     }
 
@@ -92,7 +113,8 @@ impl BalanceReport<'_> {
         member.rank.map_or(member.number.to_string(), |rank| format!("{rank}/{}", member.number))
     }
 
-    fn functions(&self) -> impl Iterator<Item = &FunctionSpread> {
+    /// Those that reach the percent limit.
+    pub fn functions(&self) -> impl Iterator<Item = &FunctionSpread> {
         let busiest =
             self.balance.members.iter().map(|it| it.by_activity.iter().sum()).fold(0.0, f64::max);
         let least = busiest * self.percent_limit / 100.0;
@@ -100,7 +122,7 @@ impl BalanceReport<'_> {
     }
 
     /// The function's name, and its module's.
-    fn names(&self, spread: &FunctionSpread) -> (&str, &str) {
+    pub fn names(&self, spread: &FunctionSpread) -> (&str, &str) {
         let function = &self.profile.code.functions[spread.function];
         (&function.name, &self.profile.code.modules[function.module].name)
     }

@@ -21,7 +21,7 @@ pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<
     write_members(report, out)
 }
 
-fn findings(report: &BalanceReport) -> Vec<String> {
+pub(super) fn findings(report: &BalanceReport) -> Vec<String> {
     let BalanceReport { profile, balance, .. } = report;
     let (noun, count, job) = (report.noun(), balance.members.len(), &profile.job);
     let event = &profile.events[balance.event];
@@ -120,15 +120,7 @@ fn write_functions(report: &BalanceReport, out: &mut impl Write) -> io::Result<(
         let (own, (name, module)) = (function.own, report.names(function));
         let mut cells: Vec<_> =
             [own.min, own.mean, own.max].map(|period| report.number(period)).into();
-        // Whoever waits longest is the least to blame, and a few samples blame nobody.
-        cells.extend(match function.activity {
-            Activity::Computation if report.balance.is_above_noise(own.saving(), own.mean) => [
-                report.label(&report.balance.members[own.slowest]),
-                format!("{:.2}x", own.imbalance()),
-                report.number(own.saving()),
-            ],
-            _ => ["-", "-", "-"].map(String::from),
-        });
+        cells.extend(report.blame(function));
         cells.extend([heading(function.activity), module, name].map(String::from));
         cells
     });

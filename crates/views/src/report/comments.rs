@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use tison_profile::{Aspect, EventId, Filter, Profile, Quality, SortKey, Weight, printable};
+use tison_profile::{Aspect, EventId, Filter, Profile, SortKey, Weight, printable};
 
 use super::fields::Field;
-use super::{Options, unnamed};
+use super::{Options, caveats};
 
 /// The name that `filter` allows for `key`, if it allows just one.
 pub(super) fn only_name(filter: &Filter, key: SortKey) -> Option<&str> {
@@ -33,11 +33,7 @@ pub(super) fn write_opening(
             writeln!(out, "# {}: {}", field.name(), printable(name))?;
         }
     }
-    // A report lists unnamed samples by module.
-    let quality = Quality { unnamed: None, ..profile.quality.clone() };
-    write!(out, "#\n{}", crate::quality::comments(&quality))?;
-    unnamed::write_text(out, profile, filter)?;
-    writeln!(out, "#")
+    writeln!(out, "#\n{}#", caveats(profile, filter))
 }
 
 /// Names the events of a table and their sums. They are `joined` if no recorded group holds them.

@@ -7,11 +7,16 @@ use super::{Error, GraphStyle, Options};
 
 /// A column, and something to sort by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
+pub enum Field {
+    /// An entry's value for a key.
     Key(SortKey),
+    /// Its own share.
     Overhead,
+    /// Its share with all that it calls.
     Children,
+    /// The number of its own samples.
     Samples,
+    /// The sum of their periods.
     Period,
 }
 
@@ -63,14 +68,17 @@ pub(super) fn names() -> String {
 }
 
 impl Field {
+    /// As `--sort` spells it.
     pub fn name(self) -> &'static str {
         FIELDS.iter().find(|it| it.2 == self).map_or("", |it| it.0)
     }
 
+    /// What stands above its column.
     pub fn heading(self) -> &'static str {
         FIELDS.iter().find(|it| it.2 == self).map_or("", |it| it.1)
     }
 
+    /// The key, unless it is a figure.
     pub fn key(self) -> Option<SortKey> {
         match self {
             Self::Key(key) => Some(key),

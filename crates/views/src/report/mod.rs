@@ -8,6 +8,7 @@ mod graph_options;
 mod json;
 mod names;
 mod neighbours;
+mod plan;
 mod stdio;
 mod table;
 mod unnamed;
@@ -16,9 +17,12 @@ use std::io::{self, Write};
 
 use tison_profile::{Filter, Profile, SortKey};
 
+pub use self::fields::Field;
 use self::fields::Layout;
 pub use self::graph_options::{GraphOptions, GraphStyle, GraphValue};
+pub use self::names::Names;
 pub use self::neighbours::{NeighbourReport, Side};
+pub use self::plan::{Plan, caveats};
 use self::table::Table;
 
 /// What to show. Each field is the flag of `perf report` that it names.
@@ -137,12 +141,7 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// Groups and sorts `profile`. If its rows are branch records, the report is of branches.
     pub fn new(profile: &'a Profile, options: &'a Options) -> Result<Self, Error> {
-        let branches = profile.rows.iter().any(|row| row.branch.is_some());
-        let stacks = !branches && profile.events.values().iter().any(|event| event.has_stacks);
-        let layout = Layout::new(options, stacks, branches)?;
-        if !branches && let Some(key) = layout.keys().into_iter().find(|key| key.needs_branches()) {
-            return Err(Error::NoBranches(fields::Field::Key(key).name()));
-        }
+        let layout = plan::layout(profile, options)?;
         let tables = table::tables(profile, options, &layout)?;
         Ok(Self { profile, options, layout, tables })
     }

@@ -6,9 +6,12 @@ use tison_profile::{CallFrame, FileId, Line, ModuleKind, Profile, SortKey, Symbo
 
 use super::Options;
 
+/// Spells values and frames. Pass the text through `printable` before showing it.
 #[derive(Clone, Copy)]
-pub(super) struct Names<'a> {
+pub struct Names<'a> {
+    /// Whose they are.
     pub profile: &'a Profile,
+    /// How paths and times are written.
     pub options: &'a Options,
 }
 
@@ -82,12 +85,12 @@ impl<'a> Names<'a> {
         }
     }
 
-    pub fn file(self, file: FileId) -> &'a str {
+    pub(super) fn file(self, file: FileId) -> &'a str {
         let code = &self.profile.code;
         if self.options.full_source_path { &code.files[file] } else { code.file_name(file) }
     }
 
-    pub fn line(self, line: Line) -> String {
+    pub(super) fn line(self, line: Line) -> String {
         let code = &self.profile.code;
         match line {
             Line::Source(file, line) => format!("{}:{line}", self.file(file)),

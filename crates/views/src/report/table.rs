@@ -38,11 +38,8 @@ pub(super) fn parent_pattern(options: &Options) -> Result<Regex, Error> {
     Regex::new(pattern).map_err(|error| Error::ParentPattern(error.to_string()))
 }
 
-pub(super) fn tables<'a>(
-    profile: &'a Profile,
-    options: &Options,
-    layout: &Layout,
-) -> Result<Vec<Table<'a>>, Error> {
+/// What all tables ask of a profile, without events or keys.
+pub(super) fn query(profile: &Profile, options: &Options, layout: &Layout) -> Result<Query, Error> {
     let mut query = Query {
         filter: options.filter.clone(),
         children: layout.children,
@@ -56,7 +53,15 @@ pub(super) fn tables<'a>(
         query.parents = functions.filter(|f| pattern.is_match(&f.1.name)).map(|f| f.0).collect();
         query.only_with_parent = options.exclude_other;
     }
+    Ok(query)
+}
 
+pub(super) fn tables<'a>(
+    profile: &'a Profile,
+    options: &Options,
+    layout: &Layout,
+) -> Result<Vec<Table<'a>>, Error> {
+    let query = query(profile, options, layout)?;
     let mut sampled = vec![false; profile.events.len()];
     profile.rows.iter().for_each(|row| sampled[usize::from(row.event)] = true);
     let ungrouped = profile.events.values().iter().all(|event| event.leader.is_none());
@@ -150,7 +155,13 @@ fn lines(
     lines
 }
 
-fn compare(profile: &Profile, layout: &Layout, keys: &[SortKey], a: &Entry, b: &Entry) -> Ordering {
+pub(super) fn compare(
+    profile: &Profile,
+    layout: &Layout,
+    keys: &[SortKey],
+    a: &Entry,
+    b: &Entry,
+) -> Ordering {
     let heavier =
         |weight: fn(&Cost) -> u64| b.costs.iter().map(weight).cmp(a.costs.iter().map(weight));
     let by = |field: &Field| match *field {
