@@ -31,9 +31,12 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
                 words.insert(2, "--no-pager".into());
             }
             attach_optional_values(command, &mut words[2..]);
-            let negatable = with_negations(std::mem::take(command));
-            lacking.extend(perf_names(&name).filter(|&flag| !accepts(&negatable, flag)));
-            *command = negatable.args(lacking.iter().map(|&flag| placeholder(flag)));
+            // These triple the flags, and only a long one can be among them.
+            if words.iter().take_while(|&word| word != "--").any(is_long_flag) {
+                let negatable = with_negations(std::mem::take(command));
+                lacking.extend(perf_names(&name).filter(|&flag| !accepts(&negatable, flag)));
+                *command = negatable.args(lacking.iter().map(|&flag| placeholder(flag)));
+            }
         }
         None if name != "help" && perf_names("commands").any(|command| command == name) => {
             bail!(
@@ -60,6 +63,10 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
         bail!("a recording is named with -i, as in `tison {name} -i {word}`");
     }
     Ok(parsed?)
+}
+
+fn is_long_flag(word: &OsString) -> bool {
+    word.as_encoded_bytes().starts_with(b"--")
 }
 
 fn perf_names(list: &str) -> impl Iterator<Item = &'static str> {
