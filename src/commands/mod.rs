@@ -1,5 +1,6 @@
 //! One module for each command, with its `Args` and its `run`.
 
+pub mod annotate;
 pub mod buildid_list;
 pub mod collapse;
 pub mod doctor;
@@ -41,6 +42,7 @@ const COMMANDS: &[Entry] = commands! {
     "stat" stat "Count events in a command, running processes or CPUs"
     "record" record "Sample a command or a running process into a perf.data file"
     "report" report "Show where a recording's samples fell, with call graphs"
+    "annotate" annotate "Show the instructions and source lines of hot functions"
     "script" script "Print each sample of a recording"
     "flamegraph" flamegraph "Draw a flame graph of a command, a recording or folded stacks"
     "collapse" collapse "Write folded stacks, from a recording or perf script text"

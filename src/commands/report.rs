@@ -344,7 +344,7 @@ fn nanoseconds(text: &str) -> Result<NonZeroU64, &'static str> {
         .ok_or("expected a length of time such as 100ms, in s, ms, us or ns")
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim_end_matches('%').parse().ok();
     number.filter(|it| (0.0..=100.0).contains(it)).ok_or("expected a percentage from 0 to 100")
 }

@@ -5,8 +5,8 @@ use tison_disasm::{Operation, Width};
 
 use crate::{Listing, Loop, SourceFile, SourceLine, Warning, Weights, percent};
 
-/// One function as an object, on one line. Without `with_text` it has no source text.
-pub fn json(listing: &Listing, with_text: bool) -> String {
+/// One function as an object, on one line.
+pub fn json(listing: &Listing) -> String {
     let event = |column: &crate::Column| {
         let local = column.local;
         json!({"name": column.name, "samples": local.samples, "period": local.period, "percent": percent(local, column.global)})
@@ -24,7 +24,7 @@ pub fn json(listing: &Listing, with_text: bool) -> String {
         "events": Value::from_iter(listing.columns.iter().map(event)),
         "warnings": Value::from_iter(listing.warnings.iter().map(Warning::to_string)),
         "loops": Value::from_iter(loops),
-        "files": Value::from_iter(listing.source_files().iter().map(|it| file(listing, it, with_text))),
+        "files": Value::from_iter(listing.source_files().iter().map(|it| file(listing, it))),
     });
     // Each instruction is written at once, as a tree of them all would be many times their text.
     let instructions =
@@ -93,11 +93,11 @@ fn a_loop(listing: &Listing, it: &Loop, is_hot: bool) -> Value {
     })
 }
 
-fn file(listing: &Listing, file: &SourceFile, with_text: bool) -> Value {
+fn file(listing: &Listing, file: &SourceFile) -> Value {
     let line = |line: &SourceLine| {
         json!({
             "line": line.number,
-            "text": line.text.as_ref().filter(|_| with_text),
+            "text": line.text,
             "self": shares(listing, &line.own),
             "total": shares(listing, &line.total),
         })

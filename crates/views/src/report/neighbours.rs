@@ -41,8 +41,7 @@ impl<'a> NeighbourReport<'a> {
         let functions = profile.code.functions.iter();
         let ids: Vec<_> = functions.filter(|it| it.1.name == function).map(|it| it.0).collect();
         if ids.is_empty() {
-            let nearest = nearest(profile, function);
-            return Err(Error::UnknownFunction { name: function.into(), nearest });
+            return Err(Error::unknown_function(profile, function));
         }
         let mut events = Vec::new();
         for (event, _) in profile.events.iter().filter(|it| profile.total(it.0).samples > 0) {
@@ -158,6 +157,13 @@ fn write_rows(
     let margin = if options.separator.is_some() { "" } else { "  " };
     rows.iter().try_for_each(|row| writeln!(out, "{margin}{}", text(row)))?;
     writeln!(out)
+}
+
+impl Error {
+    /// The error for a name that no function of `profile` has, with the names most like it.
+    pub fn unknown_function(profile: &Profile, name: &str) -> Self {
+        Self::UnknownFunction { name: name.into(), nearest: nearest(profile, name) }
+    }
 }
 
 /// The names that hold `wanted`, shortest first, and then those that are spelled most like it.
