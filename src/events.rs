@@ -6,7 +6,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use tison_events::{Catalog, Group, Settings};
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct CatalogArgs {
     /// Load more events from tables in perf's JSON format (can be repeated)
     #[arg(long, value_name = "DIR")]

@@ -17,6 +17,7 @@ mod raw_views;
 mod record;
 mod selection;
 mod stat;
+mod top;
 mod watch;
 
 use std::io;

@@ -12,6 +12,7 @@ pub mod record;
 pub mod report;
 pub mod script;
 pub mod stat;
+pub mod top;
 pub mod version;
 
 use std::process::ExitCode;
@@ -41,6 +42,7 @@ macro_rules! commands {
 const COMMANDS: &[Entry] = commands! {
     "stat" stat "Count events in a command, running processes or CPUs"
     "record" record "Sample a command or a running process into a perf.data file"
+    "top" top "Show where the machine, a process or a command spends its time now"
     "report" report "Show where a recording's samples fell, with call graphs"
     "annotate" annotate "Show the instructions and source lines of hot functions"
     "script" script "Print each sample of a recording"

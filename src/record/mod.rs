@@ -19,9 +19,12 @@ mod transcript;
 use std::io::{self, Write};
 
 pub use destination::Destination;
-pub use options::Options;
+pub use options::{CallGraph, Frequency, Options, parse_call_graph, parse_frequency};
 pub use outcome::Outcome;
+pub use plan::{Copies, Plan};
 pub use session::run;
+pub use target_args::TargetArgs;
+pub use transcript::{Running, own_features};
 
 pub const DEFAULT_OUTPUT: &str = "perf.data";
 

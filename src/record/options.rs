@@ -9,7 +9,7 @@ use crate::events::EventLists;
 /// The kernel's limit.
 const LARGEST_STACK_COPY: u32 = 65_528;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Default)]
 pub struct Options {
     #[command(flatten)]
     pub events: EventLists,
@@ -93,7 +93,7 @@ pub enum CallGraph {
     Dwarf { copy_size: Option<u32> },
 }
 
-fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {
+pub fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {
     match text.parse() {
         Ok(hertz @ 1..) => Ok(Frequency::Hertz(hertz)),
         _ if text.eq_ignore_ascii_case("max") => Ok(Frequency::Highest),
@@ -101,7 +101,7 @@ fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {
     }
 }
 
-pub(super) fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
+pub fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
     let text = text.to_ascii_lowercase();
     match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
         ["fp"] => Ok(CallGraph::FramePointers { depth: None }),

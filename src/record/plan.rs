@@ -36,7 +36,7 @@ pub struct Plan {
     pub sampling: Sampling,
     pub copies: Copies,
     /// `None` when the command is the target.
-    scope: Option<Scope>,
+    pub scope: Option<Scope>,
     pub schedule: Schedule,
     pub command: Vec<OsString>,
     pub compression_level: Option<i32>,

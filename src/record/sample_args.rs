@@ -84,7 +84,7 @@ pub struct SampleArgs {
 
     /// Record each sample's CPU
     #[arg(long)]
-    sample_cpu: bool,
+    pub sample_cpu: bool,
 
     /// Accepted for perf's sake: samples always have a time
     #[arg(short = 'T', long)]

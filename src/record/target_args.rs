@@ -50,6 +50,17 @@ impl TargetArgs {
         Self { no_inherit: false, inherit: false, ..self.clone() } != Self::default()
     }
 
+    /// These flags, with -a.
+    pub fn on_all_cpus(self) -> Self {
+        Self { all_cpus: true, ..self }
+    }
+
+    /// The user, if -u is what chooses the processes.
+    pub fn user(&self) -> Result<Option<u32>> {
+        let user = self.uid.as_deref().filter(|_| self.pids.is_empty() && self.tids.is_empty());
+        user.map(user_id).transpose()
+    }
+
     pub fn inherits(&self) -> bool {
         self.inherit || (!self.no_inherit && self.tids.is_empty())
     }

@@ -54,7 +54,7 @@ pub enum Stop {
 }
 
 /// The processes being recorded.
-struct Running<'a>(Clock, &'a Drain);
+pub struct Running<'a>(pub Clock, pub &'a Drain);
 
 impl LiveMemory for Running<'_> {
     fn now(&self) -> u64 {
@@ -66,6 +66,15 @@ impl LiveMemory for Running<'_> {
         self.1.hurry();
         tison_capture::read_memory(tid, addresses, out)
     }
+}
+
+/// The header's sections, and those that tell of this run of tison.
+pub fn own_features(header: &Header) -> Features {
+    let mut features = header.features.clone();
+    features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
+    let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    features.set_command_line(&arguments.collect::<Vec<_>>());
+    features
 }
 
 /// What each file starts with.
@@ -81,10 +90,7 @@ impl Preamble {
     /// The header's events are as the kernel has them.
     fn new(header: &Header, plan: &Plan, output: &Output) -> Self {
         let is_stream = output.is_stream();
-        let mut features = header.features.clone();
-        features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
-        let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-        features.set_command_line(&arguments.collect::<Vec<_>>());
+        let features = own_features(header);
         let is_unwound =
             |event: &EventDesc| event.attr.has_stack_copies() && plan.copies != Copies::Kept;
         let unwound = (0..).zip(header.events()).filter(|(_, event)| is_unwound(event));

@@ -6,7 +6,7 @@
 
 use std::ffi::{CString, OsString, c_char};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -62,10 +62,11 @@ pub struct HeldChild {
 }
 
 impl HeldChild {
+    /// `prepare` runs in the child, and may only make system calls.
     pub(crate) fn fork(
         command: &[OsString],
         inherited: &Inherited,
-        keeps_stdout: bool,
+        prepare: impl FnOnce(),
     ) -> Result<Self, Error> {
         let program = command.first().map(|word| word.to_string_lossy().into_owned());
         let program = program.ok_or(Error::CommandNotFound(String::new()))?;
@@ -81,10 +82,7 @@ impl HeldChild {
             0 => {
                 drop(go);
                 inherited.restore();
-                if !keeps_stdout {
-                    // SAFETY: only this process, which is about to exec, sees the change.
-                    unsafe { libc::dup2(io::stderr().as_raw_fd(), libc::STDOUT_FILENO) };
-                }
+                prepare();
                 exec_when_told(&argv, &wait_for_go, &tell_failure)
             }
             pid => Ok(Self { pid: Pid::from_raw(pid), program, go, failure }),
@@ -113,6 +111,12 @@ impl HeldChild {
             Some(errno) => Err(exec_error(command, io::Error::from_raw_os_error(errno))),
         }
     }
+}
+
+/// For a child before its exec: makes `stream` a copy of `file`.
+pub(crate) fn redirect(stream: RawFd, file: BorrowedFd) {
+    // SAFETY: only this process, which is about to exec, sees the change.
+    unsafe { libc::dup2(file.as_raw_fd(), stream) };
 }
 
 /// A folder on PATH that cannot be searched makes exec deny every command that it does not find.

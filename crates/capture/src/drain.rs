@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -79,6 +79,7 @@ impl Tally {
 pub struct Drain {
     stop: Stop,
     is_hurried: Arc<AtomicBool>,
+    lost: Arc<AtomicU64>,
     drain: JoinHandle<Result<Tally, Error>>,
     steering: JoinHandle<Result<Course, Error>>,
 }
@@ -123,6 +124,7 @@ impl Drain {
         let stop = Stop(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?));
         let sources = Arc::clone(&steering.sources);
         let is_hurried = Arc::new(AtomicBool::new(false));
+        let lost = Arc::new(AtomicU64::new(0));
         let worker = Worker {
             rings,
             live: polled_sources(&sources),
@@ -133,18 +135,30 @@ impl Drain {
             sender,
             is_prompt,
             is_hurried: Arc::clone(&is_hurried),
+            lost: Arc::clone(&lost),
         };
         let drain = stop.spawn("drain", move |stop| Ok(Tally { cost, ..worker.run(stop)? }))?;
         // Only now is there a thread to empty the rings.
         let begun = steering.begin(describe);
         let steering =
             begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.0.as_fd())));
-        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, is_hurried, drain })
+        Ok(Self {
+            steering: steering.inspect_err(|_| stop.raise())?,
+            stop,
+            is_hurried,
+            lost,
+            drain,
+        })
     }
 
     /// Keeps prompt batches milliseconds apart for a moment longer.
     pub fn hurry(&self) {
         self.is_hurried.store(true, Ordering::Relaxed);
+    }
+
+    /// The records that are known so far to have overflowed a ring, or to have been dropped.
+    pub fn lost(&self) -> u64 {
+        self.lost.load(Ordering::Relaxed)
     }
 
     /// Ends sampling. What is still in the rings goes into a last batch.
@@ -184,6 +198,7 @@ struct Worker {
     sender: Sender,
     is_prompt: bool,
     is_hurried: Arc<AtomicBool>,
+    lost: Arc<AtomicU64>,
 }
 
 impl Worker {
@@ -262,6 +277,8 @@ impl Worker {
         for (index, ring) in self.rings.iter_mut().enumerate() {
             ring.drain(|record| self.intake.take(record, index, backlog));
         }
+        let lost = self.intake.dropped.iter().chain(&self.intake.reported_lost).sum();
+        self.lost.store(lost, Ordering::Relaxed);
         let taken = self.intake.seen.iter().chain(&self.intake.reported_lost).sum();
         self.meter.samples.store(taken, Ordering::Relaxed);
         self.meter.copied_bytes.store(self.intake.copied_bytes, Ordering::Relaxed);

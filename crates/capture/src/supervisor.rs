@@ -15,10 +15,12 @@ use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{
-    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+    DumpableBehavior, Resource, Rlimit, Signal, getrlimit, set_dumpable_behavior,
+    set_parent_process_death_signal, setrlimit, setsid,
 };
 use signal_hook::{flag, low_level};
 
+use crate::child::redirect;
 use crate::error::During;
 use crate::{Child, Error, Exit, HeldChild};
 
@@ -159,7 +161,25 @@ impl Supervisor {
     /// Forks a process for `command`, with the limits and signals that we started with. Without
     /// `keeps_stdout`, what it prints goes to standard error.
     pub fn hold(&self, command: &[OsString], keeps_stdout: bool) -> Result<HeldChild, Error> {
-        HeldChild::fork(command, &self.inherited, keeps_stdout)
+        HeldChild::fork(command, &self.inherited, || {
+            if !keeps_stdout {
+                redirect(libc::STDOUT_FILENO, io::stderr().as_fd());
+            }
+        })
+    }
+
+    /// As [`Self::hold`], for a command that must leave the terminal alone. It leads a session of
+    /// its own, has `streams` as its standard three, and is killed when the calling thread ends.
+    pub fn hold_apart(
+        &self,
+        command: &[OsString],
+        streams: [BorrowedFd; 3],
+    ) -> Result<HeldChild, Error> {
+        HeldChild::fork(command, &self.inherited, || {
+            // Neither can fail in a process that has just been forked.
+            let _ = (setsid(), set_parent_process_death_signal(Some(Signal::KILL)));
+            (0..).zip(streams).for_each(|(stream, file)| redirect(stream, file));
+        })
     }
 
     /// A signal to stop that has come, and has not yet been reported.

@@ -161,7 +161,7 @@ fn sum_chunk(decoder: &mut Decoder, chunk: &Chunk, slicing: Slicing) -> (Decoded
     (decoded, sums)
 }
 
-fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {
+pub(crate) fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {
     let groups = header.features.groups();
     let described = header.events().iter().zip(lost).zip(0_u32..);
     described

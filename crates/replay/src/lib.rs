@@ -3,15 +3,17 @@
 //! One pipeline serves every command. A serial sequencer orders the records and tags each sample
 //! with a snapshot of its address space. Workers unwind. Their results are collected in order, so
 //! nothing depends on how many there are. [`profile`] sums the samples, [`stream`] shows each in
-//! turn, and [`transcribe`] turns a live kernel's records into those of a file.
+//! turn, [`transcribe`] turns a live kernel's records into those of a file, and [`Live`] sums them.
 
 mod aggregate;
+mod arrivals;
 mod chain;
 mod code;
 mod decode;
 mod host;
 mod image;
 mod inference;
+mod live;
 mod lookout;
 mod machine;
 mod names;
@@ -31,6 +33,7 @@ pub use aggregate::{Slicing, profile, profile_among_many};
 pub use code::{SourceFile, bodies};
 pub use host::kernel_build_id;
 pub use inference::LiveMemory;
+pub use live::{Live, LiveOptions, Snapshot, Window};
 pub use names::NameCache;
 pub use options::{Options, Outcome};
 pub use quality::{quality_of_section, quality_section, stored_quality};

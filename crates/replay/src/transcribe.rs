@@ -1,23 +1,18 @@
 //! From the running kernel's records to those of a file: call chains in place of stack copies.
 
-use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use tison_format::{Batch, ByteOrder, Error, Header, RawRecord, Record, Tracepoints, kind};
+use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
 
+use crate::arrivals::Arrivals;
 use crate::decode::{Decoded, Decoder};
-use crate::inference::{Histories, LiveMemory, Scout};
-use crate::lookout::Lookout;
+use crate::image::Images;
+use crate::inference::LiveMemory;
 use crate::pipeline;
 use crate::recap::Recap;
-use crate::sequence::{Chunk, Consumer, Sequencer};
+use crate::sequence::Chunk;
 use crate::transcript::{Transcript, live_options};
-use crate::unwind::StackUnwinder;
-
-/// Waking the workers costs more than a few samples do.
-const CHUNK_NANOSECONDS: u64 = 90_000_000;
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy)]
@@ -69,48 +64,23 @@ pub fn transcribe(
 ) -> (Transcript, Option<Error>) {
     let options = &live_options(true);
     let tracepoints = &Tracepoints::from_header(header);
-    let histories = &Histories::default();
     let (memory, keeps_copies) = match copies {
         StackCopies::Unwind(memory) => (memory, false),
         StackCopies::Keep => (None, true),
     };
-    let was_memory_refused = AtomicBool::new(false);
+    let arrivals = &Arrivals::new(header, &options.search, memory);
     let mut collector = Collector::new(header, sink.may_switch());
     let totals = pipeline::run(
         sink.most_workers(),
-        |send| {
-            let released = Cell::new(0);
-            let send = &mut |chunk| send((chunk, released.get()));
-            let consumer = Consumer { send, wants_records: true, is_live: true };
-            let mut sequencer = Sequencer::new(header, consumer);
-            let unwinder = StackUnwinder::new(header, &options.search, None);
-            let scout = memory.map(|memory| Scout::new(memory, histories, unwinder));
-            let mut lookout = Lookout::new(header, &options.search, scout);
-            let mut arrived = Vec::new();
-            for Batch { mut records, watermark } in batches {
-                let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
-                arrived.extend(std::iter::from_fn(next));
-                lookout.see(&arrived, sequencer.images());
-                arrived.drain(..).for_each(|record| sequencer.push(record));
-                if lookout.scout.as_ref().is_some_and(|scout| scout.was_refused) {
-                    was_memory_refused.store(true, Ordering::Relaxed);
-                }
-                if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {
-                    sequencer.release(watermark);
-                    released.set(watermark);
-                    sequencer.flush();
-                }
-            }
-            sequencer.finish()
-        },
+        |send| arrivals.sequence(batches, &mut Images::new(header), send),
         || {
-            let mut decoder = Decoder::new(header, options, Some(histories));
+            let mut decoder = Decoder::new(header, options, Some(&arrivals.histories));
             move |(chunk, until)| {
                 (Rewritten::new(&mut decoder, &chunk, keeps_copies, header, tracepoints), until)
             }
         },
         |(rewritten, until)| {
-            collector.transcript.was_memory_refused = was_memory_refused.load(Ordering::Relaxed);
+            collector.transcript.was_memory_refused = arrivals.was_memory_refused();
             collector.take(rewritten, until, sink);
             ControlFlow::Continue(())
         },

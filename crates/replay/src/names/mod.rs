@@ -1,5 +1,6 @@
 //! Names, looked up last: once for each distinct location, and one module to a thread.
 
+pub(crate) mod background;
 mod jit;
 mod kallsyms;
 mod kernel;

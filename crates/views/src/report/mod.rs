@@ -156,6 +156,11 @@ impl<'a> Report<'a> {
         stdio::write(self, out)
     }
 
+    /// Writes the first `count` entries of each table, without sums and call graphs.
+    pub fn write_first(&self, count: usize, out: &mut dyn Write) -> io::Result<()> {
+        stdio::write_first(self, count, out)
+    }
+
     /// Writes one JSON object. Each table is written as that of its first event, so ask for
     /// [`Options::group`] to be off.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {

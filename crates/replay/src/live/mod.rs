@@ -1,0 +1,210 @@
+//! A profile of the running kernel's samples, which can be looked at while they come.
+
+mod save;
+mod snapshot;
+mod spots;
+mod sums;
+mod windows;
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use tison_format::{Batch, Error, Header, kind};
+use tison_profile::{Cut, Privilege};
+
+pub use self::snapshot::Snapshot;
+use self::spots::Spots;
+use self::sums::{Amount, Key, Task};
+pub use self::windows::Window;
+use self::windows::Windows;
+use crate::arrivals::Arrivals;
+use crate::decode::{Decoded, Decoder, Site};
+use crate::image::Images;
+use crate::inference::{LiveMemory, lock};
+use crate::names::background::BackgroundNamer;
+use crate::sequence::Chunk;
+use crate::transcript::live_options;
+use crate::{Options, pipeline};
+
+/// Unused places are looked for at every this many refreshes.
+const REFRESHES_PER_SWEEP: u64 = 8;
+/// One worker unwinds for a hundred busy threads, and each has a cache of its own.
+const CPUS_PER_WORKER: usize = 32;
+
+/// Which samples a [`Live`] profile takes, and what it tells of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LiveOptions {
+    /// Whether names include inlined functions and source lines.
+    pub lines: bool,
+    /// Whether samples of different CPUs are kept apart.
+    pub cpus: bool,
+    /// Whether samples in the kernel are left out.
+    pub hides_kernel: bool,
+    /// Whether samples in user space are left out.
+    pub hides_user: bool,
+    /// A process whose samples are left out.
+    pub hidden_process: Option<i32>,
+}
+
+/// The sums of three [`Window`]s, in bounded memory. One thread can [`follow`](Self::follow) the
+/// kernel while another takes [`Snapshot`]s.
+pub struct Live {
+    header: Arc<Header>,
+    options: LiveOptions,
+    images: Mutex<Images>,
+    state: Mutex<State>,
+}
+
+struct State {
+    spots: Spots,
+    windows: Windows,
+    namer: BackgroundNamer,
+    refreshes: u64,
+    /// Why stacks that are deeper than their copies are cut.
+    beyond_copy: Cut,
+}
+
+impl Live {
+    /// An empty profile of the header's events.
+    pub fn new(header: &Header, options: LiveOptions) -> Self {
+        let header = Arc::new(header.clone());
+        let state = State {
+            spots: Spots::default(),
+            windows: Windows::default(),
+            namer: BackgroundNamer::start(Arc::clone(&header), &live_options(options.lines)),
+            refreshes: 0,
+            beyond_copy: Cut::NotInferred,
+        };
+        Self { images: Mutex::new(Images::new(&header)), header, options, state: Mutex::new(state) }
+    }
+
+    /// Adds `batches` until they end, and returns the damage in them if there was any. It can be
+    /// called again for the same events, opened anew. Given the processes' `memory`, frames beyond
+    /// the copies of the stack are inferred.
+    pub fn follow(
+        &self,
+        header: &Header,
+        batches: impl Iterator<Item = Batch> + Send,
+        memory: Option<&dyn LiveMemory>,
+    ) -> Option<Error> {
+        let options: &Options = &live_options(false);
+        let arrivals = &Arrivals::new(header, &options.search, memory);
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut damage = None;
+        let totals = pipeline::run(
+            cpus.div_ceil(CPUS_PER_WORKER),
+            |send| arrivals.sequence(batches, &mut lock(&self.images), send),
+            || {
+                let mut decoder = Decoder::new(header, options, Some(&arrivals.histories));
+                move |(chunk, _)| self.decode(&mut decoder, &chunk)
+            },
+            |(mut decoded, samples): (Decoded, Vec<(Key, u64)>)| {
+                damage = damage.take().or(decoded.damage.take());
+                let mut state = lock(&self.state);
+                state.add(&decoded, samples);
+                state.beyond_copy = match memory {
+                    Some(_) if arrivals.was_memory_refused() => Cut::MemoryRefused,
+                    Some(_) => Cut::ChangedTooFast,
+                    None => Cut::NotInferred,
+                };
+                ControlFlow::Continue(())
+            },
+        );
+        totals.outcome.damage.or(damage)
+    }
+
+    /// The samples that are wanted, each with its period. Their places index the chunk's sites.
+    fn decode(&self, decoder: &mut Decoder, chunk: &Chunk) -> (Decoded, Vec<(Key, u64)>) {
+        let LiveOptions { cpus, hides_kernel, hides_user, hidden_process, .. } = self.options;
+        let mut samples = Vec::new();
+        let mut decoded = decoder.decode(chunk, |decoded, index, resolved| {
+            let item = &chunk.items[index];
+            decoded.quality.throttles += u64::from(item.record.kind == kind::THROTTLE);
+            let Some(resolved) = resolved else { return };
+            let (sample, leaf) = (resolved.sample, resolved.leaf);
+            let is_user = matches!(
+                decoded.sites.list[leaf as usize].1,
+                Site::Code { privilege: Privilege::User | Privilege::GuestUser, .. }
+            );
+            let is_hidden = if is_user { hides_user } else { hides_kernel };
+            if is_hidden || hidden_process == Some(sample.pid) {
+                return;
+            }
+            let comm = Arc::clone(&chunk.contexts[item.context as usize].comm);
+            let key = Key {
+                event: resolved.event,
+                leaf,
+                task: Task { pid: sample.pid, tid: sample.tid, comm },
+                cpu: sample.cpu.filter(|_| cpus),
+                stack: if resolved.stack.is_empty() {
+                    [leaf].into()
+                } else {
+                    resolved.stack.into()
+                },
+            };
+            samples.push((key, sample.period));
+        });
+        decoded.quality.samples = samples.len() as u64;
+        (decoded, samples)
+    }
+
+    /// Counts samples that the kernel or the drain has dropped.
+    pub fn add_lost(&self, count: u64) {
+        lock(&self.state).windows.open.quality.lost += count;
+    }
+
+    /// Ends an interval.
+    pub fn refresh(&self) {
+        let State { spots, windows, refreshes, .. } = &mut *lock(&self.state);
+        windows.refresh(|leaf| spots.position(leaf));
+        *refreshes += 1;
+        if refreshes.is_multiple_of(REFRESHES_PER_SWEEP) {
+            spots.sweep(&windows.all_sums());
+        }
+    }
+
+    /// Ends the last interval of all. If that has no samples, the one before stays the last.
+    pub fn conclude(&self) {
+        let State { spots, windows, .. } = &mut *lock(&self.state);
+        match windows.open.sums.is_empty() {
+            true => windows.extend_last(|leaf| spots.position(leaf)),
+            false => windows.refresh(|leaf| spots.position(leaf)),
+        }
+    }
+
+    /// Whether some names are still being looked up.
+    pub fn is_naming(&self) -> bool {
+        lock(&self.state).namer.is_busy()
+    }
+
+    /// Gets symbols for the places that wait for a debug file to load. Later snapshots have them.
+    pub fn hasten_names(&self) {
+        let State { spots, namer, .. } = &mut *lock(&self.state);
+        if self.options.lines {
+            namer.hasten(spots.iter());
+        }
+    }
+
+    /// A window as it was at the last refresh, with the names that are known by now.
+    pub fn snapshot(&self, window: Window) -> Snapshot {
+        Snapshot::new(&self.header, &lock(&self.state), window)
+    }
+}
+
+impl State {
+    fn add(&mut self, decoded: &Decoded, samples: Vec<(Key, u64)>) {
+        let Self { spots, windows, namer, .. } = self;
+        let (mut slots, mut new) = (vec![None; decoded.sites.list.len()], Vec::new());
+        for (mut key, period) in samples {
+            for place in Arc::make_mut(&mut key.stack).iter_mut().chain([&mut key.leaf]) {
+                let (_, site) = &decoded.sites.list[*place as usize];
+                *place =
+                    *slots[*place as usize].get_or_insert_with(|| spots.intern(site, &mut new));
+            }
+            windows.open.sums.add(key, Amount { samples: 1.0, period: period as f64 });
+        }
+        windows.open.sums.bound(|leaf| spots.position(leaf));
+        windows.open.quality.add_counts(&decoded.quality);
+        namer.request(new);
+    }
+}

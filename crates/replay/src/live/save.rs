@@ -1,0 +1,319 @@
+//! A snapshot as the records of a perf.data file.
+//!
+//! The windows keep neither times nor runtime addresses, so both are made up. Stacks, threads and
+//! weights are the snapshot's.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use tison_format::{
+    Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, ReadFormat, Record, SampleId,
+    SampleType, Task, Writer, context, kind,
+};
+use tison_profile::{LocationId, Privilege, Row};
+
+use super::{Snapshot, Window};
+use crate::Transcript;
+use crate::chain::{self, Ending};
+use crate::decode::{Site, Sites};
+use crate::image::{Image, ImageKind, KERNEL};
+
+/// Above every real address of user space, so files never meet generated code.
+const FIRST_ADDRESS: u64 = 1 << 57;
+const ALIGNMENT: u64 = 1 << 20;
+const READ_AND_EXECUTE: u32 = 5;
+/// With more, each row is written as fewer samples, of the same total weight.
+const MOST_SAMPLES: u64 = 4_000_000;
+/// What a record holds beside a sample's other fields.
+const LONGEST_CHAIN: usize = 8180;
+const FLUSH_BYTES: usize = 4 << 20;
+
+/// An image, the range of the offsets that were hit, and what makes an address of an offset.
+struct Placed<'a> {
+    image: &'a Image,
+    offsets: (u64, u64),
+    base: u64,
+}
+
+impl Snapshot {
+    /// The events of the file that [`Self::write`] writes.
+    pub fn events(&self) -> Vec<EventDesc> {
+        let has_cpus = self.profile.rows.iter().any(|row| row.cpu.is_some());
+        let events = self.header.events().iter().zip(self.profile.events.values());
+        let describe = |((event, shown), id): ((&EventDesc, &tison_profile::Event), u64)| {
+            let mut sample_type = SampleType::IDENTIFIER | SampleType::IP | SampleType::TID;
+            sample_type |= SampleType::TIME | SampleType::PERIOD;
+            sample_type.set(SampleType::CPU, has_cpus);
+            sample_type.set(SampleType::CALLCHAIN, shown.has_stacks);
+            let attr = Attr {
+                sample_type,
+                read_format: ReadFormat::ID,
+                branch_sample_type: BranchType::empty(),
+                sample_regs_user: 0,
+                ..event.attr.unwound()
+            };
+            let name = match self.window {
+                Window::Recent => format!("{} (decayed)", event.name),
+                _ if self.samples_per_record() > 1 => format!("{} (thinned)", event.name),
+                _ => event.name.clone(),
+            };
+            EventDesc { name, attr, ids: vec![id] }
+        };
+        events.zip(1..).map(describe).collect()
+    }
+
+    fn samples_per_record(&self) -> u64 {
+        let samples: u64 = self.profile.rows.iter().map(|row| row.weight.samples).sum();
+        samples.div_ceil(MOST_SAMPLES).max(1)
+    }
+
+    /// Writes the records to a file of [`Self::events`], with times from `now` on. Returns what the
+    /// file needs for its names.
+    pub fn write(&self, writer: &mut Writer, now: u64) -> io::Result<Transcript> {
+        let events = self.events();
+        let mut records = Records {
+            snapshot: self,
+            events: &events,
+            images: self.place(),
+            now,
+            bytes: Vec::new(),
+        };
+        records.describe_kernel();
+        let mut rows: Vec<&Row> = self.profile.rows.iter().collect();
+        let thread = |row: &Row| &self.profile.threads[row.thread];
+        rows.sort_by_key(|row| (thread(row).pid, row.thread));
+        let (mut samples, share) = (Vec::new(), self.samples_per_record());
+        for rows in rows.chunk_by(|a, b| thread(a).pid == thread(b).pid) {
+            records.describe_process(thread(rows[0]).pid, rows);
+            for rows in rows.chunk_by(|a, b| a.thread == b.thread) {
+                records.describe_thread(rows[0]);
+                for row in rows {
+                    let count = row.weight.samples.div_ceil(share);
+                    for index in 0..count {
+                        samples.push((row.leaf.0, Some(records.now)));
+                        records.add_sample(row, (row.weight.period + index) / count);
+                        if records.bytes.len() >= FLUSH_BYTES {
+                            writer.push(&std::mem::take(&mut records.bytes));
+                            writer.flush()?;
+                        }
+                    }
+                }
+            }
+        }
+        if let lost @ 1.. = self.profile.quality.lost {
+            let stamp = records.stamp(0, 0);
+            Record::encode_lost_samples(lost, &events[0].attr, &stamp, &mut records.bytes);
+        }
+        writer.push(&records.bytes);
+
+        let mut sites = Sites::default();
+        sites.list.extend(self.spots.iter().map(|spot| (0, spot.site.clone())));
+        let mut transcript = Transcript::new(Arc::clone(&self.header));
+        transcript.add(&sites, &samples);
+        transcript.quality = self.profile.quality.clone();
+        Ok(transcript)
+    }
+
+    /// Gives each image its addresses, which are the same in every process.
+    fn place(&self) -> BTreeMap<u32, Placed<'_>> {
+        let mut images = BTreeMap::new();
+        for spot in &self.spots {
+            if let Site::Code { image: Some(ref image), offset, .. } = spot.site {
+                let first = || Placed { image, offsets: (offset, offset), base: 0 };
+                let (low, high) = &mut images.entry(image.key).or_insert_with(first).offsets;
+                // A return address is looked up one byte back.
+                (*low, *high) = (offset.saturating_sub(1).min(*low), offset.max(*high));
+            }
+        }
+        let mut next = FIRST_ADDRESS;
+        for placed in images.values_mut() {
+            match placed.image.kind {
+                ImageKind::File | ImageKind::Vdso { .. } => {
+                    (placed.base, placed.offsets.0) = (next, 0);
+                    next += (placed.offsets.1 + 1).next_multiple_of(ALIGNMENT);
+                }
+                ImageKind::KernelModule { start } => (placed.base, placed.offsets.0) = (start, 0),
+                ImageKind::Kernel { anchor: Some((_, start)) }
+                | ImageKind::KernelSymbol { start } => placed.offsets.0 = start,
+                _ => {}
+            }
+        }
+        images
+    }
+}
+
+impl Placed<'_> {
+    fn mmap(&self, mode: CpuMode, pid: i32) -> Mmap<'_> {
+        let (low, high) = self.offsets;
+        let is_generated = matches!(self.image.kind, ImageKind::Jit { .. });
+        Mmap {
+            mode,
+            pid,
+            tid: pid.max(0),
+            start: self.base + low,
+            length: high.saturating_sub(low) + 1,
+            file_offset: low,
+            identity: self.image.mapped_as.clone(),
+            protection: READ_AND_EXECUTE,
+            flags: 0,
+            path: if is_generated { b"//anon" } else { self.image.path.as_os_str().as_bytes() },
+        }
+    }
+}
+
+struct Records<'a> {
+    snapshot: &'a Snapshot,
+    events: &'a [EventDesc],
+    images: BTreeMap<u32, Placed<'a>>,
+    /// Each record is a nanosecond after the one before, so that readers keep their order.
+    now: u64,
+    bytes: Vec<u8>,
+}
+
+impl Records<'_> {
+    fn stamp(&mut self, pid: i32, tid: i32) -> SampleId {
+        self.now += 1;
+        SampleId { thread: Some((pid, tid)), time: Some(self.now), id: Some(1), cpu: None }
+    }
+
+    fn site(&self, location: LocationId) -> &Site {
+        &self.snapshot.spots[usize::from(location)].site
+    }
+
+    fn describe_kernel(&mut self) {
+        let (attr, stamp) = (&self.events[0].attr, SampleId::default());
+        // Modules and BPF programs go on top of the kernel's own range.
+        for placed in self.images.values() {
+            if let ImageKind::Kernel { anchor } = &placed.image.kind {
+                let (symbol, file_offset) = anchor.clone().unwrap_or_default();
+                let path = format!("{KERNEL}{symbol}");
+                Mmap { path: path.as_bytes(), file_offset, ..placed.mmap(CpuMode::Kernel, -1) }
+                    .encode(attr, &stamp, &mut self.bytes);
+            }
+        }
+        for placed in self.images.values() {
+            let mmap = placed.mmap(CpuMode::Kernel, -1);
+            match placed.image.kind {
+                ImageKind::KernelModule { .. } => mmap.encode(attr, &stamp, &mut self.bytes),
+                ImageKind::KernelSymbol { start } => {
+                    Ksymbol {
+                        start,
+                        length: mmap.length as u32,
+                        is_removed: false,
+                        name: mmap.path,
+                    }
+                    .encode(attr, &stamp, &mut self.bytes);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn describe_process(&mut self, pid: i32, rows: &[&Row]) {
+        let stacks = &self.snapshot.profile.stacks;
+        let locations = rows.iter().flat_map(|row| stacks.get(row.stack).iter().chain([&row.leaf]));
+        let images = locations.filter_map(|&location| match self.site(location) {
+            Site::Code { image: Some(image), .. } if !image.is_kernel() => Some(image),
+            _ => None,
+        });
+        let kinds: BTreeMap<u32, &ImageKind> = images.map(|it| (it.key, &it.kind)).collect();
+        // Generated code is known by the process that made it, which may be an ancestor.
+        let (mut makers, mut files) = (Vec::new(), Vec::new());
+        for (key, kind) in kinds {
+            match *kind {
+                ImageKind::Jit { pid, birth } => makers.push((birth, pid, key)),
+                _ => files.push(key),
+            }
+        }
+        makers.sort_unstable();
+        let mut parent = None;
+        for (birth, maker, key) in makers {
+            self.add_fork(maker, parent.replace(maker), birth);
+            self.add_mapping(maker, key);
+        }
+        if parent != Some(pid) && pid > 0 {
+            self.add_fork(pid, parent, 0);
+        }
+        files.into_iter().for_each(|key| self.add_mapping(pid, key));
+    }
+
+    /// Without a parent, the process starts with no mappings.
+    fn add_fork(&mut self, pid: i32, parent: Option<i32>, time: u64) {
+        let (stamp, parent_pid) = (self.stamp(pid, pid), parent.unwrap_or(0));
+        let is_synthesized = parent.is_none();
+        Task { pid, tid: pid, parent_pid, parent_tid: parent_pid, time, is_synthesized }
+            .encode_fork(&self.events[0].attr, &stamp, &mut self.bytes);
+    }
+
+    fn add_mapping(&mut self, pid: i32, key: u32) {
+        let stamp = self.stamp(pid, pid);
+        let mmap = self.images[&key].mmap(CpuMode::User, pid);
+        mmap.encode(&self.events[0].attr, &stamp, &mut self.bytes);
+    }
+
+    fn describe_thread(&mut self, row: &Row) {
+        let thread = &self.snapshot.profile.threads[row.thread];
+        let stamp = self.stamp(thread.pid, thread.tid);
+        Comm { pid: thread.pid, tid: thread.tid, name: thread.comm.as_bytes(), is_exec: false }
+            .encode(&self.events[0].attr, &stamp, &mut self.bytes);
+    }
+
+    /// A site's address, its mode, and whether it is a return address.
+    fn link(&self, location: LocationId) -> Result<(u64, Privilege, bool), Ending> {
+        match *self.site(location) {
+            Site::Code { ref image, offset, privilege, is_return, .. } => {
+                let base = image.as_ref().map_or(0, |image| self.images[&image.key].base);
+                Ok((base + offset, privilege, is_return))
+            }
+            Site::Cut(ending) => Err(ending),
+        }
+    }
+
+    fn add_sample(&mut self, row: &Row, period: u64) {
+        let Ok((address, privilege, _)) = self.link(row.leaf) else { return };
+        let thread = &self.snapshot.profile.threads[row.thread];
+        let event = &self.events[usize::from(row.event)];
+        self.now += 1;
+        let task = u64::from(thread.pid as u32) | u64::from(thread.tid as u32) << 32;
+        let mut words = vec![event.ids[0], address, task, self.now];
+        let has = |field| event.attr.sample_type.contains(field);
+        words.extend(has(SampleType::CPU).then(|| u64::from(row.cpu.unwrap_or(u32::MAX))));
+        words.push(period);
+        if has(SampleType::CALLCHAIN) {
+            let chain = self.chain(row);
+            words.push(chain.len() as u64);
+            words.extend(chain);
+        }
+        let size = 8 * (words.len() as u64 + 1);
+        let header = u64::from(kind::SAMPLE) | (mode_of(privilege).0 as u64) << 32 | size << 48;
+        self.bytes.extend([header].into_iter().chain(words).flat_map(u64::to_le_bytes));
+    }
+
+    fn chain(&self, row: &Row) -> Vec<u64> {
+        let mut chain = Vec::new();
+        for &location in self.snapshot.profile.stacks.get(row.stack) {
+            match self.link(location) {
+                Ok((address, privilege, is_return)) => {
+                    chain.extend((!is_return).then_some(mode_of(privilege).1));
+                    chain.push(address);
+                }
+                Err(ending) => chain::push_ending(&mut chain, ending),
+            }
+        }
+        chain.truncate(LONGEST_CHAIN);
+        chain
+    }
+}
+
+/// As a record's header has it, and as a call chain does.
+fn mode_of(privilege: Privilege) -> (CpuMode, u64) {
+    match privilege {
+        Privilege::User => (CpuMode::User, context::USER),
+        Privilege::Kernel => (CpuMode::Kernel, context::KERNEL),
+        Privilege::Hypervisor => (CpuMode::Hypervisor, context::HYPERVISOR),
+        Privilege::GuestKernel => (CpuMode::GuestKernel, context::GUEST_KERNEL),
+        Privilege::GuestUser => (CpuMode::GuestUser, context::GUEST_USER),
+    }
+}

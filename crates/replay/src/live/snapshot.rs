@@ -1,0 +1,75 @@
+//! One window at one moment, as an ordinary profile.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tison_format::Header;
+use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
+
+use super::sums::Task;
+use super::{State, Window};
+use crate::aggregate;
+use crate::names::background::Spot;
+
+/// A window of a [`Live`](super::Live) profile. Its ids mean nothing in the next one.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// In the recent window, the numbers of samples are decayed and rounded up: they are no counts.
+    pub profile: Arc<Profile>,
+    /// Which window it is.
+    pub window: Window,
+    /// Whether there were too many distinct stacks, so that rare ones stand for their neighbours.
+    pub is_thinned: bool,
+    pub(super) header: Arc<Header>,
+    /// For each location.
+    pub(super) spots: Vec<Arc<Spot>>,
+}
+
+impl Snapshot {
+    pub(super) fn new(header: &Arc<Header>, state: &State, window: Window) -> Self {
+        let (sums, quality) = state.windows.get(window);
+        let mut profile = Profile::default();
+        let (mut ids, mut spots) = (vec![None; state.spots.slot_count()], Vec::new());
+        let mut location = |slot: u32| {
+            *ids[slot as usize].get_or_insert_with(|| {
+                spots.push(Arc::clone(state.spots.get(slot)));
+                LocationId(spots.len() as u32 - 1)
+            })
+        };
+        let (mut threads, mut stack, mut remainder) = (HashMap::default(), Vec::new(), 0.0);
+        for (key, amount) in sums.rows() {
+            stack.clear();
+            stack.extend(key.stack.iter().map(|&slot| location(slot)));
+            // What is rounded off goes to the next row, or small periods would decay too fast.
+            let period = (amount.period + remainder).floor();
+            remainder += amount.period - period;
+            let thread = threads.entry(&key.task);
+            profile.rows.push(Row {
+                event: EventId(key.event),
+                thread: *thread.or_insert_with(|| profile.threads.push(thread_of(&key.task))),
+                leaf: location(key.leaf),
+                stack: profile.stacks.intern(&stack),
+                cpu: key.cpu,
+                time: None,
+                branch: None,
+                weight: Weight { samples: amount.samples.ceil() as u64, period: period as u64 },
+            });
+        }
+        profile.code = state.namer.code(&spots);
+        profile.events = aggregate::events(header, &vec![0; header.events().len()]);
+        let locations = &profile.code.locations;
+        let unnamed = profile.rows.iter().filter(|row| locations[row.leaf].unnamed.is_some());
+        let unnamed = unnamed.map(|row| row.weight.samples).sum();
+        profile.quality = Quality {
+            unnamed: Some(unnamed).filter(|_| window != Window::Recent),
+            cut: quality.main_cut(state.beyond_copy),
+            ..quality.clone()
+        };
+        let (profile, header) = (Arc::new(profile), Arc::clone(header));
+        Self { profile, window, is_thinned: sums.is_thinned(), header, spots }
+    }
+}
+
+fn thread_of(&Task { pid, tid, ref comm }: &Task) -> Thread {
+    Thread { pid, tid, comm: comm.to_string(), last_comm: comm.to_string(), rank: None }
+}

@@ -1,0 +1,207 @@
+//! `tison top`: a profile of what runs now.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tison_profile::{Aspect, SortKey};
+use tison_replay::{LiveOptions, Window};
+use tison_views::report::{GraphStyle, Options};
+
+use crate::events::{CatalogArgs, EventLists};
+use crate::record::{self, CallGraph, Frequency, TargetArgs};
+use crate::selection::SelectionArgs;
+use crate::top::{self, Monitor};
+
+const DEFAULT_SORT: &str = "dso,symbol";
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tison top
+  tison top -g -p 1234
+  tison top -z -d 1 --sort comm,symbol -- ./app
+  tison top --stdio --refreshes 3 -E 10 -u alice")]
+pub struct Args {
+    #[command(flatten)]
+    events: EventLists,
+
+    #[command(flatten)]
+    catalog: CatalogArgs,
+
+    /// Samples a second, or max [default: 997, or 499 with unwinding]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = record::parse_frequency)]
+    frequency: Option<Frequency>,
+
+    /// Sample once in N events; for a clock, N is in nanoseconds
+    #[arg(short = 'c', long, value_name = "N", conflicts_with = "frequency")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    count: Option<u64>,
+
+    /// Take whole stacks, for callers, call trees and the flame graph
+    #[arg(short = 'g')]
+    stacks: bool,
+
+    /// How to find stacks: dwarf[,BYTES] is the same as -g; fp[,FRAMES] and lbr are as in record
+    #[arg(long, value_name = "MODE", value_parser = record::parse_call_graph)]
+    call_graph: Option<CallGraph>,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    /// A command to run and sample, which ends with top
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    view: ViewArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What is shown")]
+struct ViewArgs {
+    /// The time between refreshes, from 0.1
+    #[arg(short, long, value_name = "SECONDS", default_value = "2", value_parser = seconds)]
+    delay: Duration,
+
+    /// Show the last interval alone, in place of the recent past
+    #[arg(short, long)]
+    zero: bool,
+
+    /// Show all samples since the start, in place of the recent past
+    #[arg(long, overrides_with = "zero")]
+    since_start: bool,
+
+    /// Print a table at each refresh, as top does without a terminal
+    #[arg(long)]
+    stdio: bool,
+
+    /// Open the browser, as top does on a terminal
+    #[arg(long, hide = true, overrides_with = "stdio")]
+    tui: bool,
+
+    /// Print this many tables, then end
+    #[arg(long, value_name = "N")]
+    refreshes: Option<NonZeroUsize>,
+
+    /// Show at most this many entries [default: what fits the terminal, or else 20]
+    #[arg(short = 'E', long, value_name = "N")]
+    entries: Option<NonZeroUsize>,
+
+    /// Leave out samples in the kernel
+    #[arg(short = 'K', long = "hide_kernel_symbols", alias = "hide-kernel-symbols")]
+    #[arg(conflicts_with = "hide_user")]
+    hide_kernel: bool,
+
+    /// Leave out samples in user space
+    #[arg(short = 'U', long = "hide_user_symbols", alias = "hide-user-symbols")]
+    hide_user: bool,
+
+    /// What makes an entry, or +KEY to add to the default [default: dso,symbol]
+    ///
+    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent
+    #[arg(short, long, value_name = "KEY,...")]
+    sort: Option<String>,
+
+    /// Count a sample only where it was taken, and not for its callers too
+    #[arg(long)]
+    no_children: bool,
+
+    /// Add a column with the number of samples; the recent window has weights instead
+    #[arg(short = 'n', long)]
+    show_nr_samples: bool,
+
+    /// Add a column with the sum of periods
+    #[arg(long)]
+    show_total_period: bool,
+
+    /// Only these thread names
+    #[arg(long, value_name = "COMM,...")]
+    comms: Vec<String>,
+
+    /// Only these modules
+    #[arg(long, value_name = "DSO,...")]
+    dsos: Vec<String>,
+
+    /// Only these functions
+    #[arg(long, value_name = "SYMBOL,...")]
+    symbols: Vec<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let view = &args.view;
+    let options = view.options()?;
+    let keys = options.keys()?;
+    let is_available = |key: &SortKey| {
+        !key.needs_branches() && !matches!(key, SortKey::Time | SortKey::Rank | SortKey::Host)
+    };
+    anyhow::ensure!(
+        keys.iter().all(is_available),
+        "top cannot sort by time, rank, host or branches; record, and use `tison report`"
+    );
+    let has_screen = !view.stdio && view.refreshes.is_none() && io::stdout().is_terminal();
+    let sampling = args.sampling(keys.contains(&SortKey::Cpu));
+    let live = LiveOptions {
+        lines: args.stacks
+            || args.call_graph.is_some()
+            || keys.iter().any(|key| matches!(key.aspect(), Some(Aspect::File | Aspect::Line))),
+        cpus: keys.contains(&SortKey::Cpu),
+        hides_kernel: view.hide_kernel,
+        hides_user: view.hide_user,
+        hidden_process: None,
+    };
+    let window = match (view.zero, view.since_start) {
+        (true, _) => Window::LastInterval,
+        (_, true) => Window::SinceStart,
+        _ => Window::Recent,
+    };
+    let mut monitor = Monitor::start(sampling, live, view.delay, has_screen)?;
+    let entries = view.entries.map(NonZeroUsize::get);
+    let shown = top::print(&mut monitor, window, options, entries, view.refreshes);
+    let status = monitor.finish();
+    shown.and(status)
+}
+
+impl Args {
+    fn sampling(&self, has_cpus: bool) -> record::Options {
+        let mut options = record::Options {
+            events: self.events.clone(),
+            catalog: self.catalog.clone(),
+            frequency: self.frequency,
+            period: self.count,
+            stacks: self.stacks,
+            call_graph: self.call_graph,
+            target: self.target.clone(),
+            command: self.command.clone(),
+            ..Default::default()
+        };
+        options.sample.sample_cpu = has_cpus;
+        options
+    }
+}
+
+impl ViewArgs {
+    fn options(&self) -> anyhow::Result<Options> {
+        let Self { comms, dsos, symbols, .. } = self;
+        let (comms, dsos, symbols) = (comms.clone(), dsos.clone(), symbols.clone());
+        let sort = self.sort.as_deref().unwrap_or(DEFAULT_SORT);
+        let added = sort.strip_prefix('+').map(|keys| format!("{DEFAULT_SORT},{keys}"));
+        let mut options = Options {
+            sort: Some(added.unwrap_or_else(|| sort.into())),
+            no_children: self.no_children,
+            show_samples: self.show_nr_samples,
+            show_period: self.show_total_period,
+            filter: SelectionArgs { comms, dsos, symbols, ..Default::default() }.filter()?,
+            ..Options::default()
+        };
+        options.graph.style = GraphStyle::None;
+        Ok(options)
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().trim_end_matches('s').parse::<f64>().ok();
+    let seconds = seconds.filter(|seconds| (0.1..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give seconds from 0.1 to 86400, such as 1 or 0.5")
+}

@@ -1,0 +1,97 @@
+//! A command that runs behind the screen, and ends with it.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tison_capture::{HeldChild, Supervisor};
+use tison_profile::printable;
+
+use crate::output::message;
+use crate::watch::Watch;
+
+/// How much of the command's output is kept for when the screen closes.
+const KEPT_BYTES: usize = 16 << 10;
+/// How long the command has to end after SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+/// The wait for the rest of its output, which a daemon that it started may keep open.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+pub struct Command {
+    group: Option<Pid>,
+    /// With a screen, the end of its output. Without one, that goes to standard error.
+    output: Option<Tail>,
+}
+
+impl Command {
+    pub fn hold(
+        supervisor: &Supervisor,
+        words: &[OsString],
+        has_screen: bool,
+    ) -> Result<(Self, HeldChild)> {
+        let (null, stdin, stderr) = (File::open("/dev/null")?, io::stdin(), io::stderr());
+        let input = if stdin.is_terminal() { null.as_fd() } else { stdin.as_fd() };
+        let (reader, writer) = has_screen.then(io::pipe).transpose()?.unzip();
+        let output = writer.as_ref().map_or(stderr.as_fd(), AsFd::as_fd);
+        let held = supervisor.hold_apart(words, [input, output, output])?;
+        Ok((Self { group: Pid::from_raw(held.pid()), output: reader.map(Tail::follow) }, held))
+    }
+
+    /// Ends the command and what it has started, unless all that `has_ended`. Then shows its output.
+    pub fn end(self, watch: &mut Watch, has_ended: bool) -> Result<()> {
+        if let Some(group) = self.group.filter(|_| !has_ended || watch.exit.is_none()) {
+            // These fail if it has gone meanwhile.
+            let _ = kill_process_group(group, Signal::TERM);
+            let deadline = Instant::now() + GRACE;
+            while watch.exit.is_none() && Instant::now() < deadline {
+                watch.wait(None, Some(deadline))?;
+            }
+            if watch.exit.is_none() {
+                let _ = kill_process_group(group, Signal::KILL);
+                watch.wait(None, Some(Instant::now() + GRACE))?;
+            }
+        }
+        self.output.into_iter().for_each(Tail::show);
+        Ok(())
+    }
+}
+
+struct Tail {
+    bytes: Arc<Mutex<VecDeque<u8>>>,
+    closed: mpsc::Receiver<()>,
+}
+
+impl Tail {
+    fn follow(mut pipe: PipeReader) -> Self {
+        let (bytes, (open, closed)) = (Arc::<Mutex<VecDeque<u8>>>::default(), mpsc::channel());
+        let kept = Arc::clone(&bytes);
+        thread::spawn(move || {
+            let (_open, mut buffer) = (open, vec![0; 64 << 10]);
+            while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                kept.extend(&buffer[..count]);
+                let excess = kept.len().saturating_sub(KEPT_BYTES);
+                kept.drain(..excess);
+            }
+        });
+        Self { bytes, closed }
+    }
+
+    fn show(self) {
+        let _ = self.closed.recv_timeout(LAST_WORDS);
+        let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        if bytes.len() == KEPT_BYTES {
+            message("the command's output ended with:");
+        }
+        let text = String::from_utf8_lossy(bytes.make_contiguous());
+        let line = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t") + "\n";
+        crate::record::tell(&text.lines().map(line).collect::<String>());
+    }
+}

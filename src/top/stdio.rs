@@ -1,0 +1,77 @@
+//! A plain table at each refresh.
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tison_replay::Window;
+use tison_views::report::{GraphStyle, Options, Report};
+
+use super::monitor::{Monitor, News};
+use crate::output::{Output, message};
+
+const DEFAULT_ENTRIES: usize = 20;
+/// The figures, the event, the headings, and the lines that end a table.
+const OTHER_LINES: usize = 8;
+const NAMING_POLL: Duration = Duration::from_millis(20);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+/// Prints tables until the target ends, a signal comes, or there have been `refreshes`.
+pub fn print(
+    monitor: &mut Monitor,
+    window: Window,
+    mut options: Options,
+    entries: Option<usize>,
+    refreshes: Option<NonZeroUsize>,
+) -> Result<()> {
+    monitor.notes.iter().for_each(message);
+    options.graph.style = GraphStyle::None;
+    if window == Window::Recent && std::mem::take(&mut options.show_samples) {
+        message("The recent window has weights, not counts; -z and --since-start show counts.");
+        options.show_period = true;
+    }
+    let is_redrawn = io::stdout().is_terminal() && refreshes.is_none();
+    let (mut output, mut left) = (Output::plain(), refreshes.map_or(usize::MAX, NonZeroUsize::get));
+    while left > 0 {
+        let news = monitor.wait(None)?;
+        match news {
+            News::None => continue,
+            News::Refreshed => left -= 1,
+            News::Ended => left = 0,
+            News::Stop => left = monitor.conclude().map(|()| 0)?,
+        }
+        if left == 0 && news != News::Stop {
+            await_names(monitor)?;
+        }
+        let snapshot = monitor.live().snapshot(window);
+        if is_redrawn {
+            write!(output, "{CLEAR_SCREEN}")?;
+        }
+        writeln!(output, "# {}", monitor.figures(&snapshot).join(", "))?;
+        let count = entries.unwrap_or_else(|| fitting_entries(snapshot.profile.events.len()));
+        Report::new(&snapshot.profile, &options)?.write_first(count, &mut output)?;
+        if let Some(fate) = monitor.fate().filter(|_| news == News::Ended) {
+            writeln!(output, "# {fate}")?;
+        }
+        writeln!(output)?;
+        output.flush()?;
+    }
+    Ok(())
+}
+
+/// The last table has no later one to bring its names. A signal ends the wait.
+fn await_names(monitor: &mut Monitor) -> Result<()> {
+    monitor.stop()?;
+    while monitor.live().is_naming() {
+        if monitor.wait(Some(Instant::now() + NAMING_POLL))? == News::Stop {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn fitting_entries(tables: usize) -> usize {
+    let rows = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_row.into());
+    if rows == 0 { DEFAULT_ENTRIES } else { (rows / tables).saturating_sub(OTHER_LINES).max(1) }
+}
