@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import counting, jobs, overhead, reading, recording
+from bench import counting, jobs, overhead, reading, recording, top
 from bench.harness import ROOT, Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -16,16 +16,18 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "recorder": recording.recorder,
     "counting": counting.run,
     "jobs": jobs.run,
+    "top": top.run,
+    "top-endurance": top.endurance,
     "overhead": overhead.run,
     "endurance": overhead.endurance,
 }
-DEFAULT_SUITES = [suite for suite in SUITES if suite != "endurance"]
+DEFAULT_SUITES = [suite for suite in SUITES if not suite.endswith("endurance")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all but endurance"
+        "suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all but *endurance"
     )
     parser.add_argument("--runs", type=int, default=5, help="runs of each short command")
     parser.add_argument("--keep", type=Path, help="keep the inputs in this folder, and reuse them")

@@ -24,7 +24,7 @@ pub use outcome::Outcome;
 pub use plan::{Copies, Plan};
 pub use session::run;
 pub use target_args::TargetArgs;
-pub use transcript::{Running, own_features};
+pub use transcript::Running;
 
 pub const DEFAULT_OUTPUT: &str = "perf.data";
 

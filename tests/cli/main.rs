@@ -21,3 +21,4 @@ mod report;
 mod script;
 mod stacks;
 mod stat;
+mod top;

@@ -157,8 +157,9 @@ impl<'a> Report<'a> {
     }
 
     /// Writes the first `count` entries of each table, without sums and call graphs.
-    pub fn write_first(&self, count: usize, out: &mut dyn Write) -> io::Result<()> {
-        stdio::write_first(self, count, out)
+    pub fn write_first(mut self, count: usize, out: &mut dyn Write) -> io::Result<()> {
+        self.tables.iter_mut().for_each(|table| table.keep_first(count));
+        stdio::write_bare(&self, out)
     }
 
     /// Writes one JSON object. Each table is written as that of its first event, so ask for

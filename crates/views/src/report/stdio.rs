@@ -41,14 +41,14 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// The headings and the first `count` lines of each table, under the names of its events.
-pub(super) fn write_first(report: &Report, count: usize, out: &mut dyn Write) -> io::Result<()> {
+/// The headings and the lines of each table, under the names of its events.
+pub(super) fn write_bare(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     for table in &report.tables {
         let text = Text::new(report, table);
         let names: Vec<_> =
             table.events().iter().map(|&id| &*report.profile.events[id].name).collect();
         let mut buffer = format!("# Event: {}\n{}", printable(&names.join(", ")), text.headings());
-        table.lines.iter().take(count).for_each(|&line| text.line(line, &mut buffer));
+        table.lines.iter().for_each(|&line| text.line(line, &mut buffer));
         out.write_all(buffer.as_bytes())?;
     }
     Ok(())

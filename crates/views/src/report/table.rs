@@ -104,6 +104,18 @@ impl<'a> Table<'a> {
         Self { levels, lines, wholes, joined }
     }
 
+    /// Drops the later lines, and their entries, so that those widen no column.
+    pub fn keep_first(&mut self, count: usize) {
+        self.lines.truncate(count);
+        for (level, grouping) in self.levels.iter_mut().enumerate() {
+            let all = std::mem::take(&mut grouping.entries);
+            for line in self.lines.iter_mut().filter(|line| line.level == level) {
+                grouping.entries.push(all[line.entry].clone());
+                line.entry = grouping.entries.len() - 1;
+            }
+        }
+    }
+
     pub fn events(&self) -> &[EventId] {
         &self.levels[0].query().events
     }
