@@ -174,7 +174,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         !svg.ends_with(DEFAULT_RECORDING),
         "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
     );
-    let mut destination = record::Destination::default();
+    let mut destination = record::Destination { no_code: true, ..Default::default() };
     if writable(Path::new(".")).is_err() {
         destination.output = folder.join(DEFAULT_RECORDING);
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use tison_format::trailer::Trailer;
 use tison_format::{Writer, features};
 use tison_profile::Quality;
-use tison_replay::{Named, Naming, Transcript};
+use tison_replay::{Carried, Carrying, HotCode, Named, Naming, Transcript};
 
 use super::output::Parcel;
 
@@ -51,14 +51,21 @@ pub struct Closed {
     pub path: PathBuf,
     pub size: Option<u64>,
     pub quality: Quality,
+    pub carried: Carried,
     pub notes: Vec<String>,
 }
 
 impl Ended {
     /// Without `naming`, the file gets neither names nor build-ids. An incomplete file is moved too.
-    pub fn close(self, naming: Option<Naming>, haste: &Haste) -> Result<Closed> {
+    pub fn close(
+        self,
+        naming: Option<Naming>,
+        carrying: Option<Carrying>,
+        haste: &Haste,
+    ) -> Result<Closed> {
         let Self { writer, transcript, parcel, fatal_signal } = self;
         let (mut quality, mut notes) = (transcript.quality.clone(), Vec::new());
+        let mut carried = Carried::default();
         let finish = |mut writer: Writer| {
             if let Some((first, last)) = transcript.time_range {
                 let times = [first, last].map(u64::to_le_bytes).concat();
@@ -73,6 +80,10 @@ impl Ended {
                 named =
                     name_in_time(move |naming| transcript.name(naming), naming, haste, &mut notes);
             }
+            if let Some((hot, carrying)) = named.hot.take().zip(carrying) {
+                carried = pack_in_time(hot, carrying, haste, &mut notes);
+                carried.add_to(&mut named.trailer);
+            }
             quality.unnamed = named.unnamed_samples;
             let section = Some(tison_replay::quality_section(&quality));
             let fatal_signal = fatal_signal.unwrap_or(0) as u32;
@@ -83,7 +94,7 @@ impl Ended {
         match (size, parcel.deliver()) {
             (Ok(size), Ok((path, note))) => {
                 notes.extend(note);
-                Ok(Closed { path, size, quality, notes })
+                Ok(Closed { path, size, quality, carried, notes })
             }
             (Ok(_), Err(error)) => Err(error),
             (Err(error), delivered) => {
@@ -105,10 +116,8 @@ fn name_in_time(
 ) -> Named {
     let look_up = Arc::new(look_up);
     let start = |naming| {
-        let (look_up, (send, result)) = (Arc::clone(&look_up), mpsc::channel());
-        // Without a thread the channel closes, and the names are left to the reader.
-        let _ = thread::Builder::new().spawn(move || _ = send.send(look_up(naming)));
-        result
+        let look_up = Arc::clone(&look_up);
+        in_background(move || look_up(naming))
     };
     let (all, mut symbols) = (start(wanted), None);
     loop {
@@ -131,6 +140,32 @@ fn name_in_time(
         "There was no time to store {missing}. tison finds them by build-id while the binaries exist."
     ));
     symbols.unwrap_or_default()
+}
+
+/// The code comes after the names, in the time that they leave.
+fn pack_in_time(
+    hot: HotCode,
+    carrying: Carrying,
+    haste: &Haste,
+    notes: &mut Vec<String>,
+) -> Carried {
+    let packed = in_background(move || hot.pack(carrying));
+    while haste.elapsed().is_none_or(|time| time < GIVE_UP) {
+        match packed.recv_timeout(POLL_INTERVAL) {
+            Ok(carried) => return carried,
+            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+    }
+    notes.push("There was no time to store code. tison annotate will need the binaries.".into());
+    Carried::default()
+}
+
+/// Without a thread the channel closes, and the work is left to the reader.
+fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
+    let (send, result) = mpsc::channel();
+    let _ = thread::Builder::new().spawn(move || _ = send.send(work()));
+    result
 }
 
 #[cfg(test)]

@@ -5,8 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tison_format::trailer::Placement;
+use tison_replay::Carrying;
 
 use super::DEFAULT_OUTPUT;
+
+/// The bytes of machine code in a file. With their line tables they compress to under 1 MB.
+const CODE_BUDGET: u64 = 768 << 10;
+/// The same for each rank but the first, whose code is mostly theirs too.
+const RANK_CODE_BUDGET: u64 = 64 << 10;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
@@ -45,6 +51,14 @@ pub struct Destination {
     #[arg(short = 'N', long)]
     pub no_buildid_cache: bool,
 
+    /// Leave out the machine code of hot functions: annotate will need the binaries
+    #[arg(long)]
+    pub no_code: bool,
+
+    /// Add the source files of hot functions
+    #[arg(long, conflicts_with_all = ["no_code", "no_buildid"])]
+    pub with_source: bool,
+
     /// Print no summary
     #[arg(short, long)]
     pub quiet: bool,
@@ -65,6 +79,8 @@ impl Default for Destination {
             timestamp_filename: false,
             no_buildid: false,
             no_buildid_cache: false,
+            no_code: false,
+            with_source: false,
             quiet: false,
             placement: None,
         }
@@ -79,6 +95,17 @@ impl Destination {
     /// Ranks leave source lines to the reader, which looks them up once for all of them.
     pub fn stores_lines(&self) -> bool {
         self.placement.is_none()
+    }
+
+    /// What a file holds of the program.
+    pub fn carrying(&self) -> Option<Carrying> {
+        let first = |it: &Placement| it.recorded_ranks.first().copied().unwrap_or(0);
+        let is_first = self.placement.as_ref().is_none_or(|it| it.rank == first(it));
+        (!self.no_code).then_some(Carrying {
+            budget: if is_first { CODE_BUDGET } else { RANK_CODE_BUDGET },
+            lines: is_first,
+            sources: self.with_source,
+        })
     }
 
     pub fn has_timestamps(&self) -> bool {

@@ -52,14 +52,15 @@ impl Rotation {
         let closer = thread::Builder::new().name("closer".into()).spawn(move || {
             let mut next = waiting.recv().ok();
             while let Some(ended) = next {
-                // When files end faster than they are closed, their lines are left to the reader.
+                // When files end faster than they are closed, lines and code are left to the reader.
                 next = waiting.try_recv().ok();
                 let naming = Naming {
                     lines: next.is_none() && series.destination.stores_lines(),
                     kernel: true,
                 };
                 let naming = (!series.destination.no_buildid).then_some(naming);
-                match ended.close(naming, &haste) {
+                let carrying = series.destination.carrying().filter(|_| next.is_none());
+                match ended.close(naming, carrying, &haste) {
                     Ok(closed) => series.add(&closed),
                     Err(error) => {
                         series.has_failed = true;

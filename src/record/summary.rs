@@ -8,6 +8,7 @@ use tison_profile::printable;
 use tison_views::quality::{self, percent, seconds};
 
 use super::outcome::is_kernel_hidden;
+use super::transcript::Written;
 use super::{DEFAULT_OUTPUT, Outcome, rates};
 
 impl Outcome {
@@ -37,7 +38,13 @@ impl Outcome {
             "off_cpu" => self.crowding().unwrap_or(remedy),
             _ => remedy,
         });
-        let remarks = [self.silent_events(), self.losses(), self.cut_stacks(), self.uninherited()];
+        let remarks = [
+            self.silent_events(),
+            self.losses(),
+            self.cut_stacks(),
+            self.uninherited(),
+            self.code(),
+        ];
         let cost = rates::remarks(&self.events, &self.sampling, &self.tally);
         let lines = [self.settings(), first].into_iter().chain(cost).chain(remedies);
         let notes = self.notes.iter().chain(&self.written.notes).cloned();
@@ -83,6 +90,25 @@ impl Outcome {
         }
         parts.push(format!("{} lost", quality.lost));
         parts.join("; ") + "."
+    }
+
+    /// Whoever shares the file should know that it holds pieces of the program.
+    fn code(&self) -> Option<String> {
+        let Written { carried, wants_sources, is_stream, .. } = &self.written;
+        if carried.functions == 0 {
+            let remark = "A stream holds neither code nor sources; give -o a file.";
+            return (*wants_sources && *is_stream).then(|| remark.into());
+        }
+        let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let rest = match (wants_sources, carried.sources) {
+            (false, _) => " (--no-code leaves it out)".into(),
+            (true, 0) => ", but no source file was found; compile with -g".into(),
+            (true, count) => format!(", with {}", counted(count, "source file")),
+        };
+        Some(format!(
+            "The code of {} is included{rest}.",
+            counted(carried.functions, "hot function")
+        ))
     }
 
     /// The CPU time between two samples, if it is known.

@@ -12,7 +12,7 @@ use tison_format::features::{self, Features};
 use tison_format::trailer::Metadata;
 use tison_format::{EventDesc, Header, Writer};
 use tison_profile::{Cut, Quality};
-use tison_replay::{LiveMemory, Naming, Next, Sink, StackCopies, Transcript};
+use tison_replay::{Carried, LiveMemory, Naming, Next, Sink, StackCopies, Transcript};
 
 use super::closing::{Ended, Haste};
 use super::outcome::Usage;
@@ -41,6 +41,10 @@ pub struct Written {
     pub is_stream: bool,
     /// Whether the output ended before the sampling did.
     pub is_cut_short: bool,
+    /// What the last file holds of the program.
+    pub carried: Carried,
+    /// Whether its source files were asked for.
+    pub wants_sources: bool,
     pub notes: Vec<String>,
 }
 
@@ -295,7 +299,9 @@ impl Scribe {
         let naming =
             Naming { lines: destination.stores_lines(), kernel: usage.duration >= BRIEF_RUN };
         let ended = Ended { writer, transcript, parcel: output.close(), fatal_signal };
-        let close = || ended.close((!destination.no_buildid).then_some(naming), &haste);
+        let close = || {
+            ended.close((!destination.no_buildid).then_some(naming), destination.carrying(), &haste)
+        };
         let (last, series) = match rotation {
             Some(rotation) => rotation.finish(close).map(|(last, series)| (last, Some(series)))?,
             None => (close()?, None),
@@ -310,6 +316,8 @@ impl Scribe {
             quality: total,
             is_stream,
             is_cut_short,
+            carried: last.carried,
+            wants_sources: destination.with_source,
             notes: note.map(String::from).into_iter().chain(last.notes).collect(),
         })
     }

@@ -78,12 +78,14 @@ pub(crate) struct RawSymbol<'a> {
     pub binding: elf::SymbolBind,
     /// Where the symbol's section ends, if the symbol marks code.
     pub code_end: Option<u64>,
+    pub is_variable: bool,
 }
 
 /// What the dynamic linker stores in a slot of the global offset table.
 pub(crate) enum SlotTarget<'a> {
     Named(&'a [u8]),
-    ChosenBy(ElfAddress),
+    /// A function of this file, or the one that it chooses.
+    Own(ElfAddress),
 }
 
 impl Elf {
@@ -119,6 +121,13 @@ impl Elf {
         self.segments.iter().find_map(|segment| {
             let within = offset.0.checked_sub(segment.offset).filter(|&n| n < segment.file_size)?;
             segment.address.checked_add(within).map(ElfAddress)
+        })
+    }
+
+    pub fn offset_of(&self, address: ElfAddress) -> Option<FileOffset> {
+        self.segments.iter().find_map(|segment| {
+            let within = address.0.checked_sub(segment.address).filter(|&n| n < segment.file_size);
+            segment.offset.checked_add(within?).map(FileOffset)
         })
     }
 
@@ -175,13 +184,15 @@ impl Elf {
         let (_, endian, sections) = headers::<FileHeader64<Endianness>>(data)?;
         let symbols = sections.symbols(endian, data, elf::SHT_DYNSYM).ok()?;
         let tables = sections.iter().filter_map(|section| section.rela(endian, data).ok()?);
+        let table = self.section(".got").map_or(0..0, |section| section.addresses.clone());
         // Linkers write two tables; a damaged file could list the same one many times.
         for relocation in tables.take(4).flat_map(|(relocations, _)| relocations) {
             let slot = relocation.r_offset.get(endian);
+            let own = SlotTarget::Own(ElfAddress(relocation.r_addend.get(endian) as u64));
             match relocation.r_type(endian, false) {
-                elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
-                    let resolver = ElfAddress(relocation.r_addend.get(endian) as u64);
-                    visit(slot, SlotTarget::ChosenBy(resolver));
+                elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => visit(slot, own),
+                elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE if table.contains(&slot) => {
+                    visit(slot, own)
                 }
                 elf::R_X86_64_JUMP_SLOT
                 | elf::R_X86_64_GLOB_DAT
@@ -333,6 +344,7 @@ fn visit_symbols<'a, H: FileHeader>(
             size: symbol.st_size(endian).into(),
             binding: symbol.st_bind(),
             code_end,
+            is_variable: symbol.st_type() == elf::STT_OBJECT && section.is_some(),
         });
     }
     Some(())

@@ -31,6 +31,7 @@ pub(crate) struct GoFunction<'a> {
     record: usize,
     flags: u8,
     pub start: ElfAddress,
+    pub end: ElfAddress,
     pub name: &'a [u8],
 }
 
@@ -87,6 +88,9 @@ impl GoTable {
             record,
             flags: *data.slice().get(record + self.flags_field)?,
             start: ElfAddress(self.text.checked_add(u32_at(pair, 0)? as u64)?),
+            end: ElfAddress(
+                self.text.checked_add(u32_at(elf.slice(index.get(after)?), 0)? as u64)?,
+            ),
             name: c_string(data.slice().get(self.names + u32_at(data, record + 4)?..)?)?,
         })
         .filter(|function| function.frame_size(address).is_some())

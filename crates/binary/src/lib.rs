@@ -6,6 +6,7 @@
 
 mod binary;
 mod cfi;
+mod core_file;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -17,14 +18,16 @@ mod storage;
 mod symbolizer;
 mod symbols;
 pub mod unwind;
+mod variables;
 mod vdso;
 
 pub use binary::Binary;
+pub use core_file::code_in_core;
 pub use demangle::demangle;
 pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
 pub use search::{Artifact, Missing, Search, Server};
-pub use symbolizer::{Detail, Resolved, SourceFrame, Symbolizer};
+pub use symbolizer::{Detail, Region, Resolved, SourceFrame, Symbolizer};
 
 /// A position in a file: the same in every process, wherever the file is mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -19,6 +19,18 @@ pub(crate) struct Stub {
     pub target: String,
 }
 
+impl<'a> SlotTarget<'a> {
+    /// Mangled.
+    pub fn name(self, symbols: &'a Symbols) -> Option<&'a [u8]> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Own(start) => {
+                symbols.find(start).filter(|it| it.start == start).map(|it| it.name)
+            }
+        }
+    }
+}
+
 fn is_plt(section: &Section) -> bool {
     section.is_code && matches!(&*section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt")
 }
@@ -31,13 +43,7 @@ pub(crate) fn section_at(elf: &Elf, address: ElfAddress) -> Option<&Section> {
 pub(crate) fn stubs(elf: &Elf, symbols: &Symbols) -> Vec<Stub> {
     let mut targets = HashMap::default();
     elf.visit_slots(|slot, target| {
-        let name = match target {
-            SlotTarget::Named(name) => Some(name),
-            SlotTarget::ChosenBy(resolver) => {
-                symbols.find(resolver).filter(|it| it.start == resolver).map(|it| it.name)
-            }
-        };
-        targets.extend(name.map(|name| (slot, name)));
+        targets.extend(target.name(symbols).map(|name| (slot, name)));
     });
     let mut stubs = Vec::new();
     for section in elf.sections.iter().filter(|section| is_plt(section)).take(4) {

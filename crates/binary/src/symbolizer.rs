@@ -1,15 +1,20 @@
 //! From a place in a file to its function, inlined calls and source lines.
 
+mod code;
+
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use crate::dwarf::DebugInfo;
+pub use self::code::Region;
+use crate::dwarf::{DebugInfo, Position};
 use crate::elf::{Elf, SymbolTable};
 use crate::symbols::{Extent, Symbol, Symbols};
 use crate::unwind::landing;
+use crate::variables::Variables;
 use crate::{Binary, ElfAddress, FileOffset, Search, demangle, plt, vdso};
 
 /// How often to check that the files have not been overwritten. Each check is a system call.
@@ -57,6 +62,7 @@ pub struct Symbolizer {
     checked: Instant,
     symbols: Option<Arc<Symbols>>,
     stubs: Option<Vec<plt::Stub>>,
+    variables: Option<Variables>,
     debug_info: Option<Option<DebugInfo>>,
     /// Keyed by the function's start and by whether the name is synthetic.
     names: HashMap<(u64, bool), Arc<str>>,
@@ -64,6 +70,7 @@ pub struct Symbolizer {
 
 struct Function {
     start: ElfAddress,
+    end: ElfAddress,
     name: Arc<str>,
     synthetic: bool,
 }
@@ -91,6 +98,7 @@ impl Symbolizer {
             checked: Instant::now(),
             symbols: None,
             stubs: None,
+            variables: None,
             debug_info: None,
             names: HashMap::default(),
         };
@@ -110,23 +118,29 @@ impl Symbolizer {
 
     /// Names a position in the file. For a caller's frame, pass the return address minus one.
     pub fn resolve(&mut self, offset: FileOffset, detail: Detail) -> Option<Resolved> {
-        let address = match &self.binary {
-            Some(binary) => binary.elf.address_of(offset)?,
-            None => address_without_binary(self.debug.as_ref()?, offset)?,
-        };
-        self.resolve_address(address.0, detail)
+        self.resolve_address(self.address_of(offset)?, detail)
     }
 
     /// Names an address as the linker assigned it.
     pub fn resolve_address(&mut self, elf_address: u64, detail: Detail) -> Option<Resolved> {
-        if self.checked.elapsed() > RECHECK_INTERVAL {
-            self.drop_overwritten_files();
-        }
+        self.recheck();
         let address = ElfAddress(elf_address);
-        let function = self.function_at(address);
+        let Function { start, name, synthetic, .. } = self.function_at(address)?;
         let mut frames = Vec::new();
+        let source = self.locate(address, detail, &mut frames);
+        frames.push(SourceFrame { name, file: source.file, line: source.line });
+        Some(Resolved { frames, symbol_offset: address.0.saturating_sub(start.0), synthetic })
+    }
+
+    /// Adds the calls inlined at `address` to `frames`, and gives the position in its function.
+    fn locate(
+        &mut self,
+        address: ElfAddress,
+        detail: Detail,
+        frames: &mut Vec<SourceFrame>,
+    ) -> Position {
         let described = (detail > Detail::Symbols).then(|| self.debug_info(detail)).flatten();
-        let source = described.map(|info| info.locate(address, detail, &mut frames));
+        let source = described.map(|info| info.locate(address, detail, frames));
         let mut source = source.unwrap_or_default();
         if detail == Detail::Lines
             && source.file.is_none()
@@ -135,9 +149,7 @@ impl Symbolizer {
         {
             (source.file, source.line) = (Some(String::from_utf8_lossy(file).into()), line);
         }
-        let Function { start, name, synthetic } = function?;
-        frames.push(SourceFrame { name, file: source.file, line: source.line });
-        Some(Resolved { frames, symbol_offset: address.0.saturating_sub(start.0), synthetic })
+        source
     }
 
     /// The address that the linker gave to the symbol with this mangled name.
@@ -165,6 +177,12 @@ impl Symbolizer {
         self.files().find(|elf| elf.section(".debug_info").is_some())
     }
 
+    fn recheck(&mut self) {
+        if self.checked.elapsed() > RECHECK_INTERVAL {
+            self.drop_overwritten_files();
+        }
+    }
+
     fn drop_overwritten_files(&mut self) {
         self.checked = Instant::now();
         let lost_binary = self.binary.take_if(|binary| !binary.elf.is_intact()).is_some();
@@ -181,16 +199,22 @@ impl Symbolizer {
         self.debug_info.as_mut()?.as_mut()
     }
 
-    fn function_at(&mut self, address: ElfAddress) -> Option<Function> {
+    fn symbols(&mut self) -> &Arc<Symbols> {
         let binary = self.binary.as_deref();
-        let symbols = &**self.symbols.get_or_insert_with(|| match (binary, &self.debug) {
+        self.symbols.get_or_insert_with(|| match (binary, &self.debug) {
             (Some(binary), None) => binary.symbols().clone(),
             (_, debug) => Arc::new(Symbols::read(binary.map(|it| &it.elf), debug.as_ref())),
-        });
-        let mut named = |start: ElfAddress, synthetic, name: &dyn Fn() -> String| {
-            let name = self.names.entry((start.0, synthetic)).or_insert_with(|| name().into());
-            Some(Function { start, name: name.clone(), synthetic })
-        };
+        })
+    }
+
+    fn function_at(&mut self, address: ElfAddress) -> Option<Function> {
+        self.symbols();
+        let (binary, symbols) = (self.binary.as_deref(), self.symbols.as_deref()?);
+        let mut named =
+            |Range { start, end }: Range<ElfAddress>, synthetic, name: &dyn Fn() -> String| {
+                let name = self.names.entry((start.0, synthetic)).or_insert_with(|| name().into());
+                Some(Function { start, end, name: name.clone(), synthetic })
+            };
         let readable = |name: &[u8]| demangle(&String::from_utf8_lossy(name)).into_owned();
 
         if let Some(binary) = binary
@@ -199,11 +223,14 @@ impl Symbolizer {
             let stubs = self.stubs.get_or_insert_with(|| plt::stubs(&binary.elf, symbols));
             let before = &stubs[..stubs.partition_point(|it| it.addresses.start <= address.0)];
             return match before.last().filter(|stub| stub.addresses.contains(&address.0)) {
-                Some(stub) => named(ElfAddress(stub.addresses.start), false, &|| {
-                    format!("{}@plt", demangle(&stub.target))
-                }),
+                Some(stub) => named(
+                    ElfAddress(stub.addresses.start)..ElfAddress(stub.addresses.end),
+                    false,
+                    &|| format!("{}@plt", demangle(&stub.target)),
+                ),
                 None => Some(Function {
                     start: ElfAddress(section.addresses.start),
+                    end: ElfAddress(section.addresses.end),
                     name: Arc::from(&*section.name),
                     synthetic: false,
                 }),
@@ -216,20 +243,22 @@ impl Symbolizer {
             landing(&binary?.elf, next).and_then(|_| covering(next))
         };
         if let Some(symbol) = covering(address).or_else(entered) {
-            return named(symbol.start, false, &|| readable(symbol.name));
+            return named(symbol.start..end_of(&symbol, binary), false, &|| readable(symbol.name));
         }
         let binary = binary?;
         if let Some(go) = binary.go_function_at(address) {
-            return named(go.start, false, &|| String::from_utf8_lossy(go.name).into_owned());
+            return named(go.start..go.end, false, &|| {
+                String::from_utf8_lossy(go.name).into_owned()
+            });
         }
         let file = self.path.file_name().unwrap_or_default().to_string_lossy();
         if file == "[vdso]"
-            && let Some((start, name)) = vdso::inner_function(binary, symbols, address)
+            && let Some((addresses, name)) = vdso::inner_function(binary, symbols, address)
         {
-            return named(start, false, &|| name.clone());
+            return named(addresses, false, &|| name.clone());
         }
-        let start = binary.fde_at(address)?.addresses().start;
-        named(start, true, &|| format!("{file}+{:#x}", start.0))
+        let Range { start, end } = binary.fde_at(address)?.addresses();
+        named(start..end, true, &|| format!("{file}+{:#x}", start.0))
     }
 }
 
@@ -244,6 +273,13 @@ fn covers(symbol: &Symbol<'_>, address: ElfAddress, binary: Option<&Binary>) -> 
         Some(function) => function.contains(&symbol.start),
         None => symbol.extent == Extent::UpToNext && function(symbol.start).is_none(),
     }
+}
+
+/// Where the addresses that [`covers`] accepts end.
+fn end_of(symbol: &Symbol<'_>, binary: Option<&Binary>) -> ElfAddress {
+    let described = binary.filter(|_| symbol.extent != Extent::Sized);
+    let function = described.and_then(|binary| binary.fde_at(symbol.start));
+    function.map_or(symbol.end, |function| function.addresses().end.min(symbol.end))
 }
 
 /// Converts an offset in a lost binary. Its debug file keeps the addresses and sizes of the

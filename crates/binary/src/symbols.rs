@@ -72,7 +72,7 @@ impl Symbols {
     fn add(&mut self, elf: &Arc<Elf>, table: SymbolTable) {
         let file = self.files.len() as u8;
         self.files.push(elf.clone());
-        elf.visit_symbols(table, |RawSymbol { name, address, size, binding, code_end }| {
+        elf.visit_symbols(table, |RawSymbol { name, address, size, binding, code_end, .. }| {
             // Arm's mapping symbols and the assembler's own labels name no function.
             let is_marker = matches!(name, [b'$', _] | [b'$', _, b'.', ..] | [b'.', b'L', ..]);
             let Some(code_end) = code_end.filter(|&end| address < end && !is_marker) else {

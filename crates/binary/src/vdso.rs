@@ -2,6 +2,7 @@
 //! function is called after the entries that lead to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::symbols::Symbols;
 use crate::{Arch, Binary, ElfAddress};
@@ -10,12 +11,12 @@ use crate::{Arch, Binary, ElfAddress};
 const MOST_CODE: usize = 64 << 10;
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
-/// The start and the name of the inner function that holds `address`.
+/// The addresses and the name of the inner function that holds `address`.
 pub(crate) fn inner_function(
     binary: &Binary,
     symbols: &Symbols,
     address: ElfAddress,
-) -> Option<(ElfAddress, String)> {
+) -> Option<(Range<ElfAddress>, String)> {
     let jumps = jumps(binary, symbols)?;
     let start_of = |address: u64| {
         let described = |address| {
@@ -31,6 +32,11 @@ pub(crate) fn inner_function(
         described(address).or_else(called)
     };
     let start = start_of(address.0)?;
+    let end = binary.fde_at(start).map(|fde| fde.addresses().end).or_else(|| {
+        let last = binary.elf.section(".text")?.addresses.end;
+        let mut later = (start.0..last).step_by(16).take(MOST_CODE / 16);
+        Some(ElfAddress(later.find(|&next| start_of(next) != Some(start)).unwrap_or(last)))
+    })?;
 
     let (mut entries, mut seen, mut pending) = (BTreeMap::new(), BTreeSet::new(), vec![start]);
     while let Some(callee) = pending.pop().filter(|_| seen.len() < 64) {
@@ -45,7 +51,7 @@ pub(crate) fn inner_function(
                     // An entry that is nothing but a jump lends its name to the function behind it.
                     if callee == start && !jump.is_call && (before.is_empty() || before == ENDBR64)
                     {
-                        return Some((start, name.into()));
+                        return Some((start..end, name.into()));
                     }
                     entries.insert(entry.name, name);
                 }
@@ -59,7 +65,7 @@ pub(crate) fn inner_function(
         name += "/";
         name += other.trim_start_matches("__vdso_").trim_start_matches("__kernel_");
     }
-    Some((start, name + ".inner"))
+    Some((start..end, name + ".inner"))
 }
 
 struct Jump {

@@ -2,12 +2,15 @@
 //!
 //! Both are protocol buffers, so a later release can add fields. Never reuse a tag.
 
+mod code;
+
 use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
 
 use bytes::BufMut;
 use prost::Message;
 
+pub use self::code::{CodeSection, FunctionCode, PackedCode, SourceText};
 use crate::cursor::{ByteOrder, Cursor};
 use crate::features::{Features, VERSION};
 use crate::{Error, Malformed};
@@ -186,6 +189,9 @@ pub struct ModuleNames {
     /// The build-id of its file, which its mmap records may lack.
     #[prost(bytes = "vec", tag = 12)]
     pub build_id: Vec<u8>,
+    /// The code of its hot functions.
+    #[prost(message, optional, tag = 13)]
+    pub code: Option<PackedCode>,
 }
 
 impl Metadata {
@@ -221,12 +227,7 @@ impl Metadata {
 impl Trailer {
     /// The compressed message and its footer.
     pub(crate) fn to_bytes(&self) -> io::Result<Vec<u8>> {
-        let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
-        let message = self.encode_to_vec();
-        encoder.include_checksum(true)?;
-        encoder.set_pledged_src_size(Some(message.len() as u64))?;
-        encoder.write_all(&message)?;
-        let mut out = encoder.finish()?;
+        let mut out = compress(self)?;
         out.put_u64_le(out.len() as u64);
         out.put_u64_le(FORMAT_VERSION.into());
         out.put_slice(FOOTER_MAGIC);
@@ -239,9 +240,22 @@ impl Trailer {
     }
 
     pub(crate) fn parse(compressed: &[u8]) -> Option<Self> {
-        let mut message = Vec::new();
-        let decoder = zstd::Decoder::with_buffer(compressed).ok()?;
-        decoder.take(LARGEST_TRAILER).read_to_end(&mut message).ok()?;
-        Self::decode(message.as_slice()).ok()
+        decompress(compressed)
     }
+}
+
+fn compress(message: &impl Message) -> io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+    let message = message.encode_to_vec();
+    encoder.include_checksum(true)?;
+    encoder.set_pledged_src_size(Some(message.len() as u64))?;
+    encoder.write_all(&message)?;
+    encoder.finish()
+}
+
+fn decompress<M: Message + Default>(compressed: &[u8]) -> Option<M> {
+    let mut message = Vec::new();
+    let decoder = zstd::Decoder::with_buffer(compressed).ok()?;
+    decoder.take(LARGEST_TRAILER).read_to_end(&mut message).ok()?;
+    M::decode(message.as_slice()).ok()
 }

@@ -63,11 +63,11 @@ pub(crate) fn parse(bytes: &[u8], keeps_times: bool) -> Option<Vec<Function>> {
     let mut file = Cursor { rest: bytes, is_big_endian: bytes.starts_with(&MAGIC.to_be_bytes()) };
     let mut header = file.take(HEADER_SIZE)?;
     let (magic, _version, size) = (header.u32()?, header.u32()?, header.u32()?);
-    let _machine_pid_and_time = header.take(20)?;
+    let (machine, _pid_and_time) = (header.u32()?, header.take(16)?);
     let keeps_times = keeps_times && header.u64()? & FLAG_ARCH_TIMESTAMP == 0;
     file.take((size as usize).checked_sub(HEADER_SIZE).filter(|_| magic == MAGIC)?)?;
 
-    let mut dump = Dump::default();
+    let mut dump = Dump { machine, ..Dump::default() };
     while let Some((kind, time, body)) = file.record() {
         let time = if keeps_times { time } else { 0 };
         match kind {
@@ -82,6 +82,7 @@ pub(crate) fn parse(bytes: &[u8], keeps_times: bool) -> Option<Vec<Function>> {
 
 #[derive(Default)]
 struct Dump {
+    machine: u32,
     functions: Vec<Function>,
     /// Positions in `functions`, by the runtime's own index.
     by_index: HashMap<u64, usize>,
@@ -95,6 +96,7 @@ impl Dump {
         let (_pid_and_tid, _vma) = (body.u64()?, body.u64()?);
         let (start, size, index) = (body.u64()?, body.u64()?, body.u64()?);
         let name: Arc<str> = String::from_utf8_lossy(body.string()?).into();
+        let code = body.take(size as usize).map(|code| (self.machine, code.rest.into()));
         let mut lines = self.lines.remove(&start).unwrap_or_default();
         if lines.iter().all(|line| line.file.is_empty()) {
             match script_of(&name).map(|script| self.file(script)) {
@@ -107,7 +109,7 @@ impl Dump {
             lines.iter_mut().for_each(|line| line.offset -= PERF_TEXT_OFFSET);
         }
         self.by_index.insert(index, self.functions.len());
-        self.functions.push(Function { start, size, time, name, lines: lines.into() });
+        self.functions.push(Function { start, size, time, name, lines: lines.into(), code });
         Some(())
     }
 

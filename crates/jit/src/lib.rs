@@ -21,6 +21,8 @@ pub struct Function {
     pub name: Arc<str>,
     /// Sorted by offset.
     lines: Arc<[Line]>,
+    /// ELF's number for the instruction set, and the machine code.
+    code: Option<(u32, Arc<[u8]>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +33,11 @@ struct Line {
 }
 
 impl Function {
+    /// Its instruction set, as ELF's `e_machine`, and its machine code. A perf map has neither.
+    pub fn code(&self) -> Option<(u32, &[u8])> {
+        self.code.as_ref().map(|(machine, bytes)| (*machine, &**bytes))
+    }
+
     /// The source file and line of the instruction at `address`.
     pub fn line(&self, address: u64) -> Option<(&Arc<str>, u32)> {
         let offset = address.checked_sub(self.start)?;

@@ -10,7 +10,7 @@ pub(crate) fn parse(text: &str) -> Vec<Function> {
         let (start, rest) = number(line)?;
         let (size, name) = number(rest)?;
         let name = Some(name.trim()).filter(|name| !name.is_empty())?.into();
-        Some(Function { start, size, time: 0, name, lines: Arc::clone(&no_lines) })
+        Some(Function { start, size, time: 0, name, lines: Arc::clone(&no_lines), code: None })
     };
     text.split(['\n', '\r']).filter_map(function).collect()
 }

@@ -206,6 +206,9 @@ fn read_merged(part: &Part, reading: &Reading) -> Result<Profile, Error> {
         return Err(Error::Merged { path: part.path.clone(), what });
     }
     let mut profile = merged::read(&part.path).map_err(unreadable(&part.path))?;
+    let options = (reading.options)(&Header::default(), &part.path);
+    let options = options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
+    tison_replay::find_code_by_build_id(&mut profile.code, &options);
     profile.job.ranks.retain_mut(|rank| {
         rank.number = rank.number.saturating_add(part.first_rank);
         selection.accepts_rank(rank.number) && selection.accepts_host(&rank.host)

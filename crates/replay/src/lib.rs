@@ -30,11 +30,11 @@ mod transcript;
 mod unwind;
 
 pub use aggregate::{Slicing, profile, profile_among_many};
-pub use code::{SourceFile, bodies};
+pub use code::{Carried, Carrying, HotCode, SourceFile, bodies, pack, pack_hottest, packed_store};
 pub use host::kernel_build_id;
 pub use inference::LiveMemory;
 pub use live::{Live, LiveOptions, Snapshot, Window};
-pub use names::NameCache;
+pub use names::{NameCache, find_code_by_build_id};
 pub use options::{Options, Outcome};
 pub use quality::{quality_of_section, quality_section, stored_quality};
 pub use stream::{Entry, Place, SampleEntry, Wanted, stream};

@@ -7,9 +7,9 @@ use tison_format::Header;
 use tison_format::trailer::Trailer;
 use tison_profile::{Privilege, Quality};
 
-use crate::Options;
 use crate::decode::{Site, Sites};
 use crate::names::Namer;
+use crate::{HotCode, Options};
 
 /// A file's worth of records, whose addresses have no names yet.
 pub struct Transcript {
@@ -41,6 +41,8 @@ pub struct Named {
     pub trailer: Trailer,
     /// How many samples have no name for the function that was running, if all were looked up.
     pub unnamed_samples: Option<u64>,
+    /// The way to the code of those functions.
+    pub hot: Option<HotCode>,
 }
 
 /// How a live recording is read.
@@ -99,28 +101,27 @@ impl Transcript {
         let mut namer = Namer::live(&self.header, &live_options(naming.lines));
         let locations = namer.locate(&sites(places.clone()));
         let replaced = namer.locate_replaced_code();
-        // In a pool of its own, a quick naming does not queue behind a slow one.
-        match rayon::ThreadPoolBuilder::new().num_threads(threads(naming)).build() {
-            Ok(pool) => pool.install(|| namer.name_new_locations()),
-            Err(_) => return Named::default(),
+        if in_own_pool(naming.lines, || namer.name_new_locations()).is_none() {
+            return Named::default();
         }
-        let trailer = namer.trailer();
-        let code = namer.code();
-        let is_unnamed = |id| code.locations[*replaced.get(id).unwrap_or(id)].unnamed.is_some();
-        let unnamed = locations.iter().zip(places).filter(|&(id, _)| is_unnamed(id));
-        let unnamed = unnamed.map(|(_, (_, hits))| hits).sum();
+        let last = locations.iter().map(|id| *replaced.get(id).unwrap_or(id));
+        let hits: Vec<_> = last.zip(places.map(|&(_, hits)| hits)).collect();
+        let unnamed = hits.iter().filter(|(id, _)| namer.code().locations[*id].unnamed.is_some());
+        let unnamed = unnamed.map(|(_, hits)| hits).sum();
         Named {
-            trailer,
+            trailer: namer.trailer(),
             unnamed_samples: (locations.len() == self.places.len()).then_some(unnamed),
+            hot: Some(HotCode::new(namer, hits)),
         }
     }
 }
 
-/// A module takes one thread, and few modules take long.
-fn threads(naming: Naming) -> usize {
-    // Symbols alone are little work.
-    let most = if naming.lines { 8 } else { 2 };
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(most))
+/// In a pool of its own, quick work does not queue behind slow work. A module takes one thread, and
+/// few modules take long. Without `lines` none does.
+pub(crate) fn in_own_pool<T: Send>(lines: bool, work: impl FnOnce() -> T + Send) -> Option<T> {
+    let most = if lines { 8 } else { 2 };
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(most));
+    Some(rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?.install(work))
 }
 
 fn sites<'a>(places: impl Iterator<Item = &'a (Site, u64)>) -> Sites {

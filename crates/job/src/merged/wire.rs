@@ -3,8 +3,9 @@
 use prost::Message;
 use tison_format::trailer;
 use tison_profile::{
-    Activity, Code, Event, Frame, Function, FunctionTotal, Job, Location, Module, ModuleKind,
-    Privilege, Profile, Rank, RankState, Row, Stacks, Table, Thread, Unit, Unnamed, Weight,
+    Activity, Code, CodeStores, Event, Frame, Function, FunctionTotal, Job, Location, Module,
+    ModuleKind, Privilege, Profile, Rank, RankState, Row, Stacks, Table, Thread, Unit, Unnamed,
+    Weight,
 };
 
 /// A value's code is its position in its list.
@@ -177,6 +178,9 @@ struct WireModule {
     kind: u32,
     #[prost(bytes = "vec", tag = 4)]
     build_id: Vec<u8>,
+    /// The code of its hot functions.
+    #[prost(message, optional, tag = 5)]
+    code: Option<trailer::PackedCode>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -210,7 +214,9 @@ impl Body {
             is_precise: event.is_precise,
             lost: event.lost,
         };
-        let module = |module: &Module| WireModule {
+        let mut packs = tison_replay::pack_hottest(profile);
+        let module = |(id, module): (_, &Module)| WireModule {
+            code: packs.remove(&id),
             path: module.path.clone(),
             name: module.name.clone(),
             kind: code_of(&KINDS, module.kind),
@@ -257,7 +263,7 @@ impl Body {
                 .iter()
                 .map(|thread| thread.comm.clone())
                 .collect(),
-            modules: code.modules.values().iter().map(module).collect(),
+            modules: code.modules.iter().map(module).collect(),
             function_names: code.functions.values().iter().map(|it| it.name.clone()).collect(),
             function_modules: code.functions.values().iter().map(|it| it.module.0).collect(),
             files: code.files.values().to_vec(),
@@ -341,7 +347,7 @@ impl Body {
 
     fn code(&self) -> Option<Code> {
         let module = |module: &WireModule| {
-            let WireModule { path, name, kind, build_id } = module.clone();
+            let WireModule { path, name, kind, build_id, .. } = module.clone();
             Some(Module { path, name, kind: value_of(&KINDS, kind)?, build_id })
         };
         let function = |(name, &module): (&String, &u32)| {
@@ -367,12 +373,18 @@ impl Body {
                 unnamed: Unnamed::from_code(location.unnamed),
             })
         };
+        let mut stores = CodeStores::default();
+        for (id, code) in
+            (0..).zip(&self.modules).filter_map(|(id, it)| Some((id, it.code.as_ref()?)))
+        {
+            stores.add(id.into(), tison_replay::packed_store(code));
+        }
         Some(Code {
             modules: self.modules.iter().map(module).collect::<Option<_>>()?,
             locations: self.locations.iter().map(location).collect::<Option<_>>()?,
             files: self.files.iter().cloned().collect(),
             functions,
-            stores: Default::default(),
+            stores,
         })
     }
 }

@@ -1,10 +1,16 @@
 //! The machine code of functions, and their source files.
 
+mod hot;
+mod outline;
+mod pack;
 mod source_file;
 
 use rayon::prelude::*;
 use tison_profile::{Body, Code, NoCode, Piece};
 
+pub use self::hot::{Carried, Carrying, HotCode, pack_hottest};
+pub(crate) use self::outline::{Guide, outline};
+pub use self::pack::{pack, packed_store};
 pub use self::source_file::SourceFile;
 
 /// The code of many pieces, in their order, found in parallel.

@@ -13,7 +13,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tison_binary::{Binary, Missing, Search};
-use tison_format::FileIdentity;
+use tison_format::{FileIdentity, Header};
+use tison_profile::{Module, ModuleKind};
 
 use self::file::{Mapper, Version};
 pub(crate) use self::jit::Jit;
@@ -73,6 +74,33 @@ pub(crate) enum ImageKind {
 }
 
 impl Image {
+    /// That of a profile's module, if it has a build-id. The kernel needs an `anchor`.
+    pub fn of_module(module: &Module, anchor: Option<(String, u64)>) -> Option<Self> {
+        let kind = match module.kind {
+            _ if module.build_id.is_empty() => return None,
+            ModuleKind::Library if module.path == "[vdso]" => ImageKind::Vdso { is_local: false },
+            ModuleKind::Application | ModuleKind::Library => ImageKind::File,
+            ModuleKind::Kernel if module.name.starts_with("[kernel.") => {
+                ImageKind::Kernel { anchor }
+            }
+            ModuleKind::Kernel => ImageKind::KernelModule { start: 0 },
+            _ => return None,
+        };
+        Some(Self {
+            key: 0,
+            path: module.path.clone().into(),
+            kind,
+            mapped_as: FileIdentity::BuildId(module.build_id.clone()),
+            build_id: Some(module.build_id.clone()),
+            binary: OnceLock::new(),
+            jit: None,
+            mapper: None,
+            recorded: Arc::new(Recorded::new(&Header::default())),
+            version: OnceLock::new(),
+            was_rewritten: AtomicBool::new(false),
+        })
+    }
+
     pub fn build_id(&self) -> Option<&[u8]> {
         self.build_id.as_deref()
     }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tison_binary::{Detail, SourceFrame, demangle};
+use tison_binary::{Arch, Detail, SourceFrame, demangle};
 use tison_jit::{Function, Functions};
-use tison_profile::Unnamed;
+use tison_profile::{Body, LARGEST_BODY, NoCode, Target, Unnamed};
 
 use super::Name;
 use super::source::Environment;
+use crate::code::{Guide, outline};
 use crate::image::Jit;
 
 /// The map grows while a stream is read. It is read again for an unknown address, this seldom.
@@ -58,6 +59,51 @@ impl JitNames {
             Some(function) => name_of(function, address, environment.detail()),
             None => Name::missing(self.refusal.unwrap_or(self.why_not)),
         }
+    }
+
+    pub fn size_of(&self, start: u64, name: &str) -> Option<u64> {
+        Some(self.compiled(start, name)?.function.size)
+    }
+
+    pub fn body(&self, start: u64, name: &str) -> Result<Body, NoCode> {
+        let mut compiled = self.compiled(start, name).ok_or(NoCode::Generated)?;
+        let (arch, bytes) = match compiled.function.code().ok_or(NoCode::Generated)? {
+            (_, bytes) if bytes.len() as u64 > LARGEST_BODY => return Err(NoCode::TooLarge),
+            (62, bytes) => (Arch::X86_64, bytes),
+            (183, bytes) => (Arch::Arm64, bytes),
+            _ => return Err(NoCode::UnknownArchitecture),
+        };
+        Ok(outline(arch, start, start, bytes.to_vec(), &mut compiled))
+    }
+
+    /// `None` if `start` held other code as well, since a stored body is known by its start alone.
+    fn compiled(&self, start: u64, name: &str) -> Option<Compiled<'_>> {
+        let dump = self.dump.as_deref()?;
+        let loads = dump.changes(start).into_iter().filter_map(|time| dump.at(start, time));
+        let mut loads = loads.filter(|function| function.start == start);
+        let function = loads.next().filter(|it| it.code().is_some_and(|it| !it.1.is_empty()))?;
+        let has_name = *name_of(function, start, Detail::Symbols).frames[0].name == *name;
+        (has_name && loads.all(|other| other.code() == function.code()))
+            .then_some(Compiled { dump, function })
+    }
+}
+
+/// A function in a jitdump file.
+struct Compiled<'a> {
+    dump: &'a Functions,
+    function: &'a Function,
+}
+
+impl Guide for Compiled<'_> {
+    fn frames(&mut self, address: u64, frames: &mut Vec<SourceFrame>) {
+        *frames = name_of(self.function, address, Detail::Lines).frames;
+        frames.retain(|frame| frame.file.is_some());
+    }
+
+    fn target(&mut self, address: u64) -> Option<Target> {
+        let callee = self.dump.at(address, self.function.time)?;
+        let name = name_of(callee, address, Detail::Symbols).frames.pop()?.name;
+        Some(Target { address, name, offset: address - callee.start, start: Some(callee.start) })
     }
 }
 

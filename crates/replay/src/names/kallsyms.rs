@@ -35,7 +35,7 @@ impl SymbolTable {
         (!table.symbols.is_empty()).then(|| Arc::new(table))
     }
 
-    fn parse(text: String) -> Self {
+    pub fn parse(text: String) -> Self {
         let symbol = |line: &str| {
             let (address, rest) = line.trim_ascii().split_once([' ', '\t'])?;
             let (kind, label) = rest.trim_ascii_start().split_once([' ', '\t'])?;
@@ -65,6 +65,17 @@ impl SymbolTable {
     pub fn start_of(&self, module: &str) -> Option<u64> {
         let found = self.symbols.iter().find(|symbol| self.label(symbol).1 == Some(module));
         found.map(|symbol| symbol.address)
+    }
+
+    /// The distance to the next function, if `name` of `module` starts at `address`.
+    pub fn size_of(&self, address: u64, name: &str, module: Option<&str>) -> Option<u64> {
+        let after = self.symbols.partition_point(|symbol| symbol.address <= address);
+        let mut aliases = self.symbols[..after].iter().rev().take_while(|it| it.address == address);
+        aliases.find(|alias| self.label(alias) == (name, module))?;
+        let next = self.symbols.get(after).filter(|next| self.label(next).1 == module);
+        // Nothing tells where a module's last function ends, but the rest of its page is mapped.
+        let end = next.map_or((address | 0xfff).checked_add(1), |next| Some(next.address))?;
+        Some((end - address).min(LONGEST_FUNCTION))
     }
 
     /// The name of an address, if it is in `module`. Of several aliases perf takes the last.

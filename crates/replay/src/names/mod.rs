@@ -1,9 +1,11 @@
 //! Names, looked up last: once for each distinct location, and one module to a thread.
 
 pub(crate) mod background;
+mod bodies;
 mod jit;
 mod kallsyms;
 mod kernel;
+mod kernel_code;
 mod source;
 mod stored;
 
@@ -19,6 +21,8 @@ use tison_profile::{
     Privilege, Unnamed,
 };
 
+use self::bodies::LocalStore;
+pub use self::bodies::find_code_by_build_id;
 pub use self::source::NameCache;
 use self::source::{Environment, Source};
 use crate::Options;
@@ -67,6 +71,8 @@ struct Known {
 
 pub(crate) struct Namer {
     environment: Environment,
+    /// For the stores of code, which outlive the namer.
+    code_environment: Arc<Environment>,
     code: Code,
     /// In order of first use.
     modules: Vec<Known>,
@@ -84,6 +90,7 @@ impl Namer {
     pub fn new(header: &Header, options: &Options) -> Self {
         Self {
             environment: Environment::new(header, options),
+            code_environment: Arc::new(Environment::for_code(header, options)),
             code: Code::default(),
             modules: Vec::new(),
             by_image: HashMap::default(),
@@ -194,6 +201,10 @@ impl Namer {
                 kind: source.module_kind(&self.environment),
                 build_id: image.build_id().unwrap_or_default().to_vec(),
             });
+            let local = LocalStore::of(image, &self.code_environment);
+            for store in source.stored_code().into_iter().chain([local]) {
+                self.code.stores.add(id, store);
+            }
             self.modules.push(Known { id, source, locations: Vec::new(), named: 0 });
             self.modules.len() - 1
         });

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use foldhash::HashMap;
 use tison_binary::{Detail, FileOffset, Missing, Resolved, Search, Symbolizer};
 use tison_format::{FileIdentity, Header, features};
-use tison_profile::{ModuleKind, Unnamed};
+use tison_profile::{CodeStore, ModuleKind, Unnamed};
 
 use super::Name;
 use super::jit::JitNames;
@@ -41,13 +41,24 @@ impl Environment {
             symbols: options.symbols,
             inlines: options.inlines,
             lines: options.lines,
+            stored: header.trailer.as_ref().map(StoredNames::new).unwrap_or_default(),
+            ..Self::for_code(header, options)
+        }
+    }
+
+    /// With all detail, and this machine's files alone.
+    pub fn for_code(header: &Header, options: &Options) -> Self {
+        Self {
+            symbols: true,
+            inlines: true,
+            lines: true,
             search: options.search.clone(),
             vmlinux: options.vmlinux.clone(),
             kallsyms: options.kallsyms.clone(),
             has_local_release: host::Recorded::new(header).has_local_release,
             release: header.features.string(features::OSRELEASE).unwrap_or_default(),
             is_live: false,
-            stored: header.trailer.as_ref().map(StoredNames::new).unwrap_or_default(),
+            stored: StoredNames::default(),
             running_kallsyms: OnceLock::new(),
             given_kallsyms: OnceLock::new(),
             warnings: Mutex::default(),
@@ -72,7 +83,7 @@ impl Environment {
 }
 
 /// The files behind a module, opened when the first name is needed from them.
-enum Local {
+pub(super) enum Local {
     Elf(Box<Symbolizer>, Unnamed),
     Kernel(KernelNames),
     Jit(JitNames),
@@ -114,6 +125,11 @@ impl Source {
 
     pub fn image(&self) -> &Arc<Image> {
         &self.image
+    }
+
+    /// The code that the recording carries.
+    pub fn stored_code(&self) -> Option<Arc<dyn CodeStore>> {
+        self.stored.as_ref()?.code.clone()
     }
 
     pub fn module_kind(&self, environment: &Environment) -> ModuleKind {
@@ -204,7 +220,7 @@ impl Source {
         name
     }
 
-    fn local(&mut self, is_named: bool, environment: &Environment) -> &mut Local {
+    pub fn local(&mut self, is_named: bool, environment: &Environment) -> &mut Local {
         if !is_named {
             self.files.local.take_if(|local| matches!(local, Local::NoVmlinux));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_binary::SourceFrame;
 use tison_format::trailer::{ModuleNames, Trailer};
-use tison_profile::{Code, LocationId, ModuleKind, Unnamed};
+use tison_profile::{Code, CodeStore, LocationId, ModuleKind, Unnamed};
 
 use super::source::Environment;
 use super::{Known, Lookup, Name};
@@ -80,6 +80,7 @@ pub(super) struct StoredModule {
     pub is_application: bool,
     /// Whether the recorder had its debug information.
     pub has_lines: bool,
+    pub code: Option<Arc<dyn CodeStore>>,
     /// Sorted by offset and load time.
     names: Vec<((u64, u64), Name)>,
 }
@@ -111,7 +112,8 @@ impl StoredModule {
             names.push(((offset, columns.load_times.get(index).copied().unwrap_or(0)), name));
         }
         let has_lines = columns.files.iter().any(|&file| file != 0);
-        Some(Self { is_application: columns.is_application, has_lines, names })
+        let code = columns.code.as_ref().map(crate::packed_store);
+        Some(Self { is_application: columns.is_application, has_lines, code, names })
     }
 
     pub fn get(&self, offset: u64, load_time: u64) -> Option<Name> {

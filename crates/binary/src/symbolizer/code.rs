@@ -1,0 +1,91 @@
+//! What a listing of a function needs: its bytes, its lines, and names for what it refers to.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::{Detail, SourceFrame, Symbolizer, address_without_binary};
+use crate::variables::Variables;
+use crate::{Arch, ElfAddress, FileOffset};
+
+/// The function or the variable that an address is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Demangled.
+    pub name: Arc<str>,
+    /// The address that the linker gave to its first byte.
+    pub start: u64,
+    /// In bytes.
+    pub size: u64,
+}
+
+impl Symbolizer {
+    /// The address that the linker gave to a position in the file.
+    pub fn address_of(&self, offset: FileOffset) -> Option<u64> {
+        let address = match &self.binary {
+            Some(binary) => binary.elf.address_of(offset),
+            None => address_without_binary(self.debug.as_ref()?, offset),
+        };
+        address.map(|address| address.0)
+    }
+
+    /// The position in the file of an address.
+    pub fn offset_of(&self, address: u64) -> Option<FileOffset> {
+        self.binary.as_ref()?.elf.offset_of(ElfAddress(address))
+    }
+
+    /// The function, or the stub, that holds an address.
+    pub fn function(&mut self, address: u64) -> Option<Region> {
+        self.recheck();
+        let function = self.function_at(ElfAddress(address))?;
+        let (start, size) = (function.start.0, function.end.0.saturating_sub(function.start.0));
+        Some(Region { name: function.name, start, size })
+    }
+
+    /// The variable, or the slot of the global offset table, that holds an address.
+    pub fn variable(&mut self, address: u64) -> Option<Region> {
+        self.recheck();
+        if self.variables.is_none() {
+            let symbols = self.symbols().clone();
+            let binary = self.binary.as_ref().map(|binary| &binary.elf);
+            self.variables = Some(Variables::read(binary, self.debug.as_ref(), &symbols));
+        }
+        self.variables.as_mut()?.find(address)
+    }
+
+    /// A function's machine code. A debug file has it only if it is the whole program, as the
+    /// kernel's is.
+    pub fn code(&mut self, function: &Region) -> Option<&[u8]> {
+        self.drop_overwritten_files();
+        let bytes = match (&self.binary, &self.debug) {
+            (Some(binary), _) => binary.elf.bytes_from(ElfAddress(function.start)),
+            (None, debug) => {
+                let debug = debug.as_ref()?;
+                let mut code = debug.sections.iter().filter(|section| section.is_code);
+                let section = code.find(|section| section.addresses.contains(&function.start))?;
+                let skipped = usize::try_from(function.start - section.addresses.start).ok()?;
+                debug.data(section)?.get(skipped..)?
+            }
+        };
+        bytes.get(..usize::try_from(function.size).ok()?).filter(|code| !code.is_empty())
+    }
+
+    /// The instruction set of that code.
+    pub fn arch(&self) -> Option<Arch> {
+        self.files().last()?.arch
+    }
+
+    /// When the binary was last written.
+    pub fn built(&self) -> Option<SystemTime> {
+        self.binary.as_ref()?.elf.path.metadata().ok()?.modified().ok()
+    }
+
+    /// Replaces `frames` with those at an address of `function`, innermost first.
+    pub fn frames(&mut self, function: &Region, address: u64, frames: &mut Vec<SourceFrame>) {
+        frames.clear();
+        let source = self.locate(ElfAddress(address), Detail::Lines, frames);
+        if source.file.is_some() || !frames.is_empty() {
+            let name = function.name.clone();
+            frames.push(SourceFrame { name, file: source.file, line: source.line });
+        }
+    }
+}
