@@ -2,7 +2,6 @@
 
 mod arguments;
 mod balance;
-#[allow(dead_code)]
 mod code;
 mod commands;
 mod debuginfod;
