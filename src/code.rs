@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::ensure;
-use tison_profile::{Body, Code, NoCode, Piece, Source, SourceChange};
+use tison_annotate::{Options, Syntax};
+use tison_format::{Attr, Header};
+use tison_profile::{Body, Code, EventId, NoCode, Piece, Profile, Source, SourceChange};
 use tison_replay::{Search, SourceFile};
 
 use crate::input::NameArgs;
@@ -35,6 +37,48 @@ impl SourceArgs {
         let kept = rest.iter().skip(self.prefix_strip.unwrap_or(0).min(folders));
         prefix.join(PathBuf::from_iter(kept))
     }
+}
+
+/// How instructions are written.
+#[derive(clap::Args, Default)]
+pub struct SyntaxArgs {
+    /// The syntax of x86-64
+    #[arg(short = 'M', long, value_name = "STYLE", default_value = "att", ignore_case = true)]
+    disassembler_style: Style,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Style {
+    #[default]
+    Att,
+    Intel,
+}
+
+impl SyntaxArgs {
+    pub fn options(&self, header: Option<&Header>, profile: &Profile) -> Options {
+        let syntax = match self.disassembler_style {
+            Style::Att => Syntax::Att,
+            Style::Intel => Syntax::Intel,
+        };
+        let imprecise = header.map(|header| imprecise_events(header, profile));
+        Options { syntax, imprecise: imprecise.unwrap_or_default() }
+    }
+}
+
+/// Those that asked for the best precision, with `:P`, and got none.
+fn imprecise_events(header: &Header, profile: &Profile) -> Vec<EventId> {
+    let exact = [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT, Attr::TYPE_BREAKPOINT];
+    let coarse = header
+        .events()
+        .iter()
+        .filter(|it| it.attr.precise_ip == 0 && !exact.contains(&it.attr.kind));
+    let names: Vec<_> = coarse.map(|event| &event.name).filter(|name| name.contains('P')).collect();
+    profile
+        .events
+        .iter()
+        .filter(|(_, event)| names.contains(&&event.name))
+        .map(|(id, _)| id)
+        .collect()
 }
 
 /// A source file by its module's path and build-id, and its own path.

@@ -260,6 +260,12 @@ impl Loaded {
         Self { profile, origin: Origin { name, header: Arc::default() }, outcome }
     }
 
+    /// What [`Loaded::finish`] will say of the recording, the worst first.
+    pub fn troubles(&self) -> Vec<String> {
+        let damage = self.outcome.damage.iter().map(|it| format!("Only the start was read: {it}"));
+        damage.chain(self.origin.warnings(&self.outcome)).collect()
+    }
+
     pub fn finish(self) -> anyhow::Result<ExitCode> {
         // The process is about to end, and freeing a large profile takes time.
         let profile = std::mem::ManuallyDrop::new(self.profile);
@@ -269,26 +275,28 @@ impl Loaded {
 }
 
 impl Origin {
+    fn warnings(&self, outcome: &Outcome) -> Vec<String> {
+        let name = &self.name;
+        let unfinished = self.header.is_unfinished.then(|| {
+            format!(
+                "{name} is unfinished: its recorder was killed, could not write, or still runs. All that it wrote was read"
+            )
+        });
+        let counts = [
+            ("buffers of hardware trace not decoded", outcome.trace_buffers),
+            ("records of unknown types skipped", outcome.unknown_records),
+            ("samples of no known event skipped", outcome.unknown_samples),
+        ];
+        let counts = counts.into_iter().filter(|&(_, count)| count > 0);
+        let skipped = counts.map(|(what, count)| format!("{name}: {what}: {count}"));
+        let others = outcome.warnings.iter().map(ToString::to_string);
+        unfinished.into_iter().chain(skipped).chain(others).collect()
+    }
+
     /// Warns of what was skipped. Damage is an error, to be raised after the output is written.
     pub fn finish(&self, outcome: Outcome) -> anyhow::Result<ExitCode> {
         let name = &self.name;
-        if self.header.is_unfinished {
-            message(format_args!(
-                "warning: {name} is unfinished: its recorder was killed, could not write, or still runs. All that it wrote was read"
-            ));
-        }
-        if let count @ 1.. = outcome.trace_buffers {
-            message(format_args!(
-                "warning: {name}: buffers of hardware trace not decoded: {count}"
-            ));
-        }
-        if let count @ 1.. = outcome.unknown_records {
-            message(format_args!("warning: {name}: records of unknown types skipped: {count}"));
-        }
-        if let count @ 1.. = outcome.unknown_samples {
-            message(format_args!("warning: {name}: samples of no known event skipped: {count}"));
-        }
-        outcome.warnings.iter().for_each(|warning| message(format_args!("warning: {warning}")));
+        self.warnings(&outcome).iter().for_each(|it| message(format_args!("warning: {it}")));
         match outcome.damage {
             None => Ok(ExitCode::SUCCESS),
             Some(damage) => Err(anyhow!(

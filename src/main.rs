@@ -2,6 +2,8 @@
 
 mod arguments;
 mod balance;
+mod browse;
+#[allow(dead_code)]
 mod code;
 mod commands;
 mod debuginfod;

@@ -9,7 +9,7 @@ use tison_job::Selection;
 use tison_profile::Filter;
 
 /// Each list is separated by commas, and an item `file://PATH` stands for that file's lines.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Choosing samples")]
 pub struct SelectionArgs {
     /// Only these thread names

@@ -8,12 +8,13 @@ use anyhow::{bail, ensure};
 use clap::ColorChoice;
 use rayon::prelude::*;
 use serde_json::json;
-use tison_annotate::{Cell, Heat, Listing, Options, Syntax, TextOptions};
-use tison_format::{Attr, Header};
-use tison_profile::{EventId, Filter, NoCode, Piece, Profile};
+use tison_annotate::{Cell, Heat, Listing, Options, TextOptions};
+use tison_browser::{CodeSettings, CodeView, Settings};
+use tison_profile::{Filter, NoCode, Piece, Profile};
 
 use super::report::percentage;
-use crate::code::{Loader, SourceArgs};
+use crate::browse;
+use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::input::{InputArgs, Loaded, NameArgs, warn_of_losses};
 use crate::job_input::Needs;
 use crate::output::{Output, PagerArgs, message};
@@ -44,9 +45,13 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percentage)]
     percent_limit: f64,
 
-    /// Write text
+    /// Write text, even on a terminal
     #[arg(long)]
     stdio: bool,
+
+    /// Open the browser [default: on a terminal, without flags that only text has]
+    #[arg(long, conflicts_with_all = ["stdio", "json"])]
+    tui: bool,
 
     /// Write JSON
     #[arg(long, conflicts_with = "source_only")]
@@ -75,9 +80,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listings")]
 struct LayoutArgs {
-    /// The syntax of x86-64
-    #[arg(short = 'M', long, value_name = "STYLE", default_value = "att", ignore_case = true)]
-    disassembler_style: Style,
+    #[command(flatten)]
+    syntax: SyntaxArgs,
 
     /// Show instructions without source
     #[arg(long)]
@@ -128,13 +132,7 @@ struct LayoutArgs {
     group: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Style {
-    Att,
-    Intel,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum PercentType {
     LocalPeriod,
     LocalHits,
@@ -149,43 +147,45 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let loader = Loader::new(&args.sources, &args.names)?;
     let input = args.input.open_any(args.selection.chooses_ranks())?;
     let header = input.header();
-    let loaded = input.load(&args.names, &args.selection, Needs::default())?;
+    let browses = browse::is_chosen(args.tui, args.stdio || args.json || args.layout.is_for_text());
+    let needs = Needs { stacks: browses, ..Needs::default() };
+    let loaded = input.load(&args.names, &args.selection, needs)?;
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason =
             format!("{} has no samples to annotate; `tison report` tells why", origin.name);
         return loaded.finish().inspect(|_| message(reason));
     }
-    let options = Options {
-        syntax: match args.layout.disassembler_style {
-            Style::Att => Syntax::Att,
-            Style::Intel => Syntax::Intel,
-        },
-        imprecise: header.map(|header| imprecise_events(&header, profile)).unwrap_or_default(),
-    };
+    let options = args.layout.syntax.options(header.as_deref(), profile);
+    if browses {
+        let settings = args.settings(profile, browse::code_settings(loader, options))?;
+        return browse::show(loaded, settings, None);
+    }
     let printed = args.print(profile, &loader, &options);
     warn_of_losses(&origin.name, &profile.quality);
     // Damage, or a warning on names, may be why there was nothing to print.
     loaded.finish().and_then(|status| printed.map(|()| status))
 }
 
-/// Those that asked for the best precision, with `:P`, and got none.
-fn imprecise_events(header: &Header, profile: &Profile) -> Vec<EventId> {
-    let exact = [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT, Attr::TYPE_BREAKPOINT];
-    let coarse = header
-        .events()
-        .iter()
-        .filter(|it| it.attr.precise_ip == 0 && !exact.contains(&it.attr.kind));
-    let names: Vec<_> = coarse.map(|event| &event.name).filter(|name| name.contains('P')).collect();
-    profile
-        .events
-        .iter()
-        .filter(|(_, event)| names.contains(&&event.name))
-        .map(|(id, _)| id)
-        .collect()
-}
-
 impl Args {
+    /// The hottest function is open, above a table of the others.
+    fn settings(&self, profile: &Profile, code: CodeSettings) -> anyhow::Result<Settings> {
+        let view = match (self.layout.source_only, self.layout.no_source) {
+            (true, _) => CodeView::Source,
+            (_, true) => CodeView::Instructions,
+            _ => CodeView::Mixed,
+        };
+        let first = self.choose(profile)?.1.first().copied();
+        let options = tison_views::report::Options {
+            sort: Some("dso,symbol".into()),
+            no_children: true,
+            percent_limit: self.percent_limit,
+            filter: self.selection.filter()?,
+            ..Default::default()
+        };
+        Ok(Settings { options, code: CodeSettings { view, first, ..code }, ..Settings::default() })
+    }
+
     fn print(&self, profile: &Profile, loader: &Loader, options: &Options) -> anyhow::Result<()> {
         let (heat, pieces) = self.choose(profile)?;
         let layout = self.layout.options();
@@ -268,6 +268,19 @@ impl Args {
 }
 
 impl LayoutArgs {
+    fn is_for_text(&self) -> bool {
+        let cells = [
+            self.show_nr_samples,
+            self.show_total_period,
+            self.percent_type != PercentType::LocalPeriod,
+        ];
+        cells.contains(&true)
+            || self.print_line
+            || self.full_paths
+            || self.no_arrows
+            || self.asm_raw
+    }
+
     fn options(&self) -> TextOptions {
         use PercentType::{GlobalHits, GlobalPeriod, LocalHits};
         let is_terminal = io::stdout().is_terminal();

@@ -6,13 +6,16 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use tison_browser::Settings;
 use tison_format::{BranchType, Header, SampleType};
 use tison_profile::{Apart, Aspect, FrameKey, Order, SortKey};
 use tison_replay::Slicing;
 use tison_views::balance::gap_notes;
-use tison_views::report::{GraphOptions, GraphStyle, NeighbourReport, Options, Report, Side};
+use tison_views::report::{GraphOptions, GraphStyle, NeighbourReport, Options, Plan, Report, Side};
 
 use crate::balance::{BalanceArgs, Shared};
+use crate::browse;
+use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::input::{InputArgs, Loaded, NameArgs};
 use crate::job_input::{Input, Needs};
 use crate::output::{Output, PagerArgs, message};
@@ -25,16 +28,22 @@ const HEADER_HINT: &str =
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tison report
-  tison report --no-children -g none
+  tison report --stdio --no-children -g none
   tison report --sort dso,srcline -g none
   tison report --callers memcpy")]
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,
 
-    /// Write plain text, as tison does anyway
+    /// Write plain text, even on a terminal
     #[arg(long)]
     stdio: bool,
+
+    /// Open the browser [default: on a terminal, without flags that only text has]
+    #[arg(long, conflicts_with_all = [
+        "stdio", "json", "callers", "callees", "members", "hierarchy", "header", "header_only", "stats", "dump_raw_trace",
+    ])]
+    tui: bool,
 
     /// Write JSON
     #[arg(long, conflicts_with_all = ["header", "header_only", "stats", "dump_raw_trace"])]
@@ -77,6 +86,12 @@ pub struct Args {
 
     #[command(flatten)]
     balance: BalanceArgs,
+
+    #[command(flatten, next_help_heading = "Annotation in the browser")]
+    syntax: SyntaxArgs,
+
+    #[command(flatten)]
+    sources: SourceArgs,
 }
 
 #[derive(clap::Args)]
@@ -196,12 +211,32 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ControlFlow::Continue(next) => next,
         ControlFlow::Break(status) => return Ok(status),
     };
-    let loaded = args.load(input, &options, &keys)?;
+    let browses = browse::is_chosen(args.tui, args.wants_text());
+    let (recorded, needs) = (input.header(), args.needs(&input, &options, &keys)?);
+    let needs = Needs { stacks: needs.stacks || browses, totals: browses, ..needs };
+    let (loaded, job) = match input {
+        Input::Many(job) => (job.load(&args.names, &args.selection, needs)?, Some(job)),
+        one => (one.load(&args.names, &args.selection, needs)?, None),
+    };
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason = args.why_no_samples(&origin.name, profile.quality.lost);
         // If the file is damaged, that is the reason to give. Otherwise perf exits 0 too.
         return loaded.finish().inspect(|_| message(reason));
+    }
+    if browses {
+        Plan::new(profile, &options)?;
+        let loader = Loader::new(&args.sources, &args.names)?;
+        let code = browse::code_settings(loader, args.syntax.options(recorded.as_deref(), profile));
+        let read_rank = job.map(|job| {
+            move |rank: u32| {
+                let selection =
+                    SelectionArgs { rank: Some(rank.to_string()), ..args.selection.clone() };
+                job.load(&args.names, &selection, Needs { apart: Apart::Threads, ..needs })
+            }
+        });
+        let settings = Settings { options, code, ..Settings::default() };
+        return browse::show(loaded, settings, read_rank.as_ref().map(|read| read as _));
     }
 
     let mut output = Output::paged(&args.pager);
@@ -227,6 +262,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
+    /// Whether a flag asks for what only text has.
+    fn wants_text(&self) -> bool {
+        let table = &self.table;
+        let style = table.call_graph.as_ref().map(|graph| graph.style);
+        let is_laid_out = table.field_separator.is_some() || !table.column_widths.is_empty();
+        [self.stdio, self.json, table.hierarchy, table.group, table.quiet, is_laid_out]
+            .contains(&true)
+            || matches!(style, Some(GraphStyle::Flat | GraphStyle::Folded))
+            || self.neighbours().is_some()
+            || self.raw.is_asked_for()
+    }
+
     fn neighbours(&self) -> Option<(&str, Side)> {
         let callers = self.callers.as_deref().map(|name| (name, Side::Callers));
         callers.or(self.callees.as_deref().map(|name| (name, Side::Callees)))
@@ -281,7 +328,7 @@ impl Args {
         })
     }
 
-    fn load(&self, input: Input, options: &Options, keys: &[SortKey]) -> anyhow::Result<Loaded> {
+    fn needs(&self, input: &Input, options: &Options, keys: &[SortKey]) -> anyhow::Result<Needs> {
         let has_branches = input.header().is_some_and(|header| has_branch_records(&header));
         ensure!(
             has_branches || !self.branch_stack,
@@ -303,14 +350,13 @@ impl Args {
             SortKey::Rank | SortKey::Host => Apart::Ranks,
             _ => Apart::Names,
         });
-        let needs = Needs {
+        Ok(Needs {
             stacks,
             lines,
             slicing,
             apart: apart.max().unwrap_or_default(),
             ..Needs::default()
-        };
-        input.load(&self.names, &self.selection, needs)
+        })
     }
 
     fn why_no_samples(&self, name: &str, lost: u64) -> String {

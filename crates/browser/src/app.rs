@@ -12,7 +12,7 @@ use crate::canvas::Canvas;
 use crate::data::{Data, Zoom};
 use crate::frame::{self, Foot};
 use crate::look::Look;
-use crate::panes::{Flame, Neighbours, Pane, Ranks, Reply, Table, Text, Threads};
+use crate::panes::{Annotation, Flame, Neighbours, Pane, Ranks, Reply, Table, Text, Threads};
 use crate::{Feed, Settings};
 
 pub struct App<'f> {
@@ -40,6 +40,10 @@ impl<'f> App<'f> {
         let mut app = Self { feed, data, look, layers, job: None, is_typing: false, message: None };
         app.open(Box::<Table>::default());
         app.refresh();
+        match app.data.settings.code.first.map(|piece| Annotation::of_piece(&app.data, piece)) {
+            Some(Ok(pane)) => app.open(Box::new(pane)),
+            failure => app.message = failure.and_then(Result::err),
+        }
         app
     }
 
@@ -189,7 +193,13 @@ impl<'f> App<'f> {
             ('d', Some(target)) => return Reply::Zoom(Zoom::Module(target.module)),
             ('d', None) => return Reply::Say("The selection is in no one module".into()),
             ('c', Some(target)) if target.function.is_some() => Box::new(Neighbours::new(target)),
-            ('c', _) => return Reply::Say("The selection is not a function with a name".into()),
+            ('a', Some(target)) => match Annotation::of_target(data, &target) {
+                Ok(pane) => Box::new(pane),
+                Err(reason) => return Reply::Say(reason),
+            },
+            ('a' | 'c', _) => {
+                return Reply::Say("The selection is not a function with a name".into());
+            }
             _ => return Reply::Unknown,
         };
         // A pane that is open already is returned to.

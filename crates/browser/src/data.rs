@@ -159,7 +159,12 @@ impl Data {
     }
 
     pub fn has_stacks(&self) -> bool {
-        self.event.is_some_and(|event| self.profile.events[event].has_stacks)
+        !self.has_branches() && self.event.is_some_and(|it| self.profile.events[it].has_stacks)
+    }
+
+    /// Whether rows count branch records in place of samples.
+    pub fn has_branches(&self) -> bool {
+        self.profile.rows.first().is_some_and(|row| row.branch.is_some())
     }
 
     pub fn flat(&self) -> &FlatStacks {

@@ -85,8 +85,7 @@ fn about_event(data: &Data) -> String {
     if data.events.len() > 1 {
         text += &format!(" ({position}/{})", data.events.len());
     }
-    let are_branches = data.profile.rows.first().is_some_and(|row| row.branch.is_some());
-    let noun = if are_branches { "branches" } else { "samples" };
+    let noun = if data.has_branches() { "branches" } else { "samples" };
     let part =
         if data.whole == data.all { String::new() } else { grouped(data.whole.samples) + " of " };
     format!("{text} · {part}{} {noun}", grouped(data.all.samples))

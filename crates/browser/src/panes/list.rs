@@ -35,6 +35,12 @@ impl Cursor {
         true
     }
 
+    /// Selects a line, and scrolls it to the middle unless it is well on screen.
+    pub fn jump(&mut self, line: usize) {
+        self.selected = line;
+        self.top.take_if(|top| !(*top + 2..(*top + self.page).saturating_sub(2)).contains(&line));
+    }
+
     pub fn visible(&mut self, count: usize, page: usize) -> Range<usize> {
         (self.selected, self.page) = (self.selected.min(count.saturating_sub(1)), page);
         let top = self.top.unwrap_or(self.selected.saturating_sub(page / 2));

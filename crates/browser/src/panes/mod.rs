@@ -1,5 +1,6 @@
 //! The views. Each keeps what the user chose by name, and works the rest out again for new data.
 
+mod annotation;
 mod flame;
 mod help;
 mod list;
@@ -11,6 +12,7 @@ mod threads;
 
 use crossterm::event::KeyCode;
 
+pub use self::annotation::Annotation;
 pub use self::flame::Flame;
 pub use self::neighbours::Neighbours;
 pub use self::ranks::Ranks;

@@ -1,0 +1,229 @@
+//! A function's source and instructions, with their shares.
+
+mod draw;
+mod sheet;
+
+use crossterm::event::KeyCode;
+use tison_profile::{Body, Piece};
+
+use self::sheet::{Place, Sheet};
+use super::list::Cursor;
+use super::{Hint, Pane, Reply};
+use crate::canvas::Canvas;
+use crate::data::{Data, Target};
+use crate::{CodeView, Feed};
+
+pub struct Annotation {
+    at: Stop,
+    /// Where each jump or call that was followed started.
+    history: Vec<Stop>,
+    view: CodeView,
+    sheet: Option<Sheet>,
+    search: String,
+}
+
+/// A place in the code.
+#[derive(Clone)]
+struct Stop {
+    place: Place,
+    body: Body,
+    cursor: Cursor,
+    /// The selected row's key and its instruction. Without them, the hottest is selected.
+    held: Option<(u64, Option<usize>)>,
+}
+
+impl Stop {
+    fn new(data: &Data, place: Place) -> Result<Self, String> {
+        let body =
+            place.body(data).map_err(|why| format!("Cannot annotate {}: {why}", place.name))?;
+        Ok(Self { place, body, cursor: Cursor::default(), held: None })
+    }
+}
+
+impl Annotation {
+    /// An inlined function is shown within the one where it is hottest.
+    pub fn of_target(data: &Data, target: &Target) -> Result<Self, String> {
+        if data.has_branches() {
+            return Err("Annotation shows samples, not branches; give --no-branch-stack".into());
+        }
+        let place = Place::holding(data, &data.functions(target));
+        Self::new(data, place.ok_or("The selection is not a function with a name")?)
+    }
+
+    pub fn of_piece(data: &Data, piece: Piece) -> Result<Self, String> {
+        Self::new(data, Place::of(&data.profile, piece))
+    }
+
+    fn new(data: &Data, place: Place) -> Result<Self, String> {
+        let (at, view) = (Stop::new(data, place)?, data.settings.code.view);
+        Ok(Self { at, history: Vec::new(), view, sheet: None, search: String::new() })
+    }
+
+    fn weigh(&mut self, data: &Data) {
+        self.sheet = Sheet::new(data, &self.at.place, self.at.body.clone(), self.view);
+        self.reselect();
+    }
+
+    fn reselect(&mut self) {
+        let Some(sheet) = &self.sheet else { return };
+        let same = self
+            .at
+            .held
+            .and_then(|(key, _)| (0..sheet.rows.len()).find(|&it| sheet.key(it) == Some(key)));
+        match same {
+            Some(row) => self.at.cursor.selected = row,
+            None => {
+                let near = self.at.held.and_then(|(_, instruction)| sheet.row_of(instruction?));
+                self.select(near.or_else(|| sheet.hottest().first().copied()).unwrap_or(0));
+            }
+        }
+    }
+
+    fn select(&mut self, row: usize) {
+        self.at.cursor.jump(row);
+        self.hold();
+    }
+
+    fn hold(&mut self) {
+        let row = self.at.cursor.selected;
+        self.at.held = self.sheet.as_ref().and_then(|it| Some((it.key(row)?, it.instruction(row))));
+    }
+
+    fn show(&mut self, view: CodeView) {
+        self.view = view;
+        self.sheet.iter_mut().for_each(|sheet| sheet.lay_out(view));
+        self.at.cursor = Cursor::default();
+        self.reselect();
+    }
+
+    /// To the row that many places after the selected one in order of heat, or else the hottest.
+    fn go_to_hot(&mut self, step: Option<isize>) -> Option<()> {
+        let rows = self.sheet.as_ref()?.hottest();
+        let rank = rows.iter().position(|&row| row == self.at.cursor.selected).zip(step);
+        let rank = rank
+            .map_or(0, |(rank, step)| (rank + rows.len()).wrapping_add_signed(step) % rows.len());
+        self.select(*rows.get(rank)?);
+        Some(())
+    }
+
+    /// `skip` is 0 if the selected row may be the one found.
+    fn go_to_found(&mut self, skip: usize, is_forward: bool) -> Option<()> {
+        let sheet = self.sheet.as_ref().filter(|_| !self.search.is_empty())?;
+        let (count, from) = (sheet.rows.len(), self.at.cursor.selected);
+        let mut rows = (skip..count + skip)
+            .map(|it| if is_forward { from + it } else { from + count - it } % count);
+        self.select(
+            rows.find(|&row| sheet.text(sheet.rows[row]).to_lowercase().contains(&self.search))?,
+        );
+        Some(())
+    }
+
+    fn follow(&mut self, data: &Data) -> Result<(), String> {
+        let nothing = "That is not a jump or a call with a known target";
+        let sheet = self.sheet.as_ref().ok_or(nothing)?;
+        let instruction = sheet.instruction(self.at.cursor.selected).ok_or(nothing)?;
+        if self.view == CodeView::Source {
+            self.show(CodeView::Mixed);
+        } else if let Some(row) =
+            sheet.listing.arrows.jump_at(instruction).and_then(|it| sheet.row_of(it.to))
+        {
+            self.history.push(self.at.clone());
+            self.select(row);
+        } else {
+            let target = sheet.listing.target(instruction).ok_or(nothing)?;
+            let name = target.name.trim_end_matches("@plt").trim_end_matches("@got");
+            let functions = data.profile.code.functions.iter().filter(|it| it.1.name == name);
+            let sampled = || Place::holding(data, &Vec::from_iter(functions.map(|it| it.0)));
+            let own = target.start.map(|start| Place {
+                name: (*target.name).into(),
+                start,
+                ..self.at.place.clone()
+            });
+            // A stub says less than the function behind it.
+            let place =
+                if *name == *target.name { own.or_else(sampled) } else { sampled().or(own) };
+            let stop = Stop::new(
+                data,
+                place.ok_or(format!("{name} is in no stack, so its code is not known"))?,
+            )?;
+            self.history.push(std::mem::replace(&mut self.at, stop));
+            self.weigh(data);
+        }
+        Ok(())
+    }
+}
+
+impl Pane for Annotation {
+    fn title(&self) -> Option<String> {
+        Some(self.at.place.name.clone())
+    }
+
+    fn hints(&self, _: &Data) -> Vec<Hint> {
+        let (view, enter) = match self.view {
+            CodeView::Mixed => ("source only", "follow"),
+            CodeView::Source => ("no source", "its code"),
+            CodeView::Instructions => ("with source", "follow"),
+        };
+        let search = if self.search.is_empty() { ("/", "find") } else { ("n", "next") };
+        let hints = [("H", "hottest"), ("Tab", "next"), ("Enter", enter), ("s", view), search];
+        hints.into_iter().chain([("Esc", "return"), ("c", "callers")]).collect()
+    }
+
+    fn update(&mut self, data: &Data, _: &mut dyn Feed) {
+        self.weigh(data);
+    }
+
+    fn draw(&mut self, data: &Data, canvas: &mut Canvas) {
+        match &self.sheet {
+            Some(sheet) => draw::draw(data, sheet, &mut self.at.cursor, &self.search, canvas),
+            None => canvas.say("No sample here is in this function's module."),
+        }
+    }
+
+    fn press(&mut self, data: &Data, key: KeyCode) -> Reply {
+        let (cold, unfound) = ("No line has samples", "The search finds nothing");
+        let count = self.sheet.as_ref().map_or(0, |sheet| sheet.rows.len());
+        let failure = match key {
+            KeyCode::Char('H') => self.go_to_hot(None).is_none().then(|| cold.into()),
+            KeyCode::Tab => self.go_to_hot(Some(1)).is_none().then(|| cold.into()),
+            KeyCode::BackTab => self.go_to_hot(Some(-1)).is_none().then(|| cold.into()),
+            KeyCode::Char(letter @ ('n' | 'N')) => {
+                self.go_to_found(1, letter == 'n').is_none().then(|| unfound.into())
+            }
+            KeyCode::Enter | KeyCode::Right => self.follow(data).err(),
+            KeyCode::Char('s') => {
+                self.show(match self.view {
+                    CodeView::Mixed => CodeView::Source,
+                    CodeView::Source => CodeView::Instructions,
+                    CodeView::Instructions => CodeView::Mixed,
+                });
+                None
+            }
+            KeyCode::Esc | KeyCode::Left | KeyCode::Backspace => {
+                let Some(stop) = self.history.pop() else { return Reply::Unknown };
+                self.at = stop;
+                self.weigh(data);
+                None
+            }
+            _ if self.at.cursor.press(key, count) => {
+                self.hold();
+                None
+            }
+            _ => return Reply::Unknown,
+        };
+        failure.map_or(Reply::Done, Reply::Say)
+    }
+
+    fn target(&self, _: &Data) -> Option<Target> {
+        Some(self.at.place.target())
+    }
+
+    fn can_search(&self) -> bool {
+        true
+    }
+
+    fn search(&mut self, _: &Data, text: String) {
+        self.search = text;
+        self.go_to_found(0, true);
+    }
+}
