@@ -7,11 +7,16 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+<<<<<<< Updated upstream
 from bench import counting, jobs, overhead, reading, recording, top
+=======
+from bench import annotating, counting, jobs, overhead, reading, recording
+>>>>>>> Stashed changes
 from bench.harness import ROOT, Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "reading": reading.run,
+    "annotating": annotating.run,
     "stacks": recording.stacks,
     "recorder": recording.recorder,
     "counting": counting.run,

@@ -3,6 +3,7 @@
 mod browser;
 mod support;
 
+mod annotate;
 mod arguments;
 mod clients;
 mod cluster;

@@ -45,7 +45,7 @@ impl fmt::Display for Warning {
                 "{event} is not precise, so its samples skid to later instructions; add :pp to the event where the processor has that"
             ),
             Self::SourceChanged(path, change) => {
-                write!(out, "{path} {change}, so its lines may not match")
+                write!(out, "{path} {change}; its text may not match the code")
             }
             Self::OffBoundary(count) => write!(
                 out,

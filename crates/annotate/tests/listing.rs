@@ -177,6 +177,16 @@ fn loops_that_copy_or_mix_widths_say_so() {
 }
 
 #[test]
+fn an_sve_loop_is_scalable() {
+    // ld1d {z0.d}, p0/z, [x1, x3, lsl #3]; fadd z0.d, z0.d, z1.d; b.ne 0
+    let bytes = [0xa5e34020_u32, 0x65c10000, 0x54ffffc1].map(u32::to_le_bytes);
+    let body = Body { architecture: Architecture::Arm64, ..body(bytes.as_flattened()) };
+    let listing = list(body, &["cpu-clock"], &[(0, 4, 1)], None);
+    assert_eq!(listing.describe_loop(0), "loop 1000-1008, 100.00%: vector, scalable, f64");
+    assert_eq!(listing.text(2), "b.ne   1000 <f>");
+}
+
+#[test]
 fn events_are_never_added_together() {
     let listing =
         list(nested(), &["cpu-clock", "page-faults"], &[(0, 0, 3), (0, 4, 1), (1, 4, 900)], None);
