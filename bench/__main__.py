@@ -7,11 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-<<<<<<< Updated upstream
-from bench import counting, jobs, overhead, reading, recording, top
-=======
-from bench import annotating, counting, jobs, overhead, reading, recording
->>>>>>> Stashed changes
+from bench import annotating, counting, jobs, overhead, reading, recording, top
 from bench.harness import ROOT, Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
