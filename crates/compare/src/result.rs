@@ -220,6 +220,11 @@ impl Entry {
         }
     }
 
+    /// Whether a move is all that is known to have happened to its own cost.
+    pub fn has_only_moved(&self) -> bool {
+        self.moved.is_some() && self.verdict() == Verdict::CannotTell
+    }
+
     /// That of its total, unless that came or went with a move.
     pub fn total_verdict(&self) -> Verdict {
         if self.moved.is_some() && self.presence != Presence::Both {
@@ -264,7 +269,7 @@ pub struct Node {
 }
 
 impl Comparison {
-    /// The share from which a function can fail a check.
+    /// The share from which a function counts for [`Comparison::regressions`].
     pub const MAJOR_SHARE: f64 = 0.01;
 
     /// What an entry has for a key, if entries are told apart by that key.

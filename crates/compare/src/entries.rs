@@ -1,0 +1,206 @@
+//! Each entry's cost in each run.
+
+use foldhash::{HashMap, HashSet};
+use tison_profile::{Aspect, SortKey};
+
+use crate::catalog::{Catalog, Step, symbol_position};
+use crate::estimate::{Amount, Design, Summary};
+use crate::family::Family;
+use crate::inlining::{Flows, lasting_position};
+use crate::run::Context;
+use crate::{Entry, Options, Presence, Run};
+
+/// The amounts of an entry, one for each run.
+struct Account {
+    values: Vec<String>,
+    /// The first that was met in it.
+    function: u32,
+    is_chosen: bool,
+    own: Vec<Amount>,
+    total: Vec<Amount>,
+    /// Its own cost, counted in a way that inlining does not change.
+    lasting: Vec<Amount>,
+    /// The last stack that counted towards `total`.
+    last_stack: usize,
+}
+
+/// An entry before its changes are judged.
+pub(crate) struct Line {
+    pub values: Vec<String>,
+    pub function: u32,
+    pub own: Summary,
+    pub total: Summary,
+    pub lasting: Summary,
+    is_listed: bool,
+}
+
+/// The sums of all runs.
+pub(crate) struct Ledger {
+    pub all: Summary,
+    pub chosen: Summary,
+    lines: Vec<Line>,
+    flows: Flows,
+    /// Whether entries are told apart by function.
+    has_functions: bool,
+}
+
+struct Books<'a> {
+    catalog: &'a Catalog,
+    keys: &'a [SortKey],
+    runs: usize,
+    accounts: Vec<Account>,
+    by_values: HashMap<(Vec<String>, Option<u32>), usize>,
+    /// Within one run: by context, the function's site and the line's site.
+    by_sites: HashMap<(usize, u32, u32), usize>,
+}
+
+impl Ledger {
+    pub fn new(runs: &[&Run], catalog: &Catalog, design: &Design, options: &Options) -> Self {
+        let keys = &options.keys[..];
+        let has = |aspect| keys.contains(&SortKey::Code(aspect));
+        let tracks_moves = has(Aspect::Symbol) && !has(Aspect::File) && !has(Aspect::Line);
+        let (by_values, by_sites) = Default::default();
+        let mut books =
+            Books { catalog, keys, runs: runs.len(), accounts: Vec::new(), by_values, by_sites };
+        let [mut all, mut chosen] = [(); 2].map(|()| vec![Amount::default(); runs.len()]);
+        let (mut flows, mut steps, mut serial) = (Flows::default(), Vec::new(), 0);
+        for (position, run) in runs.iter().enumerate() {
+            books.by_sites.clear();
+            for stack in &run.stacks {
+                let (context, amount) = (&run.contexts[stack.context], stack.amount);
+                all[position] += amount;
+                if !catalog.accepts(context) {
+                    continue;
+                }
+                catalog.read(position, run, stack, &mut steps);
+                let context = (stack.context, context);
+                serial += 1;
+                let (symbol, innermost) = (symbol_position(&steps), steps[steps.len() - 1]);
+                let owner = books.account(context, steps[symbol], innermost);
+                let is_chosen = catalog.accepts_leaf(&steps);
+                if is_chosen {
+                    chosen[position] += amount;
+                }
+                if is_chosen || has(Aspect::Symbol) {
+                    books.accounts[owner].own[position] += amount;
+                    books.accounts[owner].count(position, amount, serial);
+                }
+                for &step in &steps {
+                    if has(Aspect::Symbol) || catalog.function(&step).is_chosen {
+                        let account = books.account(context, step, step);
+                        books.accounts[account].count(position, amount, serial);
+                    }
+                }
+                let lasting = if tracks_moves { lasting_position(catalog, &steps) } else { symbol };
+                let heir = books.account(context, steps[lasting], innermost);
+                books.accounts[heir].lasting[position] += amount;
+                if heir != owner {
+                    flows.add(owner, heir, lasting > symbol, design.signed(position, amount));
+                }
+            }
+        }
+        let line = |account: Account| Line {
+            is_listed: account.is_chosen && account.last_stack > 0,
+            values: account.values,
+            function: account.function,
+            own: Summary::new(&account.own, design),
+            total: Summary::new(&account.total, design),
+            lasting: Summary::new(&account.lasting, design),
+        };
+        Self {
+            all: Summary::new(&all, design),
+            chosen: Summary::new(&chosen, design),
+            lines: books.accounts.into_iter().map(line).collect(),
+            flows,
+            has_functions: has(Aspect::Symbol),
+        }
+    }
+
+    /// All that gets an interval. The total of a function that calls nothing is its own cost again.
+    pub fn summaries(&self) -> impl Iterator<Item = &Summary> {
+        let listed = self.lines.iter().filter(|line| line.is_listed);
+        listed.flat_map(|line| Summary::distinct(&line.own, &line.total))
+    }
+
+    /// The entries, and the functions whose stacks changed only by inlining.
+    pub fn entries(&self, catalog: &Catalog, family: &Family) -> (Vec<Entry>, HashSet<u32>) {
+        let mut moves = self.flows.moves(&self.lines, catalog, family);
+        let (mut entries, mut moved) = (Vec::new(), HashSet::default());
+        for (index, line) in self.lines.iter().enumerate().filter(|(_, line)| line.is_listed) {
+            let function = &catalog.functions[line.function as usize];
+            let entry = Entry {
+                values: line.values.clone(),
+                mode: function.mode,
+                is_inlined: self.has_functions && !function.is_called,
+                own: family.judge(&line.own),
+                total: family.judge(&line.total),
+                presence: match line.total.mean.map(|mean| mean > 0.0) {
+                    [false, true] => Presence::New,
+                    [true, false] => Presence::Vanished,
+                    _ => Presence::Both,
+                },
+                moved: moves.remove(&index),
+            };
+            // Where debug information shows inlining, stacks are the same with and without it.
+            if entry.has_only_moved() && entry.moved.as_ref().is_some_and(|it| !it.is_certain) {
+                moved.insert(line.function);
+            }
+            entries.push(entry);
+        }
+        let size = |entry: &Entry| [entry.own, entry.total].map(|it| -it.difference().abs());
+        entries.sort_by(|a, b| {
+            let by_size = size(a).partial_cmp(&size(b)).unwrap_or(std::cmp::Ordering::Equal);
+            by_size.then_with(|| a.values.cmp(&b.values))
+        });
+        (entries, moved)
+    }
+}
+
+impl Account {
+    /// Recursion counts once.
+    fn count(&mut self, run: usize, amount: Amount, stack: usize) {
+        if std::mem::replace(&mut self.last_stack, stack) != stack {
+            self.total[run] += amount;
+        }
+    }
+}
+
+impl Books<'_> {
+    /// The account of the function of `step`, at the source line of `line`.
+    fn account(&mut self, context: (usize, &Context), step: Step, line: Step) -> usize {
+        let sites = (context.0, step.index, line.index);
+        if let Some(&known) = self.by_sites.get(&sites) {
+            return known;
+        }
+        let function = self.catalog.function(&step);
+        let value = |(key, known): (&SortKey, &String)| match (key, line.site.file.as_str()) {
+            (SortKey::Comm, _) => self.catalog.comm(context.1).unwrap_or_default().to_owned(),
+            (SortKey::Code(Aspect::Module), _) => function.frame.module.clone(),
+            (SortKey::Code(Aspect::File), file) => file.to_owned(),
+            (SortKey::Code(Aspect::Line), file) if !file.is_empty() => {
+                format!("{file}:{}", line.site.line)
+            }
+            (SortKey::Code(_), _) => function.frame.name.clone(),
+            _ => known.clone(),
+        };
+        let values = self.keys.iter().zip(&context.1.values).map(value).collect();
+        // As in perf, functions of one name in two modules are two entries.
+        let symbol = self.keys.contains(&SortKey::Code(Aspect::Symbol)).then_some(step.function);
+        let index = *self.by_values.entry((values, symbol)).or_insert_with_key(|(values, _)| {
+            let zeros = || vec![Amount::default(); self.runs];
+            self.accounts.push(Account {
+                values: values.clone(),
+                function: step.function,
+                is_chosen: false,
+                own: zeros(),
+                total: zeros(),
+                lasting: zeros(),
+                last_stack: 0,
+            });
+            self.accounts.len() - 1
+        });
+        self.accounts[index].is_chosen |= function.is_chosen && !function.is_marker;
+        self.by_sites.insert(sites, index);
+        index
+    }
+}

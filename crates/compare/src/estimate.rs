@@ -1,0 +1,210 @@
+//! Intervals for the ratio of two means. `docs/statistics.md` gives the reasons.
+
+use std::ops::AddAssign;
+
+use crate::Basis;
+
+/// With unequal sides, Welch's degrees of freedom are too many when one has fewer runs than this.
+const FEWEST_FOR_WELCH: usize = 5;
+
+/// The samples of something in one run.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Amount {
+    pub weight: f64,
+    /// The sum of the squares of the samples' weights, or 0 if that is not known.
+    pub squares: f64,
+}
+
+impl Amount {
+    pub fn of_samples(samples: u64, weight: f64) -> Self {
+        Self { weight, squares: if samples == 0 { 0.0 } else { weight * weight / samples as f64 } }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.squares += other.squares;
+    }
+}
+
+/// How the runs were made. Pairs of values are before and after.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Design {
+    pub basis: Basis,
+    pub runs: [usize; 2],
+    /// What a typical sample weighs.
+    pub sample_weights: [f64; 2],
+}
+
+impl Design {
+    /// What an amount in the run at `position` adds to the difference of the means.
+    pub fn signed(&self, position: usize, amount: Amount) -> f64 {
+        let [before, after] = self.runs.map(|runs| runs as f64);
+        amount.weight / if position < self.runs[0] { -before } else { after }
+    }
+}
+
+/// Two estimates, with their variances and their covariance.
+#[derive(Clone, Copy, Debug, Default)]
+struct Pair {
+    value: [f64; 2],
+    variance: [f64; 2],
+    covariance: f64,
+}
+
+impl Pair {
+    /// Fieller's bound: the least ratio `r`, going down from the observed one, at which
+    /// `value[1] - r * value[0]` is within `critical` standard errors of 0.
+    fn least_ratio(self, critical: f64) -> f64 {
+        let ([below, above], squared) = (self.value, critical * critical);
+        let a = below * below - squared * self.variance[0];
+        let b = below * above - squared * self.covariance;
+        let c = above * above - squared * self.variance[1];
+        if below == 0.0 {
+            return if c > 0.0 { f64::INFINITY } else { 0.0 };
+        }
+        // The root of a·r² - 2b·r + c at which it falls through 0. Each form is free of cancellation
+        // for one sign of b.
+        let discriminant = b * b - a * c;
+        let root = match discriminant.max(0.0).sqrt() {
+            _ if discriminant < -1e-9 * b * b => 0.0,
+            root if b > 0.0 => c / (b + root),
+            root => (b - root) / a,
+        };
+        let observed = above / below;
+        if (0.0..=observed * (1.0 + 1e-6)).contains(&root) { root.min(observed) } else { 0.0 }
+    }
+
+    fn swapped(self) -> Self {
+        let swap = |[before, after]: [f64; 2]| [after, before];
+        Self { value: swap(self.value), variance: swap(self.variance), ..self }
+    }
+}
+
+/// What intervals need of the amounts of all runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Summary {
+    pub mean: [f64; 2],
+    /// Of the means.
+    variance: [f64; 2],
+    covariance: f64,
+    pub freedom: f64,
+    /// How many samples of equal weight would be as noisy as a side's.
+    samples: [f64; 2],
+    /// What one of those adds to the side's mean.
+    step: [f64; 2],
+}
+
+impl Summary {
+    /// `amounts` has the runs before, and then those after.
+    pub fn new(amounts: &[Amount], design: &Design) -> Self {
+        let sides: [&[Amount]; 2] = amounts.split_at(design.runs[0]).into();
+        let runs = design.runs.map(|runs| runs as f64);
+        let mut this = Self::default();
+        for (side, amounts) in sides.iter().enumerate() {
+            let mut sum = Amount::default();
+            amounts.iter().for_each(|&amount| sum += amount);
+            // Light samples, such as the first of a run, do not show that there are no heavy ones.
+            let weight = (sum.squares / sum.weight).max(design.sample_weights[side]);
+            this.mean[side] = sum.weight / runs[side];
+            this.samples[side] = sum.weight / weight;
+            this.step[side] = weight / runs[side];
+        }
+        let scatter = |one: usize, other: usize| {
+            let deviations =
+                |side: usize| sides[side].iter().map(move |it| it.weight - this.mean[side]);
+            let sum: f64 = deviations(one).zip(deviations(other)).map(|(a, b)| a * b).sum();
+            sum / (runs[one] - 1.0).max(1.0)
+        };
+        // A lone run is taken to vary as those of the other side do.
+        let variance = [0, 1].map(|side| {
+            scatter(side, side) * (1.0 / runs[side] + f64::from(design.runs[1 - side] == 1))
+        });
+        let covariance = if design.basis == Basis::Pairs { scatter(0, 1) / runs[0] } else { 0.0 };
+        (this.variance, this.covariance) = (variance, covariance);
+        this.freedom = this.freedom(design);
+        this
+    }
+
+    fn freedom(&self, design: &Design) -> f64 {
+        let [before, after] = design.runs;
+        let (fewer, more) = (before.min(after), before.max(after));
+        if design.basis == Basis::Pairs || fewer == 1 {
+            return (more - 1) as f64;
+        }
+        let least = (fewer - 1) as f64;
+        if fewer < more && fewer < FEWEST_FOR_WELCH {
+            return least;
+        }
+        let [a, b] = [0, 1].map(|side| self.variance[side] / self.mean[side].powi(2));
+        let welch = (a + b).powi(2) / (a * a / (before - 1) as f64 + b * b / (after - 1) as f64);
+        // It is not a number if a side is all zeros, or nothing varies.
+        welch.max(least)
+    }
+
+    /// An own cost and a total, without those that are nothing or the same.
+    pub fn distinct<'a>(own: &'a Self, total: &'a Self) -> impl Iterator<Item = &'a Self> {
+        let own = Some(own).filter(|own| own.mean != total.mean && own.mean != [0.0; 2]);
+        own.into_iter().chain([total])
+    }
+
+    /// Bounds on `after / before` from the variation between runs, at Student's `critical` value.
+    pub fn between_runs(&self, critical: f64) -> [f64; 2] {
+        let pair = Pair { value: self.mean, variance: self.variance, covariance: self.covariance };
+        [pair.least_ratio(critical), pair.swapped().least_ratio(critical).recip()]
+    }
+
+    /// Bounds on `after / before` from the numbers of samples, at the normal `critical` value.
+    pub fn of_sampling(&self, critical: f64) -> [f64; 2] {
+        let ([before, after], scale) = (self.samples, self.step[1] / self.step[0]);
+        [least_rate(after, before, critical) * scale, scale / least_rate(before, after, critical)]
+    }
+}
+
+/// The exact lower bound on the ratio of two Poisson means, which is a quantile of F. That comes
+/// from Paulson's approximation: the cube root of a gamma variable is nearly normal.
+fn least_rate(above: f64, below: f64, critical: f64) -> f64 {
+    if above < 1.0 {
+        return 0.0;
+    }
+    let variance = [below + 1.0, above].map(|count| 1.0 / (9.0 * count));
+    let roots = Pair { value: variance.map(|it| 1.0 - it), variance, covariance: 0.0 };
+    roots.least_ratio(critical).powi(3) * above / (below + 1.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
+
+    use super::*;
+
+    #[test]
+    fn the_bound_on_counts_has_the_binomial_tail_that_it_claims() {
+        for tail in [0.025, 1e-4, 1e-7] {
+            let critical = -Normal::standard().inverse_cdf(tail);
+            for (above, below) in [(1, 0), (3, 40), (10, 0), (30, 0), (40, 3), (60, 50), (900, 700)]
+            {
+                let ratio = least_rate(above as f64, below as f64, critical);
+                let exact = Binomial::new(ratio / (1.0 + ratio), above + below).unwrap();
+                let share = exact.sf(above - 1) / tail;
+                assert!(share < 1.02, "{above} and {below} at {tail}: {share}");
+                assert!(share > 0.9 || above.min(below) < 50, "{above} and {below}: {share}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_bound_lies_where_the_paired_test_turns() {
+        let (before, after) = ([100.0, 131.0, 95.0, 118.0], [112.0, 140.0, 103.0, 133.0]);
+        let amounts: Vec<_> =
+            before.iter().chain(&after).map(|&it| Amount::of_samples(0, it)).collect();
+        let design = Design { basis: Basis::Pairs, runs: [4, 4], sample_weights: [1.0; 2] };
+        for ratio in Summary::new(&amounts, &design).between_runs(3.182) {
+            let differences = [0, 1, 2, 3].map(|run| after[run] - ratio * before[run]);
+            let mean = differences.iter().sum::<f64>() / 4.0;
+            let variance = differences.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / 3.0;
+            assert!((mean.abs() / (variance / 4.0).sqrt() - 3.182).abs() < 1e-6, "{ratio}");
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Whether runs were made alike.
+
+use tison_profile::{EventId, Profile, RankState};
+
+use crate::Run;
+
+/// Lengths that differ by less than this part are the same.
+const DURATION_TOLERANCE: f64 = 0.05;
+/// From this part of the samples on, those that are lost or cut short can change a verdict.
+const NOTICEABLE: f64 = 0.01;
+
+/// How a run was recorded. `None` is what the recording does not tell.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    /// Such as `997 Hz`.
+    pub rate: Option<String>,
+    /// Whether the recorder watched what was running already, and did not start it.
+    pub is_attached: Option<bool>,
+    /// From the first sample to the last.
+    pub seconds: Option<f64>,
+    /// The kernel's release.
+    pub kernel: Option<String>,
+    /// The processor's model.
+    pub cpu: Option<String>,
+    /// Those of the command, without its name.
+    pub arguments: Option<String>,
+    /// The ranks that were read.
+    pub ranks: Option<usize>,
+    /// The part of the samples that were lost.
+    pub lost: f64,
+    /// The part of the samples whose stacks do not reach their root.
+    pub truncated: f64,
+    /// Whether the kernel paused the sampling.
+    pub was_throttled: bool,
+}
+
+impl Facts {
+    pub(crate) fn of_profile(profile: &Profile, event: EventId) -> Self {
+        let (quality, lost) = (&profile.quality, profile.events[event].lost);
+        let part = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+        let read = profile.job.ranks.iter().filter(|rank| rank.state < RankState::Unreadable);
+        Self {
+            ranks: Some(read.count().max(1)),
+            lost: part(lost, lost.saturating_add(profile.total(event).samples)),
+            truncated: part(quality.truncated, quality.unwound),
+            was_throttled: quality.throttles > 0,
+            ..Self::default()
+        }
+    }
+}
+
+/// Whether two events count the same, however precisely their samples are placed.
+pub fn is_same_event(one: &str, other: &str) -> bool {
+    fn meaning(name: &str) -> (&str, Vec<char>) {
+        let is_modifiers =
+            |text: &str| text.chars().all(|letter| "ukhIGHpPSDWebR".contains(letter));
+        let split = name.rsplit_once([':', '/']).filter(|(_, modifiers)| is_modifiers(modifiers));
+        let (base, modifiers) = split.unwrap_or((name, ""));
+        let levels = "ukh".chars().filter(|&level| modifiers.contains(level));
+        (if base == "cpu-cycles" { "cycles" } else { base }, levels.collect())
+    }
+    meaning(one) == meaning(other)
+}
+
+/// What differs, and what it does to a comparison.
+type Check = (&'static str, fn(&Run) -> Option<String>, &'static str);
+
+const CHECKS: [Check; 7] = [
+    ("sampling rates", |run| run.facts.rate.clone(), "A higher rate slows the program more."),
+    ("kernels", |run| run.facts.kernel.clone(), "A change may be the kernel's."),
+    ("CPUs", |run| run.facts.cpu.clone(), "A change may be the machine's."),
+    (
+        "arguments",
+        |run| run.facts.arguments.as_ref().map(|arguments| format!("`{arguments}`")),
+        "The runs may have done different work.",
+    ),
+    (
+        "numbers of ranks",
+        |run| run.facts.ranks.map(|ranks| ranks.to_string()),
+        "Amounts are sums over all ranks.",
+    ),
+    (
+        "targets",
+        |run| Some(if run.facts.is_attached? { "attached" } else { "launched" }.into()),
+        "An attached recording covers only part of a run.",
+    ),
+    (
+        "kinds of samples",
+        |run| Some(if run.has_stacks { "with stacks" } else { "without stacks" }.into()),
+        "Only own costs are compared.",
+    ),
+];
+
+pub(crate) fn warnings(before: &[Run], after: &[Run]) -> Vec<String> {
+    let runs: Vec<_> = before.iter().chain(after).collect();
+    let mut warnings = Vec::new();
+    let mut differ = |what: &str, values: [(&Run, String); 2], effect: &str| {
+        let [one, other] = values.map(|(run, value)| format!("{value} in {}", run.name));
+        warnings.push(format!("The {what} differ: {one}, {other}. {effect}"));
+    };
+    if let (Some(one), Some(other)) = (before[0].event(), after[0].event())
+        && !is_same_event(one, other)
+    {
+        let events = [(&before[0], one.into()), (&after[0], other.into())];
+        differ("events", events, "Record both with the same -e, as the same user.");
+    }
+    for (what, value, effect) in CHECKS {
+        let mut known = runs.iter().filter_map(|&run| Some((run, value(run)?)));
+        let Some(first) = known.next() else { continue };
+        if let Some(other) = known.find(|other| other.1 != first.1) {
+            differ(what, [first, other], effect);
+        }
+    }
+    let attached = runs.iter().filter(|run| run.facts.is_attached == Some(true));
+    let mut lengths: Vec<_> = attached.filter_map(|&run| Some((run, run.facts.seconds?))).collect();
+    lengths.sort_by(|a, b| a.1.total_cmp(&b.1));
+    if let [shortest, .., longest] = lengths[..]
+        && longest.1 > shortest.1 * (1.0 + DURATION_TOLERANCE)
+    {
+        let lengths = [shortest, longest].map(|(run, seconds)| (run, format!("{seconds:.2} s")));
+        differ(
+            "durations",
+            lengths,
+            "An attached recording that is longer has more of everything.",
+        );
+    }
+    warnings.extend(gaps(&runs));
+    warnings
+}
+
+/// The worst run of each kind.
+fn gaps(runs: &[&Run]) -> impl Iterator<Item = String> {
+    let worst = |part: fn(&Facts) -> f64, what: &str| {
+        let run = runs.iter().max_by(|a, b| part(&a.facts).total_cmp(&part(&b.facts)))?;
+        let part = Some(part(&run.facts)).filter(|&part| part >= NOTICEABLE)?;
+        Some(format!("In {}, {:.0}% of the {what}.", run.name, 100.0 * part))
+    };
+    let throttled = runs.iter().find(|run| run.facts.was_throttled).map(|run| {
+        format!("In {}, the kernel paused the sampling, so amounts are too low.", run.name)
+    });
+    let lost = worst(|facts| facts.lost, "samples were lost, so amounts are too low");
+    let cut =
+        worst(|facts| facts.truncated, "stacks are truncated, so callers' totals are too low");
+    [lost, throttled, cut].into_iter().flatten()
+}

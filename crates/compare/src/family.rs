@@ -1,0 +1,139 @@
+//! Intervals that hold at once.
+//!
+//! The chance of error is divided among them in two tiers, so that thousands of rare functions do
+//! not widen the intervals of the few that matter. The tier follows from the sum of both sides,
+//! which says next to nothing about their ratio.
+
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+
+use crate::estimate::{Design, Summary};
+use crate::{Basis, Change, Interval};
+
+/// The part of the chance of error that the upper tier gets.
+const MAJOR_PART: f64 = 0.8;
+/// Degrees of freedom are rounded down to this part of one.
+const FREEDOM_STEPS: f64 = 4.0;
+/// Beyond this, more degrees of freedom hardly narrow an interval.
+const MOST_FREEDOM: usize = 200;
+
+/// The critical values for one chance of error.
+struct Level {
+    normal: f64,
+    /// From one degree of freedom, in steps.
+    student: Vec<f64>,
+}
+
+impl Level {
+    fn new(error: f64, design: &Design) -> Self {
+        let most = (design.runs[0] + design.runs[1] - 2).clamp(1, MOST_FREEDOM);
+        let student = (0..=(most - 1) * FREEDOM_STEPS as usize).map(|step| {
+            let distribution = StudentsT::new(0.0, 1.0, 1.0 + step as f64 / FREEDOM_STEPS);
+            distribution.map_or(f64::INFINITY, |it| -it.inverse_cdf(error / 2.0))
+        });
+        Self { normal: -Normal::standard().inverse_cdf(error / 2.0), student: student.collect() }
+    }
+
+    /// A few runs can agree by chance, so no interval is narrower than sampling alone makes it.
+    fn interval(&self, summary: &Summary, basis: Basis) -> Interval {
+        let [mut low, mut high] = summary.of_sampling(self.normal);
+        match basis {
+            Basis::UnknownNoise | Basis::DifferentEvents => return Interval::UNBOUNDED,
+            Basis::Sampling => {}
+            Basis::Runs | Basis::Pairs => {
+                let step = ((summary.freedom - 1.0) * FREEDOM_STEPS) as usize;
+                let runs = summary.between_runs(self.student[step.min(self.student.len() - 1)]);
+                (low, high) = (low.min(runs[0]), high.max(runs[1]));
+            }
+        }
+        Interval { low: low - 1.0, high: high - 1.0 }
+    }
+}
+
+pub(crate) struct Family {
+    pub size: usize,
+    basis: Basis,
+    /// The least sum of both sides in the upper tier.
+    least_major: f64,
+    alone: Level,
+    major: Level,
+    minor: Level,
+}
+
+impl Family {
+    /// `leading` further intervals are in the upper tier whatever their size.
+    pub fn new<'s>(
+        design: &Design,
+        confidence: f64,
+        least_major: f64,
+        leading: usize,
+        members: impl Iterator<Item = &'s Summary>,
+    ) -> Self {
+        let (mut major, mut minor) = (leading, 0);
+        for summary in members {
+            *(if is_major(summary, least_major) { &mut major } else { &mut minor }) += 1;
+        }
+        let level = |part: f64, among: usize| {
+            Level::new((1.0 - confidence) * part / among.max(1) as f64, design)
+        };
+        Self {
+            size: major + minor,
+            basis: design.basis,
+            least_major,
+            alone: level(1.0, 1),
+            major: level(MAJOR_PART, major),
+            minor: level(1.0 - MAJOR_PART, minor),
+        }
+    }
+
+    pub fn judge(&self, summary: &Summary) -> Change {
+        let level = if is_major(summary, self.least_major) { &self.major } else { &self.minor };
+        self.change(summary, level, self.basis)
+    }
+
+    pub fn judge_leading(&self, summary: &Summary) -> Change {
+        self.change(summary, &self.major, self.basis)
+    }
+
+    /// One reading of a counter says nothing of its noise.
+    pub fn judge_counter(&self, summary: &Summary) -> Change {
+        let basis = if self.basis == Basis::Sampling { Basis::UnknownNoise } else { self.basis };
+        self.change(summary, &self.major, basis)
+    }
+
+    fn change(&self, summary: &Summary, level: &Level, basis: Basis) -> Change {
+        let [before, after] = summary.mean;
+        let has_ratio = basis != Basis::DifferentEvents && before + after > 0.0;
+        let interval = |level: &Level| match has_ratio {
+            true => level.interval(summary, basis),
+            false => Interval::UNBOUNDED,
+        };
+        Change {
+            before,
+            after,
+            relative: has_ratio.then(|| after / before - 1.0),
+            interval: interval(level),
+            uncorrected: interval(&self.alone),
+        }
+    }
+}
+
+fn is_major(summary: &Summary, least: f64) -> bool {
+    summary.mean[0] + summary.mean[1] >= least
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn critical_values_are_right_far_out_in_the_tail() {
+        let design = Design { basis: Basis::Runs, runs: [6, 6], sample_weights: [1.0; 2] };
+        assert!((Level::new(0.05, &design).student[32] - 2.262).abs() < 1e-3);
+        // One and two degrees of freedom have closed forms.
+        let (error, level) = (1e-7, Level::new(1e-7, &design));
+        let cauchy = (std::f64::consts::FRAC_PI_2 * error).tan().recip();
+        let second = (2.0 / (error * (2.0 - error)) - 2.0).sqrt();
+        assert!((level.student[0] / cauchy - 1.0).abs() < 1e-3, "{}", level.student[0]);
+        assert!((level.student[4] / second - 1.0).abs() < 1e-3, "{}", level.student[4]);
+    }
+}
