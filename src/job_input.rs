@@ -152,6 +152,11 @@ impl Input {
         self
     }
 
+    /// A merged file keeps neither threads nor times.
+    pub fn has_merged_file(&self) -> bool {
+        matches!(self, Self::Many(many) if many.merged_part().is_some())
+    }
+
     /// That of the first recording, if there is one.
     pub fn header(&self) -> Option<Arc<Header>> {
         match self {

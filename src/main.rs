@@ -12,6 +12,7 @@ mod events;
 mod folding;
 mod input;
 mod job_input;
+mod outfile;
 mod output;
 mod pattern;
 mod raw_views;

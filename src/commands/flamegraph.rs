@@ -1,7 +1,6 @@
 //! `tison flamegraph`: an SVG, with flamegraph.pl's options.
 
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,7 +14,7 @@ use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Optio
 use crate::balance::chosen_event;
 use crate::folding::SourceArgs;
 use crate::input::DEFAULT_RECORDING;
-use crate::output::Output;
+use crate::outfile::Outfile;
 use crate::record;
 
 #[derive(clap::Args)]
@@ -178,6 +177,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if writable(Path::new(".")).is_err() {
         destination.output = folder.join(DEFAULT_RECORDING);
     }
+    Outfile::new(file)?;
     recording.stacks = true;
     let outcome = record::run(&recording, &destination)?;
     record::tell(&[outcome.headline(), outcome.findings()].concat());
@@ -204,6 +204,7 @@ fn draw(
         let input = source.path().unwrap_or(DEFAULT_RECORDING.as_ref());
         ensure!(!is_same_file(file, input), "-o {} would overwrite the input", file.display());
     }
+    let outfile = Outfile::new(file)?;
     let folding = tison_folded::Options { in_order: options.chart, ..Default::default() };
     let stacks = source.read(folding, options.palette.shows_imbalance())?;
     if let Some(profile) = stacks.profile() {
@@ -214,25 +215,12 @@ fn draw(
                 Imbalance::new(&Balance::of_ranks(&profile.job, event), &profile.code);
         }
     }
-    write(&FlameGraph::new(&stacks.folded, &options)?, file)?;
+    let graph = FlameGraph::new(&stacks.folded, &options)?;
+    outfile.write(|mut output| graph.write_svg(&mut output))?;
     stacks.finish()
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
     identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
-fn write(graph: &FlameGraph, file: Option<&Path>) -> anyhow::Result<()> {
-    let Some(path) = file else {
-        let mut output = Output::plain();
-        graph.write_svg(&mut output)?;
-        return Ok(output.finish()?);
-    };
-    let written = File::create(path).and_then(|file| {
-        let mut output = BufWriter::with_capacity(128 << 10, file);
-        graph.write_svg(&mut output)?;
-        output.flush()
-    });
-    written.with_context(|| format!("cannot write {}", path.display()))
 }

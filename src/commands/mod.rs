@@ -5,6 +5,7 @@ pub mod buildid_list;
 pub mod collapse;
 pub mod doctor;
 pub mod evlist;
+pub mod export;
 pub mod flamegraph;
 pub mod list;
 pub mod merge;
@@ -48,6 +49,7 @@ const COMMANDS: &[Entry] = commands! {
     "script" script "Print each sample of a recording"
     "flamegraph" flamegraph "Draw a flame graph of a command, a recording or folded stacks"
     "collapse" collapse "Write folded stacks, from a recording or perf script text"
+    "export" export "Write a recording for pprof, the Firefox Profiler or speedscope"
     "evlist" evlist "List the events of a recording"
     "buildid-list" buildid_list "List the build-ids in a recording"
     "list" list "List events and metrics, and say which can be opened here"

@@ -11,6 +11,7 @@ mod collapse;
 mod corpus;
 mod doctor;
 mod events;
+mod export;
 mod flamegraph;
 mod formats;
 mod inspect;

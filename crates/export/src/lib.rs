@@ -1,1 +1,13 @@
 //! A profile in the formats of other viewers.
+
+mod firefox;
+mod pprof;
+mod samples;
+mod speedscope;
+
+pub use firefox::write_firefox;
+pub use pprof::write_pprof;
+pub use samples::Samples;
+pub use speedscope::write_speedscope;
+
+const EXPORTER: &str = concat!("tison ", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,111 @@
+//! `tison export`: a recording in the format of another viewer.
+
+use std::io::{self, IsTerminal};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use tison_export::Samples;
+use tison_profile::{Apart, EventId, Profile};
+use tison_replay::Slicing;
+use tison_views::balance::gap_notes;
+use tison_views::quality;
+
+use crate::balance::chosen_event;
+use crate::input::{InputArgs, NameArgs, warn_of_losses};
+use crate::job_input::Needs;
+use crate::outfile::Outfile;
+use crate::output::message;
+use crate::selection::SelectionArgs;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tison export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz
+  tison export --format firefox -o profile.json
+  tison export --format speedscope -i job.data --rank 0 -o rank0.json")]
+pub struct Args {
+    /// The viewer to write for
+    #[arg(long, ignore_case = true)]
+    format: Format,
+
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// The event to export [default: that of the first sample]
+    #[arg(long, value_name = "EVENT")]
+    event_filter: Option<String>,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    names: NameArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// For go tool pprof
+    Pprof,
+    /// For the Firefox Profiler
+    Firefox,
+    /// For speedscope
+    Speedscope,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        args.output.is_some() || !io::stdout().is_terminal(),
+        "the export would go to the terminal; name a file with -o"
+    );
+    let outfile = Outfile::new(args.output.as_deref())?;
+    let input = args.input.open_any(args.selection.chooses_ranks())?;
+    let apart = if input.has_merged_file() { Apart::Names } else { Apart::Threads };
+    let time =
+        (args.format != Format::Pprof && !input.has_merged_file()).then_some(NonZeroU64::MIN);
+    let slicing = Slicing { time, ..Slicing::default() };
+    let needs = Needs { stacks: true, lines: true, slicing, apart, ..Needs::default() };
+    let loaded = input.load(&args.names, &args.selection, needs)?;
+    let (profile, name) = (&loaded.profile, loaded.origin.name.clone());
+
+    let event = chosen_event(profile, args.event_filter.as_deref())?;
+    let filter = args.selection.filter()?;
+    let samples = event.map(|event| (event, Samples::new(profile, event, &filter)));
+    let Some((event, mut samples)) = samples.filter(|(_, samples)| samples.count() > 0) else {
+        // Damage would be the cause.
+        loaded.finish()?;
+        anyhow::bail!("{name} has no samples to export; check the filters, or record a longer run");
+    };
+    samples.title.clone_from(&name);
+    samples.notes = [quality::figures(&profile.quality), gap_notes(&profile.job)].concat();
+    outfile.write(|output| match args.format {
+        Format::Pprof => tison_export::write_pprof(&samples, output),
+        Format::Firefox => tison_export::write_firefox(&samples, output),
+        Format::Speedscope => tison_export::write_speedscope(&samples, output),
+    })?;
+
+    if args.event_filter.is_none() {
+        tell_of_other_events(profile, event);
+    }
+    if args.format != Format::Pprof && profile.rows.iter().any(|row| row.time.is_none()) {
+        message(format_args!(
+            "warning: {name} has no times, so the timeline's order means nothing"
+        ));
+    }
+    warn_of_losses(&name, &profile.quality);
+    loaded.finish()
+}
+
+fn tell_of_other_events(profile: &Profile, chosen: EventId) {
+    let others = profile.events.iter().filter(|&(id, _)| id != chosen);
+    let others = others.filter(|&(id, _)| profile.rows_of(id).next().is_some());
+    let others: Vec<_> = others.map(|(_, event)| event.name.as_str()).collect();
+    if !others.is_empty() {
+        let (chosen, others) = (&profile.events[chosen].name, others.join(", "));
+        message(format_args!("exported {chosen} and not {others}. Choose with --event-filter"));
+    }
+}
