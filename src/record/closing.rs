@@ -19,6 +19,8 @@ use super::output::Parcel;
 /// all waiting ends at the second. The rest of two seconds is for writing and moving the file.
 const START_SYMBOLS: Duration = Duration::from_millis(500);
 const GIVE_UP: Duration = Duration::from_millis(1300);
+/// Fewer samples make no function hot, and its code would take longer to fetch than the run took.
+const FEWEST_SAMPLES: u64 = 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Whether a signal says that we will soon be killed, and since when.
@@ -65,6 +67,7 @@ impl Ended {
     ) -> Result<Closed> {
         let Self { writer, transcript, parcel, fatal_signal } = self;
         let (mut quality, mut notes) = (transcript.quality.clone(), Vec::new());
+        let carrying = carrying.filter(|it| it.sources || quality.samples >= FEWEST_SAMPLES);
         let mut carried = Carried::default();
         let finish = |mut writer: Writer| {
             if let Some((first, last)) = transcript.time_range {

@@ -7,6 +7,7 @@ mod annotate;
 mod arguments;
 mod clients;
 mod cluster;
+mod code;
 mod collapse;
 mod corpus;
 mod doctor;

@@ -3,7 +3,8 @@
 //   map    in /tmp/perf-PID.map, at two addresses. Its pid goes to standard output.
 //   dump   in a jitdump file, at one address, with lines
 //   none   nowhere
-// and then `memfd` for code in a file of that kind, or `wait` to end only when input does.
+// and then `memfd` for code in a file of that kind, `apart` for two addresses in a dump,
+// or `wait` to end only when input does.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdint.h>
@@ -15,8 +16,10 @@
 
 // Counts its argument down to zero.
 #ifdef __x86_64__
+#define MACHINE 62
 static const char LOOP[] = "\x48\xff\xcf\x75\xfb\xc3";
 #else
+#define MACHINE 183
 static const char LOOP[] = "\x00\x04\x00\xf1\xe1\xff\xff\x54\xc0\x03\x5f\xd6";
 #endif
 
@@ -63,7 +66,7 @@ int main(int argc, char **argv) {
     sprintf(path, is_dump ? "jit-%d.dump" : "/tmp/perf-%d.map", getpid());
     if (strcmp(argv[1], "none") && !(file = fopen(path, "w+"))) return 1;
     if (is_dump) {
-        put(0x4a695444, 1), put(40, 0), put(0, getpid()), put_word(0), put_word(0);
+        put(0x4a695444, 1), put(40, MACHINE), put(0, getpid()), put_word(0), put_word(0);
         mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0);
     }
     int memory = strcmp(option, "memfd") ? -1 : memfd_create("code", 0);
@@ -71,6 +74,6 @@ int main(int argc, char **argv) {
     int kind = memory < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
     char *page = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, kind, memory, 0);
     run(page, "early", 60);
-    run(is_dump ? page : page + 64, "late", 120);
+    run(is_dump && strcmp(option, "apart") ? page : page + 64, "late", 120);
     return !strcmp(option, "wait") && getchar() != EOF;
 }
