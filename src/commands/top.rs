@@ -1,14 +1,14 @@
 //! `tison top`: a profile of what runs now.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use tison_browser::Settings;
 use tison_profile::{Aspect, SortKey};
 use tison_replay::{LiveOptions, Window};
-use tison_views::report::{GraphStyle, Options};
+use tison_views::report::Options;
 
 use crate::events::{CatalogArgs, EventLists};
 use crate::record::{self, CallGraph, Frequency, TargetArgs};
@@ -108,6 +108,10 @@ struct ViewArgs {
     #[arg(long)]
     no_children: bool,
 
+    /// Show inlined functions too, which takes the time and the memory to load debug files
+    #[arg(long)]
+    inline: bool,
+
     /// Add a column with the number of samples; the recent window has weights instead
     #[arg(short = 'n', long)]
     show_nr_samples: bool,
@@ -140,11 +144,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         keys.iter().all(is_available),
         "top cannot sort by time, rank, host or branches; record, and use `tison report`"
     );
-    let has_screen = !view.stdio && view.refreshes.is_none() && io::stdout().is_terminal();
+    let has_screen = !view.stdio && view.refreshes.is_none() && tison_browser::is_available();
     let sampling = args.sampling(keys.contains(&SortKey::Cpu));
     let live = LiveOptions {
-        lines: args.stacks
-            || args.call_graph.is_some()
+        lines: view.inline
             || keys.iter().any(|key| matches!(key.aspect(), Some(Aspect::File | Aspect::Line))),
         cpus: keys.contains(&SortKey::Cpu),
         hides_kernel: view.hide_kernel,
@@ -158,7 +161,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let mut monitor = Monitor::start(sampling, live, view.delay, has_screen)?;
     let entries = view.entries.map(NonZeroUsize::get);
-    let shown = top::print(&mut monitor, window, options, entries, view.refreshes);
+    let shown = match has_screen {
+        true => top::show(&mut monitor, window, Settings { options, most_entries: entries }),
+        false => top::print(&mut monitor, window, options, entries, view.refreshes),
+    };
     let status = monitor.finish();
     shown.and(status)
 }
@@ -187,16 +193,14 @@ impl ViewArgs {
         let (comms, dsos, symbols) = (comms.clone(), dsos.clone(), symbols.clone());
         let sort = self.sort.as_deref().unwrap_or(DEFAULT_SORT);
         let added = sort.strip_prefix('+').map(|keys| format!("{DEFAULT_SORT},{keys}"));
-        let mut options = Options {
+        Ok(Options {
             sort: Some(added.unwrap_or_else(|| sort.into())),
             no_children: self.no_children,
             show_samples: self.show_nr_samples,
             show_period: self.show_total_period,
             filter: SelectionArgs { comms, dsos, symbols, ..Default::default() }.filter()?,
             ..Options::default()
-        };
-        options.graph.style = GraphStyle::None;
-        Ok(options)
+        })
     }
 }
 

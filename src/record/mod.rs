@@ -18,13 +18,15 @@ mod transcript;
 
 use std::io::{self, Write};
 
+pub use closing::{Ended, Haste};
 pub use destination::Destination;
 pub use options::{CallGraph, Frequency, Options, parse_call_graph, parse_frequency};
 pub use outcome::Outcome;
+pub use output::Parcel;
 pub use plan::{Copies, Plan};
 pub use session::run;
 pub use target_args::TargetArgs;
-pub use transcript::Running;
+pub use transcript::{Running, own_features};
 
 pub const DEFAULT_OUTPUT: &str = "perf.data";
 

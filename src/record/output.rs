@@ -173,6 +173,11 @@ impl Part {
 }
 
 impl Parcel {
+    /// A file that has its name already.
+    pub fn in_place(file: File, path: &Path) -> Self {
+        Self { part: Part::at(file, path), target: path.into(), claim: None }
+    }
+
     pub fn path(&self) -> &Path {
         &self.part.path
     }

@@ -4,7 +4,11 @@ mod command;
 mod monitor;
 mod roster;
 mod sampling;
+mod save;
+mod screen;
 mod stdio;
+mod vitals;
 
 pub use monitor::Monitor;
+pub use screen::show;
 pub use stdio::print;

@@ -1,18 +1,22 @@
-//! The clock of the refreshes, the target's fate, and the figures above the table.
+//! The clock of the refreshes, and the target's fate.
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 use tison_capture::{Child, HeldChild, Supervisor, Wake};
-use tison_format::{AttrFlags, Header};
-use tison_replay::{Live, LiveOptions, Snapshot, Window};
+use tison_format::Header;
+use tison_replay::{Live, LiveOptions};
 
 use super::command::Command;
 use super::sampling::{Opened, Sampling};
+use super::vitals::Vitals;
 use crate::record;
 use crate::watch::Watch;
 
@@ -39,15 +43,11 @@ pub struct Monitor {
     is_launched: bool,
     exit: Option<ExitStatus>,
     is_sampling: bool,
-    /// Whether the target has, with all that it started.
-    has_ended: bool,
     delay: Duration,
     due: Instant,
     /// The time of the last refresh, and our CPU time then.
     last_refresh: (Instant, Duration),
-    /// In the last interval, as a share of one CPU.
-    own_share: f64,
-    subject: String,
+    pub vitals: Vitals,
     pub header: Header,
     /// Where the run differs from what the user may expect.
     pub notes: Vec<String>,
@@ -75,18 +75,16 @@ impl Monitor {
             is_launched,
             exit: None,
             is_sampling: true,
-            has_ended: false,
             delay,
             due: Instant::now() + if has_screen { delay.min(FIRST_INTERVAL) } else { delay },
             last_refresh: (Instant::now(), own_time()),
-            own_share: 0.0,
-            subject,
+            vitals: Vitals { subject, ..Vitals::default() },
             header,
             notes,
         })
     }
 
-    pub fn live(&self) -> &Live {
+    pub fn live(&self) -> &Arc<Live> {
         &self.sampling.live
     }
 
@@ -106,8 +104,9 @@ impl Monitor {
                 Ok(if self.is_launched { News::None } else { News::Stop })
             }
             Wake::Ready => {
-                self.has_ended = true;
-                self.conclude().map(|()| News::Ended)
+                self.conclude()?;
+                self.vitals.fate = Some(self.fate()?);
+                Ok(News::Ended)
             }
             Wake::Deadline if !self.is_sampling || Instant::now() < self.due => Ok(News::None),
             Wake::Deadline => {
@@ -134,51 +133,33 @@ impl Monitor {
         self.stop()?;
         self.live().conclude();
         self.account();
-        if let (Some((_, child)), None, true) = (&mut self.command, self.exit, self.has_ended)
+        Ok(())
+    }
+
+    /// What has become of a target whose events have ended.
+    fn fate(&mut self) -> Result<String> {
+        if let (Some((_, child)), None) = (&mut self.command, self.exit)
             && let Wake::Exited(exit) =
                 self.supervisor.wait(Some(child), None, Some(Instant::now() + LAST_MOMENTS))?
         {
             self.exit = Some(exit.status);
         }
-        Ok(())
-    }
-
-    fn account(&mut self) {
-        let (then, used) = std::mem::replace(&mut self.last_refresh, (Instant::now(), own_time()));
-        self.own_share = (self.last_refresh.1 - used).div_duration_f64(then.elapsed());
-    }
-
-    /// The window, its samples, the lost ones and our own CPU use, in the order of their importance.
-    pub fn figures(&self, snapshot: &Snapshot) -> Vec<String> {
-        let quality = &snapshot.profile.quality;
-        let (window, samples) = match snapshot.window {
-            Window::Recent => ("recent (decaying)".into(), "samples so far"),
-            window => (window.to_string(), "samples"),
-        };
-        let attr = &self.header.events()[0].attr;
-        let rate = match attr.flags.contains(AttrFlags::FREQ) {
-            true => format!("{} Hz", attr.sample_period),
-            false => format!("period {}", attr.sample_period),
-        };
-        let figures = [
-            Some(format!("Window: {window}")),
-            Some(format!("{} {samples}", quality.samples)),
-            Some(format!("{} lost", quality.lost)),
-            (quality.throttles > 0).then(|| format!("throttled {} times", quality.throttles)),
-            Some(format!("own CPU {:.1}%", 100.0 * self.own_share)),
-            snapshot.is_thinned.then(|| "rare stacks merged".into()),
-            Some(format!("{} at {rate}", self.subject)),
-        ];
-        figures.into_iter().flatten().collect()
-    }
-
-    /// What has become of the target, once it has ended.
-    pub fn fate(&self) -> Option<String> {
-        self.has_ended.then(|| match self.exit.map(|exit| (exit.code(), exit.signal())) {
+        Ok(match self.exit.map(|exit| (exit.code(), exit.signal())) {
             Some((Some(code), _)) => format!("The command has exited with status {code}."),
             Some((_, Some(signal))) => format!("The command was ended by signal {signal}."),
             _ => "The target has exited.".into(),
         })
+    }
+
+    fn account(&mut self) {
+        let (then, used) = std::mem::replace(&mut self.last_refresh, (Instant::now(), own_time()));
+        self.vitals.own_share = (self.last_refresh.1 - used).div_duration_f64(then.elapsed());
+    }
+
+    /// Sets `raised` when a signal to stop comes from now on.
+    pub fn flag_signals(&self, raised: &Arc<AtomicBool>) -> Result<()> {
+        let signals = [Signal::INT, Signal::TERM, Signal::HUP].map(Signal::as_raw);
+        Ok(self.supervisor.flag_on(&signals, raised)?)
     }
 
     /// Stops the sampling and the command. One that has ended by itself gives the status.
@@ -187,7 +168,7 @@ impl Monitor {
         if let Some((command, child)) = self.command {
             let mut watch = Watch::new(&self.supervisor, Some(child));
             watch.wait(None, Some(Instant::now()))?;
-            command.end(&mut watch, self.has_ended && self.is_launched)?;
+            command.end(&mut watch, self.vitals.fate.is_some() && self.is_launched)?;
         }
         let code = self.exit.and_then(|exit| exit.code().or(exit.signal().map(|it| 128 + it)));
         sampled.map(|()| ExitCode::from(code.unwrap_or(0) as u8))

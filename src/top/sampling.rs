@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{mem, panic};
 
 use anyhow::Result;
-use tison_capture::{Batches, Clock, Drain, Error, Rate, Sampler, Schedule, Stacks, Target};
-use tison_format::Header;
+use tison_capture::{Batches, Clock, Drain, Error, Pace, Rate, Sampler, Schedule, Stacks, Target};
+use tison_format::{AttrFlags, Header};
 use tison_replay::{Live, LiveMemory, LiveOptions};
 
 use super::roster::Roster;
@@ -43,6 +43,8 @@ impl Events {
         if let (Rate::Frequency(hertz), None) = (&mut plan.sampling.rate, options.frequency) {
             let is_unwinding = matches!(plan.sampling.stacks, Stacks::Copied { .. });
             *hertz = (*hertz).min(if is_unwinding { UNWINDING_HERTZ } else { FLAT_HERTZ });
+            // Varying a prime would cost a fifth of our CPU time, for little.
+            plan.sampling.pace = Pace::Exact;
         }
         plan.scope = roster.as_mut().map(|roster| roster.scope()).or(plan.scope);
         let (sampler, header, target) = plan.open(held)?;
@@ -93,13 +95,13 @@ impl Opened {
         matches!(self.events.target, Target::Launched(_))
     }
 
-    /// Whom it samples, in a few words.
+    /// Whom it samples and how often, in a few words.
     pub fn subject(&self) -> String {
         let list = |what: &str, ids: &[i32]| match ids {
             [one] => format!("{what} {one}"),
             _ => format!("{what}s {}", Vec::from_iter(ids.iter().map(i32::to_string)).join(",")),
         };
-        match (&self.roster, &self.events.target) {
+        let whom = match (&self.roster, &self.events.target) {
             (Some(roster), _) => format!("uid {}", roster.uid()),
             (_, Target::Launched(pid)) => list("pid", &[*pid]),
             (_, Target::Processes(pids)) => list("pid", pids),
@@ -107,6 +109,11 @@ impl Opened {
             (_, Target::Cpus(cpus)) => {
                 format!("CPU {}", tison_format::range_list(cpus.iter().map(|&cpu| cpu as usize)))
             }
+        };
+        let attr = &self.header().events()[0].attr;
+        match attr.flags.contains(AttrFlags::FREQ) {
+            true => format!("{whom} at {} Hz", attr.sample_period),
+            false => format!("{whom}, once in {}", attr.sample_period),
         }
     }
 

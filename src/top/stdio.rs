@@ -48,10 +48,11 @@ pub fn print(
         if is_redrawn {
             write!(output, "{CLEAR_SCREEN}")?;
         }
-        writeln!(output, "# {}", monitor.figures(&snapshot).join(", "))?;
+        let vitals = &monitor.vitals;
+        writeln!(output, "# {}, {}", vitals.figures(&snapshot).join(", "), vitals.subject)?;
         let count = entries.unwrap_or_else(|| fitting_entries(snapshot.profile.events.len()));
         Report::new(&snapshot.profile, &options)?.write_first(count, &mut output)?;
-        if let Some(fate) = monitor.fate().filter(|_| news == News::Ended) {
+        if let Some(fate) = &vitals.fate {
             writeln!(output, "# {fate}")?;
         }
         writeln!(output)?;

@@ -8,6 +8,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Scratch, TISON};
 
+mod screen;
+
 /// More refreshes than any change takes to show.
 const PATIENCE: usize = 300;
 
@@ -93,13 +95,16 @@ fn target_of(table: &str) -> &str {
 fn a_known_split_is_found_and_the_commands_end_is_told() {
     let scratch = Scratch::new();
     scratch.compile("split.c", &[]);
-    let text = scratch.tison(&["top", "-g", "-n", "--since-start", "-d60", "./split", "700"]);
+    let text =
+        scratch.tison(&["top", "-g", "--inline", "-n", "--since-start", "-d60", "./split", "700"]);
     let table = text.success();
     assert!((65.0..85.0).contains(&share(&table, "heavy")), "{table}");
     let [_, own, samples] = figures(&table, "spin")[..] else { panic!("{table}") };
     // The clock also runs while a hypervisor has the CPU.
     assert!(own > 95.0 && (280.0..500.0).contains(&samples), "{table}");
-    for expected in ["Window: since start", " 0 lost", "own CPU", "exited with status 0"] {
+    for expected in
+        ["Window: since start", " 0 lost", "own CPU", "count (inlined)", "exited with status 0"]
+    {
         assert!(table.contains(expected), "{table}");
     }
 }

@@ -50,6 +50,7 @@ impl<'f> App<'f> {
     /// Takes the feed's new profile, if it has one.
     pub fn refresh(&mut self) {
         if let Some(profile) = self.feed.snapshot() {
+            self.data.is_decayed = !self.feed.has_counts();
             self.data.replace(profile);
         }
     }

@@ -73,6 +73,8 @@ pub struct Data {
     pub all: Weight,
     /// What is 100%.
     pub whole: Weight,
+    /// Whether numbers of samples are only weights.
+    pub is_decayed: bool,
     /// Changes whenever anything above does.
     pub version: u64,
     flat: OnceCell<FlatStacks>,
@@ -90,6 +92,11 @@ impl Data {
         let last = std::mem::replace(&mut self.profile, profile);
         self.settle();
         last
+    }
+
+    /// A number of samples as text, or a dash if it is no count.
+    pub fn count(&self, weight: Weight) -> String {
+        if self.is_decayed { "-".into() } else { crate::canvas::grouped(weight.samples) }
     }
 
     fn restore_rows(&mut self) {

@@ -22,6 +22,11 @@ pub trait Feed {
     /// those without weight. A zoom into a thread copies a profile that is still shared.
     fn snapshot(&mut self) -> Option<Arc<Profile>>;
 
+    /// Whether the last snapshot's numbers of samples are true counts. If not, none is shown.
+    fn has_counts(&self) -> bool {
+        true
+    }
+
     /// The words above the panes. Asked for each frame.
     fn status(&self) -> Status;
 

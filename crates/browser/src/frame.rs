@@ -85,6 +85,9 @@ fn about_event(data: &Data) -> String {
     if data.events.len() > 1 {
         text += &format!(" ({position}/{})", data.events.len());
     }
+    if data.is_decayed {
+        return text + " · decaying weights";
+    }
     let noun = if data.has_branches() { "branches" } else { "samples" };
     let part =
         if data.whole == data.all { String::new() } else { grouped(data.whole.samples) + " of " };

@@ -193,7 +193,8 @@ impl Flame {
     fn draw_details(&self, data: &Data, pen: &mut Pen) {
         let node = &self.tree.nodes[self.selected.node];
         pen.skip(1).share(data.share(node.total));
-        let mut facts = vec![format!("{} samples", grouped(node.total.samples))];
+        let count = (!data.is_decayed).then(|| format!("{} samples", grouped(node.total.samples)));
+        let mut facts = Vec::from_iter(count);
         if self.tree.way == Way::Callees {
             facts.push(format!("self {:.2}%", data.share(node.own)));
         }

@@ -8,7 +8,7 @@ use tison_profile::{Profile, Row, Thread, Weight};
 
 use super::list::Cursor;
 use super::{Hint, Pane, Reply, nothing_to_show};
-use crate::canvas::{Canvas, SHARE_WIDTH, grouped, percent};
+use crate::canvas::{Canvas, SHARE_WIDTH, percent};
 use crate::data::{Data, Zoom, thread_key};
 use crate::{Feed, look};
 
@@ -76,7 +76,7 @@ impl Pane for Threads {
             let ((thread, weight), mut pen) = (&self.threads[index], canvas.line(row));
             let share = percent(weight.period, data.all.period);
             pen.skip(1).share(share).skip(1).bar(share, share, bar);
-            pen.right(&grouped(weight.samples), 11, look::PLAIN);
+            pen.right(&data.count(*weight), 11, look::PLAIN);
             pen.right(&number(thread.pid), 9, look::FAINT).right(
                 &number(thread.tid),
                 9,

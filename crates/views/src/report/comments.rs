@@ -21,10 +21,9 @@ pub(super) fn only_name(filter: &Filter, key: SortKey) -> Option<&str> {
     }
 }
 
-/// Names the filters that stand in for `columns`, and what the profile cannot show.
-pub(super) fn write_opening(
+/// Names the filters that stand in for `columns`.
+pub(super) fn write_filters(
     out: &mut dyn Write,
-    profile: &Profile,
     filter: &Filter,
     columns: &[Field],
 ) -> io::Result<()> {
@@ -33,6 +32,17 @@ pub(super) fn write_opening(
             writeln!(out, "# {}: {}", field.name(), printable(name))?;
         }
     }
+    Ok(())
+}
+
+/// Names those filters, and what the profile cannot show.
+pub(super) fn write_opening(
+    out: &mut dyn Write,
+    profile: &Profile,
+    filter: &Filter,
+    columns: &[Field],
+) -> io::Result<()> {
+    write_filters(out, filter, columns)?;
     writeln!(out, "#\n{}#", caveats(profile, filter))
 }
 

@@ -43,6 +43,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 /// The headings and the lines of each table, under the names of its events.
 pub(super) fn write_bare(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    comments::write_filters(out, &report.options.filter, &report.layout.columns)?;
     for table in &report.tables {
         let text = Text::new(report, table);
         let names: Vec<_> =

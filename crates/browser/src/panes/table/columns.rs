@@ -97,7 +97,7 @@ impl Columns {
         let share = |weight: Weight| percent(weight.period, entries.whole.period);
         for &(field, width) in &self.figures {
             match field {
-                Field::Samples => pen.skip(1).right(&grouped(cost.own.samples), width, look::PLAIN),
+                Field::Samples => pen.skip(1).right(&data.count(cost.own), width, look::PLAIN),
                 Field::Period => pen.skip(1).right(&grouped(cost.own.period), width, look::PLAIN),
                 Field::Children => pen.skip(1).share(share(cost.total)),
                 _ => pen.skip(1).share(share(cost.own)),

@@ -1,0 +1,54 @@
+//! Saving a window as a recording.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tison_format::trailer::Metadata;
+use tison_format::{Header, Writer};
+use tison_replay::{Naming, Snapshot};
+
+use crate::record::{Ended, Haste, Parcel, own_features};
+
+/// A larger window is compressed, which some builds of perf cannot read.
+const MOST_PLAIN_SAMPLES: u64 = 200_000;
+
+/// A new, private file.
+pub struct Saving {
+    file: File,
+    pub path: PathBuf,
+}
+
+impl Saving {
+    /// Takes the first free name of `top-1.data`, `top-2.data` and so on.
+    pub fn claim() -> Result<Self> {
+        let create = |number: u32| {
+            let path = PathBuf::from(format!("top-{number}.data"));
+            let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+            file.map(|file| Self { file, path })
+        };
+        let is_taken = |error: &io::Error| error.kind() == ErrorKind::AlreadyExists;
+        let first = (1..=u32::MAX).map(create).find(|it| !it.as_ref().is_err_and(is_taken));
+        first.context("every name is taken")?.context("cannot save in this folder")
+    }
+
+    /// Names and code are added as for any recording, which takes as long as debug files do.
+    pub fn write(self, snapshot: &Snapshot, header: &Header, haste: &Haste) -> Result<()> {
+        let Self { file, path } = self;
+        let cannot = || format!("cannot write to {}", path.display());
+        let unwound = (0..).zip(header.events()).filter(|(_, it)| it.attr.has_stack_copies());
+        let unwound_events = unwound.map(|(index, _)| index).collect();
+        let metadata = Metadata { unwound_events, placement: None };
+        let samples: u64 = snapshot.profile.rows.iter().map(|row| row.weight.samples).sum();
+        let level = (samples > MOST_PLAIN_SAMPLES).then_some(1);
+        let (events, features) = (snapshot.events(), own_features(header));
+        let mut writer = Writer::new(file.try_clone()?, &events, features, &metadata, level)
+            .with_context(cannot)?;
+        let transcript = snapshot.write(&mut writer, tison_capture::now()).with_context(cannot)?;
+        let parcel = Parcel::in_place(file, &path);
+        let ended = Ended { writer: Ok(Some(writer)), transcript, parcel, fatal_signal: None };
+        ended.close(Some(Naming { lines: true, kernel: true }), haste).map(drop)
+    }
+}
