@@ -10,7 +10,7 @@ use tison_replay::Carrying;
 use super::DEFAULT_OUTPUT;
 
 /// The bytes of machine code in a file. With their line tables they compress to under 1 MB.
-const CODE_BUDGET: u64 = 768 << 10;
+pub const CODE_BUDGET: u64 = 768 << 10;
 /// The same for each rank but the first, whose code is mostly theirs too.
 const RANK_CODE_BUDGET: u64 = 64 << 10;
 

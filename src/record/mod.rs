@@ -19,7 +19,7 @@ mod transcript;
 use std::io::{self, Write};
 
 pub use closing::{Ended, Haste};
-pub use destination::Destination;
+pub use destination::{CODE_BUDGET, Destination};
 pub use options::{CallGraph, Frequency, Options, parse_call_graph, parse_frequency};
 pub use outcome::Outcome;
 pub use output::Parcel;

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use tison_format::trailer::Metadata;
 use tison_format::{Header, Writer};
-use tison_replay::{Naming, Snapshot};
+use tison_replay::{Carrying, Naming, Snapshot};
 
-use crate::record::{Ended, Haste, Parcel, own_features};
+use crate::record::{CODE_BUDGET, Ended, Haste, Parcel, own_features};
 
 /// A larger window is compressed, which some builds of perf cannot read.
 const MOST_PLAIN_SAMPLES: u64 = 200_000;
@@ -49,6 +49,7 @@ impl Saving {
         let transcript = snapshot.write(&mut writer, tison_capture::now()).with_context(cannot)?;
         let parcel = Parcel::in_place(file, &path);
         let ended = Ended { writer: Ok(Some(writer)), transcript, parcel, fatal_signal: None };
-        ended.close(Some(Naming { lines: true, kernel: true }), haste).map(drop)
+        let carrying = Carrying { budget: CODE_BUDGET, lines: true, sources: false };
+        ended.close(Some(Naming { lines: true, kernel: true }), Some(carrying), haste).map(drop)
     }
 }

@@ -187,7 +187,7 @@ impl Live {
 
     /// A window as it was at the last refresh, with the names that are known by now.
     pub fn snapshot(&self, window: Window) -> Snapshot {
-        Snapshot::new(&self.header, &lock(&self.state), window)
+        Snapshot::new(&self.header, &mut lock(&self.state), window)
     }
 }
 

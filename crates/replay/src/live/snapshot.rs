@@ -26,7 +26,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn new(header: &Arc<Header>, state: &State, window: Window) -> Self {
+    pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
         let (sums, quality) = state.windows.get(window);
         let mut profile = Profile::default();
         let (mut ids, mut spots) = (vec![None; state.spots.slot_count()], Vec::new());

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, Sender, unbounded};
 use foldhash::HashMap;
 use tison_format::Header;
-use tison_profile::{Code, LocationId};
+use tison_profile::{Code, CodeStore, LocationId};
 
 use super::source::{Environment, Source};
 use super::{Name, Namer};
@@ -60,6 +60,8 @@ pub(crate) struct BackgroundNamer {
     backlog: Arc<AtomicUsize>,
     /// Looks up symbols alone while a debug file holds up the naming thread.
     stand_in: Option<JoinHandle<()>>,
+    /// By image, the last snapshot's way to its code, which may have loaded a debug file.
+    stores: HashMap<u32, Arc<dyn CodeStore>>,
 }
 
 impl BackgroundNamer {
@@ -84,7 +86,7 @@ impl BackgroundNamer {
                 }
             }
         });
-        Self { header, requests, backlog, stand_in: None }
+        Self { header, requests, backlog, stand_in: None, stores: HashMap::default() }
     }
 
     pub fn request(&self, spots: Vec<Arc<Spot>>) {
@@ -118,7 +120,7 @@ impl BackgroundNamer {
 
     /// The code of `spots`, which are distinct, with the names known so far. Each has the location
     /// of its index.
-    pub fn code(&self, spots: &[Arc<Spot>]) -> Code {
+    pub fn code(&mut self, spots: &[Arc<Spot>]) -> Code {
         let mut sites = Sites::default();
         sites.list.extend(spots.iter().map(|spot| (0, spot.site.clone())));
         let mut namer = Namer::live(&self.header, &Options::default());
@@ -127,6 +129,16 @@ impl BackgroundNamer {
         for (id, spot) in (0..).map(LocationId).zip(spots).filter(|(_, it)| it.image().is_some()) {
             let name = lock(&spot.name).clone();
             namer.assign(id, name.unwrap_or_else(|| awaited.clone()));
+        }
+        let fresh = std::mem::take(&mut namer.code.stores);
+        let mut earlier = std::mem::take(&mut self.stores);
+        for known in &namer.modules {
+            let image = known.source.image();
+            let kept = earlier.remove(&image.key).filter(|_| image.jit.is_none());
+            if let Some(store) = kept.or_else(|| fresh.of(known.id).last().cloned()) {
+                namer.code.stores.add(known.id, Arc::clone(&store));
+                self.stores.insert(image.key, store);
+            }
         }
         namer.code
     }
