@@ -10,7 +10,10 @@ use tison_profile::{Aspect, SortKey};
 use tison_replay::{LiveOptions, Window};
 use tison_views::report::Options;
 
+use crate::browse;
+use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::events::{CatalogArgs, EventLists};
+use crate::input::NameArgs;
 use crate::record::{self, CallGraph, Frequency, TargetArgs};
 use crate::selection::SelectionArgs;
 use crate::top::{self, Monitor};
@@ -131,6 +134,12 @@ struct ViewArgs {
     /// Only these functions
     #[arg(long, value_name = "SYMBOL,...")]
     symbols: Vec<String>,
+
+    #[command(flatten)]
+    syntax: SyntaxArgs,
+
+    #[command(flatten)]
+    sources: SourceArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -144,7 +153,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         keys.iter().all(is_available),
         "top cannot sort by time, rank, host or branches; record, and use `tison report`"
     );
-    let has_screen = !view.stdio && view.refreshes.is_none() && tison_browser::is_available();
+    let has_screen = view.refreshes.is_none() && browse::is_chosen(view.tui, view.stdio);
     let sampling = args.sampling(keys.contains(&SortKey::Cpu));
     let live = LiveOptions {
         lines: view.inline
@@ -159,10 +168,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (_, true) => Window::SinceStart,
         _ => Window::Recent,
     };
+    let loader = Loader::new(&view.sources, &NameArgs::default())?;
     let mut monitor = Monitor::start(sampling, live, view.delay, has_screen)?;
     let entries = view.entries.map(NonZeroUsize::get);
     let shown = match has_screen {
-        true => top::show(&mut monitor, window, Settings { options, most_entries: entries }),
+        true => {
+            let empty = monitor.live().snapshot(window).profile;
+            let code =
+                browse::code_settings(loader, view.syntax.options(Some(&monitor.header), &empty));
+            top::show(&mut monitor, window, Settings { options, most_entries: entries, code })
+        }
         false => top::print(&mut monitor, window, options, entries, view.refreshes),
     };
     let status = monitor.finish();

@@ -2,6 +2,7 @@
 
 mod browser;
 mod support;
+mod terminal;
 
 mod annotate;
 mod arguments;

@@ -20,11 +20,13 @@ impl<'a> Terminal<'a> {
     /// `None` if tmux is missing. A scratch folder has room for one at a time.
     pub fn open(scratch: &'a Scratch, columns: u16, lines: u16) -> Option<Self> {
         tool("tmux")?;
-        let mut terminal = Self { scratch, socket: scratch.path("tmux.socket"), modes: String::new() };
+        let mut terminal =
+            Self { scratch, socket: scratch.path("tmux.socket"), modes: String::new() };
         let (columns, lines) = (columns.to_string(), lines.to_string());
         let (tison, prompt) = (format!("TISON={TISON}"), format!("PS1={PROMPT} "));
         let session = ["-f", "/dev/null", "new-session", "-d", "-x", &columns, "-y", &lines];
-        let environment = ["env", "-u", "NO_COLOR", "LC_ALL=C.UTF-8", "TERM=tmux-256color", &tison, &prompt];
+        let environment =
+            ["env", "-u", "NO_COLOR", "LC_ALL=C.UTF-8", "TERM=tmux-256color", &tison, &prompt];
         // Without line editing the shell leaves the terminal's modes alone, and hides no fault.
         let shell = ["bash", "--norc", "--noprofile", "--noediting"];
         terminal.tmux(&[&session[..], &environment, &shell].concat());
