@@ -49,8 +49,9 @@ fn draw_summary(data: &Data, sheet: &Sheet, canvas: &mut Canvas) {
     match listing.columns.get(sheet.lead).filter(|it| it.local.samples > 0) {
         Some(column) => {
             let whole = if Some(column.event) == data.event { data.whole } else { column.global };
-            let samples = grouped(column.local.samples);
-            let text = format!(" of {} ({samples} samples), in {}", column.name, listing.module);
+            let samples = format!(" ({} samples)", grouped(column.local.samples));
+            let samples = if data.is_decayed { "" } else { &samples };
+            let text = format!(" of {}{samples}, in {}", column.name, listing.module);
             pen.skip(1).share(percent(column.local, whole)).put(&text, look::PLAIN)
         }
         None => {
