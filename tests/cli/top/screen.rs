@@ -77,8 +77,8 @@ fn a_paused_window_is_saved_with_its_shares() {
     scratch.compile("split.c", &[]);
     fs::write(scratch.path("top-1.data"), "mine").unwrap();
     let Some(terminal) = Terminal::open(&scratch, 100, 30) else { return };
-    terminal.run("$TISON top -g -d 0.1 -- ./split 20000");
-    terminal.wait_until("samples", |screen| samples(screen) > 100);
+    terminal.run("$TISON top -g -K -d 0.1 -- ./split 20000");
+    terminal.wait_until("names", |screen| samples(screen) > 200 && !screen.contains("[loading"));
     terminal.press(&["p"]);
     let recent = terminal.wait_for("paused");
     terminal.press(&["S"]);
