@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import annotating, counting, jobs, overhead, reading, recording, top
+from bench import annotating, counting, jobs, overhead, reading, recording, scale, top
 from bench.harness import ROOT, Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "reading": reading.run,
+    "scale": scale.run,
     "annotating": annotating.run,
     "stacks": recording.stacks,
     "recorder": recording.recorder,

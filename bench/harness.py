@@ -14,7 +14,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/perf-peers"))
 PERFS = ["perfnew", "perf612", "perf"]
-LONGEST_SECONDS = 20
 TIMED_OUT = 124
 AS_USER = "setpriv --reuid=65534 --regid=65534 --clear-groups " if os.geteuid() == 0 else ""
 
@@ -93,14 +92,14 @@ class Bench:
         peak = int((self.folder / "peak").read_text().split()[-1])
         return Cost(statistics.median(times), peak / 1024)
 
-    def race(self, work: str, ours: str, peers: dict[str, str]) -> list[str]:
+    def race(self, work: str, ours: str, peers: dict[str, str], longest: int = 20) -> list[str]:
         """A row that sets tison's line beside the fastest of the peers' lines."""
         cost = self.measure(ours)
         costs: dict[str, Cost] = {}
         failures = []
         for name, line in peers.items():
             # Only the fastest counts, so a peer is stopped once it has lost.
-            limit = min((peer.seconds + 1 for peer in costs.values()), default=LONGEST_SECONDS)
+            limit = min((peer.seconds + 1 for peer in costs.values()), default=longest)
             try:
                 costs[name] = self.measure(line, limit)
             except TooSlowError:
@@ -111,8 +110,8 @@ class Bench:
         if not costs:
             if len(failures) == len(peers):
                 return [work, describe(cost), "no peer ran", ""]
-            ratio = f"over {LONGEST_SECONDS / cost.seconds:.0f}x"
-            return [work, describe(cost), f"over {LONGEST_SECONDS} s", ratio]
+            ratio = f"over {longest / cost.seconds:.0f}x"
+            return [work, describe(cost), f"over {longest} s", ratio]
         name, best = min(costs.items(), key=lambda peer: peer[1].seconds)
         ratio = f"{best.seconds / cost.seconds:.1f}x"
         return [work, describe(cost), f"{name}: {describe(best)}", ratio]

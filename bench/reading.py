@@ -8,12 +8,12 @@ from bench.harness import RACE_COLUMNS, Bench, describe, print_table
 SAMPLES = 100_000
 
 
-def dwarf_recording(bench: Bench, name: str, command: str) -> str:
-    """perf's recording of about 100,000 samples, in the format that every perf reads."""
+def dwarf_recording(bench: Bench, name: str, command: str, samples: int = SAMPLES) -> str:
+    """perf's recording of about that many samples, in the format that every perf reads."""
     record = "perf record -q -N -e cpu-clock:u -F 10007 -m 8192 --call-graph dwarf -o $OUT"
-    limit = SAMPLES * 8445 // 2**20
+    limit = samples * 8445 // 2**20
     # perf stops the loop, and so fails, when the file is large enough.
-    return bench.make(name, f"{record} --max-size {limit}M {workloads.repeated(command, 99)}")
+    return bench.make(name, f"{record} --max-size {limit}M {workloads.repeated(command, 999)}")
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
@@ -45,6 +45,14 @@ def rows(bench: Bench) -> Iterator[list[str]]:
                 f"tison collapse --no-inline -i {data} > /dev/null",
                 {"samply import": f"samply import --save-only -o peer.json {data}"},
             )
+
+    flat = bench.make("flat.data", f"perf record -q -N -F 10007 -o $OUT {workloads.cpython(bench)}")
+    line = f"report --stdio --sort srcline -i {flat} > /dev/null"
+    yield bench.race(
+        "CPython without stacks: `report --sort srcline`",
+        f"tison {line}",
+        each_perf(f"PERF {line}"),
+    )
 
     text = bench.make("script.txt", "tison script -i cpython.data > $OUT")
     folded = bench.make("stacks.folded", f"tison collapse {text} > $OUT")

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import statistics
 import time
 from collections.abc import Iterator
 
@@ -133,13 +134,15 @@ def cost_rows(bench: Bench) -> Iterator[list[str]]:
     yield ["`record -g` of rustc: the recorder's peak memory", f"{peak:.0f} MB"]
 
     ending = f"sh -c '{python}; touch ended'"
-    times = [
+    ours = statistics.median(
         after_exit(bench, f"tison flamegraph -o ours.svg -- {ending}") for _ in range(bench.runs)
-    ]
-    yield [
-        "`flamegraph` of CPython: from its exit to the SVG",
-        f"{sorted(times)[len(times) // 2]:.2f} s",
-    ]
+    )
+    yield ["`flamegraph` of CPython: from its exit to the SVG", f"{ours:.2f} s"]
+    if bench.has("flamegraph") and (perfs := bench.perfs()):
+        best = min(
+            after_exit(bench, f"PERF={perf} flamegraph -o peer.svg -- {ending}") for perf in perfs
+        )
+        yield ["The same by cargo-flamegraph on perf", f"{best:.2f} s, or {best / ours:.0f}x"]
 
 
 def recorder(bench: Bench) -> None:

@@ -151,3 +151,59 @@ fn attach_optional_values(command: &Command, words: &mut [OsString]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The words of each run of tison in a shell line.
+    fn runs(line: &str) -> Vec<Vec<String>> {
+        let words = shlex::split(line).unwrap_or_default();
+        let is_operator =
+            |word: &String| word.starts_with(['|', '&', '>', '<', ';']) || word == "2>";
+        let run = |words: &[String]| {
+            let start = words.iter().position(|word| word == "tison")?;
+            Some(words[start..].to_vec())
+        };
+        words.split(is_operator).filter_map(run).collect()
+    }
+
+    #[track_caller]
+    fn assert_accepted(words: &[String]) {
+        let error = parse(words.iter().map(OsString::from).collect()).err();
+        let is_answer = |error: &clap::Error| !error.use_stderr();
+        let error = error.filter(|error| !error.downcast_ref().is_some_and(is_answer));
+        assert!(error.is_none(), "{words:?}: {error:?}");
+    }
+
+    #[test]
+    fn each_command_has_examples_that_it_accepts() {
+        let mut cli = commands::definition("");
+        cli.build();
+        for command in
+            cli.get_subcommands().filter(|it| !["help", "version"].contains(&it.get_name()))
+        {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples = help.lines().filter(|line| line.starts_with("  "));
+            let examples: Vec<_> = examples.flat_map(runs).collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            examples.iter().for_each(|words| assert_accepted(words));
+        }
+    }
+
+    #[test]
+    fn the_manuals_commands_are_accepted() {
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+        let pages = pages.map(|entry| entry.unwrap().path());
+        let mut count = 0;
+        for page in pages.filter(|path| path.extension().is_some_and(|it| it == "md")) {
+            let text = std::fs::read_to_string(page).unwrap();
+            let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+            for words in blocks.flat_map(str::lines).flat_map(runs) {
+                assert_accepted(&words);
+                count += 1;
+            }
+        }
+        assert!(count > 30, "{count}");
+    }
+}

@@ -3,11 +3,13 @@
 pub mod annotate;
 pub mod buildid_list;
 pub mod collapse;
+pub mod completions;
 pub mod doctor;
 pub mod evlist;
 pub mod export;
 pub mod flamegraph;
 pub mod list;
+pub mod man;
 pub mod merge;
 pub mod record;
 pub mod report;
@@ -55,6 +57,8 @@ const COMMANDS: &[Entry] = commands! {
     "list" list "List events and metrics, and say which can be opened here"
     "merge" merge "Merge the ranks of a job into one small file"
     "doctor" doctor "Say what you can measure on this machine, or what a program's profile will show"
+    "completions" completions "Print completions for a shell"
+    "man" man "Write manual pages"
     "version" version "Print the version"
 };
 

@@ -5,6 +5,10 @@ use std::process::ExitCode;
 use crate::stat;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tison stat -d -- ./app
+  tison stat -M flops -r 5 -- ./app
+  tison stat -e task-clock,page-faults -I 1000 -p 1234 -- sleep 30")]
 pub struct Args {
     #[command(flatten)]
     options: stat::Options,

@@ -1,0 +1,72 @@
+"""Large recordings, and how time grows with each dimension of one."""
+
+from collections.abc import Iterator
+
+from bench import workloads
+from bench.harness import RACE_COLUMNS, Bench, describe, print_table
+from bench.reading import dwarf_recording
+
+# Page faults in each thread, threads, mappings and frames: a shape, and one with ten times as many.
+SHAPES = {
+    "Samples: 100,000 and 1,000,000": ("100000 1 1 20", "1000000 1 1 20"),
+    "Threads of 20 samples: 2,000 and 20,000": ("20 2000 1 20", "20 20000 1 20"),
+    "Mappings, with a sample after each: 5,000 and 50,000": ("1 1 5000 20", "1 1 50000 20"),
+    "Frames in 100,000 samples: 12 and 120": ("100000 1 1 7", "100000 1 1 115"),
+}
+
+
+def frame_pointer_recording(bench: Bench) -> str:
+    """perf's recording of about 5 million samples."""
+    flags = "-O -C debuginfo=2 -C force-frame-pointers=yes"
+    bench.make("busy-fp", f"rustc {flags} -o $OUT {workloads.PROGRAMS}/busy.rs")
+    # Two processes for 63 s of CPU time each.
+    work = "prlimit --cpu=63 ./busy-fp 1000000"
+    record = "perf record -q -N -e cpu-clock:u -c 25000 -m 8192 -g -o $OUT"
+    return bench.make("pointers.data", f"{record} sh -c '{work} & {work}; wait'")
+
+
+def count(bench: Bench, data: str) -> int:
+    return int(bench.run(f"tison report --stats -i {data}").split("SAMPLE events:")[1].split()[0])
+
+
+def large_rows(bench: Bench) -> Iterator[list[str]]:
+    def reading(kind: str, data: str) -> list[str]:
+        size = (bench.folder / data).stat().st_size / 1e9
+        title = f"Reading the file: {count(bench, data):,} {kind} samples, {size:.1f} GB"
+        return [title, "", f"cat: {describe(bench.measure(f'cat {data} > /dev/null'))}", ""]
+
+    data = frame_pointer_recording(bench)
+    yield reading("frame-pointer", data)
+    for flags in ["--no-children -g none", ""]:
+        line = f"report --stdio {flags} -i {data} > /dev/null"
+        peers = {version: f"{program} {line}" for program, version in bench.perfs().items()}
+        yield bench.race(f"`{f'report --stdio {flags}'.strip()}`", f"tison {line}", peers, 60)
+
+    data = dwarf_recording(bench, "huge.data", workloads.cpython(bench), samples=1_000_000)
+    yield reading("DWARF", data)
+    for command in ["report --stdio", "flamegraph", "script"]:
+        cost = bench.measure(f"tison {command} -i {data} > /dev/null")
+        yield [f"`{command}`", describe(cost), "", ""]
+
+
+def growth_rows(bench: Bench) -> Iterator[list[str]]:
+    flags = "-O2 -g -pthread -fno-omit-frame-pointer"
+    bench.make("shapes", f"gcc {flags} -o $OUT {workloads.PROGRAMS}/shapes.c")
+    record = "tison record -q -e page-faults:u -c1 --call-graph fp -m 8192 -o $OUT ./shapes"
+    for title, shapes in SHAPES.items():
+        files = [bench.make(f"shape-{it.replace(' ', '-')}", f"{record} {it}") for it in shapes]
+        yield compared(bench, title, [f"tison report --stdio -i {file}" for file in files])
+
+    data = dwarf_recording(bench, "cpython.data", workloads.cpython(bench))
+    unwind = f"tison collapse --no-inline -i {data}"
+    yield compared(bench, "Unwinding: two cores and one", [unwind, f"taskset -c 0 {unwind}"])
+
+
+def compared(bench: Bench, title: str, lines: list[str]) -> list[str]:
+    first, second = (bench.measure(f"{line} > /dev/null") for line in lines)
+    return [title, describe(first), describe(second), f"{second.seconds / first.seconds:.1f}x"]
+
+
+def run(bench: Bench) -> None:
+    print_table(RACE_COLUMNS, large_rows(bench))
+    print_table(["`report --stdio`", "First", "Second", "Ratio"], growth_rows(bench))

@@ -1,0 +1,28 @@
+//! `tison completions`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap_complete::Shell;
+
+use crate::output::Output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  source <(tison completions bash)
+  tison completions fish > ~/.config/fish/completions/tison.fish")]
+pub struct Args {
+    /// The shell to write for
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // The generator panics if a write fails, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut super::definition(""), "tison", &mut script);
+    let mut output = Output::plain();
+    output.write_all(&script)?;
+    output.finish()?;
+    Ok(ExitCode::SUCCESS)
+}
