@@ -15,6 +15,8 @@ const COMM_LENGTH: usize = 15;
 struct Seen {
     functions: HashSet<String>,
     is_application: bool,
+    /// For a program, that of its stacks.
+    weight: f64,
 }
 
 /// The names under which modules are compared.
@@ -87,6 +89,13 @@ fn seen(runs: &[Run]) -> BTreeMap<String, Seen> {
                 }
             }
         }
+        for stack in &run.stacks {
+            let mut modules = stack.sites.iter().filter_map(|&it| run.sites[it as usize].module);
+            let program = modules.find(|&index| run.modules[index].kind == ModuleKind::Application);
+            if let Some(seen) = program.and_then(|index| all.get_mut(&names[index])) {
+                seen.weight += stack.amount.weight;
+            }
+        }
     }
     all
 }
@@ -95,8 +104,10 @@ fn seen(runs: &[Run]) -> BTreeMap<String, Seen> {
 fn pair([before, after]: [BTreeMap<String, Seen>; 2]) -> BTreeMap<String, String> {
     let gone: Vec<_> = before.iter().filter(|(name, _)| !after.contains_key(*name)).collect();
     let new: Vec<_> = after.iter().filter(|(name, _)| !before.contains_key(*name)).collect();
-    let programs = |all: &[(&String, &Seen)]| all.iter().filter(|it| it.1.is_application).count();
-    let has_one_program = programs(&gone) == 1 && programs(&new) == 1;
+    let main_programs = [&before, &after].map(|side| {
+        let programs = side.iter().filter(|(_, seen)| seen.is_application);
+        programs.max_by(|a, b| a.1.weight.total_cmp(&b.1.weight)).map(|(name, _)| name)
+    });
     let mut candidates = Vec::new();
     for (&(old_name, old), &(new_name, new)) in
         gone.iter().flat_map(|old| new.iter().map(move |new| (old, new)))
@@ -105,7 +116,7 @@ fn pair([before, after]: [BTreeMap<String, Seen>; 2]) -> BTreeMap<String, String
         let is_alike = shared > 0 && 2 * shared >= old.functions.len().min(new.functions.len());
         let stems = [old_name, new_name].map(|name| name.split_once(".so").map(|it| it.0));
         let is_new_version = stems[0].is_some() && stems[0] == stems[1];
-        let is_the_program = has_one_program && old.is_application;
+        let is_the_program = main_programs == [Some(old_name), Some(new_name)];
         if old.is_application == new.is_application
             && (is_alike || is_new_version || is_the_program)
         {

@@ -1,4 +1,5 @@
 //! Comparisons of simulated runs, whose truth is known.
+#![expect(clippy::print_stdout, reason = "docs/statistics.md quotes the figures")]
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
