@@ -9,7 +9,7 @@ use crate::elf::{Elf, OpenError};
 use crate::go::{GoFunction, GoTable};
 use crate::storage::Storage;
 use crate::symbols::Symbols;
-use crate::{Arch, ElfAddress, Search};
+use crate::{Arch, ElfAddress, FileOffset, Search};
 
 /// An ELF file. Opening it reads only the headers; each table is built on first use.
 pub struct Binary {
@@ -87,6 +87,12 @@ impl Binary {
     /// The architecture, if it is one that can be unwound.
     pub fn arch(&self) -> Option<Arch> {
         self.elf.arch
+    }
+
+    /// The bytes from `offset` to the end of its segment. None once the file has been overwritten.
+    pub fn bytes_from(&self, offset: FileOffset) -> &[u8] {
+        let address = self.elf.address_of(offset).filter(|_| self.elf.is_intact());
+        address.map_or(&[], |address| self.elf.bytes_from(address))
     }
 
     /// The call frame information that covers `address`.

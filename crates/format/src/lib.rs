@@ -22,6 +22,7 @@ mod record;
 mod sample;
 mod simpleperf;
 mod source;
+mod trace;
 mod tracepoint;
 pub mod trailer;
 mod writer;
@@ -38,5 +39,6 @@ pub use record::{
     Switch, Task,
 };
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
+pub use trace::{Aux, AuxTrace, PtInfo, TimeConversion, TraceStart};
 pub use tracepoint::{KernelSymbols, Tracepoints};
 pub use writer::Writer;

@@ -12,7 +12,7 @@ use crate::features::{self, Features};
 use crate::preamble::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
 use crate::record::{HEADER_SIZE, LARGEST_RECORD};
 use crate::trailer::{Metadata, Trailer};
-use crate::{ByteOrder, EventDesc, Form, RawRecord, kind};
+use crate::{AuxTrace, ByteOrder, EventDesc, Form, RawRecord, kind};
 
 const DATA_START_OFFSET: u64 = 40;
 const DATA_SIZE_OFFSET: u64 = 48;
@@ -31,6 +31,8 @@ pub struct Writer {
     /// Where the copies of the features end, and the caller's records begin.
     records_start: u64,
     data_end: u64,
+    /// Where each piece of a trace lies.
+    traces: Vec<u64>,
 }
 
 impl Writer {
@@ -88,6 +90,7 @@ impl Writer {
             data_start,
             records_start: data_start,
             data_end: data_start,
+            traces: Vec::new(),
         };
         writer.append(&feature_records(&writer.features))?;
         writer.records_start = writer.data_end;
@@ -97,6 +100,17 @@ impl Writer {
     /// Queues whole little-endian records, which must follow all earlier ones in time.
     pub fn push(&mut self, records: &[u8]) {
         self.pending.extend_from_slice(records);
+    }
+
+    /// Writes a piece of a trace at once, ahead of the queued records. It is never compressed,
+    /// since perf reads traces straight from the file. Its [`PtInfo`](crate::PtInfo) must have been
+    /// flushed.
+    pub fn write_trace(&mut self, trace: &AuxTrace) -> io::Result<()> {
+        let (start, mut record) = (self.data_end, Vec::new());
+        trace.encode(&mut record);
+        self.append(&record)?;
+        self.traces.push(start);
+        Ok(())
     }
 
     /// How many bytes are queued.
@@ -152,6 +166,9 @@ impl Writer {
         self.flush()?;
         if self.form == Form::Pipe {
             return Ok(self.data_end);
+        }
+        if !self.traces.is_empty() {
+            self.features.set(features::AUXTRACE, trace_index(&self.traces));
         }
         let sections = &self.features.sections;
         let mut bitmap = [0_u8; 32];
@@ -233,6 +250,12 @@ fn feature_records(features: &Features) -> Vec<u8> {
         }
     }
     out
+}
+
+/// The table by which perf finds all pieces of a trace before it reads the other records.
+fn trace_index(starts: &[u64]) -> Vec<u8> {
+    let entries = starts.iter().flat_map(|&start| [start, AuxTrace::SIZE]);
+    std::iter::once(starts.len() as u64).chain(entries).flat_map(u64::to_le_bytes).collect()
 }
 
 fn compression_feature(level: i32) -> Vec<u8> {

@@ -6,3 +6,4 @@ mod damage;
 mod dialects;
 mod round_trip;
 mod tracepoints;
+mod traces;
