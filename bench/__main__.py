@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import annotating, counting, jobs, overhead, reading, recording, scale, top
+from bench import annotating, browsing, counting, jobs, overhead, reading, recording, scale, top
 from bench.harness import ROOT, Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -18,6 +18,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "recorder": recording.recorder,
     "counting": counting.run,
     "jobs": jobs.run,
+    "browsing": browsing.run,
     "top": top.run,
     "top-endurance": top.endurance,
     "overhead": overhead.run,

@@ -3,7 +3,6 @@
 mod arguments;
 mod balance;
 mod browse;
-#[allow(dead_code)]
 mod code;
 mod commands;
 mod debuginfod;

@@ -117,12 +117,12 @@ impl Pen<'_> {
     /// A bar for two percentages: solid up to `own`, and shaded from there to `total`.
     pub fn bar(&mut self, own: f64, total: f64, width: usize) -> &mut Self {
         let eighths = |percent: f64| (percent.min(100.0) * width as f64 * 0.08).round() as usize;
-        let (solid, all) = (eighths(own), eighths(total));
+        let cells = |percent: f64| (eighths(percent) + 4) / 8;
+        let (end, shaded) = (self.column + width, cells(total).saturating_sub(cells(own)));
+        // A part of a cell would leave a gap before the shading.
+        let solid = if shaded > 0 { 8 * cells(own) } else { eighths(own) };
         let mut text = "█".repeat(solid / 8);
-        let shaded = (all + 4) / 8 - (solid / 8).min((all + 4) / 8);
-        let tip = if shaded > 1 && solid % 8 < 4 { None } else { (solid % 8).checked_sub(1) };
-        text.extend(tip.and_then(|tip| "▏▎▍▌▋▊▉".chars().nth(tip)));
-        let (end, shaded) = (self.column + width, shaded.saturating_sub(tip.iter().len()));
+        text.extend((solid % 8).checked_sub(1).and_then(|tip| "▏▎▍▌▋▊▉".chars().nth(tip)));
         if end <= self.end {
             self.put(&text, look::heat(own)).put(&"░".repeat(shaded), look::FAINT);
         }
@@ -173,6 +173,10 @@ pub fn grouped(number: u64) -> String {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
+}
+
+pub fn samples(count: u64) -> String {
+    format!("{} sample{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
 pub fn percent(part: u64, whole: u64) -> f64 {

@@ -11,6 +11,10 @@ mod look;
 mod panes;
 mod session;
 mod settings;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use feed::{Feed, FeedKey, Status, Waker};

@@ -9,7 +9,7 @@ use tison_profile::{ModuleKind, Symbol, Weight};
 use super::list::movement;
 use super::{Hint, Pane, Reply, nothing_to_show};
 use crate::Feed;
-use crate::canvas::{Canvas, Pen, grouped, percent};
+use crate::canvas::{Canvas, Pen, percent, samples};
 use crate::data::{Data, Target};
 use crate::look::{self, Colours};
 use crate::tree::{Path, ROOT, Tree, Way};
@@ -97,7 +97,7 @@ impl Flame {
         let zoomed = self.zoomed();
         let spine = [ROOT].into_iter().chain(self.tree.lineage(zoomed));
         let mut levels: Vec<_> = spine.map(|node| vec![(node, 0..self.width)]).collect();
-        let scale = self.width as f64 / self.tree.nodes[zoomed].total.period.max(1) as f64;
+        let scale = self.scale();
         // Starts are kept exact, so that rounding does not add up from one depth to the next.
         let mut parents = vec![(zoomed, 0.0)];
         while levels.len() <= deepest && !parents.is_empty() {
@@ -120,15 +120,24 @@ impl Flame {
         levels
     }
 
+    /// Columns for each unit of period.
+    fn scale(&self) -> f64 {
+        self.width as f64 / self.tree.nodes[self.zoomed()].total.period.max(1) as f64
+    }
+
+    /// It stops above frames that are too narrow to draw.
     fn go_down(&mut self, data: &Data, lines: isize) {
-        let mut node = self.selected.node;
+        let (mut node, scale) = (self.selected.node, self.scale());
         let spine = self.tree.lineage(self.zoomed());
         for _ in 0..lines.unsigned_abs() {
             let (parent, depth) = (self.tree.nodes[node].parent, self.tree.nodes[node].depth);
             let next = match spine.get(depth) {
                 _ if lines < 0 => (node != ROOT).then_some(parent),
                 Some(&next) => Some(next),
-                None => self.tree.children(node, &data.flat().steps).next(),
+                None => {
+                    let heaviest = self.tree.children(node, &data.flat().steps).next();
+                    heaviest.filter(|&it| self.tree.nodes[it].total.period as f64 * scale >= 1.0)
+                }
             };
             let Some(next) = next else { break };
             node = next;
@@ -193,7 +202,7 @@ impl Flame {
     fn draw_details(&self, data: &Data, pen: &mut Pen) {
         let node = &self.tree.nodes[self.selected.node];
         pen.skip(1).share(data.share(node.total));
-        let count = (!data.is_decayed).then(|| format!("{} samples", grouped(node.total.samples)));
+        let count = (!data.is_decayed).then(|| samples(node.total.samples));
         let mut facts = Vec::from_iter(count);
         if self.tree.way == Way::Callees {
             facts.push(format!("self {:.2}%", data.share(node.own)));

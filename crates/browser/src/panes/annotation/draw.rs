@@ -4,7 +4,7 @@ use ratatui::style::Style;
 use tison_annotate::{Line, Weights, percent};
 
 use super::sheet::{Row, Sheet};
-use crate::canvas::{Canvas, Pen, SHARE_WIDTH, grouped, width, wrap};
+use crate::canvas::{Canvas, Pen, SHARE_WIDTH, samples, width, wrap};
 use crate::data::Data;
 use crate::look;
 use crate::panes::list::Cursor;
@@ -22,7 +22,7 @@ struct Layout {
 }
 
 pub fn draw(data: &Data, sheet: &Sheet, cursor: &mut Cursor, search: &str, canvas: &mut Canvas) {
-    let layout = Layout::new(sheet, canvas.width);
+    let (layout, columns) = (Layout::new(sheet, canvas.width), canvas.width);
     if canvas.height > 4 {
         draw_summary(data, sheet, canvas);
         layout.draw_headings(sheet, &mut canvas.take_first());
@@ -36,6 +36,10 @@ pub fn draw(data: &Data, sheet: &Sheet, cursor: &mut Cursor, search: &str, canva
         layout.draw_margin(sheet, index, if is_target { look::KEY } else { look::FAINT }, &mut pen);
         let text = sheet.text(row);
         let is_found = !search.is_empty() && text.to_lowercase().contains(search);
+        if matches!(row, Row::Code(Line::Loop(_))) {
+            // A verdict matters more than the arrows that pass it.
+            pen.column -= (width(&text) + pen.column).saturating_sub(columns).min(pen.column - 1);
+        }
         pen.put(&text, if is_found { look::FOUND } else { style(sheet, row) });
         if index == cursor.selected {
             pen.select();
@@ -49,7 +53,7 @@ fn draw_summary(data: &Data, sheet: &Sheet, canvas: &mut Canvas) {
     match listing.columns.get(sheet.lead).filter(|it| it.local.samples > 0) {
         Some(column) => {
             let whole = if Some(column.event) == data.event { data.whole } else { column.global };
-            let samples = format!(" ({} samples)", grouped(column.local.samples));
+            let samples = format!(" ({})", samples(column.local.samples));
             let samples = if data.is_decayed { "" } else { &samples };
             let text = format!(" of {}{samples}, in {}", column.name, listing.module);
             pen.skip(1).share(percent(column.local, whole)).put(&text, look::PLAIN)

@@ -132,7 +132,7 @@ impl Columns {
                 GraphValue::Period => weight.period.to_string(),
                 GraphValue::Count => weight.samples.to_string(),
             };
-            pen.skip(1).right(&text, width, look::FAINT);
+            pen.skip(1).right(&text, width, look::PLAIN);
         }
         pen.column = pen.column.max(self.keys_start() - self.bar - 3);
         pen.bar(0.0, share(node.total), self.bar).skip(3);
