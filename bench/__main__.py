@@ -7,7 +7,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import annotating, browsing, counting, jobs, overhead, reading, recording, scale, top
+from bench import (
+    annotating,
+    browsing,
+    counting,
+    jobs,
+    overhead,
+    page,
+    reading,
+    recording,
+    scale,
+    top,
+)
 from bench.harness import ROOT, Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -19,6 +30,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "counting": counting.run,
     "jobs": jobs.run,
     "browsing": browsing.run,
+    "page": page.run,
     "top": top.run,
     "top-endurance": top.endurance,
     "overhead": overhead.run,

@@ -98,11 +98,16 @@ def rows(bench: Bench, recording: str) -> Iterator[list[str]]:
             yield [name, f"{statistics.median(times) * 1000:.1f} ms", f"{max(times) * 1000:.1f} ms"]
 
 
-def run(bench: Bench) -> None:
+def many_stacks(bench: Bench) -> str:
+    """A recording of SAMPLES samples in 150,000 stacks."""
     source = workloads.PROGRAMS / "many_stacks.c"
     bench.make("many_stacks", f"gcc -O2 -g -fno-omit-frame-pointer -o $OUT {source}")
     record = "tison record -q -e page-faults:u -c 1 -m 8192 --call-graph fp -o $OUT"
-    recording = bench.make("many_stacks.data", f"{record} ./many_stacks {SAMPLES}")
+    return bench.make("many_stacks.data", f"{record} ./many_stacks {SAMPLES}")
+
+
+def run(bench: Bench) -> None:
+    recording = many_stacks(bench)
     stacks, samples = bench.run(
         f"tison collapse -i {recording} | awk '{{sum += $NF}} END {{print NR, sum}}'"
     ).split()

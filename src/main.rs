@@ -13,6 +13,7 @@ mod input;
 mod job_input;
 mod outfile;
 mod output;
+mod page;
 mod pattern;
 mod raw_views;
 mod record;

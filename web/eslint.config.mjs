@@ -18,4 +18,5 @@ export default [
       ],
     },
   },
+  { files: ["crates/page/**"], languageOptions: { sourceType: "module" } },
 ];

@@ -19,6 +19,7 @@ use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::input::{InputArgs, Loaded, NameArgs};
 use crate::job_input::{Input, Needs};
 use crate::output::{Output, PagerArgs, message};
+use crate::page::{self, PageArgs};
 use crate::raw_views::RawArgs;
 use crate::selection::SelectionArgs;
 
@@ -30,7 +31,11 @@ const HEADER_HINT: &str =
   tison report
   tison report --stdio --no-children -g none
   tison report --sort dso,srcline -g none
-  tison report --callers memcpy")]
+  tison report --callers memcpy
+  tison report --html report.html")]
+#[command(mut_arg("html", |arg| arg.conflicts_with_all([
+    "stdio", "tui", "json", "callers", "callees", "branch_stack", "members", "header", "header_only", "stats", "dump_raw_trace", "TableArgs",
+])))]
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,
@@ -92,6 +97,9 @@ pub struct Args {
 
     #[command(flatten)]
     sources: SourceArgs,
+
+    #[command(flatten)]
+    page: PageArgs,
 }
 
 #[derive(clap::Args)]
@@ -192,6 +200,10 @@ enum Base {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.page.html.is_some() {
+        let Args { input, names, selection, sources, syntax, page, .. } = &args;
+        return page.run(input, &page::Shared { names, selection, sources, syntax });
+    }
     let options = args.options()?;
     let keys = options.keys()?;
     if args.balance.is_asked_for() {

@@ -13,6 +13,8 @@ pub struct Browser {
     replies: BufReader<ChildStdout>,
     session: Option<Value>,
     last_id: u64,
+    /// The addresses that pages have asked for, and what their policies have refused.
+    pub loads: Vec<String>,
     _profile: TempDir,
 }
 
@@ -37,13 +39,22 @@ impl Browser {
             .unwrap();
         let requests = child.stdin.take().unwrap();
         let replies = BufReader::new(child.stdout.take().unwrap());
-        let mut browser =
-            Self { child, requests, replies, session: None, last_id: 0, _profile: profile };
+        let mut browser = Self {
+            child,
+            requests,
+            replies,
+            session: None,
+            last_id: 0,
+            loads: Vec::new(),
+            _profile: profile,
+        };
         let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
         let attach = json!({ "targetId": target["targetId"], "flatten": true });
         browser.session = Some(browser.call("Target.attachToTarget", attach)["sessionId"].take());
         browser.call("Page.enable", json!({}));
         browser.call("Runtime.enable", json!({}));
+        browser.call("Network.enable", json!({}));
+        browser.call("Log.enable", json!({}));
         Some(browser)
     }
 
@@ -57,12 +68,24 @@ impl Browser {
         while self.receive()["method"] != "Page.loadEventFired" {}
     }
 
-    /// The value of a JavaScript expression.
+    /// The value of a JavaScript expression, or of the promise that it gives.
     pub fn evaluate(&mut self, expression: &str) -> Value {
-        let mut reply = self
-            .call("Runtime.evaluate", json!({ "expression": expression, "returnByValue": true }));
+        let mut reply = self.call(
+            "Runtime.evaluate",
+            json!({ "expression": expression, "returnByValue": true, "awaitPromise": true }),
+        );
         assert!(reply["exceptionDetails"].is_null(), "{expression}: {reply}");
         reply["result"]["value"].take()
+    }
+
+    /// Waits until an expression is true, for a minute at most.
+    pub fn wait_for(&mut self, condition: &str) {
+        self.evaluate(&format!(
+            "(async start => {{ while (!({condition})) {{
+                if (Date.now() > start + 60000) throw 'never true';
+                await new Promise(requestAnimationFrame);
+            }} }})(Date.now())"
+        ));
     }
 
     /// Moves the mouse to the middle of the element that an expression gives.
@@ -81,13 +104,29 @@ impl Browser {
         self.call("Input.dispatchKeyEvent", json!({ "type": "keyUp", "key": key }));
     }
 
+    /// Presses at one point of an element and lets go at another. A point is a part of the
+    /// element's width, and pixels from its top.
+    pub fn drag(&mut self, element: &str, from: (f64, f64), to: (f64, f64)) {
+        let [from, to] = [from, to].map(|(part, y)| self.point(element, part, &y.to_string()));
+        self.mouse_at(&from, &["mouseMoved", "mousePressed"], "none");
+        self.mouse_at(&to, &["mouseMoved", "mouseReleased"], "left");
+    }
+
+    fn point(&mut self, element: &str, part: f64, y: &str) -> Value {
+        self.evaluate(&format!(
+            "(box => [box.x + box.width * {part}, box.y + {y}])({element}.getBoundingClientRect())"
+        ))
+    }
+
     fn mouse(&mut self, element: &str, kinds: &[&str]) {
-        let middle = self.evaluate(&format!(
-            "(box => [box.x + box.width / 2, box.y + box.height / 2])({element}.getBoundingClientRect())"
-        ));
+        let middle = self.point(element, 0.5, "box.height / 2");
+        self.mouse_at(&middle, kinds, "none");
+    }
+
+    fn mouse_at(&mut self, point: &Value, kinds: &[&str], held: &str) {
         for kind in kinds {
-            let button = if *kind == "mouseMoved" { "none" } else { "left" };
-            let event = json!({ "type": kind, "x": middle[0], "y": middle[1], "button": button, "clickCount": 1 });
+            let button = if *kind == "mouseMoved" { held } else { "left" };
+            let event = json!({ "type": kind, "x": point[0], "y": point[1], "button": button, "clickCount": 1 });
             self.call("Input.dispatchMouseEvent", event);
         }
     }
@@ -120,6 +159,11 @@ impl Browser {
         let method = message["method"].as_str().unwrap_or_default();
         let is_trouble =
             matches!(method, "Runtime.exceptionThrown" | "Page.javascriptDialogOpening");
+        let params = &message["params"];
+        let refusal =
+            params["entry"]["text"].as_str().filter(|_| params["entry"]["source"] == "security");
+        let request = params["request"]["url"].as_str().filter(|url| !url.starts_with("data:"));
+        self.loads.extend(request.or(refusal).map(String::from));
         assert!(!is_trouble && message["error"].is_null(), "{message}");
         message
     }

@@ -21,6 +21,7 @@ mod inspect;
 mod list;
 mod merging;
 mod names;
+mod page;
 mod record;
 mod report;
 mod script;

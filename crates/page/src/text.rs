@@ -1,0 +1,41 @@
+//! Text that shows as what it is.
+
+use serde_json::Value;
+use tison_profile::printable;
+
+const MOST_LETTERS: usize = 2000;
+
+/// `value` with each of its strings cut to a length that can be drawn, and with the characters
+/// that are invisible or reorder their neighbours spelled out.
+pub(crate) fn cleaned(mut value: Value) -> Value {
+    clean(&mut value);
+    value
+}
+
+fn clean(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = legible(text),
+        Value::Array(items) => items.iter_mut().for_each(clean),
+        Value::Object(members) => members.values_mut().for_each(clean),
+        _ => {}
+    }
+}
+
+fn legible(text: &str) -> String {
+    let end = text.char_indices().nth(MOST_LETTERS).map_or(text.len(), |(at, _)| at);
+    let mut legible = String::with_capacity(end);
+    for letter in printable(&text[..end]).chars() {
+        match letter {
+            '\u{61c}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => {
+                legible.extend(letter.escape_unicode());
+            }
+            _ => legible.push(letter),
+        }
+    }
+    legible.extend((end < text.len()).then_some('…'));
+    legible
+}

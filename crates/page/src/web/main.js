@@ -1,0 +1,133 @@
+// Opens the profile, and keeps the page as the URL says.
+
+import { CodeView } from "./code-view.js";
+import { showDetails } from "./details.js";
+import { DiffView } from "./diff-view.js";
+import { button, fill, find, hideTooltip, make } from "./dom.js";
+import { Filters } from "./filters.js";
+import { GraphView } from "./graph-view.js";
+import { QualityView } from "./quality-view.js";
+import { RanksView } from "./ranks-view.js";
+import { Selection } from "./selection.js";
+import { currentState, go } from "./state.js";
+import { TableView } from "./table-view.js";
+import { unpack } from "./unpack.js";
+/** @import {State} from "./state.js" */
+/** @import {Profile} from "./unpack.js" */
+
+/**
+ * @typedef {object} Tab
+ * @property {string} key its name in the URL
+ * @property {string} label
+ * @property {boolean} followsFilters
+ * @property {number} [warnings]
+ * @property {{element: HTMLElement, show(selection: Selection, state: State): void}} view
+ */
+
+const DARK_SYSTEM = matchMedia("(prefers-color-scheme: dark)");
+const UNFILTERED = "These figures are of the whole recording. The filters by time, thread and rank do not apply here.";
+
+/** The views that have something to show. @param {Profile} profile @returns {Tab[]} */
+function tabsFor(profile) {
+  const { comparisons, events, listings, quality } = profile;
+  const hasSamples = events.some((event) => event.hasSamples);
+  const tabs = [
+    comparisons.length > 0 && { key: "diff", label: "Changes", followsFilters: false, view: new DiffView(comparisons) },
+    hasSamples && { key: "graph", label: "Flame graph", followsFilters: true, view: new GraphView(profile) },
+    hasSamples && { key: "table", label: "Functions", followsFilters: true, view: new TableView() },
+    listings.length > 0 && { key: "code", label: "Source", followsFilters: false, view: new CodeView() },
+    events.some((event) => event.ranks) && { key: "ranks", label: "Ranks", followsFilters: false, view: new RanksView() },
+    hasSamples && {
+      key: "quality",
+      label: "Quality",
+      followsFilters: false,
+      warnings: quality.warnings.length,
+      view: new QualityView(profile),
+    },
+  ];
+  return tabs.filter((tab) => tab !== false);
+}
+
+function showTheme() {
+  const { theme } = currentState();
+  const isDark = theme ? theme === "dark" : DARK_SYSTEM.matches;
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  const toggle = find("theme", HTMLElement);
+  fill(toggle, isDark ? "Light theme" : "Dark theme");
+  toggle.onclick = () => go({ theme: isDark ? "light" : "dark" });
+}
+
+class Report {
+  #events = find("event", HTMLSelectElement);
+
+  /** @param {Profile} profile */
+  constructor(profile) {
+    this.profile = profile;
+    this.selection = new Selection(profile, currentState());
+    this.filters = new Filters(profile);
+    this.tabs = tabsFor(profile).map((tab) => {
+      const control = button(tab.label, "", () => go({ view: tab.key }));
+      if (tab.warnings) control.append(make("span", "badge", String(tab.warnings)));
+      return { ...tab, control: Object.assign(control, { role: "tab", id: `tab-${tab.key}` }) };
+    });
+    fill(find("tabs", HTMLElement), ...this.tabs.map((tab) => tab.control));
+    fill(this.#events, ...profile.events.map((it, index) => it.hasSamples && new Option(it.name, String(index))));
+    this.#events.addEventListener("change", () => go({ event: this.#events.value }));
+
+    document.title = `${profile.title} · tison`;
+    fill(find("title", HTMLElement), profile.title);
+    const facts = profile.facts.filter(([label]) => ["File", "Job", "Host", "Processor"].includes(label));
+    const [compared] = profile.comparisons;
+    const sides = compared && [compared.before, compared.after].map(({ names }) => names[0] + (names[1] ? `, … (${names.length} runs)` : ""));
+    fill(find("subtitle", HTMLElement), sides?.join(" → ") ?? facts.map(([, fact]) => fact).join(" · "));
+  }
+
+  show() {
+    const state = currentState();
+    if (this.selection.key !== Selection.keyOf(state)) this.selection = new Selection(this.profile, state);
+    const { selection, filters } = this;
+    const tab = this.tabs.find(({ key }) => key === state.view) ?? this.tabs[0];
+    showTheme();
+    hideTooltip();
+    for (const other of this.tabs) other.control.ariaSelected = String(other === tab);
+    this.#events.value = String(selection.eventIndex);
+    this.#events.hidden = tab.key === "diff";
+    this.#events.disabled = this.#events.length < 2;
+    filters.element.hidden = find("details", HTMLElement).hidden = !tab.followsFilters;
+    fill(find("notice", HTMLElement), this.#noticesFor(tab).join(" "));
+    if (tab.followsFilters) {
+      filters.show(selection, state);
+      showDetails(selection, state);
+    }
+    if (!tab.view.element.isConnected) fill(find("view", HTMLElement), tab.view.element);
+    tab.view.show(selection, state);
+  }
+
+  /** @param {Tab} tab */
+  #noticesFor({ followsFilters }) {
+    const { isFiltered, event } = this.selection;
+    if (!followsFilters) return isFiltered ? [UNFILTERED] : [];
+    return [...this.profile.limits, ...(event.hasStacks ? [] : ["These samples have no stacks. Record with -g to see callers."])];
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function startSearch(event) {
+  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  const fields = /** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll("input[type=search]"));
+  [...fields].find((field) => field.offsetParent)?.focus();
+  event.preventDefault();
+}
+
+showTheme();
+try {
+  const report = new Report(await unpack(find("data", HTMLElement).textContent));
+  report.show();
+  addEventListener("popstate", () => report.show());
+  addEventListener("keydown", startSearch);
+  DARK_SYSTEM.addEventListener("change", () => report.show());
+  performance.mark("shown");
+} catch (error) {
+  fill(find("notice", HTMLElement), `This page cannot be shown: the file is damaged, or the browser is too old (${error}).`);
+  throw error;
+}

@@ -1,0 +1,186 @@
+//! `--html`: a profile as one page that can be passed on.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use tison_annotate::{Heat, Listing};
+use tison_compare::Comparison;
+use tison_format::{Header, features};
+use tison_page::{Page, slice_for};
+use tison_profile::{Apart, NoCode, Piece, Profile, Row};
+use tison_replay::Slicing;
+
+use crate::code::{Loader, SourceArgs, SyntaxArgs};
+use crate::input::{InputArgs, Loaded, NameArgs};
+use crate::job_input::{Input, Needs};
+use crate::outfile::Outfile;
+use crate::selection::SelectionArgs;
+
+/// Rows for each rank and time multiply the size of a job's profile, and of its page.
+const MOST_RANKS_APART: usize = 64;
+const MOST_LISTINGS: usize = 40;
+const LEAST_HOT_PERCENT: f64 = 0.5;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A page to share")]
+pub struct PageArgs {
+    /// Write one HTML file that works offline, or - for standard output
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+
+    /// Leave the text of source files out of it
+    #[arg(long, requires = "html")]
+    no_source: bool,
+}
+
+/// The flags of the command that apply to the page too.
+pub struct Shared<'a> {
+    pub names: &'a NameArgs,
+    pub selection: &'a SelectionArgs,
+    pub sources: &'a SourceArgs,
+    pub syntax: &'a SyntaxArgs,
+}
+
+impl PageArgs {
+    /// `report --html`.
+    pub fn run(&self, input: &InputArgs, shared: &Shared) -> anyhow::Result<ExitCode> {
+        // Refused now, and not after a long read.
+        Outfile::new(self.html.as_deref())?;
+        let input = input.open_any(shared.selection.chooses_ranks())?;
+        self.write_profile(input, shared, &[])?.finish()
+    }
+
+    /// Reads `input` and writes its page, with any comparisons in which it is the side after.
+    fn write_profile(
+        &self,
+        input: Input,
+        shared: &Shared,
+        comparisons: &[Comparison],
+    ) -> anyhow::Result<Loaded> {
+        let loader = Loader::new(shared.sources, shared.names)?;
+        let (header, filter) = (input.header(), shared.selection.filter()?);
+        let (needs, limit) = plan(&input, header.as_deref(), shared.selection)?;
+        let loaded = input.load(shared.names, shared.selection, needs)?;
+        let Loaded { profile, origin, .. } = &loaded;
+        let rows: Vec<_> = profile.rows.iter().filter(|row| filter.accepts(profile, row)).collect();
+        if rows.is_empty() && comparisons.is_empty() {
+            let name = origin.name.clone();
+            loaded.finish()?;
+            bail!("{name} has no samples to show; record a longer run, or leave out filters");
+        }
+        let narrowed = (!filter.is_everything()
+            || shared.selection.time.is_some()
+            || shared.selection.cpu.is_some()
+            || shared.selection.chooses_ranks())
+        .then(|| {
+            "Flags chose these samples when the page was made. Shares are of them alone.".into()
+        });
+        let options = shared.syntax.options(header.as_deref(), profile);
+        self.write(&Page {
+            title: header.as_deref().and_then(command).unwrap_or_else(|| origin.name.clone()),
+            facts: facts(&origin.name, header.as_deref(), profile),
+            warnings: loaded.troubles(),
+            limits: limit.into_iter().chain(narrowed).collect(),
+            slice: needs.slicing.time,
+            listings: self.listings(profile, &rows, &loader, &options),
+            profile,
+            rows,
+            comparisons,
+        })?;
+        Ok(loaded)
+    }
+
+    fn listings(
+        &self,
+        profile: &Profile,
+        rows: &[&Row],
+        loader: &Loader,
+        options: &tison_annotate::Options,
+    ) -> Vec<(Piece, Result<Listing, NoCode>)> {
+        let heat = Heat::new(profile, rows.iter().copied());
+        let mut pieces = heat.pieces();
+        pieces.retain(|&piece| heat.share(piece) >= LEAST_HOT_PERCENT);
+        pieces.sort_by(|&first, &second| heat.share(second).total_cmp(&heat.share(first)));
+        pieces.truncate(MOST_LISTINGS);
+        let source = |body: &_, path: &str| (!self.no_source).then(|| loader.source(body, path))?;
+        let bodies = tison_replay::bodies(&profile.code, &pieces);
+        let list = |(piece, body): (Piece, Result<_, _>)| {
+            (piece, body.map(|body| Listing::new(profile, &heat, piece, body, source, options)))
+        };
+        pieces.into_iter().zip(bodies).map(list).collect()
+    }
+
+    fn write(&self, page: &Page) -> anyhow::Result<()> {
+        let outfile = Outfile::new(self.html.as_deref())?;
+        if let Some(path) = self.html.as_deref().filter(|&path| path != "-" && !path.exists()) {
+            // As private as the recording, whose names, code and command line it holds.
+            let created = File::options().append(true).create(true).mode(0o600).open(path);
+            created.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        outfile.write(|mut out| page.write_html(&mut out))
+    }
+}
+
+/// What to read, and what the page must say that it lacks.
+fn plan(
+    input: &Input,
+    header: Option<&Header>,
+    selection: &SelectionArgs,
+) -> anyhow::Result<(Needs, Option<String>)> {
+    let summed = Needs { stacks: true, totals: true, ..Needs::default() };
+    if let Input::Many(many) = input {
+        let (parts, chosen) = (&many.inputs.parts, selection.ranks()?);
+        let ranks = parts.iter().filter_map(|part| part.rank).filter(|&it| chosen.accepts_rank(it));
+        let cause = if parts.iter().any(|part| part.rank.is_none()) {
+            Some(
+                "A merged file keeps no times, and no stacks by rank. Its job's folder does."
+                    .into(),
+            )
+        } else {
+            (ranks.count() > MOST_RANKS_APART).then(|| {
+                format!("The stacks of over {MOST_RANKS_APART} ranks are summed. Choose fewer with --rank.")
+            })
+        };
+        if let Some(cause) = cause {
+            return Ok((
+                summed,
+                Some(format!("There is no timeline and no filter by rank. {cause}")),
+            ));
+        }
+    }
+    let span = header.and_then(|header| header.features.sample_times());
+    let times = header.map(|header| selection.times(header)).transpose()?.unwrap_or_default();
+    let duration = span.map(|(first, last)| {
+        let start = times.iter().map(|it| *it.start()).min().map_or(first, |it| it.max(first));
+        let end = times.iter().map(|it| *it.end()).max().map_or(last, |it| it.min(last));
+        end.saturating_sub(start)
+    });
+    let slicing = Slicing { time: Some(slice_for(duration)), ..Slicing::default() };
+    Ok((Needs { slicing, apart: Apart::Threads, ..summed }, None))
+}
+
+/// The recorded program's own words, if `--` tells where they start.
+fn command(header: &Header) -> Option<String> {
+    let words = header.features.command_line()?;
+    let start = words.iter().position(|word| word == "--")? + 1;
+    Some(words[start..].join(" ")).filter(|command| !command.is_empty())
+}
+
+fn facts(name: &str, header: Option<&Header>, profile: &Profile) -> Vec<(&'static str, String)> {
+    let features = header.map(|header| &header.features);
+    let string = |feature| features?.string(feature);
+    let ranks = profile.job.ranks.len();
+    let facts = [
+        ("File", Some(name.into())),
+        ("Job", (ranks > 1).then(|| format!("{} {ranks} ranks", profile.job.name).trim().into())),
+        ("Host", string(features::HOSTNAME).filter(|_| ranks < 2)),
+        ("Processor", string(features::CPUDESC)),
+        ("Kernel", string(features::OSRELEASE)),
+        ("Recorded with", features.and_then(|it| it.command_line()).map(|words| words.join(" "))),
+        ("Page made by", Some(concat!("tison ", env!("CARGO_PKG_VERSION")).into())),
+    ];
+    facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))).collect()
+}

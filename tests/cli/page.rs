@@ -1,0 +1,182 @@
+//! `--html`, in Chromium.
+
+mod made_up;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::browser::Browser;
+use crate::support::{Scratch, skip};
+
+const HOSTILE: &str = "</script><!--<img src=x onerror=alert(1)>";
+
+fn first(selector: &str) -> String {
+    format!("document.querySelector({selector:?})")
+}
+
+/// The first element of a selector that has some text in it.
+fn holding(selector: &str, text: &str) -> String {
+    format!(
+        "[...document.querySelectorAll({selector:?})].find(it => it.textContent.includes({text:?}))"
+    )
+}
+
+/// A browser that has a page open.
+struct Reader(Browser);
+
+impl Reader {
+    fn start() -> Option<Self> {
+        Browser::start().or_else(|| skip("chromium")).map(Self)
+    }
+
+    fn open(&mut self, file: &Path) {
+        self.0.loads.clear();
+        self.0.open(file, 1280, true);
+        self.0.wait_for("performance.getEntriesByName('shown').length");
+    }
+
+    fn text(&mut self, selector: &str) -> String {
+        let text = self.0.evaluate(&format!("{}.textContent", first(selector)));
+        text.as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    fn expect(&mut self, selector: &str, part: &str) {
+        let text = self.text(selector);
+        assert!(text.contains(part), "{part:?} is not in {selector}: {text}");
+    }
+
+    fn click(&mut self, selector: &str, text: &str) {
+        self.0.click(&holding(selector, text));
+    }
+
+    fn write(&mut self, text: &str) {
+        text.chars().for_each(|letter| self.0.press(&letter.to_string()));
+    }
+
+    /// The texts of the cells of the rows that are in the document.
+    fn rows(&mut self, list: &str) -> Vec<Vec<String>> {
+        let rows = format!("[...document.querySelectorAll('{list} .rows .row')]");
+        let cells = format!("{rows}.map(row => [...row.children].map(it => it.textContent))");
+        serde_json::from_value(self.0.evaluate(&cells)).unwrap()
+    }
+
+    /// Clicks the flame graph at a part of its width and a depth.
+    fn click_frame(&mut self, part: f64, depth: u32) {
+        let point = (part, f64::from(depth) * 20.0 + 10.0);
+        self.0.drag(&first(".flame canvas"), point, point);
+    }
+
+    /// Checks that the page has asked for nothing but itself, and made no markup of a name.
+    #[track_caller]
+    fn expect_no_loads(&mut self) {
+        assert_eq!(self.0.evaluate("document.images.length"), 0);
+        let is_page = |url: &String| url.starts_with("file://") && url.contains(".html");
+        assert!(matches!(&self.0.loads[..], [url] if is_page(url)), "{:?}", self.0.loads);
+    }
+}
+
+/// Recordings `0` to `2` of `split`, of which `1` is the longest. Its source is `hostile.c`.
+fn recordings() -> Scratch {
+    let scratch = Scratch::new();
+    let source = include_str!("../programs/split.c");
+    let source = source.replace("sink += step;", &format!("sink += step; // {HOSTILE}\x1b"));
+    fs::write(scratch.path("hostile.c"), [source.as_bytes(), b"// \xff\n"].concat()).unwrap();
+    scratch.run("gcc", &["-O2", "-g", "-o", "split", "hostile.c"]).success();
+    for (name, milliseconds) in [("0", "100"), ("1", "400"), ("2", "100")] {
+        let record = ["record", "-g", "-o", name, "--", "./split", milliseconds, HOSTILE];
+        scratch.tison_as_user(&record).success();
+    }
+    scratch
+}
+
+fn report(scratch: &Scratch, input: &str) -> Value {
+    let text = scratch.shell(&format!("$TISON report --json -g none -s dso,sym {input}")).success();
+    serde_json::from_str::<Value>(&text).unwrap()["events"][0].take()
+}
+
+fn page(reader: &mut Reader, scratch: &Scratch, name: &str, words: &str) {
+    scratch.shell(&format!("$TISON {words} --html {name}.html")).success();
+    reader.open(&scratch.path(&format!("{name}.html")));
+}
+
+fn the_table_is_the_reports(reader: &mut Reader, report: &Value) {
+    reader.expect("#chosen", &format!("{} samples", report["samples"]));
+    reader.click("#tabs button", "Functions");
+    let rows = reader.rows(".table").into_iter();
+    let ours: BTreeMap<_, _> =
+        rows.map(|row| (row[6].clone(), [0, 2, 3, 5].map(|it| row[it].clone()))).collect();
+    for name in ["spin", "heavy", "light", "main", "count"] {
+        let mut entries = report["entries"].as_array().unwrap().iter();
+        let entry = entries.find(|entry| entry["symbol"]["name"] == name).unwrap();
+        let tag = if entry["symbol"]["inlined"] == true { "inlined" } else { "" };
+        let cells = &ours[&format!("{name}{tag}")];
+        for (cells, weight) in cells.chunks(2).zip([&entry["self"], &entry["total"]]) {
+            let share: f64 = cells[0].trim_end_matches('%').parse().unwrap();
+            assert!((share - weight["percent"].as_f64().unwrap()).abs() < 0.0051, "{name}");
+            assert_eq!(cells[1], weight["samples"].to_string(), "{name}");
+        }
+    }
+}
+
+fn a_recording_has_its_totals_and_its_code(reader: &mut Reader, scratch: &Scratch) {
+    page(reader, scratch, "one", "report -i 1");
+    assert_eq!(scratch.path("one.html").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(reader.text("h1"), format!("./split 400 {HOSTILE}"));
+    the_table_is_the_reports(reader, &report(scratch, "-i 1"));
+
+    reader.click(".table .row", "spin");
+    reader.click("#details button", "Source");
+    reader.expect(".source", &format!("sink += step; // {HOSTILE}\\x1b"));
+    reader.expect(".assembly .loop", "loop ");
+    reader.click(".source .row", "sink += step");
+    reader.expect(".assembly .chosen", "hostile.c:9");
+    reader.click("#tabs button", "Quality");
+    reader.expect("#view", "Truncated Stacks");
+    reader.expect_no_loads();
+
+    page(reader, scratch, "bare", "report -i 1 --no-source");
+    reader.click("#tabs button", "Source");
+    reader.expect(".source", "its text is not in this page");
+    assert!(!reader.text("#view").contains("sink +="));
+}
+
+fn a_job_has_its_ranks(reader: &mut Reader, scratch: &Scratch) {
+    let all = "-i 0 -i 1 -i 2";
+    page(reader, scratch, "job", &format!("report {all}"));
+    the_table_is_the_reports(reader, &report(scratch, all));
+    reader.click("#tabs button", "Ranks");
+    let spin = holding(".heat-map .row", "spin");
+    assert_eq!(reader.0.evaluate(&format!("{spin}.children[2].textContent")), "1");
+    reader.0.click(&format!("{spin}.children[1].children[2]"));
+    the_table_is_the_reports(reader, &report(scratch, "-i 2"));
+    reader.click("#tabs button", "Source");
+    reader.expect("#notice", "do not apply here");
+
+    scratch.shell("$TISON merge 0 1 2 -o merged").success();
+    page(reader, scratch, "merged", "report -i merged");
+    reader.expect("#notice", "no timeline and no filter by rank");
+    let hidden =
+        reader.0.evaluate(&format!("[{}.hidden, {}.hidden]", first("#rank"), first("#timeline")));
+    assert_eq!(hidden, json!([true, true]));
+    the_table_is_the_reports(reader, &report(scratch, all));
+    reader.click("#tabs button", "Ranks");
+    reader.expect(".findings", "3 ranks");
+}
+
+#[test]
+fn pages_of_real_runs_agree_with_the_report() {
+    let scratch = recordings();
+    let refusal = |words: &str| scratch.shell(&format!("$TISON report -i 1 {words}")).failure();
+    assert!(refusal("--html ./1").contains("would overwrite a recording"));
+    assert!(refusal("--html x.html --sort dso").contains("cannot be used with"));
+    assert!(refusal("--html x.html -S absent").contains("no samples to show"));
+    assert!(!scratch.path("x.html").exists());
+    let Some(mut reader) = Reader::start() else { return };
+    a_recording_has_its_totals_and_its_code(&mut reader, &scratch);
+    a_job_has_its_ranks(&mut reader, &scratch);
+}

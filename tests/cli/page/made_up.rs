@@ -1,0 +1,234 @@
+//! Pages of profiles whose every figure is known.
+
+use std::collections::HashMap;
+use std::num::NonZeroU64;
+
+use tison_page::Page;
+use tison_profile::{
+    Event, EventId, Frame, Function, Location, LocationId, Module, ModuleId, ModuleKind, Privilege,
+    Profile, Row, StackId, Thread, ThreadId, Unit, Weight,
+};
+
+use super::{HOSTILE, Reader, first};
+use crate::support::Scratch;
+
+const MILLISECOND: u64 = 1_000_000;
+const SLICE: u64 = 10 * MILLISECOND;
+
+struct Maker {
+    profile: Profile,
+    locations: HashMap<String, LocationId>,
+}
+
+impl Maker {
+    /// With the events `cpu-clock` and `faults`, and the threads `app` and `worker`.
+    fn new() -> Self {
+        let mut profile = Profile::default();
+        for (name, unit) in [("cpu-clock", Unit::Nanoseconds), ("faults", Unit::Events)] {
+            profile.events.push(Event {
+                name: name.into(),
+                unit,
+                has_stacks: true,
+                ..Event::default()
+            });
+        }
+        for (tid, name) in [(7, "app"), (8, "worker")] {
+            let (comm, last_comm) = (name.into(), name.into());
+            profile.threads.push(Thread { pid: 7, tid, comm, last_comm, rank: None });
+        }
+        let (path, name, kind) = ("/app".into(), "app".into(), ModuleKind::Application);
+        profile.code.modules.push(Module { path, name, kind, build_id: Vec::new() });
+        Self { profile, locations: HashMap::new() }
+    }
+
+    fn location(&mut self, name: &str) -> LocationId {
+        let (code, module) = (&mut self.profile.code, ModuleId(0));
+        *self.locations.entry(name.into()).or_insert_with(|| {
+            let function = code.functions.push(Function { name: name.into(), module });
+            code.locations.push(Location {
+                module,
+                offset: function.0.into(),
+                privilege: Privilege::User,
+                frames: vec![Frame { function, file: None, line: 0 }],
+                symbol_offset: 0,
+                unnamed: None,
+            })
+        })
+    }
+
+    fn stack(&mut self, root_first: &[&str]) -> StackId {
+        let stack = Vec::from_iter(root_first.iter().rev().map(|name| self.location(name)));
+        self.profile.stacks.intern(&stack)
+    }
+
+    fn add(&mut self, [event, thread]: [u32; 2], stack: StackId, slice: u64, weight: Weight) {
+        let (leaf, time) = (self.profile.stacks.get(stack)[0], Some((5000 + slice) * SLICE));
+        let (event, thread) = (EventId(event), ThreadId(thread));
+        self.profile.rows.push(Row {
+            event,
+            thread,
+            leaf,
+            stack,
+            cpu: None,
+            time,
+            branch: None,
+            weight,
+        });
+    }
+
+    fn html(&self) -> Vec<u8> {
+        let page = Page {
+            title: HOSTILE.into(),
+            facts: Vec::new(),
+            warnings: vec![HOSTILE.into()],
+            limits: Vec::new(),
+            profile: &self.profile,
+            rows: self.profile.rows.iter().collect(),
+            slice: NonZeroU64::new(SLICE),
+            listings: Vec::new(),
+            comparisons: &[],
+        };
+        let mut html = Vec::new();
+        page.write_html(&mut html).unwrap();
+        html
+    }
+}
+
+/// One second: 75% in `heavy`, and then a worker in a function with a hostile name.
+fn two_phases() -> Vec<u8> {
+    let mut maker = Maker::new();
+    let hostile = format!("z{HOSTILE}\u{202e}\0{}", "é".repeat(100_000));
+    let early = maker.stack(&["main", "heavy", "spin", "spin"]);
+    let late = maker.stack(&["main", &hostile, "spin"]);
+    for slice in 0..100 {
+        let (thread, stack) = if slice < 75 { (0, early) } else { (1, late) };
+        maker.add([0, thread], stack, slice, Weight { samples: 10, period: SLICE });
+    }
+    for index in 0..500 {
+        let stack = maker.stack(&["main", &format!("touch_{index}")]);
+        maker.add([1, 0], stack, 0, Weight { samples: 1, period: (1 << 33) + index });
+    }
+    maker.html()
+}
+
+fn zooms_and_searches(reader: &mut Reader) {
+    reader.click_frame(0.8, 2);
+    reader.expect("#details", &format!("z{HOSTILE}\\u{{202e}}\\x00ééé"));
+    reader.expect("#details", "é…app · applicationSelf 0.00%Total 25.00%");
+    // Zoomed, the left of the graph is under that function too.
+    reader.click_frame(0.1, 3);
+    reader.expect("#details", "spinapp · applicationSelf 100.00%Total 100.00%");
+    reader.0.press("ArrowUp");
+    reader.expect("#tooltip", "25.00% · 250 samples · 250 ms");
+    reader.0.press("Escape");
+    reader.0.press("ArrowLeft");
+    reader.expect("#tooltip", "heavy75.00% · 750 samples · 750 ms");
+
+    reader.0.press("/");
+    reader.write("^(he");
+    assert_eq!(reader.text("#matched"), "Not a regular expression");
+    reader.write("avy|none)$");
+    assert_eq!(reader.text("#matched"), "75.00% matched");
+    reader.0.press("Escape");
+}
+
+fn turns_the_graph(reader: &mut Reader) {
+    let walk = |reader: &mut Reader, mode: &str, steps: usize| {
+        reader.click(".segments button", mode);
+        reader.click_frame(0.5, 0);
+        (0..steps).for_each(|_| reader.0.press("ArrowDown"));
+        reader.text("#tooltip")
+    };
+    assert!(walk(reader, "Inverted", 1).starts_with("spin100.00%"));
+    // Recursion counts once: `spin` is the caller of 75%, and the callee of 75%.
+    assert!(walk(reader, "Callers", 2).starts_with("heavy75.00%"));
+    assert!(walk(reader, "Callees", 1).starts_with("spin75.00%"));
+}
+
+fn filters_and_remembers(reader: &mut Reader) {
+    reader.click("#tabs button", "Functions");
+    reader.0.drag(&first("#timeline"), (0.995, 20.0), (0.505, 20.0));
+    assert_eq!(reader.text("#chosen"), "500 ms to 1 s · 500 samples · 500 ms · 50.00% of all");
+    reader.click(".head button", "Function");
+    let heavy = ["0.00%", "0 s", "0", "50.00%", "250 ms", "250", "heavy", "app"];
+    assert_eq!(reader.rows(".table")[0], heavy);
+
+    reader.0.evaluate(&format!("{}.focus()", first("#thread")));
+    reader.write("w");
+    reader.expect("#chosen", "250 samples");
+    assert_eq!(reader.rows(".table")[0][6], "main");
+    reader.0.evaluate("history.back()");
+    reader.0.wait_for(&format!("{}.value === ''", first("#thread")));
+    assert_eq!(reader.rows(".table")[0], heavy);
+
+    let background = "getComputedStyle(document.body).backgroundColor";
+    let light = reader.0.evaluate(background);
+    reader.0.click(&first("#theme"));
+    reader.expect_no_loads();
+    let fragment = reader.0.evaluate("location.hash");
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("copy.html"), two_phases()).unwrap();
+    reader.open(&scratch.path(&format!("copy.html{}", fragment.as_str().unwrap())));
+    assert_eq!(reader.rows(".table")[0], heavy);
+    assert_ne!(reader.0.evaluate(background), light);
+}
+
+fn lists_another_event(reader: &mut Reader) {
+    reader.0.click(&first("#clear"));
+    reader.0.evaluate(&format!("{}.focus()", first("#event")));
+    reader.write("f");
+    reader.click(".head button", "Self");
+    let rows = reader.rows(".table");
+    assert_eq!([&rows[0][1], &rows[0][6]], ["8,589,935,091", "touch_499"]);
+    assert!(rows.len() < 50, "only rows in sight are made");
+    reader.0.evaluate(&format!("{}.scrollTop = 1e6", first(".table .list")));
+    reader.0.wait_for(&format!("{}.textContent.includes('touch_0')", first(".table")));
+}
+
+#[test]
+fn every_control_gives_the_known_figures() {
+    let Some(mut reader) = Reader::start() else { return };
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("page.html"), two_phases()).unwrap();
+    reader.open(&scratch.path("page.html"));
+    assert_eq!(reader.text("#chosen"), "1,000 samples · 1 s");
+    zooms_and_searches(&mut reader);
+    turns_the_graph(&mut reader);
+    filters_and_remembers(&mut reader);
+    lists_another_event(&mut reader);
+
+    let junk = "view=x&event=9&time=7-1&zoom=..9&function=-1&mode=callers&sort=-&rank=,";
+    reader.0.evaluate(&format!("location.hash = '{junk}'"));
+    reader.0.wait_for(&format!("{}.textContent === '1,000 samples · 1 s'", first("#chosen")));
+    // The policy refuses even what the page's own script might ask for.
+    assert_eq!(
+        reader.0.evaluate("fetch('data:,').then(() => 'loaded', () => 'refused')"),
+        "refused"
+    );
+}
+
+#[test]
+fn a_million_samples_in_a_hundred_thousand_stacks_are_under_ten_megabytes() {
+    let (mut maker, mut state) = (Maker::new(), 1_u64);
+    let mut below = move |limit: u64| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 33) % limit
+    };
+    let functions =
+        Vec::from_iter((0..5000).map(|it| maker.location(&format!("space::function_{it}"))));
+    let mut stack = vec![functions[0]; 30];
+    for _ in 0..100_000 {
+        // Each stack parts from the one before at any depth.
+        let fresh = 2 + below(28) as usize;
+        stack[..fresh].fill_with(|| functions[below(5000) as usize]);
+        let stack = maker.profile.stacks.intern(&stack);
+        for _ in 0..10 {
+            // As with cycles at a frequency, every sample has a period of its own.
+            let weight = Weight { samples: 1, period: 2_000_000 + below(100_000) };
+            maker.add([1, below(2) as u32], stack, below(400), weight);
+        }
+    }
+    assert_eq!(maker.profile.stacks.len(), 100_000);
+    let size = maker.html().len();
+    assert!(size < 10_000_000, "{size} bytes");
+}
