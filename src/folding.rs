@@ -49,7 +49,7 @@ pub struct Stacks {
     recording: Option<Loaded>,
 }
 
-enum Source {
+pub enum Source {
     Recording(Input),
     Text(String, io::Chain<io::Cursor<Vec<u8>>, File>),
 }
@@ -130,7 +130,7 @@ impl Source {
         }
     }
 
-    fn open(path: &Path) -> anyhow::Result<Self> {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
         if path == "-" {
             return Self::identify("standard input".into(), standard_input()?);
         }

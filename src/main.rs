@@ -6,6 +6,7 @@ mod browse;
 mod code;
 mod commands;
 mod debuginfod;
+mod diff;
 mod doctor;
 mod events;
 mod folding;
@@ -26,7 +27,10 @@ use std::io;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match arguments::parse(std::env::args_os().collect()).and_then(commands::run) {
+    let words: Vec<_> = std::env::args_os().collect();
+    let is_diff =
+        words.iter().skip(1).find(|it| *it != "--no-pager").is_some_and(|it| it == "diff");
+    match arguments::parse(words).and_then(commands::run) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -34,7 +38,7 @@ fn main() -> ExitCode {
                 usage.exit();
             }
             output::message(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
+            if is_diff { commands::diff::TROUBLE.into() } else { ExitCode::FAILURE }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -42,4 +43,21 @@ impl<'a> Outfile<'a> {
         });
         written.with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
+}
+
+/// Whether `file` can be written, found out without changing it.
+pub fn check_writable(file: &Path) -> anyhow::Result<()> {
+    let existing = if file.exists() { file } else { folder_of(file) };
+    let access =
+        rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).map_err(io::Error::from);
+    access.with_context(|| format!("cannot write {}", file.display()))
 }

@@ -1,7 +1,6 @@
 //! `tison flamegraph`: an SVG, with flamegraph.pl's options.
 
 use std::io::{self, IsTerminal};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,7 +13,7 @@ use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Optio
 use crate::balance::chosen_event;
 use crate::folding::SourceArgs;
 use crate::input::DEFAULT_RECORDING;
-use crate::outfile::Outfile;
+use crate::outfile::{Outfile, check_writable, folder_of, is_same_file};
 use crate::record;
 
 #[derive(clap::Args)]
@@ -163,19 +162,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
          and afterwards run `tison flamegraph -i job.data -o cpu.svg` once"
     );
     // Found out now, and not after a long run.
-    let folder = svg.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    let writable = |path: &Path| {
-        rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(io::Error::from)
-    };
-    writable(if svg.exists() { svg } else { folder })
-        .with_context(|| format!("cannot write {}", svg.display()))?;
+    check_writable(svg)?;
     ensure!(
         !svg.ends_with(DEFAULT_RECORDING),
         "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
     );
     let mut destination = record::Destination { no_code: true, ..Default::default() };
-    if writable(Path::new(".")).is_err() {
-        destination.output = folder.join(DEFAULT_RECORDING);
+    if check_writable(Path::new(".")).is_err() {
+        destination.output = folder_of(svg).join(DEFAULT_RECORDING);
     }
     Outfile::new(file)?;
     recording.stacks = true;
@@ -218,9 +212,4 @@ fn draw(
     let graph = FlameGraph::new(&stacks.folded, &options)?;
     outfile.write(|mut output| graph.write_svg(&mut output))?;
     stacks.finish()
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

@@ -4,6 +4,7 @@ pub mod annotate;
 pub mod buildid_list;
 pub mod collapse;
 pub mod completions;
+pub mod diff;
 pub mod doctor;
 pub mod evlist;
 pub mod export;
@@ -48,6 +49,7 @@ const COMMANDS: &[Entry] = commands! {
     "top" top "Show where the machine, a process or a command spends its time now"
     "report" report "Show where a recording's samples fell, with call graphs"
     "annotate" annotate "Show the instructions and source lines of hot functions"
+    "diff" diff "Compare two profiles or two commands, and tell change from noise"
     "script" script "Print each sample of a recording"
     "flamegraph" flamegraph "Draw a flame graph of a command, a recording or folded stacks"
     "collapse" collapse "Write folded stacks, from a recording or perf script text"

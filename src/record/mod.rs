@@ -24,7 +24,7 @@ pub use options::{CallGraph, Frequency, Options, parse_call_graph, parse_frequen
 pub use outcome::Outcome;
 pub use output::Parcel;
 pub use plan::{Copies, Plan};
-pub use session::run;
+pub use session::{run, run_under};
 pub use target_args::TargetArgs;
 pub use transcript::{Running, own_features};
 

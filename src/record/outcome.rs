@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use tison_capture::{CpuTime, Sampling, Tally};
+use tison_capture::{CpuTime, Exit, Sampling, Tally};
 use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, TimeShare};
 use tison_views::quality::NOTICEABLE;
@@ -26,11 +26,24 @@ pub struct Outcome {
     pub(super) usage: Usage,
     /// The command's status, or else the signal that stopped the recording, or else success.
     pub status: ExitStatus,
+    /// How the command ended.
+    pub exit: Option<Exit>,
+    /// The signal that told the recorder to stop.
+    pub signal: Option<i32>,
 }
 
 impl Outcome {
     pub fn samples(&self) -> u64 {
         self.written.quality.samples
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.usage.duration
+    }
+
+    /// What could not be done as it was asked for.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// The command's exit code. If a signal ended it, the same signal ends this process here,

@@ -46,15 +46,44 @@ pub fn run_with_progress(
     destination: &Destination,
     progress: &mut Progress,
 ) -> Result<Outcome> {
-    let mut plan = Plan::new(options)?;
+    let plan = Plan::new(options)?;
     // Before signals are caught: opening a named pipe waits for its reader.
     let output = Output::claim(destination)?;
-    let supervisor = Supervisor::new()?;
+    let request = Request { options, destination, supervisor: &Supervisor::new()? };
+    record(request, plan, output, progress, &mut |_| Ok(()))
+}
+
+/// As [`run`], as often as is needed. `on_held` gets the command's process before it starts.
+pub fn run_under(
+    supervisor: &Supervisor,
+    options: &Options,
+    destination: &Destination,
+    on_held: &mut dyn FnMut(i32) -> Result<()>,
+) -> Result<Outcome> {
+    let (plan, output) = (Plan::new(options)?, Output::claim(destination)?);
+    let request = Request { options, destination, supervisor };
+    record(request, plan, output, &mut Progress::NotStarted, on_held)
+}
+
+struct Request<'a> {
+    options: &'a Options,
+    destination: &'a Destination,
+    supervisor: &'a Supervisor,
+}
+
+fn record(
+    Request { options, destination, supervisor }: Request,
+    mut plan: Plan,
+    output: Output,
+    progress: &mut Progress,
+    on_held: &mut dyn FnMut(i32) -> Result<()>,
+) -> Result<Outcome> {
     let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
     let (sampler, header, target) = plan.open(held.as_ref().map(HeldChild::pid))?;
+    held.iter().try_for_each(|held| on_held(held.pid()))?;
     let is_stream = output.is_stream();
-    let mut scribe = Scribe::begin(output, &header, &plan, &supervisor)?;
+    let mut scribe = Scribe::begin(output, &header, &plan, supervisor)?;
     let (copy_ended, copying) = io::pipe()?;
 
     let cpu_time_before = target.cpu_time();
@@ -64,7 +93,7 @@ pub fn run_with_progress(
     let child = held.map(HeldChild::release).transpose();
     let child = child.map_err(|error| hint_at_flag(error, options, destination))?;
     *progress = Progress::Started;
-    let mut watch = Watch::new(&supervisor, child);
+    let mut watch = Watch::new(supervisor, child);
     plan.notes.extend(scribe.publish());
 
     let (duration, cpu_time_after, waited, transcript) = thread::scope(|scope| {
@@ -113,7 +142,7 @@ pub fn run_with_progress(
     let ended_by =
         died_of.or(watch.signal).or_else(|| watch.exit.and_then(|_| supervisor.take_signal()));
     let fatal_signal = ended_by.filter(|_| is_launched);
-    let written = scribe.finish(transcript, &usage_so_far, fatal_signal, &supervisor);
+    let written = scribe.finish(transcript, &usage_so_far, fatal_signal, supervisor);
     let status = watch.conclude(is_launched)?;
     *progress = Progress::Ended(status);
     let written = waited.and(written)?;
@@ -126,6 +155,8 @@ pub fn run_with_progress(
         tally: tally?,
         usage: if runs_on { usage_so_far } else { usage(&watch) },
         status,
+        exit: watch.exit,
+        signal: watch.signal.or(ended_by.filter(|_| died_of.is_none())),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Counting: from [`Options`] to a validated plan, one or more runs, and their summary.
 
+mod beside;
 mod destination;
 mod job;
 mod notes;
@@ -16,10 +17,11 @@ use anyhow::{Context, Result, ensure};
 use tison_capture::Supervisor;
 use tison_counts::Summary;
 
+pub use self::beside::Beside;
 use self::destination::Destination;
 use self::job::Task;
 pub use self::options::Options;
-use self::plan::Plan;
+pub use self::plan::Plan;
 use self::session::Outcome;
 use crate::output::message;
 use crate::watch::Watch;

@@ -12,6 +12,7 @@ mod cluster;
 mod code;
 mod collapse;
 mod corpus;
+mod diff;
 mod doctor;
 mod events;
 mod export;

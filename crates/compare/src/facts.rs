@@ -7,7 +7,7 @@ use crate::Run;
 /// Lengths that differ by less than this part are the same.
 const DURATION_TOLERANCE: f64 = 0.05;
 /// From this part of the samples on, those that are lost or cut short can change a verdict.
-const NOTICEABLE: f64 = 0.01;
+const NOTICEABLE: f64 = 0.03;
 
 /// How a run was recorded. `None` is what the recording does not tell.
 #[derive(Clone, Debug, Default, PartialEq)]

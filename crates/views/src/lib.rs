@@ -1,6 +1,7 @@
 //! A profile as tables, text and flame graphs.
 
 pub mod balance;
+pub mod diff;
 pub mod flamegraph;
 mod markup;
 pub mod quality;

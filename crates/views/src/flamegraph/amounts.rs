@@ -40,7 +40,7 @@ fn unit_of(event: Option<&str>) -> &str {
 }
 
 /// A number with commas between its thousands.
-pub(super) fn grouped(number: impl ToString) -> String {
+pub(crate) fn grouped(number: impl ToString) -> String {
     let mut text = number.to_string();
     let mut at = text.find('.').unwrap_or(text.len());
     while at > 3 {
@@ -50,7 +50,7 @@ pub(super) fn grouped(number: impl ToString) -> String {
     text
 }
 
-fn duration(nanoseconds: f64) -> String {
+pub(crate) fn duration(nanoseconds: f64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
     match units.into_iter().find(|(size, _)| nanoseconds >= *size) {
         Some((size, unit)) => format!("{} {unit}", grouped(Decimals(nanoseconds / size, 2))),

@@ -142,7 +142,12 @@
   function place(frame, x, width) {
     set(frame.rect, { x, width });
     frame.group.classList.toggle("wide", width > 3);
-    const text = width > 2 * fontSize ? fit(frame.name, width - PADDING - 2) : "";
+    const room = width - PADDING - 2;
+    // The mark of a change is a sign and a figure. The figure gives way to the name, and the sign never.
+    const mark = frame.group.getAttribute("data-mark");
+    const start = !mark ? "" : measure(`${mark} ${frame.name}`) <= room ? `${mark} ` : `${mark[0]} `;
+    const name = width > 2 * fontSize ? fit(frame.name, start ? room - measure(start) : room) : "";
+    const text = room > fontSize ? start + name : "";
     if (text) frame.label ??= frame.group.appendChild(document.createElementNS(SVG, "text"));
     if (frame.label) set(frame.label, { x: x + PADDING, y: frame.y + baseline }).textContent = text;
   }
@@ -238,10 +243,11 @@
     }
     tooltip.hidden = true;
     if (!frame) return;
-    const weight = frame.group.querySelector("desc")?.textContent;
+    const [weight, ...more] = [...frame.group.querySelectorAll("desc")].map((line) => line.textContent ?? "");
     const lines = [
       `${area.getAttribute("data-name-type")} ${frame.name}`.trim(),
       weight ? `${frame.amounts} · ${weight}` : frame.amounts,
+      ...more,
     ];
     if (zoomed !== root && frame.weight < zoomed.weight) lines.push(`${percent(frame.weight, zoomed)} of the zoomed frame`);
     showTooltip(lines, x, y);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tison_folded::{Cost, Count, Folded};
+use tison_folded::{Cost, Count, Stack};
 
 use super::Options;
 
@@ -21,9 +21,9 @@ pub(super) struct Block {
 }
 
 /// The blocks that weigh at least `min_weight`, each before its children, and whether any do not.
-pub(super) fn blocks(folded: &Folded, options: &Options, min_weight: f64) -> (Vec<Block>, bool) {
+pub(super) fn blocks(stacks: &[Stack], options: &Options, min_weight: f64) -> (Vec<Block>, bool) {
     let mut stacks: Vec<_> =
-        folded.stacks.iter().map(|stack| (Cow::from(&stack.frames), stack.cost)).collect();
+        stacks.iter().map(|stack| (Cow::from(&stack.frames), stack.cost)).collect();
     if options.reverse {
         stacks.iter_mut().for_each(|(frames, _)| frames.to_mut().reverse());
         if !options.chart {

@@ -1,9 +1,11 @@
 //! Folded stacks as an SVG that stands alone.
 
-mod amounts;
+pub(crate) mod amounts;
+mod difference;
 mod heading;
 mod imbalance;
 mod layout;
+mod painter;
 mod palette;
 mod svg;
 
@@ -12,10 +14,13 @@ use std::str::FromStr;
 
 use tison_folded::{Cost, Count, Folded, Frame};
 
+pub use self::difference::DiffGraph;
 pub use self::imbalance::Imbalance;
 use self::layout::Block;
-use self::palette::Meaning;
+use self::painter::Painter;
 pub use self::palette::{Background, Palette};
+use self::palette::{Meaning, Rgb};
+use self::svg::Sheet;
 
 /// How a graph looks.
 #[derive(Clone, Debug)]
@@ -82,6 +87,14 @@ impl Options {
     fn nominal_width(&self) -> u32 {
         self.width.unwrap_or(1200)
     }
+
+    /// The part of the whole that the narrowest frame has.
+    fn min_share(&self) -> f64 {
+        match self.min_width {
+            MinWidth::Pixels(pixels) => pixels / f64::from(self.nominal_width()),
+            MinWidth::Percent(percent) => percent / 100.0,
+        }
+    }
 }
 
 /// The width of the narrowest frame that is drawn.
@@ -137,17 +150,25 @@ impl<'a> FlameGraph<'a> {
         if total.weight == Count::ZERO {
             return Err(Error::NoWeight);
         }
-        let share = match options.min_width {
-            MinWidth::Pixels(pixels) => pixels / f64::from(options.nominal_width()),
-            MinWidth::Percent(percent) => percent / 100.0,
-        };
-        let (blocks, is_pruned) = layout::blocks(folded, options, share * total.weight.to_f64());
+        let least = options.min_share() * total.weight.to_f64();
+        let (blocks, is_pruned) = layout::blocks(&folded.stacks, options, least);
         Ok(Self { folded, options, total, blocks, is_pruned })
     }
 
     /// Writes the SVG, in many small pieces.
     pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
-        svg::write(self, out)
+        let entry = |(colour, label): (Rgb, &str)| ("■", colour.to_string(), label.to_owned());
+        let sheet = Sheet {
+            options: self.options,
+            blocks: &self.blocks,
+            is_pruned: self.is_pruned,
+            title: self.title(),
+            captions: self.captions(),
+            legend: self.legend().into_iter().map(entry).collect(),
+            extras: "",
+        };
+        let mut painter = Painter::new(self);
+        sheet.write(out, |block| painter.look(block))
     }
 
     fn meaning(&self, frame: &Frame) -> Meaning {

@@ -2,12 +2,9 @@
 
 use std::io::{self, Write};
 
-use tison_folded::Measure;
-
-use super::FlameGraph;
+use super::Options;
 use super::amounts::Decimals;
 use super::layout::Block;
-use super::palette::{Palette, Rgb, Shades};
 use crate::markup::Escaped;
 
 const STYLE: &str = include_str!("flamegraph.css");
@@ -15,110 +12,130 @@ const SCRIPT: &str = include_str!("flamegraph.js");
 /// Without the script, frames narrower than this many letters at the nominal width have no label.
 const MIN_LETTERS: f64 = 3.0;
 
-pub(super) fn write(graph: &FlameGraph, out: &mut impl Write) -> io::Result<()> {
-    let options = graph.options;
-    let (captions, legend) = (graph.captions(), graph.legend());
-    let font = options.font_size;
-    let line_height = (font * 1.6).round();
-    let title_base = (font * 1.5).round() + 12.0;
-    let line_base = |line: usize| title_base + 3.0 + line_height * (line + 1) as f64;
-    let top = line_base(captions.len() + usize::from(!legend.is_empty())) - line_height + 12.0;
-    let rows = graph.blocks.iter().map(|block| block.depth).max().unwrap_or(0) + 1;
-    let frames_height = u64::from(rows) * u64::from(options.frame_height);
-    let height = top + frames_height as f64 + 12.0;
-    let (width, paper, ink) =
-        (options.nominal_width(), options.background.0, options.background.ink());
-    let fluid = if options.width.is_none() { r#" class="fluid""# } else { "" };
+/// All that a document shows, but for the look of each frame.
+pub(super) struct Sheet<'a> {
+    pub options: &'a Options,
+    /// The root first.
+    pub blocks: &'a [Block],
+    pub is_pruned: bool,
+    pub title: &'a str,
+    pub captions: Vec<String>,
+    /// A sign, its fill, and what it means.
+    pub legend: Vec<(&'static str, String, String)>,
+    /// Further definitions and styles, as markup.
+    pub extras: &'static str,
+}
 
-    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(
-        out,
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"{fluid} font-size="{font}" style="--paper:{paper};--ink:{ink}">"#
-    )?;
-    writeln!(out, "<style><![CDATA[\n{STYLE}]]></style>")?;
-    writeln!(out, r#"<rect width="100%" height="100%" fill="{paper}"/>"#)?;
-    writeln!(
-        out,
-        r#"<svg id="frames" x="1%" y="{top}" width="98%" height="{frames_height}" data-pruned="{}" data-name-type="{}">"#,
-        graph.is_pruned,
-        Escaped(options.name_type.as_deref().unwrap_or_default())
-    )?;
-    let largest_change =
-        graph.blocks.iter().map(|block| block.own_change.abs()).fold(0.0, f64::max);
-    let mut painter =
-        Painter { graph, rows, largest_change, looks: vec![None; graph.folded.frames.len()] };
-    graph.blocks.iter().try_for_each(|block| painter.write(block, out))?;
-    writeln!(out, "</svg>")?;
+/// How a frame is drawn and described.
+#[derive(Default)]
+pub(super) struct Look {
+    /// Escaped already, since many frames have one name.
+    pub name: String,
+    /// Starts with a digit, by which the script tells it from the name.
+    pub amounts: String,
+    /// For the tooltip. The first continues the line of the amounts.
+    pub details: Vec<String>,
+    pub fill: String,
+    /// Stands before the name in the label.
+    pub mark: String,
+    pub class: &'static str,
+}
 
-    writeln!(out, r#"<svg id="heading" height="{}" fill="{ink}">"#, top - 2.0)?;
-    writeln!(out, r#"<rect width="100%" height="100%" fill="{paper}"/>"#)?;
-    writeln!(out, r#"<text id="title" x="1%" y="{title_base}">{}</text>"#, Escaped(graph.title()))?;
-    for (line, caption) in captions.iter().enumerate() {
-        let y = line_base(line);
-        writeln!(out, r#"<text class="caption" x="1%" y="{y}">{}</text>"#, Escaped(caption))?;
-    }
-    if !legend.is_empty() {
-        write!(out, r#"<text id="legend" x="1%" y="{}">"#, line_base(captions.len()))?;
-        for (index, (colour, label)) in legend.iter().enumerate() {
-            let gap = if index == 0 { 0.0 } else { font };
-            write!(
-                out,
-                r#"<tspan class="swatch" dx="{gap}" fill="{colour}">■</tspan><tspan dx="4">{label}</tspan>"#
-            )?;
+impl Sheet<'_> {
+    pub fn write(
+        &self,
+        out: &mut impl Write,
+        mut look: impl FnMut(&Block) -> Look,
+    ) -> io::Result<()> {
+        let Self { options, captions, legend, extras, .. } = self;
+        let font = options.font_size;
+        let line_height = (font * 1.6).round();
+        let title_base = (font * 1.5).round() + 12.0;
+        let line_base = |line: usize| title_base + 3.0 + line_height * (line + 1) as f64;
+        let top = line_base(captions.len() + usize::from(!legend.is_empty())) - line_height + 12.0;
+        let rows = self.blocks.iter().map(|block| block.depth).max().unwrap_or(0) + 1;
+        let frames_height = u64::from(rows) * u64::from(options.frame_height);
+        let height = top + frames_height as f64 + 12.0;
+        let (width, paper, ink) =
+            (options.nominal_width(), options.background.0, options.background.ink());
+        let fluid = if options.width.is_none() { r#" class="fluid""# } else { "" };
+
+        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+        writeln!(
+            out,
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"{fluid} font-size="{font}" style="--paper:{paper};--ink:{ink}">"#
+        )?;
+        writeln!(out, "<style><![CDATA[\n{STYLE}]]></style>{extras}")?;
+        writeln!(out, r#"<rect width="100%" height="100%" fill="{paper}"/>"#)?;
+        writeln!(
+            out,
+            r#"<svg id="frames" x="1%" y="{top}" width="98%" height="{frames_height}" data-pruned="{}" data-name-type="{}">"#,
+            self.is_pruned,
+            Escaped(options.name_type.as_deref().unwrap_or_default())
+        )?;
+        self.blocks
+            .iter()
+            .try_for_each(|block| self.write_block(block, rows, &look(block), out))?;
+        writeln!(out, "</svg>")?;
+
+        writeln!(out, r#"<svg id="heading" height="{}" fill="{ink}">"#, top - 2.0)?;
+        writeln!(out, r#"<rect width="100%" height="100%" fill="{paper}"/>"#)?;
+        writeln!(
+            out,
+            r#"<text id="title" x="1%" y="{title_base}">{}</text>"#,
+            Escaped(self.title)
+        )?;
+        for (line, caption) in captions.iter().enumerate() {
+            let y = line_base(line);
+            writeln!(out, r#"<text class="caption" x="1%" y="{y}">{}</text>"#, Escaped(caption))?;
         }
-        writeln!(out, "</text>")?;
+        if !legend.is_empty() {
+            write!(out, r#"<text id="legend" x="1%" y="{}">"#, line_base(captions.len()))?;
+            for (index, (swatch, colour, label)) in legend.iter().enumerate() {
+                let gap = if index == 0 { 0.0 } else { font };
+                write!(
+                    out,
+                    r#"<tspan class="swatch" dx="{gap}" fill="{colour}">{swatch}</tspan><tspan dx="4">{label}</tspan>"#
+                )?;
+            }
+            writeln!(out, "</text>")?;
+        }
+        writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
     }
-    writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
-}
 
-struct Painter<'a> {
-    graph: &'a FlameGraph<'a>,
-    rows: u32,
-    largest_change: f64,
-    /// The escaped label and the colour of each frame that was drawn already.
-    looks: Vec<Option<(String, Rgb)>>,
-}
-
-impl Painter<'_> {
     /// Other tools read the `<title>`, so it keeps flamegraph.pl's form. The weight is in `<desc>`.
-    fn write(&mut self, block: &Block, out: &mut impl Write) -> io::Result<()> {
-        let Self { graph, rows, largest_change, looks } = self;
-        let options = graph.options;
-        let (name, mut colour) = block.frame.map_or(("all", Palette::root()), |index| {
-            let (name, colour) = looks[index as usize].get_or_insert_with(|| {
-                let frame = &graph.folded.frames[index as usize];
-                let shades = graph.meaning(frame).shades;
-                (Escaped(frame.label()).to_string(), shades.of_name(frame.label()))
-            });
-            (name, *colour)
-        });
-        let share = graph.percent(block.total.weight.to_f64());
-        let count = graph.count_text(block.total);
-        write!(out, "<g><title>{name} ({}, {}%", Escaped(&count), Decimals(share, 2))?;
-        if graph.folded.measure == Measure::Comparison {
-            let change = block.own_change;
-            let strength =
-                if change == 0.0 { 0.0 } else { (change.abs() / *largest_change).sqrt() };
-            colour = Shades::of_change((change > 0.0) != options.negate).at(strength);
-            write!(out, "; {:+.2}%", graph.percent(change))?;
+    fn write_block(
+        &self,
+        block: &Block,
+        rows: u32,
+        look: &Look,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let (options, Look { name, fill, mark, class, .. }) = (self.options, look);
+        out.write_all(b"<g")?;
+        for (attribute, value) in [("class", *class), ("data-mark", mark)] {
+            if !value.is_empty() {
+                write!(out, r#" {attribute}="{value}""#)?;
+            }
         }
-        out.write_all(b")</title>")?;
-        if let Some(weight) = graph.weight_text(block.total) {
-            write!(out, "<desc>{}</desc>", Escaped(&weight))?;
-        }
+        write!(out, "><title>{name} ({})</title>", Escaped(&look.amounts))?;
+        look.details.iter().try_for_each(|line| write!(out, "<desc>{}</desc>", Escaped(line)))?;
 
-        let row = if options.inverted { block.depth } else { *rows - 1 - block.depth };
+        let (start, weight) = (block.start, block.total.weight);
+        let whole = self.blocks[0].total.weight.to_f64();
+        let [left, share] = [start, weight].map(|weight| 100.0 * weight.to_f64() / whole);
+        let row = if options.inverted { block.depth } else { rows - 1 - block.depth };
         let (y, height) =
             (u64::from(row) * u64::from(options.frame_height), options.frame_height.max(2) - 1);
-        let (x, width) = (Decimals(graph.percent(block.start.to_f64()), 4), Decimals(share, 4));
+        let (x, width) = (Decimals(left, 4), Decimals(share, 4));
         let place = format_args!(r#"x="{x}%" y="{y}" width="{width}%" height="{height}""#);
-        let (start, weight) = (block.start, block.total.weight);
-        write!(out, r#"<rect {place} fill="{colour}" data-x="{start}" data-w="{weight}"/>"#)?;
+        write!(out, r#"<rect {place} fill="{fill}" data-x="{start}" data-w="{weight}"/>"#)?;
         let pixels = share / 100.0 * f64::from(options.nominal_width());
         if pixels >= MIN_LETTERS * options.font_size * 0.7 {
             // An inner viewport clips the label at any width of the window.
             let base = Decimals(f64::from(height) / 2.0 + options.font_size * 0.35, 1);
-            write!(out, r#"<svg {place}><text x="4" y="{base}">{name}</text></svg>"#)?;
+            let gap = if mark.is_empty() { "" } else { " " };
+            write!(out, r#"<svg {place}><text x="4" y="{base}">{mark}{gap}{name}</text></svg>"#)?;
         }
         out.write_all(b"</g>\n")
     }

@@ -86,7 +86,7 @@ impl Field {
         }
     }
 
-    fn parse(flag: &'static str, word: &str) -> Result<Self, Error> {
+    pub(crate) fn parse(flag: &'static str, word: &str) -> Result<Self, Error> {
         let lower = word.to_ascii_lowercase();
         if UNSUPPORTED.split(' ').any(|name| name == lower) {
             return Err(Error::UnsupportedKey { flag, name: lower });

@@ -1,0 +1,178 @@
+//! A comparison as a flame graph. Each stack is as wide as the larger of its two amounts, so code
+//! that has vanished keeps its place.
+
+use std::io::{self, Write};
+
+use tison_compare::{Basis, Change, Comparison, Node, Verdict};
+use tison_folded::{Cost, Stack};
+
+use super::layout::{self, Block};
+use super::svg::{Look, Sheet};
+use super::{Error, Options};
+use crate::diff::words;
+use crate::markup::Escaped;
+
+/// The weight that the whole graph is given, since amounts are fractions.
+const WHOLE: f64 = 1e12;
+
+/// Blue and orange stay apart with any common colour blindness. Stripes and marks need no colour.
+const EXTRAS: &str = concat!(
+    r##"<defs><pattern id="slower" width="7" height="7" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">"##,
+    r##"<path d="M0 0h7v7H0z" fill="#f79a3e"/><path d="M0 0h2.5v7H0z" fill="#fbbd78"/></pattern></defs>"##,
+    "\n<style>svg #frames g.vanished rect { stroke: #41464d; stroke-width: 1; stroke-dasharray: 3 2; }",
+    " #frames .vanished text { font-style: italic; }</style>"
+);
+
+/// What a frame's paint says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Paint {
+    Slower,
+    SlowerInside,
+    Unsure,
+    FasterInside,
+    Faster,
+}
+
+impl Paint {
+    const ALL: [Self; 5] =
+        [Self::Slower, Self::SlowerInside, Self::Unsure, Self::FasterInside, Self::Faster];
+
+    fn of(own: Verdict, total: Verdict) -> Self {
+        match (own, total) {
+            (Verdict::Slower, _) => Self::Slower,
+            (Verdict::Faster, _) => Self::Faster,
+            (_, Verdict::Slower) => Self::SlowerInside,
+            (_, Verdict::Faster) => Self::FasterInside,
+            _ => Self::Unsure,
+        }
+    }
+
+    /// Its fill, its mark, and its words in the legend.
+    fn parts(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Slower => ("url(#slower)", "▲", "slower itself"),
+            Self::SlowerInside => ("#fcdcb6", "△", "slower with its callees"),
+            Self::Unsure => ("#dfdfdd", "", "cannot tell"),
+            Self::FasterInside => ("#c3ddf6", "▽", "faster with its callees"),
+            Self::Faster => ("#5ea6ea", "▼", "faster itself"),
+        }
+    }
+}
+
+/// A differential graph that is laid out, and can be written.
+#[derive(Debug)]
+pub struct DiffGraph<'a> {
+    comparison: &'a Comparison,
+    options: &'a Options,
+    /// Their frames are the indices of the tree's nodes.
+    blocks: Vec<Block>,
+    is_pruned: bool,
+}
+
+impl<'a> DiffGraph<'a> {
+    /// Lays out the comparison's tree.
+    pub fn new(comparison: &'a Comparison, options: &'a Options) -> Result<Self, Error> {
+        let nodes = &comparison.tree.nodes;
+        let width = |node: &Node| node.own.before.max(node.own.after);
+        let whole: f64 = nodes.iter().map(width).sum();
+        if whole <= 0.0 {
+            return Err(Error::NoWeight);
+        }
+        let (mut stacks, mut path) = (Vec::new(), Vec::new());
+        for (node, index) in nodes.iter().zip(0..) {
+            path.truncate(node.depth as usize);
+            path.push(index);
+            if let weight @ 1.. = (width(node) / whole * WHOLE) as u64 {
+                let cost = Cost { weight: weight.into(), ..Cost::default() };
+                stacks.push(Stack { frames: path.clone(), cost });
+            }
+        }
+        let (blocks, is_pruned) = layout::blocks(&stacks, options, options.min_share() * WHOLE);
+        Ok(Self { comparison, options, blocks, is_pruned })
+    }
+
+    /// Writes the SVG, in many small pieces.
+    pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
+        let entry = |paint: Paint| {
+            let (fill, mark, words) = paint.parts();
+            ("■", fill.to_owned(), format!("{mark} {words}").trim_start().to_owned())
+        };
+        let vanished = ("┅", "#41464d".to_owned(), "vanished (dashed)".to_owned());
+        let sheet = Sheet {
+            options: self.options,
+            blocks: &self.blocks,
+            is_pruned: self.is_pruned,
+            title: self.options.title.as_deref().unwrap_or("Differential Flame Graph"),
+            captions: self.captions(),
+            legend: Paint::ALL.into_iter().map(entry).chain([vanished]).collect(),
+            extras: EXTRAS,
+        };
+        sheet.write(out, |block| self.look(block))
+    }
+
+    fn captions(&self) -> Vec<String> {
+        let comparison = self.comparison;
+        let [before, after] = [&comparison.before, &comparison.after].map(words::side);
+        let event = words::event(comparison).map_or(String::new(), |event| event + " · ");
+        let confidence = match comparison.basis {
+            Basis::UnknownNoise => String::new(),
+            _ => format!(
+                " All colours hold at once with {} confidence.",
+                words::confidence(comparison)
+            ),
+        };
+        let mut lines = vec![
+            format!("Before: {before} · After: {after}"),
+            event + &words::sentence(comparison, &comparison.total),
+            comparison.basis.explanation().to_owned() + &confidence,
+            "Each stack is as wide as the larger of its two amounts.".to_owned(),
+        ];
+        lines.extend(comparison.warnings.iter().map(|warning| format!("Warning: {warning}")));
+        lines
+    }
+
+    fn look(&self, block: &Block) -> Look {
+        let comparison = self.comparison;
+        let node = block.frame.map(|index| &comparison.tree.nodes[index as usize]);
+        let total = node.map_or(&comparison.total, |node| &node.total);
+        let own = node.map(|node| &node.own).filter(|own| own.before + own.after > 0.0);
+        let is_moved = node.is_some_and(|node| node.is_moved);
+        let paint = match own.map_or(Verdict::CannotTell, Change::verdict) {
+            _ if is_moved && total.before * total.after == 0.0 => Paint::Unsure,
+            _ if is_moved => Paint::of(Verdict::CannotTell, total.verdict()),
+            own => Paint::of(own, total.verdict()),
+        };
+        let (fill, mark, _) = paint.parts();
+        let shown = own.filter(|_| matches!(paint, Paint::Slower | Paint::Faster)).unwrap_or(total);
+        let [before, after] = words::amounts(comparison, total);
+        let judged = |change: &Change| {
+            format!(
+                "{} ({}): {}",
+                words::relative(change),
+                words::interval(change),
+                change.verdict().name()
+            )
+        };
+        let itself = own.filter(|own| (own.before, own.after) != (total.before, total.after));
+        let details = [
+            Some(judged(total)),
+            itself.map(|own| format!("Itself: {}", words::sentence(comparison, own))),
+            is_moved.then(|| "Its own cost has only moved, probably by inlining.".to_owned()),
+        ];
+        // A rare stack is often missed by chance.
+        let has_vanished = total.after == 0.0 && total.verdict() == Verdict::Faster;
+        let frame = node.map(|node| &comparison.tree.frames[node.frame as usize]);
+        Look {
+            name: Escaped(frame.map_or("all", |frame| &frame.name)).to_string(),
+            amounts: format!("{before} before, {after} after"),
+            details: details.into_iter().flatten().collect(),
+            fill: fill.to_owned(),
+            mark: if mark.is_empty() {
+                String::new()
+            } else {
+                format!("{mark} {}", words::relative(shown))
+            },
+            class: if has_vanished { "vanished" } else { "" },
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! `tison diff`: what changed between two profiles, and how surely.
+
+mod shown;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use tison_compare::{Basis, Comparison};
+use tison_profile::{Aspect, SortKey};
+use tison_views::diff as view;
+
+use self::shown::{ShowArgs, percentage};
+use crate::diff::{Events, Reader, RoundArgs, compare_events};
+use crate::input::{DEFAULT_RECORDING, NameArgs};
+use crate::outfile::{Outfile, check_writable, is_same_file};
+use crate::output::message;
+use crate::selection::SelectionArgs;
+
+/// The status for all trouble, since 1 means "slower".
+pub const TROUBLE: u8 = 2;
+
+#[derive(clap::Args)]
+#[command(mut_arg("comms", |arg| arg.short('C')), mut_arg("cpu", |arg| arg.short(None)))]
+#[command(override_usage = "tison diff [OPTIONS] [[BEFORE] AFTER]
+       tison diff [OPTIONS] BEFORE... -- AFTER...
+       tison diff [OPTIONS] --before CMD --after CMD")]
+#[command(after_help = "Examples:
+  tison diff
+  tison diff before.data after.data -o diff.svg
+  tison diff old/*.data -- new/*.data
+  tison diff --runs 10 --before './app-old input' --after './app-new input'
+  tison diff --before ./app-old --after ./app-new --fail-above 5 --markdown
+
+The status is 1 if --fail-above finds a slowdown, and 2 after any trouble.")]
+pub struct Args {
+    /// Recordings, jobs or folded stacks [default: perf.data.old perf.data]
+    #[arg(value_name = "BEFORE")]
+    files: Vec<PathBuf>,
+
+    /// With --, the files on its left are the runs before, and these the runs after
+    #[arg(value_name = "AFTER", last = true)]
+    later_files: Vec<PathBuf>,
+
+    /// The sides' files were recorded in turn, and belong together in the order given
+    #[arg(long)]
+    paired: bool,
+
+    /// What one sample adds to a count of folded stacks [default: inferred]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    sample_weight: Option<f64>,
+
+    /// Compare only this event [default: each that all runs have]
+    #[arg(long, value_name = "EVENT")]
+    event_filter: Option<String>,
+
+    /// Use perf maps and jitdump files whoever owns them
+    #[arg(short, long)]
+    force: bool,
+
+    /// Exit with 1 if the total, the wall time or a function above 1% is surely slower by more
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    fail_above: Option<f64>,
+
+    #[command(flatten)]
+    rounds: RoundArgs,
+
+    #[command(flatten)]
+    shown: ShowArgs,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    names: NameArgs,
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it: &f64| it.is_finite() && *it > 0.0)
+        .ok_or("expected a number above 0")
+}
+
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    args.shown.take_order_from_output()?;
+    if let Some(path) = &args.shown.output {
+        args.check_output(path)?;
+    }
+    let comparisons = args.compare()?;
+    let options =
+        view::Options { fail_above: args.fail_above, ..args.shown.options(args.rounds.is_given()) };
+    let warnings: Vec<_> = comparisons.iter().flat_map(|it| &it.warnings).collect();
+    for (position, warning) in warnings.iter().enumerate().filter(|_| !options.quiet) {
+        if !warnings[..position].contains(warning) {
+            message(format_args!("warning: {warning}"));
+        }
+    }
+    args.shown.draw(&comparisons)?;
+    match args.shown.print(&comparisons, &options) {
+        // A reader that has seen enough does not make a check pass.
+        Err(error) if !crate::is_closed_pipe(&error) => Err(error),
+        _ => check(&comparisons, &options),
+    }
+}
+
+fn check(comparisons: &[Comparison], options: &view::Options) -> Result<ExitCode> {
+    let Some(limit) = options.fail_above else { return Ok(ExitCode::SUCCESS) };
+    let mut status = ExitCode::SUCCESS;
+    for comparison in comparisons {
+        if let basis @ (Basis::UnknownNoise | Basis::DifferentEvents) = comparison.basis {
+            bail!("--fail-above needs verdicts. {}", basis.explanation());
+        }
+        for failure in options.failures(comparison) {
+            message(format_args!("above {limit}%: {failure}"));
+            status = ExitCode::FAILURE;
+        }
+    }
+    Ok(status)
+}
+
+impl Args {
+    fn compare(&self) -> Result<Vec<Comparison>> {
+        let defaults = tison_compare::Options::default();
+        let keys = self.shown.sort.as_deref().map(view::parse_keys).transpose()?;
+        let mut options = tison_compare::Options {
+            keys: keys.unwrap_or(defaults.keys),
+            filter: self.selection.filter()?,
+            has_relative_shares: self.shown.percentage == "relative",
+            is_paired: self.paired || self.rounds.is_given(),
+            sample_weight: self.sample_weight,
+            wants_tree: self.shown.output.is_some() || self.shown.folded,
+            ..defaults
+        };
+        let sides = self.read(&Reader {
+            options: &options,
+            names: &self.names,
+            selection: &self.selection,
+            event: self.event_filter.as_deref(),
+            is_forced: self.force,
+            has_own_keys: self.shown.sort.is_some(),
+        })?;
+        if sides[0][0].is_text {
+            options.keys = vec![SortKey::Code(Aspect::Symbol)];
+        }
+        let comparisons = compare_events(sides, &options)?;
+        ensure!(
+            options.filter.is_everything() || comparisons.iter().any(|it| !it.entries.is_empty()),
+            "no sample passes the filters; names must match whole"
+        );
+        Ok(comparisons)
+    }
+
+    fn read(&self, reader: &Reader) -> Result<[Vec<Events>; 2]> {
+        if self.rounds.is_given() {
+            return self.rounds.run(reader);
+        }
+        let [before, after] = self.paths()?;
+        ensure!(
+            !self.paired || before.len() == after.len(),
+            "--paired needs as many files after as before, and there are {} and {}",
+            after.len(),
+            before.len()
+        );
+        let read = |paths: Vec<PathBuf>| -> Result<Vec<_>> {
+            paths.iter().map(|path| reader.read(path, None)).collect()
+        };
+        Ok([read(before)?, read(after)?])
+    }
+
+    fn paths(&self) -> Result<[Vec<PathBuf>; 2]> {
+        let old = || PathBuf::from(format!("{DEFAULT_RECORDING}.old"));
+        Ok(match (&self.files[..], &self.later_files[..]) {
+            ([], []) => [vec![old()], vec![DEFAULT_RECORDING.into()]],
+            ([after], []) => [vec![old()], vec![after.clone()]],
+            ([before, after], []) => [vec![before.clone()], vec![after.clone()]],
+            (_, []) => bail!(
+                "tison compares two sides; part several runs a side with --, as in \
+                 `tison diff a1.data a2.data -- b1.data b2.data`"
+            ),
+            ([], _) => {
+                bail!("no file stands before --; to run commands, give --before and --after")
+            }
+            (before, after) => [before.to_vec(), after.to_vec()],
+        })
+    }
+
+    /// Found out now, and not after long runs.
+    fn check_output(&self, path: &Path) -> Result<()> {
+        let overwrites = self.paths()?.iter().flatten().any(|input| is_same_file(path, input));
+        ensure!(!overwrites, "{} is an input, and would be overwritten", path.display());
+        Outfile::new(Some(path))?;
+        check_writable(path)
+    }
+}
