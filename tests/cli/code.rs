@@ -168,6 +168,33 @@ fn a_job_and_its_merged_file_keep_the_code() {
 }
 
 #[test]
+fn merged_builds_without_build_ids_each_keep_their_code() {
+    let scratch = built("-Wl,--build-id=none");
+    record(&scratch, "-o first");
+    record(&scratch, "-o again");
+    scratch.shell(&format!("{BUILD} -DFACTOR=79 -Wl,--build-id=none")).success();
+    record(&scratch, "-o second");
+    scratch.shell("$TISON merge first second again -o merged").success();
+    let seen = |listing: &Value| {
+        let instructions = listing["instructions"].as_array().unwrap().iter();
+        let code = String::from_iter(instructions.map(|it| it["operands"].to_string()));
+        (code, listing["events"][0]["samples"].as_u64().unwrap())
+    };
+    let [first, again, second] =
+        ["first", "again", "second"].map(|it| seen(&listing(&scratch, &format!("-i {it} hot"))));
+    assert_ne!(first.0, second.0);
+    let mut expected = [(first.0, first.1 + again.1), second];
+    expected.sort();
+    for input in ["-i first -i second -i again", "-i merged"] {
+        let all = annotate(&scratch, &format!("{input} hot")).success();
+        let all: Value = serde_json::from_str(&all).unwrap();
+        let mut found = Vec::from_iter(all["functions"].as_array().unwrap().iter().map(seen));
+        found.sort();
+        assert_eq!(found, expected, "{input}");
+    }
+}
+
+#[test]
 fn generated_code_comes_from_a_jitdump_file() {
     let scratch = Scratch::new();
     let build = format!("gcc -O2 {PROGRAMS}/names/generator.c -o generator");

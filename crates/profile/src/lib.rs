@@ -7,6 +7,7 @@
 mod activity;
 mod balance;
 mod body;
+mod build;
 mod code;
 mod filter;
 mod group;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
+use crate::build::Build;
 use crate::{
     Branch, Code, Event, EventId, FileId, Frame, Function, FunctionId, FunctionTotal, Location,
     LocationId, Module, ModuleId, ModuleKind, Piece, Privilege, Profile, Rank, Row, StackId, Table,
@@ -12,6 +13,8 @@ use crate::{
 };
 
 type Index<Key, Id> = HashMap<Key, Id, RandomState>;
+/// A path, a build-id and a kind.
+type ModuleKey = (String, Vec<u8>, ModuleKind);
 
 /// Whose rows stay apart in a merged profile. Rows for each rank multiply its size by their number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +37,7 @@ pub struct Merger {
     apart: Apart,
     merged: Profile,
     threads: Index<Thread, ThreadId>,
-    modules: Index<(String, Vec<u8>, ModuleKind), ModuleId>,
+    modules: Index<ModuleKey, Vec<(ModuleId, Build)>>,
     /// For each module, the first with its name.
     namesakes: Table<ModuleId, ModuleId>,
     first_with_name: Index<String, ModuleId>,
@@ -181,24 +184,28 @@ impl Merger {
             .or_insert_with_key(|thread| self.merged.threads.push(thread.clone()))
     }
 
-    fn module(&mut self, module: &Module) -> ModuleId {
+    fn module(&mut self, code: &Code, id: ModuleId) -> ModuleId {
+        let module = &code.modules[id];
         // Generated code is named after its process, and is the same code in every rank.
-        let module = match module.kind {
-            ModuleKind::Jit => {
-                &Module { path: "[JIT]".into(), name: "[JIT]".into(), ..module.clone() }
-            }
-            _ => module,
+        let (module, build) = match module.kind {
+            ModuleKind::Jit => (
+                &Module { path: "[JIT]".into(), name: "[JIT]".into(), ..module.clone() },
+                Build::default(),
+            ),
+            _ => (module, Build::of(code, id)),
         };
-        *self
-            .modules
-            .entry((module.path.clone(), module.build_id.clone(), module.kind))
-            .or_insert_with(|| {
-                let id = self.merged.code.modules.push(module.clone());
-                let has_no_code = matches!(module.kind, ModuleKind::Marker | ModuleKind::Unknown);
-                let first = *self.first_with_name.entry(module.name.clone()).or_insert(id);
-                self.namesakes.push(if has_no_code { id } else { first });
-                id
-            })
+        let key = (module.path.clone(), module.build_id.clone(), module.kind);
+        let builds = self.modules.entry(key).or_default();
+        if let Some((id, known)) = builds.iter_mut().find(|(_, known)| known.agrees_with(&build)) {
+            known.add(build);
+            return *id;
+        }
+        let id = self.merged.code.modules.push(module.clone());
+        let has_no_code = matches!(module.kind, ModuleKind::Marker | ModuleKind::Unknown);
+        let first = *self.first_with_name.entry(module.name.clone()).or_insert(id);
+        self.namesakes.push(if has_no_code { id } else { first });
+        builds.push((id, build));
+        id
     }
 
     fn add_code(
@@ -206,7 +213,7 @@ impl Merger {
         code: &Code,
     ) -> (Table<FunctionId, FunctionId>, Table<LocationId, LocationId>) {
         let modules: Table<ModuleId, _> =
-            code.modules.values().iter().map(|it| self.module(it)).collect();
+            code.modules.iter().map(|(id, _)| self.module(code, id)).collect();
         let merged = &mut self.merged.code;
         // Each process generates code of its own, and here their samples are added up.
         for (id, _) in code.modules.iter().filter(|(_, module)| module.kind != ModuleKind::Jit) {
