@@ -22,6 +22,13 @@ impl Roster {
         self.uid
     }
 
+    /// Whether this is another user, whose processes we could never watch.
+    pub fn is_forbidden(&self) -> bool {
+        let own = rustix::process::geteuid();
+        let is_privileged = || own.is_root() || may_watch(1);
+        own.as_raw() != self.uid && !is_privileged() && !self.processes().into_iter().any(may_watch)
+    }
+
     /// Starts afresh, with the processes to open the events on. Without any, our own stands in.
     pub fn scope(&mut self) -> Scope {
         let mut pids = self.processes();

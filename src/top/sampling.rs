@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{mem, panic};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tison_capture::{Batches, Clock, Drain, Error, Pace, Rate, Sampler, Schedule, Stacks, Target};
 use tison_format::{AttrFlags, Header};
 use tison_replay::{Live, LiveMemory, LiveOptions};
@@ -64,7 +64,12 @@ impl Opened {
     pub fn new(mut options: Options, held: Option<i32>) -> Result<Self> {
         let user = options.target.user()?.filter(|_| options.target.inherits());
         let (mut roster, has_target) = (user.map(Roster::new), options.has_target());
-        if roster.is_some() {
+        if let Some(roster) = &roster {
+            ensure!(
+                !roster.is_forbidden(),
+                "the processes of uid {} are not yours; run as that user or as root",
+                roster.uid()
+            );
             options.target = Default::default();
         }
         if roster.is_some() || !has_target {
@@ -119,6 +124,18 @@ impl Opened {
 
     pub fn start(self, mut live: LiveOptions) -> Result<Sampling> {
         let Self { options, mut roster, events, .. } = self;
+        let lacks = |flag| {
+            let mut sampled = events.header.events().iter().filter(|it| !it.attr.is_dummy());
+            sampled.all(|event| event.attr.flags.contains(flag))
+        };
+        ensure!(
+            !(live.hides_user && lacks(AttrFlags::EXCLUDE_KERNEL)),
+            "-U leaves nothing, as only user space is sampled; the kernel takes an event without :u, and root or kernel.perf_event_paranoid below 2"
+        );
+        ensure!(
+            !(live.hides_kernel && lacks(AttrFlags::EXCLUDE_USER)),
+            "-K leaves nothing, as only the kernel is sampled; give an event without :k"
+        );
         live.hidden_process = roster.as_ref().map(|_| std::process::id() as i32);
         let live = Arc::new(Live::new(&events.header, live));
         let mut run = events.start()?;

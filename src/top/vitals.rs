@@ -23,6 +23,7 @@ impl Vitals {
             Some(format!("own CPU {:.1}%", 100.0 * self.own_share)),
             (quality.throttles > 0).then(|| format!("throttled {} times", quality.throttles)),
             Some(format!("{} samples{since}", quality.samples)),
+            (quality.truncated > 0).then(|| format!("{} stacks truncated", quality.truncated)),
             snapshot.is_thinned.then(|| "rare stacks merged".into()),
         ];
         figures.into_iter().flatten().collect()

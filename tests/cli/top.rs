@@ -154,8 +154,10 @@ fn flags_choose_entries_and_a_command_ends_with_top() {
     assert!(!table.contains("early"), "{table}");
     assert!(!top(&["--comms", "other"]).until(has_samples).contains("early"));
     assert!(!top(&["--dsos", "libc.so.6"]).until(has_samples).contains("early"));
-    let table = scratch.tison(&["top", "-U", "-d.2", "--refreshes", "3", "./phases"]).success();
-    assert!(table.matches("# Window").count() == 3 && !table.contains("[.]"), "{table}");
+    if rustix::process::geteuid().is_root() {
+        let table = scratch.tison(&["top", "-U", "-d.2", "--refreshes", "3", "./phases"]).success();
+        assert!(table.matches("# Window").count() == 3 && !table.contains("[.]"), "{table}");
+    }
 }
 
 #[test]
@@ -189,6 +191,11 @@ fn an_ordinary_user_gets_their_own_processes_and_each_only_once() {
         scratch.command("setpriv", &[&[&*user, &group, "--clear-groups"], words].concat())
     };
     let flags = ["./tison", "top", "--since-start", "-n", "-d.1", "--sort=comm"];
+    let refused = as_user(&["./tison", "top", "--refreshes=1", &format!("-u{}", uid + 5_000_000)])
+        .output()
+        .unwrap();
+    let why = String::from_utf8_lossy(&refused.stderr);
+    assert!(!refused.status.success() && why.contains("are not yours"), "{why}");
     let mut tables = Tables::new(&mut as_user(&flags));
     tables.until(|table| table.contains(&format!("uid {uid}")));
 
@@ -206,11 +213,33 @@ fn an_ordinary_user_gets_their_own_processes_and_each_only_once() {
 }
 
 #[test]
+fn every_fault_is_a_sample_or_lost_and_cut_stacks_are_counted() {
+    let scratch = Scratch::new();
+    let source = "#include <sys/mman.h>
+        int main(void) {
+            char *volatile deep[2000];
+            deep[0] = mmap(0, 5000L << 16, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            madvise(deep[0], 5000L << 16, MADV_NOHUGEPAGE);
+            for (long i = 0; i < 5000; i++) deep[0][i << 16] = 1;
+        }";
+    fs::write(scratch.path("faults.c"), source).unwrap();
+    let top = "$TISON top --since-start -d60 -e page-faults:u -c1 --call-graph dwarf,1024 ./faults";
+    let table = scratch.shell(&format!("gcc faults.c -o faults && {top}")).success();
+    let count = |noun: &str| -> u64 {
+        let before = table.split_once(noun).unwrap_or_else(|| panic!("{table}")).0;
+        before.rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    assert!((5000..5300).contains(&(count(" samples") + count(" lost"))), "{table}");
+    assert!((1..=count(" samples")).contains(&count(" stacks truncated")), "{table}");
+}
+
+#[test]
 fn mistakes_are_refused_with_their_cause() {
     let scratch = Scratch::new();
     for (flags, cause) in [
         (&["-d", "0"][..], "from 0.1"),
         (&["-K", "-U"], "cannot be used with"),
+        (&["-U", "-e", "task-clock:u", "true"], "-U leaves nothing"),
         (&["--sort", "nothing"], "unknown"),
         (&["--sort", "time"], "cannot sort by time"),
         (&["-p", "4194999"], "no process 4194999"),
