@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use tison_browser::{CodeSettings, Ending, Feed, Settings, Status};
-use tison_profile::{Job, Profile, Rank};
+use tison_profile::{Apart, Job, Profile, Rank};
 
 use crate::code::Loader;
-use crate::input::Loaded;
+use crate::input::{Loaded, NameArgs};
+use crate::job_input::{Input, Needs};
 use crate::output::message;
+use crate::selection::SelectionArgs;
 
 /// Reads one rank of the job again, with its threads apart.
-pub type ReadRank<'a> = &'a dyn Fn(u32) -> anyhow::Result<Loaded>;
+pub type ReadRank<'a> = Box<dyn Fn(u32) -> anyhow::Result<Loaded> + 'a>;
 
 struct Recorded<'a> {
     profile: Option<Arc<Profile>>,
@@ -30,7 +32,7 @@ impl Feed for Recorded<'_> {
     }
 
     fn rank(&mut self, rank: u32) -> Result<Arc<Profile>, String> {
-        let read = self.read_rank.ok_or("it cannot be read on its own")?;
+        let read = self.read_rank.as_ref().ok_or("it cannot be read on its own")?;
         read(rank).map(|loaded| loaded.profile.into()).map_err(|error| format!("{error:#}"))
     }
 }
@@ -42,6 +44,24 @@ pub fn is_chosen(is_asked_for: bool, wants_text: bool) -> bool {
         message("warning: --tui needs a terminal, and a TERM other than dumb; writing text");
     }
     is_available && (is_asked_for || !wants_text)
+}
+
+/// Reads the input, with what the browser needs if it `browses`.
+pub fn load<'a>(
+    input: Input,
+    names: &'a NameArgs,
+    selection: &'a SelectionArgs,
+    needs: Needs,
+    browses: bool,
+) -> anyhow::Result<(Loaded, Option<ReadRank<'a>>)> {
+    let needs = Needs { stacks: needs.stacks || browses, totals: browses, ..needs };
+    let Input::Many(job) = input else { return Ok((input.load(names, selection, needs)?, None)) };
+    let loaded = job.load(names, selection, needs)?;
+    let read_rank = move |rank: u32| {
+        let selection = SelectionArgs { rank: Some(rank.to_string()), ..selection.clone() };
+        job.load(names, &selection, Needs { apart: Apart::Threads, ..needs })
+    };
+    Ok((loaded, Some(Box::new(read_rank))))
 }
 
 /// Annotation with the sources that `loader` finds.

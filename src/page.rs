@@ -78,7 +78,7 @@ impl PageArgs {
         .then(|| {
             "Flags chose these samples when the page was made. Shares are of them alone.".into()
         });
-        let options = shared.syntax.options(header.as_deref(), profile);
+        let options = shared.syntax.options();
         self.write(&Page {
             title: header.as_deref().and_then(command).unwrap_or_else(|| origin.name.clone()),
             facts: facts(&origin.name, header.as_deref(), profile),

@@ -146,20 +146,19 @@ type Missing = (Piece, NoCode);
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let loader = Loader::new(&args.sources, &args.names)?;
     let input = args.input.open_any(args.selection.chooses_ranks())?;
-    let header = input.header();
     let browses = browse::is_chosen(args.tui, args.stdio || args.json || args.layout.is_for_text());
-    let needs = Needs { stacks: browses, ..Needs::default() };
-    let loaded = input.load(&args.names, &args.selection, needs)?;
+    let (loaded, read_rank) =
+        browse::load(input, &args.names, &args.selection, Needs::default(), browses)?;
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason =
             format!("{} has no samples to annotate; `tison report` tells why", origin.name);
         return loaded.finish().inspect(|_| message(reason));
     }
-    let options = args.layout.syntax.options(header.as_deref(), profile);
+    let options = args.layout.syntax.options();
     if browses {
         let settings = args.settings(profile, browse::code_settings(loader, options))?;
-        return browse::show(loaded, settings, None);
+        return browse::show(loaded, settings, read_rank);
     }
     let printed = args.print(profile, &loader, &options);
     warn_of_losses(&origin.name, &profile.quality);

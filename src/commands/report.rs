@@ -224,12 +224,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ControlFlow::Break(status) => return Ok(status),
     };
     let browses = browse::is_chosen(args.tui, args.wants_text());
-    let (recorded, needs) = (input.header(), args.needs(&input, &options, &keys)?);
-    let needs = Needs { stacks: needs.stacks || browses, totals: browses, ..needs };
-    let (loaded, job) = match input {
-        Input::Many(job) => (job.load(&args.names, &args.selection, needs)?, Some(job)),
-        one => (one.load(&args.names, &args.selection, needs)?, None),
-    };
+    let needs = args.needs(&input, &options, &keys)?;
+    let (loaded, read_rank) = browse::load(input, &args.names, &args.selection, needs, browses)?;
     let Loaded { profile, origin, .. } = &loaded;
     if profile.rows.is_empty() {
         let reason = args.why_no_samples(&origin.name, profile.quality.lost);
@@ -239,16 +235,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if browses {
         Plan::new(profile, &options)?;
         let loader = Loader::new(&args.sources, &args.names)?;
-        let code = browse::code_settings(loader, args.syntax.options(recorded.as_deref(), profile));
-        let read_rank = job.map(|job| {
-            move |rank: u32| {
-                let selection =
-                    SelectionArgs { rank: Some(rank.to_string()), ..args.selection.clone() };
-                job.load(&args.names, &selection, Needs { apart: Apart::Threads, ..needs })
-            }
-        });
+        let code = browse::code_settings(loader, args.syntax.options());
         let settings = Settings { options, code, ..Settings::default() };
-        return browse::show(loaded, settings, read_rank.as_ref().map(|read| read as _));
+        return browse::show(loaded, settings, read_rank);
     }
 
     let mut output = Output::paged(&args.pager);

@@ -173,9 +173,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let entries = view.entries.map(NonZeroUsize::get);
     let shown = match has_screen {
         true => {
-            let empty = monitor.live().snapshot(window).profile;
-            let code =
-                browse::code_settings(loader, view.syntax.options(Some(&monitor.header), &empty));
+            let code = browse::code_settings(loader, view.syntax.options());
             top::show(&mut monitor, window, Settings { options, most_entries: entries, code })
         }
         false => top::print(&mut monitor, window, options, entries, view.refreshes),

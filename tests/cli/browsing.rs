@@ -166,4 +166,13 @@ fn a_job_shows_its_slow_rank_and_zooms_into_it() {
     });
     terminal.press(&["Escape"]);
     terminal.wait_until("the job", |it| !it.contains("› rank 1") && it.contains("split"));
+    terminal.press(&["q"]);
+    terminal.wait_restored();
+
+    terminal.run("clear; $TISON annotate");
+    terminal.wait_for("hottest");
+    terminal.press(&["r"]);
+    terminal.wait_for("Rank 1 on");
+    terminal.press(&["Enter"]);
+    terminal.wait_until("rank 1 alone", |it| it.contains("› rank 1") && !it.contains("split"));
 }

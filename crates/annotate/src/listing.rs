@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use tison_disasm::{Disassembler, Isa, Syntax};
-use tison_profile::{Architecture, Body, EventId, InlineFrame, Piece, Profile, Source, Target};
+use tison_profile::{Architecture, Body, InlineFrame, Piece, Profile, Source, Target};
 
 use crate::warning::skids;
 use crate::{Arrows, Column, Heat, Jump, Loop, Warning, Weights, loops};
@@ -15,8 +15,6 @@ use crate::{Arrows, Column, Heat, Jump, Loop, Warning, Weights, loops};
 pub struct Options {
     /// For x86-64.
     pub syntax: Syntax,
-    /// Events that skid though their names do not say so: `cycles:P` is as precise as it can be.
-    pub imprecise: Vec<EventId>,
 }
 
 /// A function, instruction by instruction.
@@ -81,9 +79,7 @@ impl Listing {
         let paths = BTreeSet::from_iter(frames.filter_map(|frame| frame.file.as_deref()));
         let sources: Vec<_> = paths.into_iter().filter_map(|path| source(&body, path)).collect();
         let columns = heat.columns(piece);
-        let is_imprecise = |column: &&Column| {
-            options.imprecise.contains(&column.event) || skids(&profile.events[column.event])
-        };
+        let is_imprecise = |column: &&Column| skids(&profile.events[column.event]);
         let imprecise =
             columns.iter().filter(|column| column.local.samples > 0).filter(is_imprecise);
         let changed = |source: &Arc<Source>| {

@@ -58,9 +58,11 @@ impl fmt::Display for Warning {
     }
 }
 
-/// Whether an event's name says that a hardware counter samples it without precision.
+/// Whether a hardware counter samples the event without precision. `:P` asks for as much as there
+/// is, which may be none.
 pub(crate) fn skids(event: &Event) -> bool {
-    let name = event.name.as_str();
+    // A window that `top` saved has a remark after the name.
+    let name = event.name.split(' ').next().unwrap_or_default();
     let (base, modifiers) = match name.rsplit_once([':', '/']) {
         Some((base, rest)) if rest.chars().all(|letter| MODIFIERS.contains(letter)) => (base, rest),
         _ => (name, ""),
@@ -68,5 +70,5 @@ pub(crate) fn skids(event: &Event) -> bool {
     let stem = base.split([':', '/']).next().unwrap_or(base);
     let is_tracepoint = base.contains(':') && !base.contains('/');
     let is_exact = is_tracepoint || SOFTWARE_EVENTS.contains(&stem) || stem.starts_with("ibs_");
-    event.unit == Unit::Events && !is_exact && !modifiers.contains(['p', 'P'])
+    event.unit == Unit::Events && !is_exact && !event.is_precise && !modifiers.contains('p')
 }

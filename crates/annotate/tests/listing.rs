@@ -20,7 +20,8 @@ fn list(
     let mut profile = Profile::default();
     for name in events {
         let unit = if name.contains("clock") { Unit::Nanoseconds } else { Unit::Events };
-        profile.events.push(Event { name: name.to_string(), unit, ..Event::default() });
+        let is_precise = name.starts_with("precise");
+        profile.events.push(Event { name: name.to_string(), unit, is_precise, ..Event::default() });
     }
     let (path, name) = (body.module.clone(), body.module.clone());
     let module = profile.code.modules.push(Module {
@@ -210,7 +211,8 @@ fn only_imprecise_hardware_events_skid() {
     {
         assert!(skids(name), "{name}");
     }
-    let exact = "cycles:pp cycles:uP cpu_core/cycles/ppu cpu-clock:u page-faults:u page-faults/period=1/ sched:sched_switch ibs_op//";
+    assert!(skids("cycles:P") && skids("cycles (decayed)") && !skids("faults:u (decayed)"));
+    let exact = "cycles:pp precise:uP precise cpu_core/cycles/ppu cpu-clock:u page-faults:u page-faults/period=1/ sched:sched_switch ibs_op//";
     exact.split(' ').for_each(|name| assert!(!skids(name), "{name}"));
 }
 

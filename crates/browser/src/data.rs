@@ -73,6 +73,8 @@ pub struct Data {
     pub all: Weight,
     /// What is 100%.
     pub whole: Weight,
+    /// The same for a pane that shows one function, whichever modules and symbols are chosen.
+    pub whole_of_any_code: Weight,
     /// Whether numbers of samples are only weights.
     pub is_decayed: bool,
     /// Changes whenever anything above does.
@@ -136,6 +138,15 @@ impl Data {
         }
         let is_relative = self.settings.options.relative;
         self.whole = if is_relative { self.rows().map(|row| row.weight).sum() } else { self.all };
+        let (filter, profile) = (self.filter_of_any_code(), &self.profile);
+        let is_kept = |row: &&Row| Some(row.event) == self.event && filter.accepts(profile, row);
+        let kept = || profile.rows.iter().filter(is_kept).map(|row| row.weight).sum();
+        self.whole_of_any_code = if is_relative { kept() } else { self.all };
+    }
+
+    /// The filter, without its choice of modules and symbols.
+    pub fn filter_of_any_code(&self) -> Filter {
+        Filter { modules: Vec::new(), symbols: Vec::new(), ..self.filter.clone() }
     }
 
     fn choose_event(&mut self) {

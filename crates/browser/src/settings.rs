@@ -22,7 +22,7 @@ pub struct Settings {
 pub struct CodeSettings {
     /// Without it, lines have numbers and no text.
     pub sources: Option<Arc<FindSource>>,
-    /// The syntax, and the events that skid.
+    /// The syntax.
     pub options: tison_annotate::Options,
     /// What is shown at first.
     pub view: CodeView,

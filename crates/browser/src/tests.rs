@@ -232,6 +232,37 @@ fn annotation_opens_at_the_hottest_instruction() {
 }
 
 #[test]
+fn functions_that_share_a_name_are_annotated_in_turn() {
+    let mut profile = profile(&[(0, 1, "spin+2", 70), (0, 1, "spin+6", 30)]);
+    profile.code.locations[profile.rows[1].leaf].offset += 0x40;
+    let after = |keys| screen_of(profile.clone(), settings(), keys);
+    assert!(after("a").contains("(70 samples), in app; place 1 of 2, o next"), "{}", after("a"));
+    assert!(after("ao").contains("(30 samples), in app; place 2 of 2"), "{}", after("ao"));
+    assert_eq!(after("aoo"), after("a"));
+    assert!(screen("sao").contains("no other code"));
+}
+
+#[test]
+fn a_function_s_own_code_is_annotated_though_an_inlined_copy_is_hotter() {
+    let mut profile = profile(&[(0, 1, "step+2", 30), (0, 1, "main+2", 70)]);
+    let [step, main] = [0, 1].map(|row| profile.rows[row].leaf);
+    let inlined = profile.code.locations[step].frames[0];
+    profile.code.locations[main].frames.insert(0, inlined);
+    let after = |keys| screen_of(profile.clone(), settings(), keys);
+    assert!(after("/step\na").contains("test › main"), "{}", after("/step\na"));
+    assert!(after("/step\n↓a").contains("test › step"), "{}", after("/step\n↓a"));
+}
+
+#[test]
+fn a_module_zoom_gives_no_function_more_than_all_samples() {
+    let profile = profile(&[(0, 1, "main", 20), (0, 1, "main;memcpy", 80)]);
+    let after = |keys| screen_of(profile.clone(), settings(), keys);
+    let around = after("dFc");
+    assert!(around.contains(" 80.00%  80.00%") && !around.contains("500.00%"), "{around}");
+    assert!(after("dFc↓a").contains(" 80.00% of cycles"), "{}", after("dFc↓a"));
+}
+
+#[test]
 fn source_alone_has_the_heat_of_each_line() {
     check(
         screen("sas\t"),

@@ -120,10 +120,11 @@ fn kept_files_with_code_read_like_fresh_ones() {
 fn damaged_code_is_named_as_such() {
     let scratch = Scratch::new();
     let sound = tison_replay::pack(&[solve()]).unwrap().unpack().unwrap();
-    let damages: [fn(&mut CodeSection); 9] = [
+    let damages: [fn(&mut CodeSection); 10] = [
         |it| it.functions.clear(),
         |it| it.strings.truncate(1),
         |it| it.functions[0].bytes.truncate(5),
+        |it| it.functions[0].bytes = vec![0; tison_profile::LARGEST_BODY as usize + 1],
         |it| it.functions[0].address = u64::MAX,
         |it| it.functions[0].frame_counts[0] = u32::MAX,
         |it| it.functions[0].run_sizes[0] = u32::MAX,
@@ -148,6 +149,22 @@ fn damaged_code_is_named_as_such() {
     *bytes.iter_mut().nth_back(60).unwrap() ^= 0xff;
     fs::write(scratch.path("perf.data"), bytes).unwrap();
     assert!(annotate(&scratch, "").failure().contains("cannot be decoded"));
+}
+
+#[test]
+fn a_recording_alone_gets_only_source_files_quoted() {
+    let scratch = Scratch::new();
+    scratch
+        .shell("mkdir include; echo secret | tee id_rsa key.pem app.F90 include/vector")
+        .success();
+    let shown = [("app.F90", true), ("include/vector", true)];
+    let hidden = [("id_rsa", false), ("key.pem", false), ("include/../id_rsa", false)];
+    for (file, is_shown) in shown.into_iter().chain(hidden) {
+        let mut body = solve();
+        body.spans[0].frames[0].file = Some(scratch.path(file).to_str().unwrap().into());
+        write_solve(&scratch, tison_replay::pack(&[body]).unwrap());
+        assert_eq!(annotate(&scratch, "").success().contains("secret"), is_shown, "{file}");
+    }
 }
 
 #[test]

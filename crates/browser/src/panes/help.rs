@@ -43,6 +43,7 @@ pub const HELP: &[(&str, &[(&str, &str)])] = &[
             ("H", "To the hottest line"),
             ("Tab", "To the next hottest; Shift-Tab goes back"),
             ("Enter →", "Follow a jump or a call; Esc returns"),
+            ("o", "Other code of this function: an overload, a build, an inlined copy"),
             ("s", "Source with instructions, source alone, or instructions alone"),
         ],
     ),

@@ -1,7 +1,7 @@
 //! One function, with its callers above it and its callees below, the heaviest nearest to it.
 
 use crossterm::event::KeyCode;
-use tison_profile::{Filter, Symbol, Weight};
+use tison_profile::{Symbol, Weight};
 
 use super::list::Cursor;
 use super::{Hint, Pane, Reply};
@@ -57,7 +57,7 @@ impl Neighbours {
         let functions = data.functions(&self.function);
         let (Some(event), Some(&function)) = (data.event, functions.first()) else { return };
         // As in the table, a total has the samples in whatever the function calls.
-        let filter = Filter { modules: Vec::new(), symbols: Vec::new(), ..data.filter.clone() };
+        let filter = data.filter_of_any_code();
         let found = tison_profile::Neighbours::of(&data.profile, event, &filter, &functions);
         let side = |role, symbols: Vec<(Symbol, Weight)>, end: Weight| {
             let lines = symbols.into_iter().map(|(symbol, weight)| (Some(symbol), weight));
@@ -122,7 +122,7 @@ impl Pane for Neighbours {
         for (row, index) in self.cursor.visible(self.lines.len(), canvas.height).enumerate() {
             let (line, mut pen) = (&self.lines[index], canvas.line(row));
             let part = percent(line.weight.period, self.total.period);
-            pen.skip(1).share(data.share(line.weight)).right(
+            pen.skip(1).share(percent(line.weight.period, data.whole_of_any_code.period)).right(
                 &format!("{part:.2}%"),
                 SHARE_WIDTH + 1,
                 look::PLAIN,

@@ -7,7 +7,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use foldhash::HashMap;
 use tison_format::trailer::{CodeSection, FunctionCode, PackedCode, SourceText};
 use tison_profile::{
-    Architecture, Body, CodeStore, InlineFrame, NoCode, Provenance, Span, StoredSource, Target,
+    Architecture, Body, CodeStore, InlineFrame, LARGEST_BODY, NoCode, Provenance, Span,
+    StoredSource, Target,
 };
 
 /// With ELF's numbers for them.
@@ -133,7 +134,9 @@ impl Unpacked {
     }
 
     fn decode(&self, index: usize) -> Option<Body> {
-        let code = self.functions.get(index).filter(|code| !code.bytes.is_empty())?;
+        let has_sane_size =
+            |code: &&FunctionCode| (1..=LARGEST_BODY).contains(&(code.bytes.len() as u64));
+        let code = self.functions.get(index).filter(has_sane_size)?;
         code.address.checked_add(code.bytes.len() as u64)?;
         let sources = code.files.iter().filter_map(|file| Some((file, self.sources.get(file)?)));
         let provenance = Provenance {

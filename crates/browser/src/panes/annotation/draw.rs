@@ -52,7 +52,11 @@ fn draw_summary(data: &Data, sheet: &Sheet, canvas: &mut Canvas) {
     let mut pen = canvas.take_first();
     match listing.columns.get(sheet.lead).filter(|it| it.local.samples > 0) {
         Some(column) => {
-            let whole = if Some(column.event) == data.event { data.whole } else { column.global };
+            let whole = if Some(column.event) == data.event {
+                data.whole_of_any_code
+            } else {
+                column.global
+            };
             let samples = format!(" ({})", samples(column.local.samples));
             let samples = if data.is_decayed { "" } else { &samples };
             let text = format!(" of {}{samples}, in {}", column.name, listing.module);
@@ -62,6 +66,10 @@ fn draw_summary(data: &Data, sheet: &Sheet, canvas: &mut Canvas) {
             pen.skip(1).put(&format!("No samples of its own, in {}", listing.module), look::PLAIN)
         }
     };
+    if let Some((index, count @ 2..)) = sheet.among {
+        pen.put(&format!("; place {} of {count}, ", index + 1), look::PLAIN);
+        pen.put("o", look::KEY).put(" next", look::PLAIN);
+    }
     let columns = canvas.width.saturating_sub(2);
     let warnings = listing.warnings.iter().flat_map(|it| wrap(&format!("! {it}"), columns));
     // Among instructions, each loop's verdict stands above it.

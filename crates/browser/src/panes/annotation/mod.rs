@@ -1,12 +1,14 @@
 //! A function's source and instructions, with their shares.
 
 mod draw;
+mod place;
 mod sheet;
 
 use crossterm::event::KeyCode;
-use tison_profile::{Body, Piece};
+use tison_profile::Piece;
 
-use self::sheet::{Place, Sheet};
+use self::place::{Place, holding, pieces_of};
+use self::sheet::Sheet;
 use super::list::Cursor;
 use super::{Hint, Pane, Reply};
 use crate::canvas::Canvas;
@@ -26,17 +28,17 @@ pub struct Annotation {
 #[derive(Clone)]
 struct Stop {
     place: Place,
-    body: Body,
+    /// The function that was asked for, which may be inlined here.
+    wanted: Target,
     cursor: Cursor,
     /// The selected row's key and its instruction. Without them, the hottest is selected.
     held: Option<(u64, Option<usize>)>,
 }
 
 impl Stop {
-    fn new(data: &Data, place: Place) -> Result<Self, String> {
-        let body =
-            place.body(data).map_err(|why| format!("Cannot annotate {}: {why}", place.name))?;
-        Ok(Self { place, body, cursor: Cursor::default(), held: None })
+    fn new(place: Place, wanted: Option<&Target>) -> Self {
+        let wanted = wanted.cloned().unwrap_or_else(|| place.target());
+        Self { place, wanted, cursor: Cursor::default(), held: None }
     }
 }
 
@@ -46,22 +48,44 @@ impl Annotation {
         if data.has_branches() {
             return Err("Annotation shows samples, not branches; give --no-branch-stack".into());
         }
-        let place = Place::holding(data, &data.functions(target));
-        Self::new(data, place.ok_or("The selection is not a function with a name")?)
+        let piece = pieces_of(data, target).first().copied();
+        let piece = piece.ok_or("The selection is not a function with a name")?;
+        Ok(Self::new(data, Stop::new(Place::of(&data.profile.code, piece)?, Some(target))))
     }
 
     pub fn of_piece(data: &Data, piece: Piece) -> Result<Self, String> {
-        Self::new(data, Place::of(&data.profile, piece))
+        Ok(Self::new(data, Stop::new(Place::of(&data.profile.code, piece)?, None)))
     }
 
-    fn new(data: &Data, place: Place) -> Result<Self, String> {
-        let (at, view) = (Stop::new(data, place)?, data.settings.code.view);
-        Ok(Self { at, history: Vec::new(), view, sheet: None, search: String::new() })
+    fn new(data: &Data, at: Stop) -> Self {
+        let view = data.settings.code.view;
+        Self { at, history: Vec::new(), view, sheet: None, search: String::new() }
     }
 
     fn weigh(&mut self, data: &Data) {
-        self.sheet = Sheet::new(data, &self.at.place, self.at.body.clone(), self.view);
+        let Stop { place, wanted, .. } = &self.at;
+        self.sheet = place.piece(&data.profile.code).map(|piece| {
+            let pieces = pieces_of(data, wanted);
+            let among = pieces.iter().position(|&it| it == piece).map(|it| (it, pieces.len()));
+            Sheet { among, ..Sheet::new(data, piece, place.body.clone(), self.view) }
+        });
         self.reselect();
+    }
+
+    /// To the next place that holds the function and has code.
+    fn go_to_other(&mut self, data: &Data) -> Result<(), String> {
+        let mut pieces = pieces_of(data, &self.at.wanted);
+        if let Some((index, _)) = self.sheet.as_ref().and_then(|sheet| sheet.among) {
+            pieces.rotate_left(index);
+            pieces.remove(0);
+        }
+        let mut found = Err("This function has no other code with samples".into());
+        for piece in pieces {
+            found = found.or_else(|_| Place::of(&data.profile.code, piece));
+        }
+        self.at = Stop::new(found?, Some(&self.at.wanted));
+        self.weigh(data);
+        Ok(())
     }
 
     fn reselect(&mut self) {
@@ -132,20 +156,18 @@ impl Annotation {
         } else {
             let target = sheet.listing.target(instruction).ok_or(nothing)?;
             let name = target.name.trim_end_matches("@plt").trim_end_matches("@got");
-            let functions = data.profile.code.functions.iter().filter(|it| it.1.name == name);
-            let sampled = || Place::holding(data, &Vec::from_iter(functions.map(|it| it.0)));
-            let own = target.start.map(|start| Place {
-                name: (*target.name).into(),
-                start,
-                ..self.at.place.clone()
-            });
+            let code = &data.profile.code;
+            let functions = code.functions.iter().filter(|it| it.1.name == name).map(|it| it.0);
+            let sampled = || {
+                let pieces = holding(data, &Vec::from_iter(functions), false);
+                Some(Place::of(code, *pieces.first()?))
+            };
+            let own = || Some(Place::new(code, sheet.piece.module, target.start?, &target.name));
             // A stub says less than the function behind it.
             let place =
-                if *name == *target.name { own.or_else(sampled) } else { sampled().or(own) };
-            let stop = Stop::new(
-                data,
-                place.ok_or(format!("{name} is in no stack, so its code is not known"))?,
-            )?;
+                if *name == *target.name { own().or_else(sampled) } else { sampled().or_else(own) };
+            let place = place.ok_or(format!("{name} is in no stack, so its code is not known"))?;
+            let stop = Stop::new(place?, None);
             self.history.push(std::mem::replace(&mut self.at, stop));
             self.weigh(data);
         }
@@ -155,7 +177,7 @@ impl Annotation {
 
 impl Pane for Annotation {
     fn title(&self) -> Option<String> {
-        Some(self.at.place.name.clone())
+        Some(self.at.place.body.name.clone())
     }
 
     fn hints(&self, _: &Data) -> Vec<Hint> {
@@ -176,7 +198,7 @@ impl Pane for Annotation {
     fn draw(&mut self, data: &Data, canvas: &mut Canvas) {
         match &self.sheet {
             Some(sheet) => draw::draw(data, sheet, &mut self.at.cursor, &self.search, canvas),
-            None => canvas.say("No sample here is in this function's module."),
+            None => canvas.say("No sample here is known to be in this code."),
         }
     }
 
@@ -191,6 +213,7 @@ impl Pane for Annotation {
                 self.go_to_found(1, letter == 'n').is_none().then(|| unfound.into())
             }
             KeyCode::Enter | KeyCode::Right => self.follow(data).err(),
+            KeyCode::Char('o') => self.go_to_other(data).err(),
             KeyCode::Char('s') => {
                 self.show(match self.view {
                     CodeView::Mixed => CodeView::Source,

@@ -3,66 +3,10 @@
 use std::cmp::Reverse;
 
 use tison_annotate::{Heat, Line, Listing, SourceFile, SourceLine, Weights};
-use tison_profile::{Body, Filter, FunctionId, Module, NoCode, Piece, Profile, Weight};
+use tison_profile::{Body, Piece, Weight};
 
 use crate::CodeView;
-use crate::data::{Data, Target, key_of};
-
-/// A function's code, by name.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Place {
-    pub module: Module,
-    pub name: String,
-    pub start: u64,
-}
-
-impl Place {
-    pub fn of(profile: &Profile, piece: Piece) -> Self {
-        let (module, function) =
-            (&profile.code.modules[piece.module], &profile.code.functions[piece.function]);
-        Self { module: module.clone(), name: function.name.clone(), start: piece.start }
-    }
-
-    /// Of the code that holds one of `functions`, that which has the most of their samples.
-    pub fn holding(data: &Data, functions: &[FunctionId]) -> Option<Self> {
-        let code = &data.profile.code;
-        let mut periods = vec![0_u64; code.locations.len()];
-        for row in data.profile.rows.iter().filter(|row| Some(row.event) == data.event) {
-            let period = &mut periods[usize::from(row.leaf)];
-            *period = period.saturating_add(row.weight.period);
-        }
-        let mut pieces = std::collections::BTreeMap::<Piece, u128>::new();
-        for (id, location) in code.locations.iter() {
-            let holds_one = location.frames.iter().any(|it| functions.contains(&it.function));
-            if let Some(piece) = code.piece_of(id).filter(|_| holds_one) {
-                *pieces.entry(piece).or_default() += u128::from(periods[usize::from(id)]);
-            }
-        }
-        pieces.into_iter().max_by_key(|it| it.1).map(|it| Self::of(&data.profile, it.0))
-    }
-
-    pub fn target(&self) -> Target {
-        Target {
-            module: self.module.name.clone(),
-            function: Some(self.name.clone()),
-            is_inlined: false,
-        }
-    }
-
-    pub fn body(&self, data: &Data) -> Result<Body, NoCode> {
-        let piece = self.piece(&data.profile).ok_or(NoCode::NoFunction)?;
-        data.profile.code.body(piece.module, self.start, &self.name)
-    }
-
-    fn piece(&self, profile: &Profile) -> Option<Piece> {
-        let (module, _) = profile.code.modules.iter().find(|it| *it.1 == self.module)?;
-        let mut pieces =
-            profile.code.locations.iter().filter_map(|(id, _)| profile.code.piece_of(id));
-        // Code that was reached by a call may be in no stack, and so have no function.
-        let unsampled = Piece { module, function: FunctionId(u32::MAX), start: self.start };
-        Some(pieces.find(|it| (it.module, it.start) == (module, self.start)).unwrap_or(unsampled))
-    }
-}
+use crate::data::{Data, key_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Row {
@@ -77,6 +21,9 @@ pub enum Row {
 }
 
 pub struct Sheet {
+    pub piece: Piece,
+    /// Its index among the places that hold the function that was asked for, and their number.
+    pub among: Option<(usize, usize)>,
     pub listing: Listing,
     pub files: Vec<SourceFile>,
     pub rows: Vec<Row>,
@@ -86,24 +33,22 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// `None` if the profile no longer has the module.
-    pub fn new(data: &Data, place: &Place, body: Body, view: CodeView) -> Option<Self> {
+    pub fn new(data: &Data, piece: Piece, body: Body, view: CodeView) -> Self {
         let (profile, settings) = (&*data.profile, &data.settings.code);
-        let filter = Filter { modules: Vec::new(), symbols: Vec::new(), ..data.filter.clone() };
+        let filter = data.filter_of_any_code();
         let heat =
             Heat::new(profile, profile.rows.iter().filter(|row| filter.accepts(profile, row)));
         let source = |body: &Body, path: &str| settings.sources.as_ref()?(body, path);
-        let listing =
-            Listing::new(profile, &heat, place.piece(profile)?, body, source, &settings.options);
+        let listing = Listing::new(profile, &heat, piece, body, source, &settings.options);
         let chosen = listing
             .columns
             .iter()
             .position(|it| Some(it.event) == data.event && it.local.samples > 0);
         let lead = chosen.unwrap_or(listing.lead_column());
         let (files, rows, rest) = Default::default();
-        let mut sheet = Self { listing, files, rows, rest, lead };
+        let mut sheet = Self { piece, among: None, listing, files, rows, rest, lead };
         sheet.lay_out(view);
-        Some(sheet)
+        sheet
     }
 
     pub fn lay_out(&mut self, view: CodeView) {
