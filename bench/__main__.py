@@ -19,6 +19,7 @@ from bench import (
     recording,
     scale,
     top,
+    tracing,
 )
 from bench.harness import ROOT, Bench
 
@@ -33,6 +34,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "jobs": jobs.run,
     "browsing": browsing.run,
     "page": page.run,
+    "tracing": tracing.run,
     "top": top.run,
     "top-endurance": top.endurance,
     "overhead": overhead.run,

@@ -16,6 +16,7 @@ use tison_profile::{Profile, Quality};
 use tison_replay::{Options, Outcome, Search, Slicing};
 
 use crate::debuginfod;
+use crate::itrace::TraceArgs;
 use crate::output::message;
 use crate::selection::SelectionArgs;
 
@@ -74,9 +75,8 @@ pub struct NameArgs {
     #[arg(long, hide = true, overrides_with = "demangle")]
     pub no_demangle: bool,
 
-    /// tison makes no samples from instruction traces, so only --no-itrace and `o` are accepted
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "i")]
-    pub itrace: Option<String>,
+    #[command(flatten)]
+    pub trace: TraceArgs,
 }
 
 impl NameArgs {
@@ -209,10 +209,6 @@ pub fn options(
     names: &NameArgs,
     selection: &SelectionArgs,
 ) -> anyhow::Result<Options> {
-    ensure!(
-        names.itrace.as_deref().is_none_or(|kinds| kinds == "o"),
-        "tison does not have perf's --itrace: it does not decode instruction traces"
-    );
     ensure!(!names.no_demangle, "tison does not have perf's --no-demangle: it always demangles");
     Ok(Options {
         search: names.search()?,
@@ -225,6 +221,7 @@ pub fn options(
         max_stack: names.max_stack,
         cpus: selection.cpus(header)?,
         times: selection.times(header)?,
+        trace: names.trace.for_profile(),
         progress: None,
     })
 }
@@ -239,6 +236,7 @@ pub fn flag_for_recordings(names: &NameArgs, selection: &SelectionArgs) -> Optio
         ("--kallsyms", names.kallsyms.is_some()),
         ("--max-stack", names.max_stack.is_some()),
         ("--no-inline", names.no_inline),
+        ("--itrace", names.trace.is_given()),
     ];
     flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
 }

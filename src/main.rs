@@ -11,6 +11,7 @@ mod doctor;
 mod events;
 mod folding;
 mod input;
+mod itrace;
 mod job_input;
 mod outfile;
 mod output;
@@ -20,6 +21,7 @@ mod raw_views;
 mod record;
 mod selection;
 mod stat;
+mod timeline;
 mod top;
 mod watch;
 

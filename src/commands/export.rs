@@ -23,7 +23,8 @@ use crate::selection::SelectionArgs;
 #[command(after_help = "Examples:
   tison export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz
   tison export --format firefox -o profile.json
-  tison export --format speedscope -i job.data --rank 0 -o rank0.json")]
+  tison export --format speedscope -i job.data --rank 0 -o rank0.json
+  tison export --format chrome -i trace.data -o calls.json")]
 pub struct Args {
     /// The viewer to write for
     #[arg(long, ignore_case = true)]
@@ -55,15 +56,28 @@ enum Format {
     Firefox,
     /// For speedscope
     Speedscope,
+    /// For Perfetto: every call of an Intel PT trace, on a timeline
+    Chrome,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     ensure!(
         args.output.is_some() || !io::stdout().is_terminal(),
         "the export would go to the terminal; name a file with -o"
     );
     let outfile = Outfile::new(args.output.as_deref())?;
     let input = args.input.open_any(args.selection.chooses_ranks())?;
+    let write = match args.format {
+        Format::Pprof => tison_export::write_pprof,
+        Format::Firefox => tison_export::write_firefox,
+        Format::Speedscope => tison_export::write_speedscope,
+        Format::Chrome => {
+            return crate::timeline::export(input, &args.names, &args.selection, outfile);
+        }
+    };
+    if args.format != Format::Pprof && !input.has_merged_file() {
+        args.names.trace.prefer_samples();
+    }
     let apart = if input.has_merged_file() { Apart::Names } else { Apart::Threads };
     let time =
         (args.format != Format::Pprof && !input.has_merged_file()).then_some(NonZeroU64::MIN);
@@ -82,11 +96,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     samples.title.clone_from(&name);
     samples.notes = [quality::figures(&profile.quality), gap_notes(&profile.job)].concat();
-    outfile.write(|output| match args.format {
-        Format::Pprof => tison_export::write_pprof(&samples, output),
-        Format::Firefox => tison_export::write_firefox(&samples, output),
-        Format::Speedscope => tison_export::write_speedscope(&samples, output),
-    })?;
+    outfile.write(|output| write(&samples, output))?;
 
     if args.event_filter.is_none() {
         tell_of_other_events(profile, event);

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use tison_script::{Fields, Printer, Settings, TimeStyle};
 
 use crate::input::{self, InputArgs, NameArgs};
+use crate::itrace::ViewArgs;
 use crate::job_input::Input;
 use crate::output::{Output, PagerArgs};
 use crate::raw_views::RawArgs;
@@ -16,7 +17,9 @@ use crate::selection::SelectionArgs;
 #[command(after_help = "Examples:
   tison script
   tison script -F comm,tid,time,ip,sym --no-inline
-  tison script -F +srcline,-period")]
+  tison script -F +srcline,-period
+  tison script --insn-trace=disasm
+  tison script --itrace=b -F +flags")]
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,
@@ -25,7 +28,8 @@ pub struct Args {
     /// in front limits the list to one type of event.
     ///
     /// comm, pid, tid, cpu, misc, time, period, event, trace, addr, data_src, weight, ins_lat, ip,
-    /// sym, symoff, dso, dsoff, srcline, iregs, uregs, brstack, brstacksym, brstackoff, phys_addr
+    /// sym, symoff, dso, dsoff, srcline, iregs, uregs, brstack, brstacksym, brstackoff, phys_addr;
+    /// for a trace also flags, callindent, synth, insn, insnlen, disasm, ipc
     #[arg(short = 'F', long, value_name = "FIELD,...", allow_hyphen_values = true)]
     fields: Vec<String>,
 
@@ -83,6 +87,9 @@ pub struct Args {
     names: NameArgs,
 
     #[command(flatten)]
+    view: ViewArgs,
+
+    #[command(flatten)]
     raw: RawArgs,
 }
 
@@ -108,10 +115,10 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let settings = Settings {
-        fields: Fields::parse(&args.fields)?,
+        fields: Fields::parse(&args.view.fields(&args.fields))?,
         filter: args.selection.filter()?,
         hides_stacks: args.hide_call_graph,
-        shows_nanoseconds: args.ns,
+        shows_nanoseconds: args.ns || args.view.is_chosen(),
         shows_full_paths: args.full_source_path,
         time: match (args.reltime, args.deltatime) {
             (true, _) => TimeStyle::FromFirst,
@@ -119,6 +126,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             _ => TimeStyle::Recorded,
         },
         records: args.shown_records(),
+        trace: args.view.synthesis(&args.names.trace),
+        aligns_modules: args.view.call_trace,
     };
     let input = args.input.open_any(args.selection.chooses_ranks())?;
     let pager = args.pager.unless(matches!(input, Input::Many(_)));

@@ -23,6 +23,7 @@ mod list;
 mod merging;
 mod names;
 mod page;
+mod pt;
 mod record;
 mod report;
 mod script;

@@ -1,6 +1,7 @@
 //! An executable or a shared library, with the tables that all its users share.
 
 use std::fs::{File, Metadata};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -89,10 +90,23 @@ impl Binary {
         self.elf.arch
     }
 
-    /// The bytes from `offset` to the end of its segment. None once the file has been overwritten.
-    pub fn bytes_from(&self, offset: FileOffset) -> &[u8] {
-        let address = self.elf.address_of(offset).filter(|_| self.elf.is_intact());
-        address.map_or(&[], |address| self.elf.bytes_from(address))
+    /// At most `size` bytes of the file. There are none once it has been overwritten.
+    pub fn bytes_at(&self, offset: FileOffset, size: usize) -> &[u8] {
+        let start = usize::try_from(offset.0).ok().filter(|_| self.elf.is_intact());
+        let rest = start.and_then(|start| self.elf.bytes().get(start..)).unwrap_or_default();
+        &rest[..rest.len().min(size)]
+    }
+
+    /// Whether a process starts at `offset`.
+    pub fn is_entry(&self, offset: FileOffset) -> bool {
+        self.elf.address_of(offset) == Some(self.elf.entry)
+    }
+
+    /// The function that holds `offset`, as its call frame information bounds it.
+    pub fn function_around(&self, offset: FileOffset) -> Option<Range<FileOffset>> {
+        let fde = self.fde_at(self.elf.address_of(offset).filter(|_| self.elf.is_intact())?)?;
+        let start = self.elf.offset_of(ElfAddress(fde.entry.initial_address()))?;
+        Some(start..FileOffset(start.0.saturating_add(fde.entry.len())))
     }
 
     /// The call frame information that covers `address`.

@@ -1,10 +1,12 @@
 //! A profile in the formats of other viewers.
 
+mod chrome;
 mod firefox;
 mod pprof;
 mod samples;
 mod speedscope;
 
+pub use chrome::{Moment, Timeline};
 pub use firefox::write_firefox;
 pub use pprof::write_pprof;
 pub use samples::Samples;

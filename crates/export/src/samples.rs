@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use tison_profile::{
-    Event, EventId, Filter, LocationId, ModuleId, ModuleKind, Profile, Row, Thread, Unit,
+    Event, EventId, Filter, LocationId, Module, ModuleId, ModuleKind, Profile, Row, Thread, Unit,
 };
 
 /// The samples of one event that pass a filter.
@@ -68,12 +68,7 @@ impl<'a> Samples<'a> {
         let code = &self.profile.code;
         let (location, module) = (&code.locations[id], code.locations[id].module);
         if location.frames.is_empty() {
-            let name = match &code.modules[module] {
-                it if it.kind == ModuleKind::Unknown || it.name.starts_with('[') => {
-                    Cow::from(&it.name)
-                }
-                it => format!("[{}]", it.name).into(),
-            };
+            let name = module_title(&code.modules[module]);
             return vec![Frame { name, module, file: None, line: None }];
         }
         let frames = location.frames.iter().rev().map(|frame| Frame {
@@ -84,6 +79,12 @@ impl<'a> Samples<'a> {
         });
         frames.collect()
     }
+}
+
+/// What code without a name is called.
+pub(crate) fn module_title(module: &Module) -> Cow<'_, str> {
+    let is_bracketed = module.kind == ModuleKind::Unknown || module.name.starts_with('[');
+    if is_bracketed { Cow::from(&module.name) } else { format!("[{}]", module.name).into() }
 }
 
 /// The thread's name, after its rank if it has one.

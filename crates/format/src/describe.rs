@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use crate::cursor::Cursor;
 use crate::preamble::{MOST_EVENTS, event};
 use crate::{
-    Attr, EventDesc, Form, Header, Malformed, RawRecord, Tracepoints, features, kind, simpleperf,
+    Attr, EventDesc, Form, Header, Malformed, PtInfo, RawRecord, Tracepoints, features, kind,
+    simpleperf,
 };
 
 #[derive(Default)]
@@ -45,6 +46,10 @@ impl Describer {
                 if let (UPDATE_NAME, Some(index)) = (update, header.event_with_id(id)) {
                     header.events[index].name = text(&mut body);
                 }
+            }
+            // The samples are of use even if this is malformed.
+            kind::AUXTRACE_INFO => {
+                header.trace = PtInfo::parse(record, header.order).ok().flatten()
             }
             kind::EVENT_TYPE => _ = self.old_names.insert(body.u64()?, text(&mut body)),
             simpleperf::EVENT_ID => {

@@ -5,7 +5,9 @@ use foldhash::HashMap;
 use crate::cursor::{ByteOrder, Cursor};
 use crate::features::Features;
 use crate::trailer::{Metadata, Placement, Trailer};
-use crate::{Attr, AttrFlags, Malformed, RawRecord, Record, Sample, SampleId, SampleType, kind};
+use crate::{
+    Attr, AttrFlags, Malformed, PtInfo, RawRecord, Record, Sample, SampleId, SampleType, kind,
+};
 
 /// One event of a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +49,8 @@ pub struct Header {
     pub trailer: Option<Trailer>,
     /// Whether the recorder stopped before it could close the file.
     pub is_unfinished: bool,
+    /// Present when it holds an Intel PT trace.
+    pub trace: Option<PtInfo>,
     pub(crate) events: Vec<EventDesc>,
     event_by_id: HashMap<u64, usize>,
 }

@@ -13,6 +13,7 @@ use tison_profile::{
 use crate::decode::{Decoded, Decoder, Tally};
 use crate::names::{NameCache, Namer};
 use crate::sequence::{Chunk, Consumer, Sequencer};
+use crate::trace::{self, Counts};
 use crate::{Options, Outcome, pipeline};
 
 /// Which samples to keep apart, besides those of different events, threads and stacks.
@@ -43,11 +44,16 @@ pub fn profile_among_many(
     let mut namer = Namer::new(header, options);
     let mut sums = Sums::default();
     let mut tally = Tally::default();
+    let mut counts = Counts::new(header, options, slicing);
     let mut totals = pipeline::run(
         usize::MAX,
         |send| {
             let consumer = Consumer { send, wants_records: false, is_live: false };
-            Sequencer::new(header, consumer).read(reader, options)
+            let sequencer = Sequencer::new(header, consumer);
+            match &mut counts {
+                Some(counts) => trace::read(sequencer, reader, options, counts),
+                None => sequencer.read(reader, options),
+            }
         },
         || {
             let mut decoder = Decoder::new(header, options, None);
@@ -60,13 +66,23 @@ pub fn profile_among_many(
         },
     );
     let mut quality = crate::quality::completed(tally.finish(&mut totals), header);
-    let code;
-    (code, totals.outcome.warnings) = namer.finish(names);
+    let mut events = events(header, &totals.lost_by_event);
+    if let Some(counts) = counts {
+        totals.outcome.warnings.extend(counts.warnings());
+        let locations = namer.locate(counts.sites());
+        counts.expand(&locations, &mut events, |row, stack| {
+            quality.samples = quality.samples.saturating_add(row.weight.samples);
+            let stack = sums.stacks.intern(stack);
+            sums.add(Row { stack, ..row });
+        });
+    }
+    let (code, warnings) = namer.finish(names);
+    totals.outcome.warnings.extend(warnings);
     let unnamed = sums.rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
     quality.unnamed =
         (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());
     let profile = Profile {
-        events: events(header, &totals.lost_by_event),
+        events,
         threads: totals.threads,
         code,
         stacks: sums.stacks,

@@ -105,6 +105,10 @@ impl Machine {
         Context { thread, comm, user: user.unwrap_or_default(), kernel: self.kernel.clone() }
     }
 
+    pub fn pid_of(&self, tid: i32) -> i32 {
+        self.live.get(&tid).map_or(-1, |thread| thread.pid)
+    }
+
     pub fn space_of(&self, pid: i32) -> Option<&AddressSpace> {
         self.processes.get(&pid).map(|process| &process.space)
     }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use tison_binary::Search;
 use tison_format::{Error, Sample};
 
+use crate::Synthesis;
+
 /// How to read a recording.
 #[derive(Default)]
 pub struct Options {
@@ -29,6 +31,8 @@ pub struct Options {
     pub cpus: Vec<RangeInclusive<u32>>,
     /// Only samples from these times in nanoseconds, unless it is empty.
     pub times: Vec<RangeInclusive<u64>>,
+    /// What a profile takes from an Intel PT trace. With `None` it is not decoded.
+    pub trace: Option<Synthesis>,
     /// Called now and then with the number of bytes read.
     pub progress: Option<Box<dyn Fn(u64) + Send + Sync>>,
 }
@@ -51,11 +55,11 @@ pub struct Outcome {
     pub damage: Option<Error>,
     /// Records of types that tison does not know.
     pub unknown_records: u64,
-    /// Buffers of a hardware trace, such as Intel PT, which are not decoded.
+    /// Buffers of a hardware trace that were not decoded.
     pub trace_buffers: u64,
     /// Samples whose id belongs to no event.
     pub unknown_samples: u64,
-    /// Why a file in the options gave no names.
+    /// Why a file in the options gave no names, and what is missing from a trace.
     pub warnings: Vec<String>,
 }
 

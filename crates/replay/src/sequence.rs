@@ -10,6 +10,7 @@ use tison_profile::{Table, Thread, ThreadId};
 use crate::image::Images;
 use crate::machine::{Context, Machine};
 use crate::order::Queue;
+use crate::trace::Batch;
 use crate::{Options, Outcome};
 
 const CHUNK_ITEMS: usize = 8192;
@@ -25,6 +26,8 @@ pub(crate) struct Chunk {
     pub contexts: Vec<Context>,
     /// The records that hold the user frames of items with deferred call chains.
     pub deferred: HashMap<usize, RawRecord>,
+    /// What a trace tells after the items.
+    pub traced: Batch,
 }
 
 pub(crate) struct Item {
@@ -169,6 +172,25 @@ impl<'a> Sequencer<'a> {
 
     pub fn images(&mut self) -> &mut Images {
         &mut self.tagger.images
+    }
+
+    pub fn machine(&mut self) -> (&mut Machine, &mut Images) {
+        (&mut self.tagger.machine, &mut self.tagger.images)
+    }
+
+    pub fn outcome(&mut self) -> &mut Outcome {
+        &mut self.tagger.totals.outcome
+    }
+
+    /// Whether the consumer wants more.
+    pub fn is_open(&self) -> bool {
+        self.tagger.is_open
+    }
+
+    /// Sends the current chunk, followed by a part of a trace.
+    pub fn send_traced(&mut self, batch: Batch) {
+        self.tagger.chunk.traced = batch;
+        self.tagger.flush();
     }
 
     pub fn release(&mut self, limit: u64) {

@@ -10,6 +10,7 @@ use crate::decode::{Decoded, Decoder, Tally};
 use crate::names::Namer;
 use crate::options::within;
 use crate::sequence::{Chunk, Consumer, Sequencer};
+use crate::trace::{self, KnownSites, Listing, Streamed, Synthesis};
 use crate::{Options, Outcome, pipeline};
 
 /// What a stream holds besides samples, their leaves and their stacks.
@@ -78,6 +79,21 @@ pub fn stream(
     wanted: Wanted,
     mut visit: impl FnMut(Entry, &Code) -> ControlFlow<()>,
 ) -> (Quality, Outcome) {
+    stream_with_trace(reader, options, wanted, None, |streamed, code| match streamed {
+        Streamed::Recorded(entry) => visit(entry, code),
+        Streamed::Traced(_) => ControlFlow::Continue(()),
+    })
+}
+
+/// As [`stream`], with the events that `synthesis` makes of an Intel PT trace among the records.
+pub fn stream_with_trace(
+    reader: Reader,
+    options: &Options,
+    wanted: Wanted,
+    synthesis: Option<Synthesis>,
+    mut visit: impl FnMut(Streamed, &Code) -> ControlFlow<()>,
+) -> (Quality, Outcome) {
+    let mut known = KnownSites::default();
     let header = &*Arc::clone(reader.header());
     let mut namer = Namer::new(header, options);
     let tracepoints = &Tracepoints::from_header(header);
@@ -86,7 +102,14 @@ pub fn stream(
         usize::MAX,
         |send| {
             let consumer = Consumer { send, wants_records: wanted.records, is_live: false };
-            Sequencer::new(header, consumer).read(reader, options)
+            let sequencer = Sequencer::new(header, consumer);
+            match synthesis.filter(|_| header.trace.is_some()) {
+                Some(synthesis) => {
+                    let mut listing = Listing::new(synthesis, options, wanted.records);
+                    trace::read(sequencer, reader, options, &mut listing)
+                }
+                None => sequencer.read(reader, options),
+            }
         },
         || {
             let mut decoder = Decoder::new(header, options, None);
@@ -95,6 +118,7 @@ pub fn stream(
         |mut listed: Listed| {
             tally.add(&mut listed.decoded);
             let locations = namer.locate(&listed.decoded.sites);
+            known.add(&listed.chunk.traced, &mut namer);
             namer.name_new_locations();
             let place = |site: u32| Place {
                 address: listed.decoded.sites.list[site as usize].0,
@@ -110,7 +134,8 @@ pub fn stream(
                         kind::is_from_kernel(record.kind).then(|| header.stamp(record, layout));
                     let stamp = stamp.and_then(Result::ok).unwrap_or_default();
                     if within(&options.cpus, stamp.cpu) && within(&options.times, stamp.time) {
-                        visit(Entry::Record { record, event: layout, stamp, comm }, namer.code())?;
+                        let entry = Entry::Record { record, event: layout, stamp, comm };
+                        visit(Streamed::Recorded(entry), namer.code())?;
                     }
                 } else if let Ok(mut sample) = header.sample(record, layout) {
                     let (event, period) = item.counter.unwrap_or((item.event, sample.period));
@@ -125,13 +150,13 @@ pub fn stream(
                         data: line.data.map(place),
                         traced_functions: &places[line.traced_functions.clone()],
                     };
-                    visit(Entry::Sample(&entry), namer.code())?;
+                    visit(Streamed::Recorded(Entry::Sample(&entry)), namer.code())?;
                 }
             }
-            ControlFlow::Continue(())
+            known.visit(&listed.chunk.traced, |entry| visit(Streamed::Traced(entry), namer.code()))
         },
     );
-    totals.outcome.warnings = namer.warnings();
+    totals.outcome.warnings.extend(namer.warnings());
     (tally.finish(&mut totals), totals.outcome)
 }
 

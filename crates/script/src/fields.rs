@@ -32,16 +32,27 @@ bitflags! {
         const BRSTACKSYM = 1 << 22;
         const BRSTACKOFF = 1 << 23;
         const PHYS_ADDR = 1 << 24;
+        const FLAGS = 1 << 25;
+        const CALLINDENT = 1 << 26;
+        const SYNTH = 1 << 27;
+        const INSN = 1 << 28;
+        const INSNLEN = 1 << 29;
+        const DISASM = 1 << 30;
+        const IPC = 1 << 31;
     }
 }
 
 impl Field {
     pub const NAMED_IP: Self = Self::IP.union(Self::SYM).union(Self::SYMOFF).union(Self::DSO);
     pub const BRANCHES: Self = Self::BRSTACK.union(Self::BRSTACKSYM).union(Self::BRSTACKOFF);
+    pub const BYTES: Self = Self::INSN.union(Self::INSNLEN).union(Self::DISASM);
+    const TRACED: Self =
+        Self::BYTES.union(Self::FLAGS).union(Self::CALLINDENT).union(Self::SYNTH).union(Self::IPC);
 }
 
 /// What samples must hold for a field, and the flag of `record` that makes them hold it.
-const NEEDS: [(Field, SampleType, &str); 11] = [
+const NEEDS: [(Field, SampleType, &str); 12] = [
+    (Field::TRACED, SampleType::AUX, "-e intel_pt//u"),
     (Field::PID.union(Field::TID), SampleType::TID, "its defaults"),
     (Field::CPU, SampleType::CPU, "--sample-cpu"),
     (Field::TIME, SampleType::TIME, "-T"),
@@ -109,6 +120,11 @@ impl Fields {
         lists.iter().map(|list| parse_choice(list)).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Whether branches show their targets unasked. In perf any change but `flags` ends that.
+    pub(crate) fn keeps_targets(&self) -> bool {
+        self.0.iter().all(|choice| choice.added | choice.removed == Field::FLAGS)
+    }
+
     /// The fields of each event. A default field that its samples lack is left out.
     pub(crate) fn of_events(
         &self,
@@ -162,7 +178,7 @@ fn defaults(attr: &Attr, shows_stacks: bool) -> Field {
             common | Field::PERIOD | Field::NAMED_IP | memory | Field::INS_LAT
         }
         Attr::TYPE_RAW => common | Field::PERIOD | Field::NAMED_IP | memory,
-        _ => common | Field::PERIOD | Field::NAMED_IP,
+        _ => common | Field::PERIOD | Field::NAMED_IP | Field::SYNTH,
     }
 }
 

@@ -30,9 +30,18 @@ impl PlaceWriter<'_> {
 
     /// A sampled instruction without its stack.
     pub fn leaf(&self, place: Place, out: &mut String) {
-        let location = &self.code.locations[place.location];
+        self.end(place, out);
+        self.leaf_line(place, out);
+    }
+
+    /// An address and its names, as at either end of a branch.
+    pub fn end(&self, place: Place, out: &mut String) {
         put!(out, " {:16x}", place.address);
-        self.names(location, out);
+        self.names(&self.code.locations[place.location], out);
+    }
+
+    pub fn leaf_line(&self, place: Place, out: &mut String) {
+        let location = &self.code.locations[place.location];
         self.line(location, location.frames.first(), out);
     }
 

@@ -1,5 +1,7 @@
 //! One line, or one block with a stack, for each sample.
 
+mod trace;
+
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
@@ -8,7 +10,9 @@ use tison_format::{Attr, Header, RawRecord, Reader, SampleId, SampleType, Tracep
 use tison_inspect::RegisterNames;
 use tison_profile::{Code, Filter, Quality, printable};
 use tison_replay::{Entry, Options, Outcome, Place, SampleEntry, Wanted};
+use tison_replay::{Made, Streamed, Synthesis, trace_event};
 
+use self::trace::TraceState;
 use crate::fields::{Field, FieldError, Fields};
 use crate::place::PlaceWriter;
 
@@ -32,6 +36,10 @@ pub struct Settings {
     pub time: TimeStyle,
     /// The types of record to print besides samples.
     pub records: Vec<u32>,
+    /// What to make of an Intel PT trace. With `None` it is not decoded.
+    pub trace: Option<Synthesis>,
+    /// Whether the modules before the `callindent` field are padded to one width.
+    pub aligns_modules: bool,
 }
 
 /// What printed times count from.
@@ -53,6 +61,17 @@ struct Layout {
     shows_stack: bool,
 }
 
+impl Layout {
+    fn period_and_label(&self, period: u64, out: &mut String) {
+        if self.fields.contains(Field::PERIOD) {
+            put!(out, "{period:10} ");
+        }
+        if self.fields.contains(Field::EVENT) {
+            out.push_str(&self.label);
+        }
+    }
+}
+
 /// Prints one recording.
 pub struct Printer<'a> {
     header: &'a Header,
@@ -63,14 +82,33 @@ pub struct Printer<'a> {
     time_origin: Option<u64>,
     /// Most of the output is the same few stack lines over and over.
     stack_lines: HashMap<(Place, Field), Box<str>>,
+    /// The index of the layout for each kind of event that is made of a trace.
+    traced: [usize; 3],
+    trace: TraceState,
 }
 
 impl<'a> Printer<'a> {
     /// Checks that the recording's samples have the fields that were asked for.
-    pub fn new(header: &'a Header, settings: Settings) -> Result<Self, FieldError> {
-        let events = header.events();
+    pub fn new(header: &'a Header, mut settings: Settings) -> Result<Self, FieldError> {
+        settings.trace = settings.trace.filter(|_| header.trace.is_some());
+        let (mut events, mut traced) = (header.events().to_vec(), [0; 3]);
+        for kind in settings.trace.iter().flat_map(Synthesis::kinds) {
+            let mut event = trace_event(header, kind);
+            let has_stacks = settings.trace.is_some_and(|it| it.stacks.is_some());
+            event.attr.sample_type.set(SampleType::CALLCHAIN, has_stacks && kind != Made::Branch);
+            traced[kind as usize] = events.len();
+            events.push(event);
+        }
         let width = events.iter().map(|event| printable(&event.name).len()).max().unwrap_or(0);
-        let fields = settings.fields.of_events(events, !settings.hides_stacks)?;
+        let mut fields = settings.fields.of_events(&events, !settings.hides_stacks)?;
+        for kind in settings.trace.iter().flat_map(Synthesis::kinds) {
+            let fields = &mut fields[traced[kind as usize]];
+            match kind {
+                Made::Branch if settings.fields.keeps_targets() => *fields |= Field::ADDR,
+                Made::Ptwrite => *fields -= Field::PERIOD | Field::ADDR,
+                _ => {}
+            }
+        }
         let layouts = events.iter().zip(fields).map(|(event, fields)| {
             let name = printable(&event.name);
             let has_stacks = event.attr.sample_type.contains(SampleType::CALLCHAIN)
@@ -81,6 +119,8 @@ impl<'a> Printer<'a> {
         Ok(Self {
             header,
             layouts: layouts.collect(),
+            trace: TraceState::default(),
+            traced,
             settings,
             tracepoints: Tracepoints::from_header(header),
             registers: RegisterNames::from_header(header),
@@ -104,7 +144,9 @@ impl<'a> Printer<'a> {
         options.lines = used.contains(Field::SRCLINE);
         options.inlines &= options.stacks || !self.settings.filter.symbols.is_empty();
         options.symbols = options.inlines
-            || used.intersects(Field::SYM | Field::SRCLINE | Field::BRSTACKSYM | Field::TRACE)
+            || used.intersects(
+                Field::CALLINDENT | Field::SYM | Field::SRCLINE | Field::BRSTACKSYM | Field::TRACE,
+            )
             || !self.settings.filter.symbols.is_empty();
         let wanted = Wanted {
             records: !self.settings.records.is_empty(),
@@ -115,19 +157,28 @@ impl<'a> Printer<'a> {
 
         let mut text = String::new();
         let mut written = Ok(());
-        let (quality, outcome) = tison_replay::stream(reader, &options, wanted, |entry, code| {
-            match entry {
-                Entry::Sample(sample) => self.sample(sample, code, &mut text),
-                Entry::Record { record, event, stamp, comm } => {
-                    self.record(record, event, stamp, comm, &mut text)
-                }
-            }
-            if text.len() >= FLUSH_SIZE {
-                written = output.write_all(text.as_bytes());
-                text.clear();
-            }
-            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        let trace = self.settings.trace.map(|trace| Synthesis {
+            bytes: used.intersects(Field::BYTES),
+            stacks: trace.stacks.filter(|_| options.stacks),
+            ..trace
         });
+        let (quality, outcome) =
+            tison_replay::stream_with_trace(reader, &options, wanted, trace, |entry, code| {
+                match entry {
+                    Streamed::Recorded(Entry::Sample(sample)) => {
+                        self.sample(sample, code, &mut text)
+                    }
+                    Streamed::Recorded(Entry::Record { record, event, stamp, comm }) => {
+                        self.record(record, event, stamp, comm, &mut text)
+                    }
+                    Streamed::Traced(entry) => self.traced(entry, code, &mut text),
+                }
+                if text.len() >= FLUSH_SIZE {
+                    written = output.write_all(text.as_bytes());
+                    text.clear();
+                }
+                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
         written.and_then(|()| output.write_all(text.as_bytes())).map(|()| (quality, outcome))
     }
 
@@ -215,12 +266,7 @@ impl<'a> Printer<'a> {
             cpu: sample.cpu,
         };
         self.prefix(entry.event, entry.comm, stamp, (tison_format::kind::SAMPLE, sample.misc), out);
-        if fields.contains(Field::PERIOD) {
-            put!(out, "{:10} ", sample.period);
-        }
-        if fields.contains(Field::EVENT) {
-            out.push_str(&self.layouts[entry.event].label);
-        }
+        self.layouts[entry.event].period_and_label(sample.period, out);
         let writer = PlaceWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
         self.payload(entry, &writer, out);
         if fields.contains(Field::IP) {

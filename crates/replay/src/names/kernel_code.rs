@@ -3,14 +3,20 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tison_binary::code_in_core;
+use foldhash::HashMap;
+use tison_binary::{Region, code_in_core};
+use tison_format::Header;
 use tison_profile::{Body, NoCode, Target};
 
 use super::bodies::elf_body;
 use super::kallsyms::SymbolTable;
 use super::kernel::KernelNames;
 use super::source::Environment;
+use crate::Options;
 use crate::code::{Guide, outline};
+use crate::image::Image;
+
+const KCORE: &str = "/proc/kcore";
 
 impl KernelNames {
     pub fn body(
@@ -28,13 +34,56 @@ impl KernelNames {
                 has_name.then(body).flatten()
             }
             Self::Table { table, slide, module } => {
-                let running = environment.running_kallsyms.get().and_then(Option::as_ref);
-                let is_running = running.is_some_and(|running| Arc::ptr_eq(running, table));
+                let is_running = is_running(table, environment);
                 let mut memory = Memory { table, slide: *slide, module: module.as_deref() };
-                is_running.then(|| memory.body("/proc/kcore".as_ref(), start, name)).flatten()
+                is_running.then(|| memory.body(KCORE.as_ref(), start, name)).flatten()
             }
         };
         body.ok_or(NoCode::KernelUnreadable)
+    }
+}
+
+fn is_running(table: &Arc<SymbolTable>, environment: &Environment) -> bool {
+    let running = environment.running_kallsyms.get().and_then(Option::as_ref);
+    running.is_some_and(|running| Arc::ptr_eq(running, table))
+}
+
+/// Any bytes of the kernel and its modules, for following a trace through them.
+pub(crate) struct KernelText {
+    environment: Environment,
+    /// By the key of the image.
+    sources: HashMap<u32, Option<KernelNames>>,
+}
+
+impl KernelText {
+    pub fn new(header: &Header, options: &Options) -> Self {
+        Self { environment: Environment::for_code(header, options), sources: HashMap::default() }
+    }
+
+    pub fn read(&mut self, image: &Image, offset: u64, size: usize) -> Option<Vec<u8>> {
+        let environment = &self.environment;
+        let open = || KernelNames::open(image, false, environment).ok();
+        match self.sources.entry(image.key).or_insert_with(open).as_mut()? {
+            KernelNames::Vmlinux { symbolizer, slide } => {
+                let start = offset.wrapping_sub(*slide);
+                let code =
+                    symbolizer.code(&Region { name: "".into(), start, size: size as u64 })?;
+                environment.warn(
+                    "the kernel's code was read from its vmlinux, which lacks the patches that a \
+                     kernel applies to itself; the flow is wrong or lost at each of those"
+                        .into(),
+                );
+                Some(code.to_vec())
+            }
+            KernelNames::Table { table, slide, .. } => {
+                let core = is_running(table, environment).then_some(KCORE.as_ref())?;
+                Some(code_in_core(core, offset.wrapping_sub(*slide), size)?.1)
+            }
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.environment.warnings()
     }
 }
 

@@ -23,6 +23,7 @@ use tison_profile::{
 
 use self::bodies::LocalStore;
 pub use self::bodies::find_code_by_build_id;
+pub(crate) use self::kernel_code::KernelText;
 pub use self::source::NameCache;
 use self::source::{Environment, Source};
 use crate::Options;

@@ -1,0 +1,195 @@
+//! A thread's stack, rebuilt from its calls and returns.
+//!
+//! It holds only calls that were seen and are still in progress. Whenever that is in doubt, the
+//! frames are set aside or dropped, and the stack is no longer whole.
+
+use tison_pt::{Branch, BranchKind, Run};
+
+use super::memory::{Memory, is_kernel};
+
+/// More signal handlers and coroutines than this do not get their frames back.
+const MOST_PARKED: usize = 64;
+/// Calls that never return would otherwise take all memory.
+const MOST_FRAMES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Frame {
+    /// Where execution goes on.
+    pub address: u64,
+    /// Whether the instruction before that left the frame, and not an interrupt.
+    pub is_return: bool,
+    /// For the sink's own use. It starts as `None`.
+    pub node: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stack {
+    /// Outermost first.
+    pub frames: Vec<Frame>,
+    /// Whether it reaches the start of the thread.
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Calls {
+    pub stack: Stack,
+    /// Where the stack is valid again, while the thread is not traced.
+    resume: Option<u64>,
+    /// Stacks that were left without a return, each with the address that leads back to it.
+    parked: Vec<(u64, Stack)>,
+}
+
+impl Calls {
+    /// Those of a thread that this one starts. A new process has a copy of the stack.
+    pub fn child(&self, is_process: bool) -> Self {
+        let user = self.stack.frames.iter().rfind(|frame| !is_kernel(frame.address));
+        let resume = self.resume.or(user.map(|frame| frame.address));
+        let is_in_kernel = self.resume.is_none();
+        let mut child = Self { resume, ..Self::default() };
+        match is_process {
+            true if is_in_kernel => {
+                child = self.clone();
+                child.lose_kernel_frames();
+            }
+            true => child.stack = self.stack.clone(),
+            false => child.stack.is_whole = resume.is_some(),
+        }
+        child
+    }
+
+    #[inline]
+    pub fn follow(&mut self, run: &Run, branch: Branch, memory: &mut Memory) {
+        match branch.kind {
+            BranchKind::Taken | BranchKind::NotTaken if !branch.ends_trace => {}
+            _ => self.follow_rarer(run, branch, memory),
+        }
+    }
+
+    fn follow_rarer(&mut self, run: &Run, branch: Branch, memory: &mut Memory) {
+        use BranchKind::*;
+        let Branch { from, to, kind, ends_trace } = branch;
+        let next = from.wrapping_add(run.lengths.last().copied().unwrap_or(0).into());
+        match kind {
+            Call | Syscall | Interrupt | Asynchronous if ends_trace => self.resume = Some(next),
+            Return if ends_trace => drop(self.stack.frames.pop()),
+            _ if ends_trace => {}
+            // A call of the next instruction only reads the address.
+            Call if to == next => {}
+            Call | Syscall | Interrupt => self.push(next, true),
+            Asynchronous => self.push(next, false),
+            Return => self.return_to(to, run),
+            Sysret | Iret if !is_kernel(to) => {
+                self.leave_kernel();
+                self.arrive(to, memory);
+            }
+            Iret => self.return_to(to, run),
+            Begin => self.arrive(to, memory),
+            Jump => {
+                if let Some(function) = memory.leap(run, to) {
+                    self.unwind_into(function);
+                }
+            }
+            // It undoes any calls and returns since the transaction began.
+            TransactionAbort => self.stack = Stack::default(),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, address: u64, is_return: bool) {
+        if self.stack.frames.len() >= MOST_FRAMES {
+            self.stack = Stack::default();
+        }
+        self.stack.frames.push(Frame { address, is_return, node: None });
+    }
+
+    #[inline]
+    fn return_to(&mut self, to: u64, run: &Run) {
+        let frames = &mut self.stack.frames;
+        // A retpoline overwrites its return address and returns at once: that is a jump.
+        if frames.last().is_some_and(|top| top.address == to || is_retpoline(run, top)) {
+            frames.pop();
+        } else if is_kernel(to) {
+            self.lose_kernel_frames();
+        } else {
+            // As `swapcontext` does. Its own frame leads back here.
+            self.resume = frames.pop().map(|top| top.address);
+            self.switch_to(to);
+        }
+    }
+
+    /// Drops the frames that a jump into `function` abandons, if only one frame can be meant.
+    fn unwind_into(&mut self, function: std::ops::Range<u64>) {
+        let frames = self.stack.frames.iter().enumerate();
+        let mut found =
+            frames.filter(|(_, frame)| function.contains(&frame.address.wrapping_sub(1)));
+        match (found.next(), found.next()) {
+            (Some((index, _)), None) => self.stack.frames.truncate(index),
+            _ => self.stack = Stack::default(),
+        }
+    }
+
+    /// Drops the kernel's frames, and that of the instruction that entered it.
+    fn leave_kernel(&mut self) {
+        let frames = &mut self.stack.frames;
+        let user = frames.iter().rposition(|frame| !is_kernel(frame.address));
+        self.resume = self.resume.or(user.map(|index| frames[index].address));
+        frames.truncate(user.unwrap_or(0));
+    }
+
+    /// The thread is somewhere in the kernel. Its user frames wait for it to come out.
+    pub fn lose_kernel_frames(&mut self) {
+        self.leave_kernel();
+        self.park();
+    }
+
+    /// Tracing starts, or the kernel returns.
+    fn arrive(&mut self, to: u64, memory: &Memory) {
+        const SYSCALL_LENGTH: u64 = 2;
+        let frames = &mut self.stack.frames;
+        if self.resume.is_some_and(|resume| [0, SYSCALL_LENGTH].contains(&resume.wrapping_sub(to)))
+        {
+            self.resume = None;
+        } else if self.resume.is_none() && frames.last().is_some_and(|top| top.address == to) {
+            // Code that a filter leaves out has returned.
+            frames.pop();
+        } else if memory.is_entry(to) {
+            *self = Self::default();
+            self.stack.is_whole = true;
+        } else {
+            self.switch_to(to);
+        }
+    }
+
+    /// Execution goes on where this stack does not lead, as in a signal handler.
+    fn switch_to(&mut self, to: u64) {
+        self.park();
+        let mut found = (0..self.parked.len()).filter(|&index| self.parked[index].0 == to);
+        match (found.next(), found.next()) {
+            (Some(index), None) => self.stack = self.parked.remove(index).1,
+            // Coroutines that stopped at the same place cannot be told apart. One entry without
+            // frames stands for those that still wait.
+            (Some(_), Some(_)) => {
+                self.parked.retain(|&(address, _)| address != to);
+                self.parked.push((to, Stack::default()));
+            }
+            _ => {}
+        }
+    }
+
+    fn park(&mut self) {
+        let stack = std::mem::take(&mut self.stack);
+        if let Some(resume) = self.resume.take() {
+            if self.parked.len() >= MOST_PARKED {
+                self.parked.remove(0);
+            }
+            self.parked.push((resume, stack));
+        }
+    }
+}
+
+/// Whether a run that ends in a return is the `mov %reg,(%rsp); ret` behind a call's trap.
+fn is_retpoline(run: &Run, top: &Frame) -> bool {
+    const LONGEST_TRAP: u64 = 16;
+    run.lengths == [4, 1] && run.start.wrapping_sub(top.address) <= LONGEST_TRAP
+}

@@ -1,0 +1,105 @@
+//! `export --format chrome`: the calls of a trace, on a timeline.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+
+use anyhow::{bail, ensure};
+use tison_export::{Moment, Timeline};
+use tison_format::Reader;
+use tison_profile::{Code, Filter};
+use tison_replay::{
+    Made, Options, Outcome, Streamed, Synthesis, TraceEntry, Wanted, stream_with_trace,
+};
+
+use crate::input::{self, NameArgs, Recording};
+use crate::job_input::Input;
+use crate::outfile::Outfile;
+use crate::output::message;
+use crate::selection::SelectionArgs;
+
+pub fn export(
+    input: Input,
+    names: &NameArgs,
+    selection: &SelectionArgs,
+    outfile: Outfile,
+) -> anyhow::Result<ExitCode> {
+    let Input::One(recording) = input else {
+        bail!("--format chrome takes one trace; name a single recording with -i");
+    };
+    let name = recording.origin.name.clone();
+    ensure!(
+        recording.origin.header.trace.is_some(),
+        "{name} has no trace, and --format chrome needs every call: record with -e intel_pt//u, \
+         or show the samples on a timeline with --format firefox"
+    );
+    ensure!(
+        !names.trace.is_given() && names.trace.for_profile().is_some(),
+        "--format chrome always writes every call; leave out --itrace and --no-itrace"
+    );
+    ensure!(
+        selection.dsos.is_empty() && selection.symbols.is_empty() && names.max_stack.is_none(),
+        "--format chrome writes whole stacks; choose with --time, --cpu, --pid, --tid or --comms"
+    );
+    let mut options = input::options(&recording.origin.header, names, selection)?;
+    recording.inform(&mut options.search);
+    let options = Options { inlines: false, progress: recording.progress(), ..options };
+    let (filter, Recording { reader, origin, .. }) = (selection.filter()?, *recording);
+    let (mut outcome, mut has_time) = (Outcome::default(), None);
+    outfile.write(|output| {
+        (outcome, has_time) = write(reader, &options, &filter, Timeline::new(output)?)?;
+        Ok(())
+    })?;
+    match has_time {
+        Some(true) => {}
+        Some(false) => message(format_args!(
+            "warning: {name} has no times, so each nanosecond of the timeline is one instruction"
+        )),
+        None => message(format_args!("warning: the timeline is empty; check the filters")),
+    }
+    origin.finish(outcome)
+}
+
+/// Tells too whether the trace has time, unless nothing of it was chosen.
+fn write(
+    reader: Reader,
+    options: &Options,
+    filter: &Filter,
+    mut timeline: Timeline,
+) -> io::Result<(Outcome, Option<bool>)> {
+    let synthesis = Synthesis {
+        calls: true,
+        returns: true,
+        jumps: true,
+        ptwrites: true,
+        gaps: true,
+        stacks: Some(usize::MAX),
+        branch_stacks: true,
+        ..Synthesis::default()
+    };
+    let (mut written, mut has_time) = (Ok(()), None);
+    let visit = |item: Streamed, code: &Code| {
+        if let Streamed::Traced(entry) = item
+            && let Some((pid, tid)) = entry.stamp.thread
+            && filter.accepts_thread(pid, tid, entry.comm)
+        {
+            has_time = Some(entry.stamp.time.is_some());
+            let time = entry.stamp.time.unwrap_or(entry.instructions);
+            written = add(&mut timeline, Moment { pid, tid, comm: entry.comm, time }, entry, code);
+        }
+        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let (_, outcome) =
+        stream_with_trace(reader, options, Wanted::default(), Some(synthesis), visit);
+    written.and_then(|()| timeline.finish()).map(|()| (outcome, has_time))
+}
+
+fn add(timeline: &mut Timeline, moment: Moment, entry: &TraceEntry, code: &Code) -> io::Result<()> {
+    match entry.kind {
+        Made::Gap => timeline.gap(moment, entry.gap.1),
+        Made::Ptwrite => timeline.mark(moment, &format!("ptwrite {:#x}", entry.payload.0)),
+        // The thread stays in its calls while it is not traced.
+        _ if entry.target.address == 0 => timeline.pass(moment),
+        _ => timeline.stack(moment, entry.stack.iter().map(|place| place.location), code),
+    }
+}
