@@ -55,7 +55,7 @@ impl<'f> App<'f> {
         }
     }
 
-    /// Does ahead what the first key might need, while the user reads the first screen.
+    /// Does ahead what the first key might need.
     pub fn prepare(&mut self) {
         if self.data.has_stacks() {
             self.data.flat();

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use tison_profile::{
     CallFrame, EventId, Filter, FlatStacks, FunctionId, ModuleKind, Profile, Row, Symbol, Thread,
@@ -79,6 +80,10 @@ pub struct Data {
     pub is_decayed: bool,
     /// Changes whenever anything above does.
     pub version: u64,
+    /// Counts the profiles that have been shown.
+    pub snapshot: u64,
+    /// Stands for the event and the threads whose rows are shown.
+    pub rows_key: u64,
     flat: OnceCell<FlatStacks>,
 }
 
@@ -91,6 +96,7 @@ impl Data {
     pub fn replace(&mut self, profile: Arc<Profile>) -> Arc<Profile> {
         self.restore_rows();
         self.flat.take();
+        self.snapshot += 1;
         let last = std::mem::replace(&mut self.profile, profile);
         self.settle();
         last
@@ -130,6 +136,7 @@ impl Data {
         }
         let threads = self.profile.threads.values().iter();
         let kept: Vec<_> = threads.map(|it| self.zooms.iter().all(|z| z.accepts(it))).collect();
+        self.rows_key = key_of((self.event, &kept));
         if kept.contains(&false) {
             let rows = self.profile.rows.iter().filter(|row| kept[usize::from(row.thread)]);
             let rows = rows.copied().collect();
@@ -168,7 +175,12 @@ impl Data {
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
         let passes_all = self.filter.is_everything();
         let rows = self.profile.rows.iter().filter(|row| Some(row.event) == self.event);
-        rows.filter(move |row| passes_all || self.filter.accepts(&self.profile, row))
+        // Few leaves and threads stand for many rows, and a filter compares names.
+        let mut known = HashMap::default();
+        rows.filter(move |row| {
+            let accepts = || self.filter.accepts(&self.profile, row);
+            passes_all || *known.entry((row.thread, row.leaf)).or_insert_with(accepts)
+        })
     }
 
     /// Those of threads that are zoomed away too.

@@ -68,8 +68,8 @@ pub fn browse(feed: &mut dyn Feed, settings: Settings) -> io::Result<Ending> {
 }
 
 fn run(app: &mut App, screen: &mut Screen, inputs: &Receiver<Input>) -> io::Result<Ending> {
-    screen.draw(app)?;
     app.prepare();
+    screen.draw(app)?;
     while let Ok(first) = inputs.recv() {
         let (start, mut is_woken) = (Instant::now(), false);
         // Keys that came together cost one frame.

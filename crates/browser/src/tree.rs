@@ -21,12 +21,18 @@ pub struct Path {
     /// Where it is among the steps of the flat stacks.
     start: usize,
     end: usize,
+    /// How many frames it begins with in common with the path before it in a tree.
+    common: usize,
     weight: Weight,
 }
 
 impl Path {
     pub fn new(steps: Range<usize>, weight: Weight) -> Self {
-        Self { start: steps.start, end: steps.end.max(steps.start), weight }
+        Self { start: steps.start, end: steps.end.max(steps.start), common: 0, weight }
+    }
+
+    fn frames(self, steps: &[u32]) -> std::slice::Iter<'_, u32> {
+        steps[self.start..self.end].iter()
     }
 }
 
@@ -42,6 +48,8 @@ pub struct Node {
     pub own: Weight,
     /// The paths that go further.
     onward: Range<usize>,
+    /// How many more frames those have in common, and all go beyond.
+    shared: usize,
     children: Option<Range<usize>>,
 }
 
@@ -59,10 +67,19 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(way: Way, mut paths: Vec<Path>) -> Self {
+    pub fn new(way: Way, mut paths: Vec<Path>, steps: &[u32]) -> Self {
         let total = paths.iter().map(|path| path.weight).sum();
         let own = paths.iter().filter(|path| path.start == path.end).map(|it| it.weight).sum();
         paths.retain(|path| path.start < path.end);
+        // Like stacks lie together. Comparing neighbours once saves a cache miss at every fork.
+        paths.sort_unstable_by_key(|path| path.start);
+        for index in 1..paths.len() {
+            let (ours, theirs) = (paths[index].frames(steps), paths[index - 1].frames(steps));
+            paths[index].common = match way {
+                Way::Callers => ours.zip(theirs).take_while(|(a, b)| a == b).count(),
+                Way::Callees => ours.rev().zip(theirs.rev()).take_while(|(a, b)| a == b).count(),
+            };
+        }
         let root = Node { total, own, onward: 0..paths.len(), ..Node::default() };
         Self { way, nodes: vec![root], paths }
     }
@@ -90,32 +107,45 @@ impl Tree {
 
     fn fork(&mut self, parent: usize, steps: &[u32]) -> Vec<Node> {
         let (onward, depth) = (self.nodes[parent].onward.clone(), self.nodes[parent].depth + 1);
-        let paths = &mut self.paths[onward.clone()];
+        let (paths, way) = (&mut self.paths[onward.clone()], self.way);
+        let step = |path: &Path, depth: usize| match way {
+            Way::Callers => steps[path.start + depth - 1],
+            Way::Callees => steps[path.end - depth],
+        };
+        if let Some(shared) = self.nodes[parent].shared.checked_sub(1) {
+            let (Node { total, own, .. }, frame) =
+                (&self.nodes[parent], Some(step(&paths[0], depth)));
+            let samples = total.samples - own.samples;
+            let total = Weight { samples, period: total.period - own.period };
+            return vec![Node { frame, parent, depth, total, onward, shared, ..Node::default() }];
+        }
         // A loop of its own lets the processor wait for many of these at once.
-        let frames: Vec<u32> = match self.way {
-            Way::Callers => paths.iter().map(|path| steps[path.start + depth - 1]).collect(),
-            Way::Callees => paths.iter().map(|path| steps[path.end - depth]).collect(),
-        };
+        let unlike = paths.iter().filter(|path| path.common < depth);
+        let mut frames = unlike.map(|path| step(path, depth)).collect::<Vec<_>>().into_iter();
         let (mut branches, mut numbers) = (Vec::<Node>::new(), HashMap::default());
-        let mut last = None;
-        let branch_of = |(path, frame): (&Path, u32)| {
-            let number = match last {
-                Some((known, number)) if known == frame => number,
-                _ => *numbers.entry(frame).or_insert_with(|| {
-                    branches.push(Node { frame: Some(frame), parent, depth, ..Node::default() });
+        let mut number = 0;
+        let branch_of = |path: &Path| {
+            if path.common < depth {
+                let frame = frames.next();
+                number = *numbers.entry(frame).or_insert_with(|| {
+                    branches.push(Node { frame, parent, depth, ..Node::default() });
                     branches.len() - 1
-                }),
-            };
-            last = Some((frame, number));
-            let (branch, goes_on) = (&mut branches[number], path.end - path.start > depth);
-            branch.total += path.weight;
-            match goes_on {
-                true => branch.onward.end += 1,
-                false => branch.own += path.weight,
+                });
             }
-            goes_on.then_some(number as u32)
+            let branch = &mut branches[number];
+            branch.total += path.weight;
+            let Some(further) = (path.end - path.start).checked_sub(depth + 1) else {
+                branch.own += path.weight;
+                return None;
+            };
+            branch.shared = match branch.onward.is_empty() {
+                true => further,
+                false => further.min(branch.shared).min(path.common.saturating_sub(depth)),
+            };
+            branch.onward.end += 1;
+            Some(number as u32)
         };
-        let destinations: Vec<_> = paths.iter().zip(frames).map(branch_of).collect();
+        let destinations: Vec<_> = paths.iter().map(branch_of).collect();
         if let [only] = &mut branches[..]
             && only.onward.len() == paths.len()
         {
@@ -135,5 +165,44 @@ impl Tree {
             }
         }
         branches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn each_node_weighs_the_paths_that_begin_with_its_lineage(
+            stacks in prop::collection::vec(prop::collection::vec(0..2u32, 0..7), 0..12),
+            way in prop::sample::select(&[Way::Callers, Way::Callees][..]),
+        ) {
+            let (mut steps, mut paths) = (Vec::new(), Vec::new());
+            for stack in &stacks {
+                let start = steps.len();
+                steps.extend(stack);
+                if way == Way::Callees {
+                    steps[start..].reverse();
+                }
+                paths.push(Path::new(start..steps.len(), Weight { samples: 1, period: 1 }));
+            }
+            let (mut tree, mut node, mut ended) = (Tree::new(way, paths, &steps), ROOT, 0);
+            while node < tree.nodes.len() {
+                tree.children(node, &steps);
+                let lineage = tree.lineage(node).into_iter().filter_map(|it| tree.nodes[it].frame);
+                let (lineage, Node { total, own, .. }) = (Vec::from_iter(lineage), &tree.nodes[node]);
+                let through = stacks.iter().filter(|it| it.starts_with(&lineage)).count();
+                prop_assert_eq!(total.samples as usize, through);
+                prop_assert_eq!(own.samples as usize, stacks.iter().filter(|&it| *it == lineage).count());
+                (node, ended) = (node + 1, ended + own.samples as usize);
+            }
+            prop_assert_eq!(ended, stacks.len());
+        }
     }
 }

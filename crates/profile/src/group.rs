@@ -1,5 +1,8 @@
 //! Grouping rows into entries, with self and total weights.
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
 use crate::sites::{Numbering, Site, SiteNumbers};
 use crate::values::Values;
 use crate::{
@@ -52,6 +55,8 @@ pub struct Entry {
     pub depth: u32,
     pub(crate) context: u32,
     pub(crate) place: u32,
+    /// From the first of its rows to the last, among those of the grouping.
+    pub(crate) rows: Range<u32>,
 }
 
 /// What an entry weighs in one event.
@@ -138,34 +143,32 @@ impl<'p> Grouping<'p> {
         let mut serial = 0;
         for rows in rows.chunk_by(|a, b| a.context == b.context) {
             for &PlacedRow { row, place: leaf, .. } in rows {
+                serial += 1;
                 let Some(event) = query.events.iter().position(|&id| id == row.event) else {
                     continue;
                 };
-                serial += 1;
                 if let Some(site_places) = site_places {
                     site_places.of_stack(profile.stacks.get(row.stack), &mut stack);
                 }
+                let (weight, length) = (row.weight, stack.len() as u32);
                 let mut chosen = false;
-                let mut count = |place: u32, depth: usize| {
+                // Whether a place recurs cannot be predicted, so nothing branches on it.
+                let mut count = |place: u32, depth: u32| {
                     let Some(tally) = tallies.get_mut(place as usize) else { return };
                     if tally.last_row == 0 {
-                        touched.push(place);
+                        touched.push((place, serial));
                     }
-                    if tally.last_row != serial {
-                        tally.last_row = serial;
-                        costs[place as usize * events + event].total += row.weight;
-                        chosen = true;
-                    }
-                    if event == 0 {
-                        tally.depth = tally.depth.max(depth as u32);
-                    }
+                    let is_new = std::mem::replace(&mut tally.last_row, serial) != serial;
+                    costs[place as usize * events + event].total +=
+                        select_unpredictable(is_new, weight, Weight::default());
+                    tally.depth = tally.depth.max(if event == 0 { depth } else { 0 });
+                    chosen = true;
                 };
-                count(leaf, stack.len());
-                for (index, &place) in stack.iter().enumerate() {
-                    match query.order {
-                        Order::CallerFirst => count(place, index + 1),
-                        Order::CalleeFirst => count(place, stack.len() - index),
-                    }
+                count(leaf, length);
+                let places = stack.iter().zip(0..);
+                match query.order {
+                    Order::CallerFirst => places.for_each(|(&it, index)| count(it, index + 1)),
+                    Order::CalleeFirst => places.for_each(|(&it, index)| count(it, length - index)),
                 }
                 if leaf != EXCLUDED {
                     costs[leaf as usize * events + event].own += row.weight;
@@ -175,13 +178,15 @@ impl<'p> Grouping<'p> {
                 }
             }
             let context = rows[0].context;
-            entries.extend(touched.drain(..).map(|place| {
+            entries.extend(touched.drain(..).map(|(place, first_row)| {
                 let index = place as usize;
+                let Tally { last_row, depth } = std::mem::take(&mut tallies[index]);
                 let costs = &mut costs[index * events..][..events];
                 Entry {
                     values: interleave(&query.keys, &contexts[context as usize], &places[index]),
                     costs: costs.iter_mut().map(std::mem::take).collect(),
-                    depth: std::mem::take(&mut tallies[index]).depth,
+                    rows: first_row - 1..last_row,
+                    depth,
                     context,
                     place,
                 }
@@ -230,7 +235,13 @@ fn place_rows<'p>(
         context.extend(query.keys.iter().map(|&key| values.of_row(key, row)));
         let leaf = row.branch.map_or(row.leaf, |branch| branch.to);
         let place = *leaf_places[leaf].get_or_insert_with(|| places.of_leaf(leaf));
-        rows.push(PlacedRow { row, context: contexts.number(&context), place });
+        let last = rows.last().map(|last: &PlacedRow| last.context);
+        let same = last.filter(|&last| contexts.items[last as usize] == context);
+        rows.push(PlacedRow {
+            row,
+            context: same.unwrap_or_else(|| contexts.number(&context)),
+            place,
+        });
     }
     rows.sort_by_key(|row| row.context);
     (rows, contexts.items)

@@ -48,10 +48,14 @@ impl<'a> Site<'a> {
     }
 }
 
+/// Numbers are copied this many at a time, which takes no branch for most locations.
+const STRIDE: usize = 4;
+
 /// A number for each site of each location.
 #[derive(Debug)]
 pub(crate) struct SiteNumbers {
     starts: Vec<u32>,
+    /// With a stride of padding at the end.
     numbers: Vec<u32>,
 }
 
@@ -64,26 +68,61 @@ impl SiteNumbers {
             numbers.extend(levels.map(|level| number(Site { location, level })));
             starts.push(numbers.len() as u32);
         }
+        numbers.extend([0; STRIDE]);
         Self { starts, numbers }
     }
 
     /// Replaces the contents of `numbers` with those of a stack's sites, leaf first.
     pub fn of_stack(&self, stack: &[LocationId], numbers: &mut Vec<u32>) {
         numbers.clear();
-        if self.numbers.len() + 1 == self.starts.len() {
+        if self.numbers.len() + 1 == self.starts.len() + STRIDE {
             numbers.extend(stack.iter().map(|&location| self.numbers[usize::from(location)]));
             return;
         }
+        let mut length = 0;
+        numbers.resize(STRIDE * (stack.len() + 1), 0);
         for &location in stack {
-            for site in self.range(location) {
-                numbers.push(self.numbers[site]);
+            let sites = self.range(location);
+            if sites.len() <= STRIDE {
+                numbers[length..][..STRIDE].copy_from_slice(&self.numbers[sites.start..][..STRIDE]);
+            } else {
+                numbers.resize(numbers.len() + sites.len(), 0);
+                numbers[length..][..sites.len()].copy_from_slice(&self.numbers[sites.clone()]);
             }
+            length += sites.len();
         }
+        numbers.truncate(length);
+    }
+
+    /// For each location, whether one of its sites has `number`.
+    pub fn locations_with(&self, number: u32) -> Vec<bool> {
+        let sites = self.starts.array_windows().map(|&[start, end]| start as usize..end as usize);
+        sites.map(|sites| self.numbers[sites].contains(&number)).collect()
+    }
+
+    /// Where `number` first and last comes among a stack's sites. `has_it` is by location.
+    pub fn span(
+        &self,
+        stack: &[LocationId],
+        number: u32,
+        has_it: &[bool],
+    ) -> Option<(usize, usize)> {
+        let has_it = |&location: &LocationId| has_it[usize::from(location)];
+        let (first, last) = (stack.iter().position(has_it)?, stack.iter().rposition(has_it)?);
+        let count =
+            |part: &[LocationId]| part.iter().map(|&it| self.range(it).len()).sum::<usize>();
+        let sites = |index: usize| self.numbers[self.range(stack[index])].iter();
+        let before = count(&stack[..first]);
+        Some((
+            before + sites(first).position(|&it| it == number)?,
+            before + count(&stack[first..last]) + sites(last).rposition(|&it| it == number)?,
+        ))
     }
 
     /// Replaces each number with the one at that index of `new`.
     pub fn renumber(&mut self, new: &[u32]) {
-        self.numbers.iter_mut().for_each(|number| *number = new[*number as usize]);
+        let count = self.numbers.len() - STRIDE;
+        self.numbers[..count].iter_mut().for_each(|number| *number = new[*number as usize]);
     }
 
     fn range(&self, location: LocationId) -> Range<usize> {

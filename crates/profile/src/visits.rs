@@ -1,10 +1,16 @@
 //! Where entries stand in the stacks, for views that unfold one entry at a time.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::paths::number_frames;
 use crate::sites::SiteNumbers;
 use crate::{CallFrame, Entry, FrameKey, Grouping, Profile, StackId};
+
+/// More stacks than this outgrow the caches. Those with the same callers are then kept together.
+const CACHED_STACKS: usize = 20_000;
+/// Reading this many stacks takes less time than making sieves for all.
+const FEW_ROWS: usize = 4096;
 
 /// Every stack of a profile as frames, with a frame for each inlined function.
 #[derive(Debug)]
@@ -13,25 +19,30 @@ pub struct FlatStacks {
     pub frames: Vec<CallFrame>,
     /// The stacks end to end, each leaf first.
     pub steps: Vec<u32>,
-    starts: Vec<usize>,
+    ranges: Vec<Range<usize>>,
 }
 
 impl FlatStacks {
     /// Spells out the stacks of `profile`.
     pub fn new(profile: &Profile, key: FrameKey) -> Self {
         let (frames, numbers) = number_frames(&profile.code, key);
-        let (mut steps, mut starts, mut stack) = (Vec::new(), vec![0], Vec::new());
-        for id in 0..profile.stacks.len() as u32 {
-            numbers.of_stack(profile.stacks.get(StackId(id)), &mut stack);
-            steps.extend_from_slice(&stack);
-            starts.push(steps.len());
+        let ids = (0..profile.stacks.len() as u32).map(StackId);
+        let mut order: Vec<_> = ids.map(|id| (id, profile.stacks.get(id))).collect();
+        if order.len() > CACHED_STACKS {
+            order.sort_unstable_by(|(_, a), (_, b)| a.iter().rev().cmp(b.iter().rev()));
         }
-        Self { frames, steps, starts }
+        let (mut steps, mut ranges, mut stack) = (Vec::new(), vec![0..0; order.len()], Vec::new());
+        for (id, locations) in order {
+            numbers.of_stack(locations, &mut stack);
+            ranges[usize::from(id)] = steps.len()..steps.len() + stack.len();
+            steps.extend_from_slice(&stack);
+        }
+        Self { frames, steps, ranges }
     }
 
     /// Where a stack is among the steps.
-    pub fn range(&self, stack: StackId) -> std::ops::Range<usize> {
-        self.starts[usize::from(stack)]..self.starts[usize::from(stack) + 1]
+    pub fn range(&self, stack: StackId) -> Range<usize> {
+        self.ranges[usize::from(stack)].clone()
     }
 }
 
@@ -58,7 +69,6 @@ pub struct Visits {
 #[derive(Debug)]
 struct Placed {
     row: usize,
-    context: u32,
     leaf: u32,
 }
 
@@ -67,7 +77,7 @@ impl Grouping<'_> {
     pub fn detach(self) -> (Vec<Entry>, Visits) {
         let rows = self.rows.iter().filter_map(|placed| {
             let row = self.profile.rows.element_offset(placed.row)?;
-            Some(Placed { row, context: placed.context, leaf: placed.place })
+            Some(Placed { row, leaf: placed.place })
         });
         let rows = rows.collect();
         (self.entries, Visits { rows, site_places: self.site_places, sieves: OnceLock::new() })
@@ -77,22 +87,22 @@ impl Grouping<'_> {
 impl Visits {
     /// The rows of `entry`. `profile` is the one that was grouped.
     pub fn of(&self, profile: &Profile, entry: &Entry) -> Vec<Visit> {
-        let first = self.rows.partition_point(|it| it.context < entry.context);
-        let end = self.rows.partition_point(|it| it.context <= entry.context);
+        let rows = entry.rows.start as usize..entry.rows.end as usize;
         let (word, bit) = sieve_position(entry.place);
-        let sieves = self.site_places.as_ref().map(|places| (places, self.sieves(profile, places)));
-        let mut stack = Vec::new();
+        let samples: u64 = entry.costs.iter().map(|cost| cost.total.samples).sum();
+        let is_sparse = rows.len() > FEW_ROWS && samples < rows.len() as u64;
+        let sieves = self.site_places.as_ref().filter(|_| is_sparse);
+        let sieves = sieves.map(|places| self.sieves(profile, places));
+        let places = self.site_places.as_ref().map(|it| (it, it.locations_with(entry.place)));
         let visit = |index: usize| {
-            let Placed { row, leaf, .. } = self.rows[index];
-            let likely = sieves.filter(|(_, sieves)| sieves[index][word] & bit != 0);
-            let frames = likely.and_then(|(places, _)| {
-                places.of_stack(profile.stacks.get(profile.rows[row].stack), &mut stack);
-                let is_entry = |&place: &u32| place == entry.place;
-                Some((stack.iter().position(is_entry)?, stack.iter().rposition(is_entry)?))
+            let Placed { row, leaf } = self.rows[index];
+            let is_likely = sieves.is_none_or(|sieves| sieves[index][word] & bit != 0);
+            let frames = places.as_ref().filter(|_| is_likely).and_then(|(places, has_it)| {
+                places.span(profile.stacks.get(profile.rows[row].stack), entry.place, has_it)
             });
             (frames.is_some() || leaf == entry.place).then_some(Visit { row, frames })
         };
-        (first..end).filter_map(visit).collect()
+        rows.filter_map(visit).collect()
     }
 
     fn sieves(&self, profile: &Profile, places: &SiteNumbers) -> &[[u64; 4]] {

@@ -44,7 +44,7 @@ type Block = (usize, Range<usize>);
 impl Default for Flame {
     fn default() -> Self {
         let (zooms, selected, search, is_found, found) = Default::default();
-        let tree = Tree::new(Way::Callees, Vec::new());
+        let tree = Tree::new(Way::Callees, Vec::new(), &[]);
         Self { tree, zooms, selected, search, is_found, found, top: 0, page: 1, width: 80 }
     }
 }
@@ -52,7 +52,7 @@ impl Default for Flame {
 impl Flame {
     fn grow(&mut self, data: &Data, way: Way) {
         let paths = data.rows().map(|row| Path::new(data.flat().range(row.stack), row.weight));
-        self.tree = Tree::new(way, paths.collect());
+        self.tree = Tree::new(way, paths.collect(), &data.flat().steps);
         for held in self.zooms.iter_mut().chain([&mut self.selected]) {
             held.node = ROOT;
             for &key in &held.name {

@@ -1,6 +1,7 @@
 //! The entries of one snapshot, in order.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use tison_profile::{Aspect, Entry, Grouping, Query, SortKey, Value, Visit, Visits, Weight};
 use tison_views::report::{Error, Field, Plan};
@@ -8,13 +9,56 @@ use tison_views::report::{Error, Field, Plan};
 use crate::canvas::percent;
 use crate::data::{Data, Target, key_of};
 
+/// Enough to come back from a zoom of each kind.
+const MOST_SPARE: usize = 4;
+
+/// What entries depend on.
+#[derive(PartialEq)]
+struct Origin {
+    snapshot: u64,
+    rows: u64,
+    modules: Vec<String>,
+}
+
+impl Origin {
+    fn of(data: &Data) -> Self {
+        Self { snapshot: data.snapshot, rows: data.rows_key, modules: data.filter.modules.clone() }
+    }
+}
+
+/// The entries of earlier zooms. Making them reads every stack.
+#[derive(Default)]
+pub struct Spare(Vec<Entries>);
+
+impl Spare {
+    /// Keeps `last`, and gives the entries of `data`. Follow it with a search.
+    pub fn exchange(
+        &mut self,
+        last: Option<Entries>,
+        data: &Data,
+        sort: Option<Field>,
+    ) -> Result<Entries, Error> {
+        let origin = Origin::of(data);
+        self.0.extend(last);
+        self.0.retain(|it| it.origin.snapshot == origin.snapshot);
+        let same = self.0.iter().position(|it| it.origin == origin);
+        let known = same.map(|index| self.0.remove(index));
+        let narrowed = || self.0.iter().find_map(|it| it.narrowed(data));
+        let mut entries = known.or_else(narrowed).map_or_else(|| Entries::new(data), Ok)?;
+        self.0.drain(..self.0.len().saturating_sub(MOST_SPARE));
+        entries.sort(data, sort);
+        Ok(entries)
+    }
+}
+
 pub struct Entries {
     pub plan: Plan,
     /// Those that reach the percent limit.
     all: Vec<Entry>,
     /// Indices of those that the search leaves.
     shown: Vec<usize>,
-    visits: Visits,
+    visits: Rc<Visits>,
+    origin: Origin,
     /// For each, the lower-case text that a search looks in.
     texts: OnceCell<Vec<String>>,
     /// What is 100%.
@@ -22,7 +66,7 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub fn new(data: &Data, sort: Option<Field>) -> Result<Self, Error> {
+    fn new(data: &Data) -> Result<Self, Error> {
         let options = &data.settings.options;
         let plan = Plan::new(&data.profile, options)?;
         let (events, filter) = (Vec::from_iter(data.event), data.filter.clone());
@@ -31,10 +75,34 @@ impl Entries {
         let whole = chosen.map_or(data.all, |total| total.chosen);
         let (mut all, visits) = grouping.detach();
         all.retain(|it| percent(it.costs[0].total.period, whole.period) >= options.percent_limit);
-        let mut entries =
-            Self { plan, all, shown: Vec::new(), visits, texts: OnceCell::new(), whole };
-        entries.sort(data, sort);
-        Ok(entries)
+        let (visits, origin, (shown, texts)) =
+            (visits.into(), Origin::of(data), Default::default());
+        Ok(Self { plan, all, shown, visits, origin, texts, whole })
+    }
+
+    /// Those in the zoomed module, if these are of all modules and each has one.
+    fn narrowed(&self, data: &Data) -> Option<Self> {
+        let (options, origin) = (&data.settings.options, Origin::of(data));
+        let keys = &self.plan.query.keys;
+        let slot = keys.iter().position(|&key| key == SortKey::Code(Aspect::Module))?;
+        if self.origin.rows != origin.rows || !self.origin.modules.is_empty() || options.relative {
+            return None;
+        }
+        let is_inside = |entry: &&Entry| {
+            let modules = &data.profile.code.modules;
+            matches!(entry.values[slot], Value::Module(id) if origin.modules.contains(&modules[id].name))
+        };
+        let all = self.all.iter().filter(is_inside).cloned().collect();
+        let (plan, (shown, texts)) = (Plan::new(&data.profile, options).ok()?, Default::default());
+        Some(Self {
+            plan,
+            all,
+            shown,
+            visits: Rc::clone(&self.visits),
+            origin,
+            texts,
+            whole: self.whole,
+        })
     }
 
     /// Follow it with a search.

@@ -12,7 +12,7 @@ use tison_profile::{SortKey, Value};
 use tison_views::report::Field;
 
 use self::columns::Columns;
-use self::entries::Entries;
+use self::entries::{Entries, Spare};
 use self::outline::{Branches, EntryFold, Folds, Outline, Spot};
 use super::list::movement;
 use super::threads::by_thread;
@@ -32,6 +32,7 @@ pub struct Table {
     entries: Option<Entries>,
     /// Why there are none.
     mistake: Option<String>,
+    spare: Spare,
     trees: HashMap<usize, Option<Branches>>,
     selected: Spot,
     /// Where on screen the selected line is, and how many lines there are.
@@ -184,7 +185,8 @@ impl Pane for Table {
     }
 
     fn update(&mut self, data: &Data, _: &mut dyn Feed) {
-        let entries = data.event.map(|_| Entries::new(data, self.sort)).transpose();
+        let last = self.entries.take();
+        let entries = data.event.map(|_| self.spare.exchange(last, data, self.sort)).transpose();
         self.mistake = entries.as_ref().err().map(ToString::to_string);
         self.entries = entries.ok().flatten();
         self.reselect(data);

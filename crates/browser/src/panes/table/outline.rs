@@ -248,7 +248,8 @@ fn grow(data: &Data, entries: &Entries, entry: usize, way: Option<Way>) -> Tree 
         };
         Path::new(steps, row.weight)
     };
-    let tree = |way| Tree::new(way, visits.iter().map(|visit| path(way, visit)).collect());
+    let tree =
+        |way| Tree::new(way, visits.iter().map(|visit| path(way, visit)).collect(), &flat.steps);
     match (way, query.order) {
         (Some(way), _) => tree(way),
         (None, Order::CalleeFirst) => tree(Way::Callers),
