@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -14,8 +14,9 @@ use tison_profile::{Apart, NoCode, Piece, Profile, Row};
 use tison_replay::Slicing;
 
 use crate::code::{Loader, SourceArgs, SyntaxArgs};
+use crate::folding::Source;
 use crate::input::{InputArgs, Loaded, NameArgs};
-use crate::job_input::{Input, Needs};
+use crate::job_input::{Input, Many, Needs};
 use crate::outfile::Outfile;
 use crate::selection::SelectionArgs;
 
@@ -51,6 +52,37 @@ impl PageArgs {
         Outfile::new(self.html.as_deref())?;
         let input = input.open_any(shared.selection.chooses_ranks())?;
         self.write_profile(input, shared, &[])?.finish()
+    }
+
+    /// `diff --html`. The page has the profile `after` too, if that is a recording or a job.
+    pub fn write_changes(
+        &self,
+        comparisons: &[Comparison],
+        after: Option<&Path>,
+        is_forced: bool,
+        shared: &Shared,
+    ) -> anyhow::Result<()> {
+        // A pipe cannot be read twice.
+        let after = after.filter(|&path| path != "-" && (path.is_file() || path.is_dir()));
+        let open = |path: &Path| match shared.selection.chooses_ranks() {
+            true => Ok(Source::Recording(Input::Many(Many::open(&[path.into()], None)?))),
+            false => Source::open(path),
+        };
+        if let Some(Source::Recording(input)) = after.map(open).transpose()? {
+            // The comparison has already said what is wrong with the recording.
+            return self.write_profile(input.forced(is_forced), shared, comparisons).map(drop);
+        }
+        self.write(&Page {
+            title: "Before and after".into(),
+            facts: Vec::new(),
+            warnings: Vec::new(),
+            limits: Vec::new(),
+            profile: &Profile::default(),
+            rows: Vec::new(),
+            slice: None,
+            listings: Vec::new(),
+            comparisons,
+        })
     }
 
     /// Reads `input` and writes its page, with any comparisons in which it is the side after.

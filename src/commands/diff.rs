@@ -11,10 +11,12 @@ use tison_profile::{Aspect, SortKey};
 use tison_views::diff as view;
 
 use self::shown::{ShowArgs, percentage};
+use crate::code::{SourceArgs, SyntaxArgs};
 use crate::diff::{Events, Reader, RoundArgs, compare_events};
 use crate::input::{DEFAULT_RECORDING, NameArgs};
 use crate::outfile::{Outfile, check_writable, is_same_file};
 use crate::output::message;
+use crate::page::{self, PageArgs};
 use crate::selection::SelectionArgs;
 
 /// The status for all trouble, since 1 means "slower".
@@ -27,7 +29,7 @@ pub const TROUBLE: u8 = 2;
        tison diff [OPTIONS] --before CMD --after CMD")]
 #[command(after_help = "Examples:
   tison diff
-  tison diff before.data after.data -o diff.svg
+  tison diff before.data after.data -o diff.svg --html diff.html
   tison diff old/*.data -- new/*.data
   tison diff --runs 10 --before './app-old input' --after './app-new input'
   tison diff --before ./app-old --after ./app-new --fail-above 5 --markdown
@@ -73,6 +75,15 @@ pub struct Args {
 
     #[command(flatten)]
     names: NameArgs,
+
+    #[command(flatten)]
+    page: PageArgs,
+
+    #[command(flatten)]
+    syntax: SyntaxArgs,
+
+    #[command(flatten)]
+    sources: SourceArgs,
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
@@ -87,6 +98,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.shown.output {
         args.check_output(path)?;
     }
+    if let Some(path) = &args.page.html {
+        ensure!(
+            path != "-",
+            "standard output is for the table; name a file, as in --html diff.html"
+        );
+        args.check_output(path)?;
+    }
     let comparisons = args.compare()?;
     let options =
         view::Options { fail_above: args.fail_above, ..args.shown.options(args.rounds.is_given()) };
@@ -97,6 +115,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         }
     }
     args.shown.draw(&comparisons)?;
+    if args.page.html.is_some() {
+        args.write_page(&comparisons)?;
+    }
     match args.shown.print(&comparisons, &options) {
         // A reader that has seen enough does not make a check pass.
         Err(error) if !crate::is_closed_pipe(&error) => Err(error),
@@ -129,7 +150,9 @@ impl Args {
             has_relative_shares: self.shown.percentage == "relative",
             is_paired: self.paired || self.rounds.is_given(),
             sample_weight: self.sample_weight,
-            wants_tree: self.shown.output.is_some() || self.shown.folded,
+            wants_tree: self.shown.output.is_some()
+                || self.shown.folded
+                || self.page.html.is_some(),
             ..defaults
         };
         let sides = self.read(&Reader {
@@ -183,6 +206,14 @@ impl Args {
             }
             (before, after) => [before.to_vec(), after.to_vec()],
         })
+    }
+
+    fn write_page(&self, comparisons: &[Comparison]) -> Result<()> {
+        let Self { names, selection, sources, syntax, .. } = self;
+        let [_, after] = self.paths()?;
+        let after = after.first().filter(|_| !self.rounds.is_given()).map(PathBuf::as_path);
+        let shared = page::Shared { names, selection, sources, syntax };
+        self.page.write_changes(comparisons, after, self.force, &shared)
     }
 
     /// Found out now, and not after long runs.

@@ -105,8 +105,9 @@ fn page(reader: &mut Reader, scratch: &Scratch, name: &str, words: &str) {
 }
 
 fn the_table_is_the_reports(reader: &mut Reader, report: &Value) {
-    reader.expect("#chosen", &format!("{} samples", report["samples"]));
     reader.click("#tabs button", "Functions");
+    let chosen = reader.text("#chosen").replace(',', "");
+    assert!(chosen.starts_with(&format!("{} samples", report["samples"])), "{chosen}");
     let rows = reader.rows(".table").into_iter();
     let ours: BTreeMap<_, _> =
         rows.map(|row| (row[6].clone(), [0, 2, 3, 5].map(|it| row[it].clone()))).collect();
@@ -118,7 +119,7 @@ fn the_table_is_the_reports(reader: &mut Reader, report: &Value) {
         for (cells, weight) in cells.chunks(2).zip([&entry["self"], &entry["total"]]) {
             let share: f64 = cells[0].trim_end_matches('%').parse().unwrap();
             assert!((share - weight["percent"].as_f64().unwrap()).abs() < 0.0051, "{name}");
-            assert_eq!(cells[1], weight["samples"].to_string(), "{name}");
+            assert_eq!(cells[1].replace(',', ""), weight["samples"].to_string(), "{name}");
         }
     }
 }
@@ -168,6 +169,32 @@ fn a_job_has_its_ranks(reader: &mut Reader, scratch: &Scratch) {
     reader.expect(".findings", "3 ranks");
 }
 
+fn a_comparison_has_its_verdicts(reader: &mut Reader, scratch: &Scratch) {
+    page(reader, scratch, "runs", "diff 0 1");
+    reader.expect(".card", "▲ slower");
+    the_table_is_the_reports(reader, &report(scratch, "-i 1"));
+
+    let before = format!("main;same 4000\nmain;{HOSTILE} 1000\nmain;gone 2000\n");
+    fs::write(scratch.path("before"), before).unwrap();
+    fs::write(scratch.path("after"), format!("main;same 4020\nmain;{HOSTILE} 2500\n")).unwrap();
+    page(reader, scratch, "text", "diff --sample-weight 1 before after");
+    assert_eq!(reader.text("#tabs"), "Changes");
+    let rows = Vec::from_iter(reader.rows(".changes").iter().map(|row| row[..6].join("|")));
+    let expected = [
+        "gonevanished|2,000|0|−2,000|−100.0%|▼ faster",
+        &format!("{HOSTILE}|1,000|2,500|+1,500|+150.0%|▲ slower"),
+        "same|4,000|4,020|+20|+0.5%|cannot tell",
+    ];
+    assert_eq!(rows, expected);
+    reader.click(".segments button", "Flame graph");
+    // The widths are the sums of both sides, so what vanished lies from 26% to 41%.
+    reader.click_frame(0.33, 2);
+    reader.0.press("ArrowUp");
+    reader.0.press("ArrowDown");
+    reader.expect("#tooltip", "gone2,000 → 0 · −100.0% · ▼ faster");
+    reader.expect_no_loads();
+}
+
 #[test]
 fn pages_of_real_runs_agree_with_the_report() {
     let scratch = recordings();
@@ -179,4 +206,5 @@ fn pages_of_real_runs_agree_with_the_report() {
     let Some(mut reader) = Reader::start() else { return };
     a_recording_has_its_totals_and_its_code(&mut reader, &scratch);
     a_job_has_its_ranks(&mut reader, &scratch);
+    a_comparison_has_its_verdicts(&mut reader, &scratch);
 }
