@@ -20,6 +20,7 @@ mod flamegraph;
 mod formats;
 mod inspect;
 mod list;
+mod manual;
 mod merging;
 mod names;
 mod page;

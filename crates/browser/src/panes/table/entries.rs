@@ -18,11 +18,13 @@ struct Origin {
     snapshot: u64,
     rows: u64,
     modules: Vec<String>,
+    is_relative: bool,
 }
 
 impl Origin {
     fn of(data: &Data) -> Self {
-        Self { snapshot: data.snapshot, rows: data.rows_key, modules: data.filter.modules.clone() }
+        let (modules, is_relative) = (data.filter.modules.clone(), data.settings.options.relative);
+        Self { snapshot: data.snapshot, rows: data.rows_key, modules, is_relative }
     }
 }
 
@@ -85,7 +87,7 @@ impl Entries {
         let (options, origin) = (&data.settings.options, Origin::of(data));
         let keys = &self.plan.query.keys;
         let slot = keys.iter().position(|&key| key == SortKey::Code(Aspect::Module))?;
-        if self.origin.rows != origin.rows || !self.origin.modules.is_empty() || options.relative {
+        if options.relative || self.origin != (Origin { modules: Vec::new(), ..Origin::of(data) }) {
             return None;
         }
         let is_inside = |entry: &&Entry| {

@@ -1,0 +1,101 @@
+//! The manual is true: its commands run, and its table of crates is the real one.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use crate::support::{Scratch, tool};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn read(path: &str) -> String {
+    fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
+}
+
+/// The lines of a page's shell blocks.
+fn commands(page: &str) -> Vec<String> {
+    let text = read(page);
+    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    blocks.flat_map(str::lines).map(String::from).collect()
+}
+
+/// Runs them in a folder that looks like the checkout, with tison on the path.
+fn follow(scratch: &Scratch, commands: &[String]) -> String {
+    let setup = format!(
+        "set -e; mkdir bin target; ln -s '{ROOT}'/{{bench,docs}} .; ln -s $TISON bin/tison; PATH=$PWD/bin:$PATH"
+    );
+    scratch.shell(&format!("{setup}\n{}", commands.join("\n"))).success()
+}
+
+#[test]
+fn the_tutorial_finds_the_hot_spot_and_proves_the_fix() {
+    let scratch = Scratch::new();
+    let output = follow(&scratch, &commands("docs/tutorial.md"));
+    assert!(output.contains("i < strlen(line)"), "{output}");
+    let is_proof = |line: &&str| line.contains("lowercase") && line.contains("faster");
+    assert!(output.lines().any(|line| is_proof(&line)), "{output}");
+    assert!(read(scratch.path("target/tutorial/cpu.svg").to_str().unwrap()).contains("lowercase"));
+}
+
+#[test]
+fn the_readmes_commands_run() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &["-o", "app"]);
+    scratch.compile("split.c", &["-o", "app-old"]);
+    // `scripts/check-install` covers installing, and the tests of clusters cover srun.
+    let is_elsewhere = |line: &String| {
+        ["cargo install", "scripts/", "srun"].iter().any(|start| line.starts_with(start))
+    };
+    let lines = commands("README.md").into_iter().filter(|line| !is_elsewhere(line));
+    let lines: Vec<_> = lines.map(|line| line.replace("cargo run --release --", "tison")).collect();
+    // rustup needs the home folder that the scratch folder replaces.
+    let rustc = format!("PATH={}:$PATH", Path::new(env!("CARGO")).parent().unwrap().display());
+    let output = follow(&scratch, &[vec![rustc], lines].concat());
+    assert!(output.contains("heavy") && scratch.path("cpu.svg").exists(), "{output}");
+}
+
+#[test]
+fn each_crate_imports_what_the_table_says_and_only_crates_above_it() {
+    let text = read("ARCHITECTURE.md");
+    let rows = text.lines().filter(|line| line.starts_with("| `"));
+    let mut above = BTreeSet::new();
+    for cells in rows.map(|row| row.split('|').map(str::trim).collect::<Vec<_>>()) {
+        let name = cells[1].trim_matches('`');
+        let listed: BTreeSet<_> = cells[3].split(", ").filter(|it| !it.is_empty()).collect();
+        let manifest = read(&format!("crates/{name}/Cargo.toml"));
+        let imports = manifest.lines().filter_map(|line| line.strip_prefix("tison-"));
+        let imports: BTreeSet<_> = imports.map(|it| it.split(['.', ' ']).next().unwrap()).collect();
+        assert_eq!(imports, listed, "{name}");
+        assert!(listed.is_subset(&above), "{name}");
+        above.insert(name);
+    }
+    assert_eq!(above.len(), fs::read_dir(Path::new(ROOT).join("crates")).unwrap().count());
+}
+
+#[test]
+fn completions_are_valid_and_know_the_flags() {
+    let scratch = Scratch::new();
+    for shell in ["bash", "fish", "zsh"] {
+        let Some(program) = tool(shell) else { continue };
+        let script = scratch.tison(&["completions", shell]).success();
+        assert!(script.contains("overhead"), "{shell}");
+        fs::write(scratch.path("script"), script).unwrap();
+        scratch.run(program, &["-n", "script"]).success();
+    }
+    let line = "source <($TISON completions bash); COMP_WORDS=(tison record --over) COMP_CWORD=2
+        _tison tison --over record; echo ${COMPREPLY[@]}";
+    assert_eq!(scratch.shell(line).success(), "--overhead\n");
+}
+
+#[test]
+fn each_command_has_a_manual_page_with_examples() {
+    let (scratch, Some(man)) = (Scratch::new(), tool("man")) else { return };
+    scratch.tison(&["man", "man1"]).success();
+    let page = |name: &str| scratch.run(&man, &["-l", &format!("man1/{name}.1")]).success();
+    assert!(page("tison").contains("tison-flamegraph(1)"));
+    let record = page("tison-record");
+    assert!(
+        record.contains("--overhead") && record.contains("tison record -g -- ./app"),
+        "{record}"
+    );
+}
