@@ -188,7 +188,8 @@ fn lines_are_laid_out_as_perf_lays_them_out() {
     // perf loses its way in a library once it has read that library's debug file.
     let scratch = workshop(true);
     step(&scratch, "a", "1");
-    encode(&scratch, "tsc,mtc,cyc,cpus", &["a"]);
+    // With a ring for each CPU, perf's stacks lose frames.
+    encode(&scratch, "tsc,mtc,cyc", &["a"]);
     // Times are left out, as perf gives a direct branch that of the packet before.
     let own = |output: String| -> Vec<String> {
         // They choose differently among the aliases of the C library's functions.
@@ -216,8 +217,8 @@ fn lines_are_laid_out_as_perf_lays_them_out() {
 
     let calls = scratch.tison(&["script", "--call-ret-trace"]).success();
     assert_eq!(
-        calls.lines().filter(|line| line.trim_end().ends_with(" fibonacci")).count() / 354,
-        1
+        calls.lines().filter(|line| line.trim_end().ends_with(" fibonacci")).count(),
+        2 * 177
     );
     let text = scratch.tison(&["script", "--insn-trace", "--xed", "-S", "main"]).success();
     assert!(text.contains("\t\tptwrite %rax\n") && !text.contains("insn:"), "{text}");

@@ -133,13 +133,15 @@ impl Calls {
     fn leave_kernel(&mut self) {
         let frames = &mut self.stack.frames;
         let user = frames.iter().rposition(|frame| !is_kernel(frame.address));
-        self.resume = self.resume.or(user.map(|index| frames[index].address));
+        self.resume = user.map(|index| frames[index].address).or(self.resume);
         frames.truncate(user.unwrap_or(0));
     }
 
     /// The thread is somewhere in the kernel. Its user frames wait for it to come out.
     pub fn lose_kernel_frames(&mut self) {
-        self.leave_kernel();
+        if self.resume.is_none() {
+            self.leave_kernel();
+        }
         self.park();
     }
 
@@ -192,4 +194,63 @@ impl Calls {
 fn is_retpoline(run: &Run, top: &Frame) -> bool {
     const LONGEST_TRAP: u64 = 16;
     run.lengths == [4, 1] && run.start.wrapping_sub(top.address) <= LONGEST_TRAP
+}
+
+#[cfg(test)]
+mod tests {
+    use tison_format::Header;
+
+    use super::BranchKind::*;
+    use super::*;
+    use crate::Options;
+
+    const KERNEL: u64 = 0xffff_ffff_8100_0000;
+
+    /// Follows branches of two bytes, and gives the stack. A target of 0 ends the trace.
+    fn follow(calls: &mut Calls, branches: &[(BranchKind, u64, u64)]) -> (Vec<u64>, bool) {
+        let options = Options::default();
+        let mut memory = Memory::new(&Header::default(), &options);
+        for &(kind, from, to) in branches {
+            let branch = Branch { from, to, kind, ends_trace: to == 0 };
+            let lengths = if kind.is_instruction() { &[2][..] } else { &[] };
+            let run = Run { start: from, lengths, branch: Some(branch), in_transaction: false };
+            calls.follow(&run, branch, &mut memory);
+        }
+        (calls.stack.frames.iter().map(|frame| frame.address).collect(), calls.stack.is_whole)
+    }
+
+    fn in_one_call() -> Calls {
+        let mut calls = Calls::default();
+        calls.stack.is_whole = true;
+        follow(&mut calls, &[(Call, 100, 200)]);
+        calls
+    }
+
+    #[test]
+    fn user_frames_outlast_a_switch_in_the_traced_kernel() {
+        let calls = &mut in_one_call();
+        let entry = [(Syscall, 200, KERNEL), (Asynchronous, KERNEL + 8, KERNEL + 64)];
+        assert_eq!(follow(calls, &entry), (vec![102, 202, KERNEL + 8], true));
+        assert_eq!(follow(calls, &[(Iret, KERNEL + 64, KERNEL + 8)]), (vec![102, 202], true));
+        calls.lose_kernel_frames();
+        assert_eq!(follow(calls, &[(Return, KERNEL + 8, KERNEL + 32)]), (vec![], false));
+        assert_eq!(follow(calls, &[(Sysret, KERNEL + 32, 202)]), (vec![102], true));
+    }
+
+    #[test]
+    fn a_process_inherits_the_stack_and_a_thread_starts_one() {
+        let parent = &mut in_one_call();
+        follow(parent, &[(Syscall, 200, 0)]);
+        assert_eq!(follow(&mut parent.child(true), &[(Begin, 0, 202)]), (vec![102], true));
+        assert_eq!(follow(&mut parent.child(false), &[(Begin, 0, 202)]), (vec![], true));
+        assert_eq!(follow(&mut parent.child(true), &[(Begin, 0, 900)]), (vec![], false));
+    }
+
+    #[test]
+    fn code_outside_a_filter_returns_or_calls_back() {
+        let calls = &mut in_one_call();
+        assert_eq!(follow(calls, &[(Call, 200, 0), (Begin, 0, 900)]), (vec![], false));
+        assert_eq!(follow(calls, &[(Return, 900, 0), (Begin, 0, 202)]), (vec![102], true));
+        assert_eq!(follow(calls, &[(Jump, 202, 0), (Begin, 0, 102)]), (vec![], true));
+    }
 }

@@ -161,7 +161,7 @@ fn stretches(pieces: &[AuxTrace], losses: impl Iterator<Item = u64>) -> VecDeque
         let distance = pieces.get(index + 1).map(|next| next.offset.wrapping_sub(offset));
         let padding = distance.map_or(0, |distance| (data.len() as u64).wrapping_sub(distance));
         if padding <= MOST_PADDING {
-            data.truncate(data.len() - padding as usize);
+            data.truncate(data.len().saturating_sub(padding as usize));
         }
         while let Some(end) = losses.next_if(|end| end.saturating_sub(offset) <= data.len() as u64)
         {
