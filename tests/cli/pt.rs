@@ -258,7 +258,7 @@ fn check_timeline(scratch: &Scratch, warning: &str) -> u64 {
 #[test]
 fn exceptions_and_coroutines_leave_no_false_callers() {
     let scratch = workshop(false);
-    let flags = "-O2 -Wl,-z,now -static-libstdc++ -static-libgcc";
+    let flags = "-O2 -fno-reorder-blocks-and-partition -Wl,-z,now -static-libstdc++ -static-libgcc";
     scratch.shell(&format!("g++ {flags} -o traced '{PROGRAMS}/leaps.cpp'")).success();
     step(&scratch, "a", "1");
     // The clock stands still while the library is mapped.
