@@ -17,9 +17,10 @@ pub trait Code {
 }
 
 /// How a block is left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Exit {
     /// By running on, as the block is only cut short.
+    #[default]
     Onward,
     Ptwrite,
     Conditional,
@@ -31,7 +32,7 @@ pub(crate) enum Exit {
     Indirect(BranchKind),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Block {
     /// Of a direct branch.
     pub(crate) target: u64,
@@ -48,28 +49,49 @@ const MAX_INSTRUCTION_SIZE: usize = 15;
 /// The cache starts again at these sizes, which keep it under 50 MB.
 const MAX_BLOCKS: usize = 400_000;
 const MAX_INSTRUCTIONS: usize = 8 << 20;
+const RECENT_BLOCKS: usize = 1 << 12;
+
+/// The code's key, an address, and a width in bits.
+type Place = (u64, u64, u8);
 
 /// Code that has been decoded. The decoders of one recording can share it.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Blocks {
-    /// By key, address and width.
-    known: HashMap<(u64, u64, u8), Block>,
+    known: HashMap<Place, Block>,
+    /// By the low bits of their addresses, which is quicker than hashing.
+    recent: Vec<(Place, Block)>,
     lengths: Vec<u8>,
 }
 
+impl Default for Blocks {
+    fn default() -> Self {
+        // No code is 0 bits wide.
+        let recent = vec![((0, 0, 0), Block::default()); RECENT_BLOCKS];
+        Self { known: HashMap::default(), recent, lengths: Vec::new() }
+    }
+}
+
 impl Blocks {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(
         &mut self,
         ip: u64,
         bits: u8,
         code: &mut impl Code,
     ) -> Result<Block, GapReason> {
-        let key = (code.key(ip), ip, bits);
-        match self.known.get(&key) {
-            Some(block) => Ok(*block),
-            None => self.learn(key, code),
+        let (place, slot) = ((code.key(ip), ip, bits), ip as usize % RECENT_BLOCKS);
+        if self.recent[slot].0 != place {
+            self.recall(place, slot, code)?;
         }
+        Ok(self.recent[slot].1)
+    }
+
+    #[inline(never)]
+    fn recall(&mut self, place: Place, slot: usize, code: &mut dyn Code) -> Result<(), GapReason> {
+        let known = self.known.get(&place).copied();
+        let block = known.map_or_else(|| self.learn(place, code), Ok)?;
+        self.recent[slot] = (place, block);
+        Ok(())
     }
 
     #[inline]
@@ -78,12 +100,11 @@ impl Blocks {
     }
 
     #[cold]
-    fn learn(&mut self, key: (u64, u64, u8), code: &mut dyn Code) -> Result<Block, GapReason> {
+    fn learn(&mut self, place: Place, code: &mut dyn Code) -> Result<Block, GapReason> {
         if self.known.len() >= MAX_BLOCKS || self.lengths.len() >= MAX_INSTRUCTIONS {
-            self.known.clear();
-            self.lengths.clear();
+            *self = Self::default();
         }
-        let (_, ip, bits) = key;
+        let (_, ip, bits) = place;
         let mut bytes = [0; MAX_BLOCK_SIZE];
         let mut size = 0;
         // An instruction may lie across two mappings.
@@ -94,15 +115,13 @@ impl Blocks {
             }
         }
         let block = self.decode(&bytes[..size], ip, bits)?;
-        self.known.insert(key, block);
+        self.known.insert(place, block);
         Ok(block)
     }
 
     fn decode(&mut self, bytes: &[u8], ip: u64, bits: u8) -> Result<Block, GapReason> {
         let mut decoder = iced_x86::Decoder::with_ip(bits.into(), bytes, ip, DecoderOptions::NONE);
-        let first = self.lengths.len() as u32;
-        let mut block =
-            Block { target: 0, first, count: 0, size: 0, last_length: 0, exit: Exit::Onward };
+        let mut block = Block { first: self.lengths.len() as u32, ..Block::default() };
         while block.exit == Exit::Onward {
             let instruction = decoder.decode();
             match decoder.last_error() {

@@ -30,7 +30,6 @@ pub(super) struct Status {
 
 impl Decoder {
     /// Takes in one packet, if there is one.
-    #[inline]
     pub(super) fn listen(&mut self) -> Option<()> {
         match self.input.next()? {
             Ok(Packet::Pad) => {}
@@ -117,11 +116,12 @@ impl Decoder {
         let Some(ip) = self.expand(ip) else { return self.unexpected() };
         self.binding = Binding::None;
         if self.state == State::On {
-            // Some processors put the address in a PSB's status just before they enable tracing.
-            if ip == self.ip && !self.awaits_tip {
+            // Some processors put an address in a PSB's status just before they enable tracing.
+            if !std::mem::take(&mut self.is_presumed_on) || self.awaits_tip {
+                self.lose(GapReason::Mismatch);
+            } else if ip == self.ip {
                 return;
             }
-            self.lose(GapReason::Mismatch);
         }
         self.begin(ip);
     }

@@ -90,6 +90,8 @@ pub struct Decoder {
     /// The walk is at an indirect branch whose TIP comes after the outcomes in hand.
     awaits_tip: bool,
     binding: Binding,
+    /// Only a PSB has said that tracing is on.
+    is_presumed_on: bool,
     /// Set between a PSB and its end.
     status: Option<Status>,
     returns: Returns,
@@ -114,6 +116,7 @@ impl Decoder {
             goal: None,
             awaits_tip: false,
             binding: Binding::None,
+            is_presumed_on: false,
             status: None,
             returns: Returns::default(),
             watch: LoopWatch::default(),
@@ -154,7 +157,7 @@ impl Decoder {
     }
 
     /// The next step, or `None` if the bytes that were fed tell no more.
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&mut self, blocks: &'a mut Blocks, code: &mut impl Code) -> Option<Step<'a>> {
         loop {
             if let Some(step) = self.ready.pop_front() {
@@ -189,6 +192,7 @@ impl Decoder {
     fn progress(&mut self) {
         self.cycles = self.clock.cycles;
         self.watch = LoopWatch::default();
+        self.is_presumed_on = false;
     }
 
     #[cold]

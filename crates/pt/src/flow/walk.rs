@@ -46,6 +46,7 @@ impl Placed {
     }
 
     /// The branch, if this block can be the one that leaves what is traced for `to`.
+    #[inline]
     fn leaving_for(self, to: Option<u64>) -> Option<Branch> {
         let direct = to == Some(self.target);
         let kind = match self.exit {
@@ -71,7 +72,7 @@ enum Stuck {
 
 impl Decoder {
     /// Goes through one block at most.
-    #[inline]
+    #[inline(always)]
     pub(super) fn walk(&mut self, blocks: &mut Blocks, code: &mut impl Code) -> Option<Walked> {
         let start = self.ip;
         if let Some(Goal::At(ip, event)) = self.goal
@@ -130,7 +131,7 @@ impl Decoder {
         self.ready.push_back(Step::Ptwrite { ip, payload, exact_ip: false });
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, block: Placed) -> Result<Option<Branch>, Stuck> {
         if let Some(Goal::Disable(to)) = self.goal
             && let Some(branch) = block.leaving_for(to)
@@ -166,6 +167,7 @@ impl Decoder {
         Ok(Some(block.branch(kind, to)))
     }
 
+    #[inline]
     fn run_on(&mut self, block: Placed) -> Result<(), Stuck> {
         if let (Exit::Ptwrite, Some(Goal::Ptwrite(payload))) = (block.exit, self.goal) {
             self.tell_ptwrite(Some(block.last), payload);
@@ -262,6 +264,7 @@ impl Decoder {
                 self.bits = self.next_bits;
                 if !is_on {
                     self.begin(ip);
+                    self.is_presumed_on = true;
                 }
             }
             Event::Mode => self.bits = self.next_bits,

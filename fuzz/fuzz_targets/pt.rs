@@ -1,0 +1,54 @@
+//! The bytes as an Intel PT trace, of code that is the same bytes at every address.
+
+#![no_main]
+
+use tison_pt::{Blocks, Code, Decoder, Packets, Step, Timing, overlap};
+
+const PAGE: u64 = 4096;
+
+/// Each page starts with the bytes, and ends in a hole.
+struct Pages<'a>(&'a [u8]);
+
+impl Code for Pages<'_> {
+    fn key(&self, _: u64) -> u64 {
+        0
+    }
+
+    fn read(&mut self, address: u64, into: &mut [u8]) -> usize {
+        let page = &self.0[..self.0.len().min(PAGE as usize / 2)];
+        let rest = page.get((address % PAGE) as usize..).unwrap_or_default();
+        let size = rest.len().min(into.len());
+        into[..size].copy_from_slice(&rest[..size]);
+        size
+    }
+}
+
+/// How many steps there are, and how many instructions.
+fn decode(trace: &[u8], code: &[u8], piece: usize) -> (usize, usize) {
+    let timing = Timing {
+        mtc_period: code.first().copied().unwrap_or(3),
+        tsc_ctc_numerator: 200,
+        tsc_ctc_denominator: 2,
+        max_non_turbo_ratio: 24,
+    };
+    let (mut decoder, mut blocks) = (Decoder::new(timing), Blocks::default());
+    let (mut steps, mut instructions) = (0, 0);
+    for piece in trace.chunks(piece) {
+        decoder.feed(piece);
+        while let Some(step) = decoder.next(&mut blocks, &mut Pages(code)) {
+            steps += 1;
+            if let Step::Run(run) = step {
+                instructions += run.instructions().count();
+            }
+        }
+    }
+    (steps, instructions)
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    assert_eq!(Packets::new(bytes).map(|(own, _)| own.len()).sum::<usize>(), bytes.len());
+    let (code, rest) = bytes.split_at(bytes.len() / 4);
+    let trace = [&[0x02, 0x82].repeat(8), rest].concat();
+    assert_eq!(decode(&trace, code, usize::MAX), decode(&trace, code, 3));
+    assert!(overlap(&trace, bytes) <= Some(bytes.len()));
+});
