@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use tison_format::{Error, Reader};
-use tison_inspect::{Dump, HeaderOptions, Stats};
+use tison_inspect::{Dump, HeaderOptions, Stats, TraceDump};
 use tison_replay::Outcome;
 
 use crate::input::{Origin, Recording};
@@ -89,6 +89,7 @@ impl RawArgs {
         output: &mut impl Write,
     ) -> io::Result<Option<Error>> {
         let dump = self.dump_raw_trace.then(|| Dump::new(&origin.header, &origin.name));
+        let mut trace = self.dump_raw_trace.then(TraceDump::default);
         let mut stats = Stats::new(&origin.header);
         let mut text = String::new();
         let damage = loop {
@@ -99,6 +100,9 @@ impl RawArgs {
             let dumped = dump.as_ref().map_or(Ok(()), |dump| dump.write(&record, &mut text));
             output.write_all(text.as_bytes())?;
             text.clear();
+            if let Some(trace) = &mut trace {
+                trace.write(&record, origin.header.order, output)?;
+            }
             if let Err(malformed) = dumped.and_then(|()| stats.add(&record)) {
                 break Some(malformed.at(record.offset));
             }

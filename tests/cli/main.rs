@@ -25,6 +25,7 @@ mod merging;
 mod names;
 mod page;
 mod pt;
+mod pt_packets;
 mod record;
 mod report;
 mod script;

@@ -19,6 +19,7 @@ mod record;
 mod stats;
 mod text;
 mod topology;
+mod trace;
 
 pub use attr::{attr_fields, write_attr_block};
 pub use data_source::write_data_source;
@@ -28,3 +29,4 @@ pub use fields::{RegisterNames, write_branch_flags, write_misc};
 pub use header::{HeaderOptions, write_header};
 pub use record::write_record;
 pub use stats::Stats;
+pub use trace::TraceDump;
