@@ -23,6 +23,9 @@ impl CatalogArgs {
     }
 }
 
+const FILTER_HELP: &str = "A filter for the -e before it: 'fd == 1' for a tracepoint, or \
+                           'filter main @ ./app' for intel_pt";
+
 /// Each `-e`, with the `--filter`s that follow it.
 #[derive(Clone, Debug, Default)]
 pub struct EventLists(Vec<(String, Vec<String>)>);
@@ -51,7 +54,7 @@ impl clap::Args for EventLists {
         let filter = repeated("filter").value_name("FILTER");
         command
             .arg(event.help("Events, separated by commas; `tison list` shows them"))
-            .arg(filter.help("A filter for the tracepoints of the -e before it, such as 'fd == 1'"))
+            .arg(filter.help(FILTER_HELP))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

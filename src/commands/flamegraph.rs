@@ -175,7 +175,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     recording.stacks = true;
     let outcome = record::run(&recording, &destination)?;
     record::tell(&[outcome.headline(), outcome.findings()].concat());
-    if outcome.samples() == 0 {
+    if outcome.is_empty() {
         record::tell("There is nothing to draw.\n");
         return Ok(if outcome.status.success() {
             ExitCode::FAILURE

@@ -9,6 +9,7 @@ use crate::record;
   tison record -g -- ./app
   tison record -F 99 -g -p 1234 -- sleep 30
   tison record -e page-faults -c 1 -g -o faults.data -- ./app
+  tison record -e intel_pt//u -- ./app
   srun -n 64 tison record -g -o job.data -- ./app")]
 pub struct Args {
     #[command(flatten)]
@@ -18,9 +19,13 @@ pub struct Args {
     destination: record::Destination,
 
     #[command(flatten)]
+    trace: record::TraceArgs,
+
+    #[command(flatten)]
     job: record::job::JobArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    record::job::run(args.options, args.destination, &args.job)
+    let options = record::Options { trace: args.trace, ..args.options };
+    record::job::run(options, args.destination, &args.job)
 }

@@ -14,6 +14,7 @@ mod sample_args;
 mod session;
 mod summary;
 mod target_args;
+mod trace;
 mod transcript;
 
 use std::io::{self, Write};
@@ -26,6 +27,7 @@ pub use output::Parcel;
 pub use plan::{Copies, Plan};
 pub use session::{run, run_under};
 pub use target_args::TargetArgs;
+pub use trace::TraceArgs;
 pub use transcript::{Running, own_features};
 
 pub const DEFAULT_OUTPUT: &str = "perf.data";

@@ -58,6 +58,10 @@ pub struct Options {
     #[command(flatten)]
     pub sample: SampleArgs,
 
+    /// Only `record` has these flags.
+    #[arg(skip)]
+    pub trace: super::TraceArgs,
+
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,

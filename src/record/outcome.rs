@@ -10,6 +10,7 @@ use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, TimeShare};
 use tison_views::quality::NOTICEABLE;
 
+use super::trace::Traced;
 use super::transcript::Written;
 
 /// With fewer samples than this, a missing one says little.
@@ -30,6 +31,8 @@ pub struct Outcome {
     pub exit: Option<Exit>,
     /// The signal that told the recorder to stop.
     pub signal: Option<i32>,
+    /// Set if the event was `intel_pt`, which takes no samples.
+    pub(super) traced: Option<Traced>,
 }
 
 impl Outcome {
@@ -44,6 +47,11 @@ impl Outcome {
     /// What could not be done as it was asked for.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// Whether it holds neither samples nor a trace.
+    pub fn is_empty(&self) -> bool {
+        self.samples() == 0 && self.traced.as_ref().is_none_or(|traced| traced.tally.bytes == 0)
     }
 
     /// The command's exit code. If a signal ended it, the same signal ends this process here,
@@ -61,7 +69,7 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
 }
 
 /// How the target spent the run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub duration: Duration,
     /// Where it is known.

@@ -8,7 +8,7 @@ use tison_binary::Arch;
 use tison_capture::{
     Concessions, Control, Error, Sampler, Sampling, Schedule, Scope, Stacks, Target,
 };
-use tison_events::{Catalog, Event, Group};
+use tison_events::{Catalog, Event, Group, ProcessorTrace};
 use tison_format::{AttrFlags, Header, SampleType, features};
 
 use super::options::{CallGraph, Options};
@@ -96,11 +96,33 @@ impl Plan {
         })
     }
 
+    /// The event, if it is `intel_pt`.
+    pub fn processor_trace(&mut self) -> Result<Option<ProcessorTrace>> {
+        if !self.groups.iter().flatten().any(Event::is_processor_trace) {
+            return Ok(None);
+        }
+        ensure!(
+            self.groups.concat().len() == 1,
+            "intel_pt is recorded alone; leave out the other events"
+        );
+        self.apply_privilege();
+        Ok(Some(self.catalog.processor_trace(&self.groups[0][0])?))
+    }
+
+    /// `held` is the command's process, if there is a command.
+    pub fn take_scope(&mut self, held: Option<i32>) -> Result<Scope> {
+        let launched = held.map(|pid| Target::Launched(pid).into());
+        self.scope.take().or(launched).context("nothing to record")
+    }
+
     /// Opens the chosen events, or else the best default that this machine has. `held` is the
     /// command's process, if there is a command.
     pub fn open(&mut self, held: Option<i32>) -> Result<(Sampler, Header, Target)> {
-        let launched = held.map(|pid| Target::Launched(pid).into());
-        let mut scope = self.scope.take().or(launched).context("nothing to record")?;
+        ensure!(
+            !self.groups.iter().flatten().any(Event::is_processor_trace),
+            "intel_pt gives a trace and no samples; use it with `tison record`"
+        );
+        let mut scope = self.take_scope(held)?;
         let sampler = match self.groups.is_empty() {
             true => self.open_default(&mut scope),
             false => self.open_chosen(&mut scope),
@@ -189,12 +211,16 @@ impl Plan {
         self.open_chosen(scope)
     }
 
-    fn open_groups(&mut self, scope: &Scope) -> Result<Sampler> {
+    fn apply_privilege(&mut self) {
         for event in self.groups.iter_mut().flatten().filter(|_| !self.excluded.is_empty()) {
             event.attr.flags -= AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL;
             event.attr.flags |= self.excluded;
             event.has_chosen_privilege = true;
         }
+    }
+
+    fn open_groups(&mut self, scope: &Scope) -> Result<Sampler> {
+        self.apply_privilege();
         for event in self.groups.iter_mut().flatten() {
             event.overrides.max_stack = event.overrides.max_stack.or(self.depth);
         }
@@ -298,7 +324,7 @@ fn sampling(options: &Options, notes: &mut Vec<String>) -> Result<Sampling> {
         inherits: options.target.inherits(),
         has_thread_counts: flags.stat,
         has_switches: flags.switch_events,
-        ring_size: flags.mmap_pages,
+        ring_size: flags.mmap_pages.and_then(|sizes| sizes.records),
         ..Sampling::new(rate)
     })
 }

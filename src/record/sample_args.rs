@@ -102,9 +102,16 @@ pub struct SampleArgs {
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
     pub clockid: Option<Clock>,
 
-    /// The size of each CPU's buffer, in pages or with B, K, M or G
-    #[arg(short, long, value_name = "SIZE", value_parser = parse_ring_size)]
-    pub mmap_pages: Option<usize>,
+    /// The size of each CPU's buffer, in pages or with B, K, M or G; after a comma, that of a trace
+    #[arg(short, long, value_name = "SIZE", value_parser = parse_ring_sizes)]
+    pub mmap_pages: Option<RingSizes>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RingSizes {
+    pub records: Option<usize>,
+    pub trace: Option<usize>,
 }
 
 /// When to sample, from the start. They ascend, and do not overlap.
@@ -168,24 +175,36 @@ fn parse_clock(text: &str) -> Result<Clock, &'static str> {
     Clock::named(text).ok_or("use monotonic, monotonic_raw, realtime, boottime or tai")
 }
 
-/// Rounded up to a power of two, of at least a page.
-fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
-    const LARGEST: usize = 1 << 30;
+/// Each is rounded up to a power of two, of at least a page.
+fn parse_ring_sizes(text: &str) -> Result<RingSizes, &'static str> {
+    const FORM: &str = "give a number of pages, or a size such as 512K or 8M, up to 1G";
     let page = rustix::param::page_size();
+    let size =
+        |text| parse_bytes(text, page).map(|size| size.next_power_of_two().max(page)).ok_or(FORM);
+    let (records, trace) = match text.split_once(',') {
+        Some((records, trace)) => (Some(records).filter(|it| !it.is_empty()), Some(trace)),
+        None => (Some(text), None),
+    };
+    Ok(RingSizes { records: records.map(size).transpose()?, trace: trace.map(size).transpose()? })
+}
+
+/// From 1 byte to 1 GB. A number without a unit counts `bare_unit`s.
+pub fn parse_bytes(text: &str, bare_unit: usize) -> Option<usize> {
     let text = text.trim().to_ascii_uppercase();
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = match &text[digits.len()..] {
-        "" => Some(page),
-        "B" => Some(1),
-        "K" | "KB" => Some(1 << 10),
-        "M" | "MB" => Some(1 << 20),
-        "G" | "GB" => Some(1 << 30),
-        _ => None,
+    let (count, unit) = match text.strip_prefix("0X") {
+        Some(digits) => (usize::from_str_radix(digits, 16), ""),
+        None => (digits.parse(), &text[digits.len()..]),
     };
-    match digits.parse::<usize>().ok().zip(unit).and_then(|(count, unit)| count.checked_mul(unit)) {
-        Some(size @ 1..=LARGEST) => Ok(size.next_power_of_two().max(page)),
-        _ => Err("give a number of pages, or a size such as 512K or 8M, up to 1G"),
-    }
+    let unit = match unit {
+        "" => bare_unit,
+        "B" => 1,
+        "K" | "KB" => 1 << 10,
+        "M" | "MB" => 1 << 20,
+        "G" | "GB" => 1 << 30,
+        _ => return None,
+    };
+    count.ok()?.checked_mul(unit).filter(|size| (1..=1 << 30).contains(size))
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
 use super::transcript::{Scribe, Stop};
-use super::{Destination, Options, Outcome};
+use super::{Destination, Options, Outcome, trace};
 use crate::output::message;
 use crate::watch::Watch;
 
@@ -46,7 +46,10 @@ pub fn run_with_progress(
     destination: &Destination,
     progress: &mut Progress,
 ) -> Result<Outcome> {
-    let plan = Plan::new(options)?;
+    let mut plan = Plan::new(options)?;
+    if let Some(trace) = trace::plan(&mut plan, options, destination)? {
+        return trace::run(trace, plan, options, destination, progress);
+    }
     // Before signals are caught: opening a named pipe waits for its reader.
     let output = Output::claim(destination)?;
     let request = Request { options, destination, supervisor: &Supervisor::new()? };
@@ -157,11 +160,12 @@ fn record(
         status,
         exit: watch.exit,
         signal: watch.signal.or(ended_by.filter(|_| died_of.is_none())),
+        traced: None,
     })
 }
 
 /// Waits until the rest of a stream is written, which a signal allows little time.
-fn reader_keeps_up(watch: &mut Watch, copy_ended: BorrowedFd) -> bool {
+pub fn reader_keeps_up(watch: &mut Watch, copy_ended: BorrowedFd) -> bool {
     let mut deadline = watch.signal.map(|_| Instant::now() + LAST_CALL);
     loop {
         match watch.supervisor.wait(None, Some(copy_ended), deadline) {
@@ -175,7 +179,7 @@ fn reader_keeps_up(watch: &mut Watch, copy_ended: BorrowedFd) -> bool {
 }
 
 /// A blocked write cannot be called off, so the process ends here.
-fn abandon_stream(watch: &Watch) -> ! {
+pub fn abandon_stream(watch: &Watch) -> ! {
     message("error: the stream's reader takes no more, so the last records were not written");
     watch.child.iter().filter(|_| watch.exit.is_none()).for_each(Child::terminate);
     tison_capture::die_of(watch.signal.unwrap_or(Signal::TERM.as_raw()))
@@ -198,7 +202,7 @@ fn hint_at_flag(error: Error, options: &Options, destination: &Destination) -> E
 }
 
 /// Deals with a target that has not been seen to end when the sampling has, perhaps by `stop`.
-fn after_sampling(watch: &mut Watch, stop: Option<&Stop>, is_target: bool) -> Result<()> {
+pub fn after_sampling(watch: &mut Watch, stop: Option<&Stop>, is_target: bool) -> Result<()> {
     if !is_target || watch.exit.is_some() || watch.signal.is_some() {
         return Ok(());
     }

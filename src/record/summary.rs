@@ -22,14 +22,22 @@ impl Outcome {
         let series =
             self.written.series.as_ref().map(|path| format!("{}.<timestamp>", path.display()));
         let path = series.unwrap_or_else(|| self.path.display().to_string());
-        let (path, samples) = (printable(&path), self.samples());
-        format!(
-            "[ tison record: Captured and wrote {megabytes:.3} MB {path} ({samples} samples) ]\n"
-        )
+        let samples = self.traced.is_none().then(|| format!(" ({} samples)", self.samples()));
+        let (path, samples) = (printable(&path), samples.unwrap_or_default());
+        format!("[ tison record: Captured and wrote {megabytes:.3} MB {path}{samples} ]\n")
     }
 
     /// What was sampled, how good the profile is, and what it cannot show.
     pub fn findings(&self) -> String {
+        let own = match &self.traced {
+            Some(traced) => traced.lines(&self.events[0]),
+            None => self.sampling_lines(),
+        };
+        let lines = own.iter().chain(&self.notes).chain(&self.written.notes);
+        lines.map(|line| format!("  {}\n", printable(line))).collect()
+    }
+
+    fn sampling_lines(&self) -> Vec<String> {
         let first = if self.samples() == 0 { self.why_empty() } else { self.quality() };
         let mut whole_run = self.written.quality.clone();
         self.usage.describe(&mut whole_run, &self.events);
@@ -47,19 +55,20 @@ impl Outcome {
         ];
         let cost = rates::remarks(&self.events, &self.sampling, &self.tally);
         let lines = [self.settings(), first].into_iter().chain(cost).chain(remedies);
-        let notes = self.notes.iter().chain(&self.written.notes).cloned();
-        let lines = lines.chain(remarks.into_iter().flatten()).chain(notes);
-        lines.map(|line| format!("  {}\n", printable(&line))).collect()
+        lines.chain(remarks.into_iter().flatten()).collect()
     }
 
     /// The command to type next, if there is anything to look at.
     pub fn next_step(&self) -> String {
-        if self.samples() == 0 || self.written.is_stream {
+        if self.is_empty() || self.written.is_stream {
             return String::new();
         }
         let is_default = self.path == Path::new(DEFAULT_OUTPUT);
         let input = if is_default { String::new() } else { format!(" -i {}", quoted(&self.path)) };
         match self.sampling.stacks {
+            _ if self.traced.is_some() => {
+                format!("  Next: tison report{input}, or tison script{input} --call-trace\n")
+            }
             Stacks::None => format!("  Next: tison report{input}\n"),
             _ => format!("  Next: tison report{input}, or tison flamegraph{input} -o cpu.svg\n"),
         }

@@ -14,6 +14,7 @@ use tison_format::{EventDesc, Header, Writer};
 use tison_profile::{Cut, Quality};
 use tison_replay::{Carried, LiveMemory, Naming, Next, Sink, StackCopies, Transcript};
 
+use super::Destination;
 use super::closing::{Ended, Haste};
 use super::outcome::Usage;
 use super::output::Output;
@@ -31,6 +32,7 @@ const FLUSH_BYTES: usize = 4 << 20;
 const BRIEF_RUN: Duration = Duration::from_millis(40);
 
 /// What went into the output.
+#[derive(Default)]
 pub struct Written {
     /// The last file.
     pub path: PathBuf,
@@ -57,6 +59,19 @@ pub enum Stop {
     Failed(io::Error),
 }
 
+impl Stop {
+    /// For the summary. A failure is an error instead.
+    pub fn note(&self) -> Option<String> {
+        match self {
+            Self::SizeLimit => Some("The recording stopped at its size limit.".into()),
+            Self::ReaderLeft => {
+                Some("The recording stopped when its reader closed the stream.".into())
+            }
+            Self::Failed(_) => None,
+        }
+    }
+}
+
 /// The processes being recorded.
 pub struct Running<'a>(pub Clock, pub &'a Drain);
 
@@ -81,8 +96,17 @@ pub fn own_features(header: &Header) -> Features {
     features
 }
 
+/// Launchers send these signals to all of a rank's processes, to ask the program for a checkpoint.
+pub fn outlive_checkpoints(destination: &Destination, supervisor: &Supervisor) -> Result<()> {
+    if destination.placement.is_some() {
+        supervisor
+            .flag_on(&[Signal::USR1, Signal::USR2].map(Signal::as_raw), &Default::default())?;
+    }
+    Ok(())
+}
+
 /// What each file starts with.
-struct Preamble {
+pub struct Preamble {
     events: Vec<EventDesc>,
     features: Features,
     metadata: Metadata,
@@ -92,7 +116,7 @@ struct Preamble {
 
 impl Preamble {
     /// The header's events are as the kernel has them.
-    fn new(header: &Header, plan: &Plan, output: &Output) -> Self {
+    pub fn new(header: &Header, plan: &Plan, output: &Output) -> Self {
         let is_stream = output.is_stream();
         let features = own_features(header);
         let is_unwound =
@@ -110,7 +134,7 @@ impl Preamble {
         Self { events, features, metadata, level: plan.compression_level, is_stream }
     }
 
-    fn write(&self, file: File) -> io::Result<Writer> {
+    pub fn write(&self, file: File) -> io::Result<Writer> {
         let start = if self.is_stream { Writer::stream } else { Writer::new };
         start(file, &self.events, self.features.clone(), &self.metadata, self.level)
     }
@@ -151,11 +175,7 @@ impl Scribe {
         };
         let haste = Haste::default();
         supervisor.flag_on(&[Signal::TERM, Signal::HUP].map(Signal::as_raw), &haste.signal)?;
-        if output.destination.placement.is_some() {
-            // Launchers send these to all of a rank's processes, to ask the program for a checkpoint.
-            supervisor
-                .flag_on(&[Signal::USR1, Signal::USR2].map(Signal::as_raw), &Default::default())?;
-        }
+        outlive_checkpoints(&output.destination, supervisor)?;
         let start =
             |rule| Rotation::start(rule, plan.sampling.clock, &output.destination, haste.clone());
         let rotation = output.destination.switch_output.map(start).transpose()?;
@@ -285,13 +305,7 @@ impl Scribe {
             usage.describe(&mut transcript.quality, &self.preamble.events);
         }
         let (streamed, is_cut_short) = (writer.as_ref().map_or(0, Writer::size), stop.is_some());
-        let note = match &stop {
-            Some(Stop::SizeLimit) => Some("The recording stopped at its size limit."),
-            Some(Stop::ReaderLeft) => {
-                Some("The recording stopped when its reader closed the stream.")
-            }
-            _ => None,
-        };
+        let note = stop.as_ref().and_then(Stop::note);
         let writer = match stop {
             Some(Stop::Failed(error)) => Err(error),
             _ => Ok(writer.filter(|_| !is_stream)),
@@ -318,7 +332,7 @@ impl Scribe {
             is_cut_short,
             carried: last.carried,
             wants_sources: destination.with_source,
-            notes: note.map(String::from).into_iter().chain(last.notes).collect(),
+            notes: note.into_iter().chain(last.notes).collect(),
         })
     }
 }

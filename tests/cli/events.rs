@@ -8,7 +8,7 @@ use tison_events::{Catalog, Kind, Settings};
 
 use crate::support::{Ran, Scratch, run, tool};
 
-const FAKE_PMU: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/fake-pmu");
+pub const FAKE_PMU: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/fake-pmu");
 /// The config of no event.
 const MARKER: u64 = 0xffff;
 const REMEDY: &str = "if perf is newer than the tables, run scripts/event_tables.py";

@@ -3,6 +3,7 @@
 mod ending;
 mod fields;
 mod files;
+mod pt;
 mod quality;
 mod rates;
 mod regions;

@@ -20,6 +20,7 @@ pub(crate) enum Request {
         event: Option<String>,
     },
     Stop,
+    Snapshot,
     /// It is only acknowledged.
     Ping,
     Unknown(String),
@@ -35,6 +36,7 @@ impl Request {
             "enable" => Self::Switch { is_on: true, event },
             "disable" => Self::Switch { is_on: false, event },
             "stop" => Self::Stop,
+            "snapshot" => Self::Snapshot,
             "ping" => Self::Ping,
             _ => Self::Unknown(line.into_owned()),
         })
@@ -141,8 +143,8 @@ mod tests {
     fn commands_end_in_any_way_and_may_come_in_pieces() {
         let switch =
             |is_on, event: Option<&str>| Request::Switch { is_on, event: event.map(Into::into) };
-        let mut bytes = b"enable\n\0Disable cycles:u\r\nsnapshot\nst".to_vec();
-        let unknown = Request::Unknown("snapshot".into());
+        let mut bytes = b"enable\n\0Disable cycles:u\r\nevlist\nst".to_vec();
+        let unknown = Request::Unknown("evlist".into());
         let expected = [switch(true, None), switch(false, Some("cycles:u")), unknown];
         assert_eq!(take_requests(&mut bytes), expected);
         bytes.extend(b"op");

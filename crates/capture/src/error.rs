@@ -74,6 +74,18 @@ pub enum Error {
          `ulimit -l` or kernel.perf_event_mlock_kb"
     )]
     LockedMemory,
+    #[error(
+        "not enough memory that may be locked for the trace's buffers; lower them with -m, as in \
+         -m64K,64K, or raise `ulimit -l` or kernel.perf_event_mlock_kb"
+    )]
+    TraceMemory,
+    #[error("Intel PT is in use by another tracer or for branch records; stop that one first")]
+    TraceBusy,
+    #[error(
+        "the kernel refuses the address filter; Intel PT takes only ranges, so use filter or \
+         tracestop, and add @ FILE unless the kernel is traced"
+    )]
+    AddressFilter,
     #[error("cannot run {0:?}: command not found; check its spelling, or give its path")]
     CommandNotFound(String),
     #[error("cannot run {command:?}: {reason}")]

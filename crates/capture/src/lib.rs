@@ -3,7 +3,8 @@
 //! A [`Supervisor`] catches signals and forks a [`HeldChild`]. [`negotiate`] fits an event to what
 //! this kernel and user allow, and a [`Counter`] is one open event. A [`Sampler`] opens a list of
 //! them on a [`Scope`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
-//! which a thread of its own copies out of the rings. [`Counters`] only count.
+//! which a thread of its own copies out of the rings. [`Counters`] only count, and a
+//! [`Tracer`] records Intel PT.
 
 mod allowance;
 mod census;
@@ -37,6 +38,7 @@ mod supervisor;
 mod synthesize;
 mod system;
 mod target;
+mod trace;
 mod urgency;
 
 pub use census::{CpuPosition, all_threads, living_thread_name};
@@ -62,3 +64,4 @@ pub use steering::Course;
 pub use supervisor::{Inherited, Supervisor, Wake, die_of};
 pub use system::{highest_frequency, now, paranoid_level};
 pub use target::Target;
+pub use trace::{Round, Rounds, Snapshots, TraceTally, Tracer, Tracing};

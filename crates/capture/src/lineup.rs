@@ -7,7 +7,7 @@ use tison_format::{Attr, AttrFlags, EventDesc, ReadFormat, SampleType};
 use crate::{Pace, Rate, Sampling, highest_frequency};
 
 /// One event alone reports these, or each record would come several times.
-const TRACKING: AttrFlags = AttrFlags::MMAP
+pub(crate) const TRACKING: AttrFlags = AttrFlags::MMAP
     .union(AttrFlags::MMAP2)
     .union(AttrFlags::BUILD_ID)
     .union(AttrFlags::COMM)

@@ -7,10 +7,16 @@ use std::{io, slice};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::param::page_size;
+use tison_format::TimeConversion;
 
 use crate::Counter;
 
 /// Offsets in `struct perf_event_mmap_page`.
+const LOCK: usize = 8;
+const CAPABILITIES: usize = 40;
+/// The counters' width, then the shift and the multiplier.
+const TIME_SCALE: usize = 48;
+const TIME_ZERO: usize = 64;
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
 
@@ -28,6 +34,42 @@ impl Ring {
         let map =
             MmapOptions::new().len(page_size() + size).map_raw(counter.as_fd().as_raw_fd())?;
         Ok(Self { map, size, joined: Vec::new() })
+    }
+
+    #[cfg(test)]
+    pub fn in_memory() -> Self {
+        let map = MmapOptions::new().len(2 * page_size()).map_anon().unwrap().into();
+        Self { map, size: page_size(), joined: Vec::new() }
+    }
+
+    pub fn mapped_size(&self) -> usize {
+        self.map.len()
+    }
+
+    /// The control word at an offset in the first page.
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(8) && offset < page_size());
+        // SAFETY: it is aligned and mapped, and control words are only used atomically.
+        unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
+    }
+
+    /// How the kernel's own clock follows the time stamp counter, if it does.
+    pub fn time_conversion(&self) -> Option<TimeConversion> {
+        const HAS_TIME_ZERO: u64 = 1 << 4;
+        let read = |offset| self.word(offset).load(Ordering::Acquire);
+        // The lock counts each start and end of an update.
+        let [_, capabilities, scale, zero, _] = loop {
+            let words = [LOCK, CAPABILITIES, TIME_SCALE, TIME_ZERO, LOCK].map(read);
+            if words[0] == words[4] && words[0] & 1 == 0 {
+                break words;
+            }
+        };
+        let (shift, multiplier) = (scale >> 16 & 0xffff, scale >> 32);
+        (capabilities & HAS_TIME_ZERO != 0 && multiplier != 0).then_some(TimeConversion {
+            shift,
+            multiplier,
+            zero,
+        })
     }
 
     /// Shows each waiting record to `visit`, then gives their space back to the kernel.

@@ -1,5 +1,6 @@
 //! Whom to sample, and when.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -35,6 +36,12 @@ impl Schedule {
     /// Whether the events may be off for a part of the run.
     pub fn has_pauses(&self) -> bool {
         self.windows.is_some() || self.control.is_some()
+    }
+
+    /// When to switch, and whether on.
+    pub(crate) fn timeline(&self) -> VecDeque<(Duration, bool)> {
+        let windows = self.windows.as_deref().unwrap_or(&[Self::WHOLE_RUN]);
+        windows.iter().flat_map(|window| [(window.start, true), (window.end, false)]).collect()
     }
 }
 

@@ -52,6 +52,15 @@ pub struct Course {
     pub ignored_requests: Vec<String>,
 }
 
+impl Course {
+    pub(crate) fn ignore(&mut self, request: String) {
+        let ignored = &mut self.ignored_requests;
+        if ignored.len() < MOST_IGNORED_REQUESTS && !ignored.contains(&request) {
+            ignored.push(request);
+        }
+    }
+}
+
 pub(crate) struct Steering {
     pub sources: Arc<Sources>,
     pub meter: Arc<Meter>,
@@ -75,10 +84,8 @@ impl Steering {
     /// Nothing samples before [`Self::begin`].
     pub fn new(sources: Sources, pilot: Pilot, schedule: Schedule, starts_at_exec: bool) -> Self {
         let groups = sources.slots.last().map_or(0, |slot| slot.group + 1);
-        let windows = schedule.windows.unwrap_or_else(|| vec![Schedule::WHOLE_RUN]);
-        let edges = windows.iter().flat_map(|window| [(window.start, true), (window.end, false)]);
         let steering = Self {
-            timeline: edges.collect(),
+            timeline: schedule.timeline(),
             is_on: vec![false; groups],
             sources: Arc::new(sources),
             meter: Arc::default(),
@@ -193,7 +200,8 @@ impl Steering {
                     self.course.was_stopped = true;
                 }
                 Request::Ping => {}
-                Request::Unknown(line) => self.ignore(line),
+                Request::Snapshot => self.course.ignore("snapshot".into()),
+                Request::Unknown(line) => self.course.ignore(line),
             }
             self.control.iter().for_each(Control::acknowledge);
         }
@@ -209,17 +217,10 @@ impl Steering {
         let sources = Arc::clone(&self.sources);
         let mut named = sources.slots.iter().filter(is_named).peekable();
         if named.peek().is_none() {
-            self.ignore(format!("{} {name}", if is_on { "enable" } else { "disable" }));
+            self.course.ignore(format!("{} {name}", if is_on { "enable" } else { "disable" }));
         }
         named.for_each(|slot| self.is_on[slot.group] = is_on);
         self.switch()
-    }
-
-    fn ignore(&mut self, request: String) {
-        let ignored = &mut self.course.ignored_requests;
-        if ignored.len() < MOST_IGNORED_REQUESTS && !ignored.contains(&request) {
-            ignored.push(request);
-        }
     }
 
     /// Totals since the start.

@@ -17,12 +17,17 @@ pub enum Error {
     Foreign { name: String, owners: String, advice: String },
     #[error("this machine has no PMU called {name:?}; it has {}", known.join(", "))]
     UnknownPmu { name: String, known: Vec<String> },
+    #[error(
+        "this machine has no Intel PT: that takes an Intel processor from 2015 or later, and most \
+         virtual machines hide it; sample with `tison record -g` instead"
+    )]
+    NoProcessorTrace,
     #[error("bad modifiers in {0:?}; use u, k, h, I, G, H, D, e, S, W, P, or p up to three times")]
     Modifiers(String),
     #[error("cannot read tracepoints in {}: {reason}", path.display())]
     Tracefs { path: PathBuf, reason: String },
     #[error(
-        "--filter must follow an -e with a tracepoint, as in -e sched:sched_switch --filter 'prev_pid > 1'"
+        "--filter must follow an -e with a tracepoint or intel_pt, as in -e sched:sched_switch --filter 'prev_pid > 1'"
     )]
     Filter,
     #[error("cannot load events from {}: {reason}", path.display())]

@@ -145,7 +145,8 @@ impl Event {
     }
 }
 
-/// Gives a `--filter` to the events of the `-e` before it. Several filters must all hold.
+/// Gives a `--filter` to the events of the `-e` before it. Several filters must all hold, but
+/// those of a trace add their ranges.
 pub fn set_filter(groups: &mut [Group], filter: &str) -> Result<(), Error> {
     // Other PMUs with a number of their own, such as Intel PT, may take address filters.
     let takes_filter = |event: &&mut Event| {
@@ -155,7 +156,10 @@ pub fn set_filter(groups: &mut [Group], filter: &str) -> Result<(), Error> {
     let mut events = groups.iter_mut().flatten().filter(takes_filter).peekable();
     events.peek().ok_or(Error::Filter)?;
     for event in events {
-        let both = event.filter.as_ref().map(|earlier| format!("({earlier}) && ({filter})"));
+        let both = event.filter.as_ref().map(|earlier| match event.is_processor_trace() {
+            true => format!("{earlier},{filter}"),
+            false => format!("({earlier}) && ({filter})"),
+        });
         event.filter = Some(both.unwrap_or_else(|| filter.into()));
     }
     Ok(())

@@ -17,6 +17,7 @@ mod metrics;
 mod modifiers;
 mod pattern;
 mod pmu;
+mod pt;
 mod resolve;
 mod suggest;
 mod syntax;
@@ -30,3 +31,4 @@ pub use event::{CallGraph, Event, Group, Overrides, Tool, Tracepoint, set_filter
 pub use listing::{Entry, Kind};
 pub use metrics::{Figure, Metric};
 pub use pattern::Pattern;
+pub use pt::ProcessorTrace;

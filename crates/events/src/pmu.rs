@@ -108,7 +108,7 @@ impl Pmu {
         Self { name: "cpu".into(), is_core: true, source, event_names: OnceLock::new() }
     }
 
-    fn read(&self, file: &str) -> Option<String> {
+    pub fn read(&self, file: &str) -> Option<String> {
         let Source::Sysfs(folder) = &self.source else { return None };
         read_text(folder.join(file))
     }
@@ -192,6 +192,11 @@ pub(crate) struct Field {
 }
 
 impl Field {
+    /// Its bits in their word.
+    pub fn mask(&self) -> u64 {
+        self.bits.iter().fold(0, |mask, bit| mask | 1 << bit)
+    }
+
     /// An error says what would fit.
     pub fn set(&self, attr: &mut Attr, value: u64) -> Result<(), String> {
         let largest = u64::MAX >> (64 - self.bits.len().min(64));

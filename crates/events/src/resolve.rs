@@ -4,7 +4,7 @@ use tison_format::{Attr, AttrFlags};
 
 use crate::pmu::Pmu;
 use crate::syntax::{self, EventText, Term, raw_config};
-use crate::{Catalog, Error, Event, Group, Pattern, breakpoint, generic, modifiers, terms};
+use crate::{Catalog, Error, Event, Group, Pattern, breakpoint, generic, modifiers, pt, terms};
 
 /// Events without their terms and modifiers, each with the PMU whose fields the terms may set.
 type Found<'a> = Vec<(Event, Option<&'a Pmu>)>;
@@ -45,6 +45,9 @@ impl Catalog {
         let mut events = Vec::new();
         for (mut event, pmu) in found {
             let mask = has_term("cpu").and_then(|_| event.cpus.take());
+            if let Some(pmu) = pmu {
+                pt::add_defaults(&mut event.attr, pmu, &terms);
+            }
             for &term in &terms {
                 terms::apply(&mut event, pmu, term)
                     .map_err(|reason| Error::invalid(text.whole, reason))?;
@@ -90,6 +93,12 @@ impl Catalog {
             return Ok((self.on_pmus(&pmus, text, terms)?, ""));
         }
         let (name, rest) = text.head.split_once(':').unwrap_or((text.head, ""));
+        if name.eq_ignore_ascii_case(pt::NAME) {
+            return Err(match self.pmus_called(name).is_empty() {
+                true => Error::NoProcessorTrace,
+                false => Error::invalid(text.whole, "write it with slashes, as in intel_pt//u"),
+            });
+        }
         let mut found =
             self.named(name, terms).map_err(|reason| Error::invalid(text.whole, reason))?;
         if found.is_empty() && modifiers::are_letters(rest) {

@@ -46,6 +46,7 @@ pub fn trouble(outcome: &Outcome, destination: &Destination) -> Option<String> {
     let (lost, all) = (outcome.written.quality.lost, outcome.samples());
     let loss = (lost * TOLERATED_LOSS > lost + all)
         .then(|| format!("{} of its samples were lost; lower -F.", percent(lost, lost + all)));
+    let loss = loss.or_else(|| outcome.traced.as_ref()?.losses());
     let cut = outcome.written.is_cut_short.then(|| outcome.written.notes.join(" "));
     let is_misplaced = outcome.path != destination.output && !destination.has_timestamps();
     let place = is_misplaced.then(|| format!("Its file is {}.", outcome.path.display()));

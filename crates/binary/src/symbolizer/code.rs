@@ -1,11 +1,14 @@
 //! What a listing of a function needs: its bytes, its lines, and names for what it refers to.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{Detail, SourceFrame, Symbolizer, address_without_binary};
+use crate::elf::SymbolTable;
 use crate::variables::Variables;
-use crate::{Arch, ElfAddress, FileOffset};
+use crate::{Arch, ElfAddress, FileOffset, demangle};
 
 /// The function or the variable that an address is in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +42,28 @@ impl Symbolizer {
         let function = self.function_at(ElfAddress(address))?;
         let (start, size) = (function.start.0, function.end.0.saturating_sub(function.start.0));
         Some(Region { name: function.name, start, size })
+    }
+
+    /// The file offsets of each function with this name, mangled or not, in order. With each comes
+    /// whether it is global.
+    pub fn functions_named(&self, name: &str) -> Vec<(Range<u64>, bool)> {
+        let mut found = BTreeMap::new();
+        for elf in self.files() {
+            for table in [SymbolTable::Full, SymbolTable::Dynamic] {
+                elf.visit_symbols(table, |symbol| {
+                    let own = String::from_utf8_lossy(symbol.name);
+                    let own = own.split('@').next().unwrap_or_default();
+                    if symbol.code_end.is_some()
+                        && (own == name || demangle(own) == name)
+                        && let Some(FileOffset(start)) = self.offset_of(symbol.address)
+                    {
+                        let is_global = symbol.binding == object::elf::STB_GLOBAL;
+                        found.insert(start, (start..start.saturating_add(symbol.size), is_global));
+                    }
+                });
+            }
+        }
+        found.into_values().collect()
     }
 
     /// The variable, or the slot of the global offset table, that holds an address.
