@@ -103,6 +103,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             path != "-",
             "standard output is for the table; name a file, as in --html diff.html"
         );
+        ensure!(args.shown.output.as_ref() != Some(path), "-o and --html need a file each");
         args.check_output(path)?;
     }
     let comparisons = args.compare()?;
@@ -129,13 +130,15 @@ fn check(comparisons: &[Comparison], options: &view::Options) -> Result<ExitCode
     let Some(limit) = options.fail_above else { return Ok(ExitCode::SUCCESS) };
     let mut status = ExitCode::SUCCESS;
     for comparison in comparisons {
-        if let basis @ (Basis::UnknownNoise | Basis::DifferentEvents) = comparison.basis {
-            bail!("--fail-above needs verdicts. {}", basis.explanation());
-        }
+        let basis = comparison.basis;
+        ensure!(basis.has_verdicts(), "--fail-above needs verdicts. {}", basis.explanation());
         for failure in options.failures(comparison) {
             message(format_args!("above {limit}%: {failure}"));
             status = ExitCode::FAILURE;
         }
+    }
+    if status != ExitCode::SUCCESS && comparisons[0].basis == Basis::Sampling {
+        message("one run a side fails on a slower machine too; for a check, prefer --runs");
     }
     Ok(status)
 }
@@ -185,6 +188,18 @@ impl Args {
             after.len(),
             before.len()
         );
+        for side in [&before, &after] {
+            // Copies agree with each other, and would pass for certainty.
+            for (at, path) in side.iter().enumerate() {
+                if let Some(same) = side[..at].iter().find(|it| is_same_file(it, path)) {
+                    bail!(
+                        "{} and {} are one run; give each run once",
+                        same.display(),
+                        path.display()
+                    );
+                }
+            }
+        }
         let read = |paths: Vec<PathBuf>| -> Result<Vec<_>> {
             paths.iter().map(|path| reader.read(path, None)).collect()
         };

@@ -60,6 +60,7 @@ fn a_function_beside_one_that_halves_is_not_slower_across_a_rebuild() {
     let reversed = scratch.tison(&["diff", "perf.data", "perf.data.old", "--fail-above", "20%"]);
     assert_eq!(reversed.status.code(), Some(1));
     assert!(reversed.stderr.contains("varied is slower"), "{}", reversed.stderr);
+    assert!(reversed.stderr.contains("prefer --runs"), "{}", reversed.stderr);
 }
 
 #[test]
@@ -173,9 +174,53 @@ fn every_trouble_exits_with_2_and_names_its_cause() {
         ("a a -o a", "overwritten"),
         ("a a --stream", "perf's --stream"),
         ("--paired a a -- a", "as many files"),
+        ("a ./a -- a", "a and ./a are one run"),
+        ("a a -o x --html x", "a file each"),
+        ("a a -t -", "part of a number"),
         ("--runs 3", "--before"),
     ] {
         let said = trouble(scratch.shell(&format!("$TISON diff {arguments}")));
         assert!(said.contains(cause), "{arguments}: {said}");
+    }
+}
+
+#[test]
+fn a_check_without_verdicts_does_not_say_that_it_passed() {
+    let scratch = with_texts("m;std::thread::spawn 25000017\nm;g 3\n", "m;g 95000017\n");
+    let check = |format| scratch.tison(&["diff", "a", "b", "--fail-above", "5", format]).stdout;
+    let markdown = check("--markdown");
+    assert!(markdown.contains("**Not checked:**") && !markdown.contains("Passed"), "{markdown}");
+    assert!(markdown.contains("std::<!-- -->thread::spawn"), "{markdown}");
+    assert_eq!(serde_json::from_str::<Value>(&check("--json")).unwrap()["check"]["passed"], false);
+}
+
+#[test]
+fn both_clocks_are_one_event_and_several_events_share_the_chance_of_error() {
+    let scratch = Scratch::new();
+    scratch.compile("two_costs.c", &[]);
+    let line = "$TISON record -e cpu-clock,page-faults/period=1/ -- ./two_costs 0 20 &&
+        $TISON record -e page-faults/period=1/,task-clock -- ./two_costs 0 200 && $TISON diff --json";
+    let json: Value = serde_json::from_str(&scratch.shell(line).success()).unwrap();
+    let [clock, faults] = &json["events"].as_array().unwrap()[..] else { panic!("{json}") };
+    assert_eq!(entry(clock, "varied")["self"]["verdict"], "slower");
+    assert_eq!(faults["total"]["verdict"], "cannot tell");
+    assert!((clock["confidence"].as_f64().unwrap() - 0.975).abs() < 1e-9);
+}
+
+#[test]
+fn jobs_are_summed_and_unlike_ones_are_named() {
+    let scratch = Scratch::new();
+    scratch.compile("two_costs.c", &[]);
+    let line = "export SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0
+        $TISON record -o one -- ./two_costs 0 50
+        SLURM_STEP_NUM_TASKS=2
+        $TISON record -o two -- ./two_costs 0 50
+        SLURM_PROCID=1 $TISON record -o two -- sh -c './two_costs 0 150; kill -KILL $$'
+        $TISON diff --json one two";
+    let event = first_event(&scratch.shell(line).success());
+    assert_eq!(entry(&event, "varied")["self"]["verdict"], "slower");
+    let warnings = event["warnings"].to_string();
+    for part in ["ranks differ: 1 in one, 2 in two", "In two, a rank or its recorder was killed"] {
+        assert!(warnings.contains(part), "{warnings}");
     }
 }

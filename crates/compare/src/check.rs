@@ -30,7 +30,8 @@ impl Comparison {
         for entry in &self.entries {
             let own = entry.moved.as_ref().map_or(&entry.own, |moved| &moved.net);
             // A new wrapper has all of its total anew, and has slowed nothing.
-            let has_total = self.has_stacks && entry.presence == Presence::Both;
+            let has_total =
+                self.has_stacks && entry.presence == Presence::Both && !entry.has_total_moved();
             if entry.verdict() == Verdict::Slower && is_major(&entry.own) && is_over(own) {
                 found.push(Regression::Own(entry, own));
             } else if has_total && is_major(&entry.total) && is_over(&entry.total) {

@@ -125,7 +125,7 @@ impl Ledger {
     /// The entries, and the functions whose stacks changed only by inlining.
     pub fn entries(&self, catalog: &Catalog, family: &Family) -> (Vec<Entry>, HashSet<u32>) {
         let mut moves = self.flows.moves(&self.lines, catalog, family);
-        let (mut entries, mut moved) = (Vec::new(), HashSet::default());
+        let (mut entries, mut functions) = (Vec::new(), Vec::new());
         for (index, line) in self.lines.iter().enumerate().filter(|(_, line)| line.is_listed) {
             let function = &catalog.functions[line.function as usize];
             let entry = Entry {
@@ -141,12 +141,10 @@ impl Ledger {
                 },
                 moved: moves.remove(&index),
             };
-            // Where debug information shows inlining, stacks are the same with and without it.
-            if entry.has_only_moved() && entry.moved.as_ref().is_some_and(|it| !it.is_certain) {
-                moved.insert(line.function);
-            }
             entries.push(entry);
+            functions.push(line.function);
         }
+        let moved = with_moved_stacks(&entries, &functions, catalog);
         let size = |entry: &Entry| [entry.own, entry.total].map(|it| -it.difference().abs());
         entries.sort_by(|a, b| {
             let by_size = size(a).partial_cmp(&size(b)).unwrap_or(std::cmp::Ordering::Equal);
@@ -154,6 +152,21 @@ impl Ledger {
         });
         (entries, moved)
     }
+}
+
+/// Where debug information shows inlining, whole stacks are the same with and without it.
+fn with_moved_stacks(entries: &[Entry], functions: &[u32], catalog: &Catalog) -> HashSet<u32> {
+    let moves = || {
+        let moved = entries.iter().zip(functions).filter(|(entry, _)| entry.has_only_moved());
+        moved.filter_map(|(entry, &function)| Some((entry, entry.moved.as_ref()?, function)))
+    };
+    let skipping = moves().filter(|(entry, ..)| entry.has_total_moved());
+    let partners: HashSet<_> = skipping.map(|(_, moved, _)| &moved.partner).collect();
+    let shifted = moves().filter(|&(entry, moved, function)| {
+        let name = &catalog.functions[function as usize].frame.name;
+        !moved.is_certain || entry.has_total_moved() || partners.contains(name)
+    });
+    shifted.map(|(.., function)| function).collect()
 }
 
 impl Account {

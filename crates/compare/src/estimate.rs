@@ -35,6 +35,8 @@ pub(crate) struct Design {
     pub runs: [usize; 2],
     /// What a typical sample weighs.
     pub sample_weights: [f64; 2],
+    /// What every ratio would be multiplied by if no sample had been lost.
+    pub loss_factor: f64,
 }
 
 impl Design {
@@ -199,7 +201,12 @@ mod tests {
         let (before, after) = ([100.0, 131.0, 95.0, 118.0], [112.0, 140.0, 103.0, 133.0]);
         let amounts: Vec<_> =
             before.iter().chain(&after).map(|&it| Amount::of_samples(0, it)).collect();
-        let design = Design { basis: Basis::Pairs, runs: [4, 4], sample_weights: [1.0; 2] };
+        let design = Design {
+            basis: Basis::Pairs,
+            runs: [4, 4],
+            sample_weights: [1.0; 2],
+            loss_factor: 1.0,
+        };
         for ratio in Summary::new(&amounts, &design).between_runs(3.182) {
             let differences = [0, 1, 2, 3].map(|run| after[run] - ratio * before[run]);
             let mean = differences.iter().sum::<f64>() / 4.0;

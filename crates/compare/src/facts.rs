@@ -32,6 +32,8 @@ pub struct Facts {
     pub truncated: f64,
     /// Whether the kernel paused the sampling.
     pub was_throttled: bool,
+    /// Whether a rank's program or recorder was killed.
+    pub was_cut_short: bool,
 }
 
 impl Facts {
@@ -40,10 +42,11 @@ impl Facts {
         let part = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
         let read = profile.job.ranks.iter().filter(|rank| rank.state < RankState::Unreadable);
         Self {
-            ranks: Some(read.count().max(1)),
+            ranks: Some(read.clone().count().max(1)),
             lost: part(lost, lost.saturating_add(profile.total(event).samples)),
             truncated: part(quality.truncated, quality.unwound),
             was_throttled: quality.throttles > 0,
+            was_cut_short: read.clone().any(|rank| rank.state != RankState::Whole),
             ..Self::default()
         }
     }
@@ -57,7 +60,13 @@ pub fn is_same_event(one: &str, other: &str) -> bool {
         let split = name.rsplit_once([':', '/']).filter(|(_, modifiers)| is_modifiers(modifiers));
         let (base, modifiers) = split.unwrap_or((name, ""));
         let levels = "ukh".chars().filter(|&level| modifiers.contains(level));
-        (if base == "cpu-cycles" { "cycles" } else { base }, levels.collect())
+        let base = match base {
+            "cpu-cycles" => "cycles",
+            // Sampled, both are a timer that runs while the target is on a CPU.
+            "task-clock" => "cpu-clock",
+            base => base,
+        };
+        (base, levels.collect())
     }
     meaning(one) == meaning(other)
 }
@@ -71,7 +80,10 @@ const CHECKS: [Check; 7] = [
     ("CPUs", |run| run.facts.cpu.clone(), "A change may be the machine's."),
     (
         "arguments",
-        |run| run.facts.arguments.as_ref().map(|arguments| format!("`{arguments}`")),
+        |run| match run.facts.arguments.as_deref()? {
+            "" => Some("none".into()),
+            arguments => Some(format!("`{arguments}`")),
+        },
         "The runs may have done different work.",
     ),
     (
@@ -138,8 +150,11 @@ fn gaps(runs: &[&Run]) -> impl Iterator<Item = String> {
     let throttled = runs.iter().find(|run| run.facts.was_throttled).map(|run| {
         format!("In {}, the kernel paused the sampling, so amounts are too low.", run.name)
     });
+    let killed = runs.iter().find(|run| run.facts.was_cut_short).map(|run| {
+        format!("In {}, a rank or its recorder was killed, so amounts are too low.", run.name)
+    });
     let lost = worst(|facts| facts.lost, "samples were lost, so amounts are too low");
     let cut =
         worst(|facts| facts.truncated, "stacks are truncated, so callers' totals are too low");
-    [lost, throttled, cut].into_iter().flatten()
+    [lost, throttled, killed, cut].into_iter().flatten()
 }

@@ -34,7 +34,8 @@ impl Level {
     }
 
     /// A few runs can agree by chance, so no interval is narrower than sampling alone makes it.
-    fn interval(&self, summary: &Summary, basis: Basis) -> Interval {
+    /// It holds both the ratio that was seen, and that with the lost samples put back.
+    fn interval(&self, summary: &Summary, basis: Basis, loss_factor: f64) -> Interval {
         let [mut low, mut high] = summary.of_sampling(self.normal);
         match basis {
             Basis::UnknownNoise | Basis::DifferentEvents => return Interval::UNBOUNDED,
@@ -45,13 +46,14 @@ impl Level {
                 (low, high) = (low.min(runs[0]), high.max(runs[1]));
             }
         }
-        Interval { low: low - 1.0, high: high - 1.0 }
+        Interval { low: low * loss_factor.min(1.0) - 1.0, high: high * loss_factor.max(1.0) - 1.0 }
     }
 }
 
 pub(crate) struct Family {
     pub size: usize,
     basis: Basis,
+    loss_factor: f64,
     /// The least sum of both sides in the upper tier.
     least_major: f64,
     alone: Level,
@@ -78,6 +80,7 @@ impl Family {
         Self {
             size: major + minor,
             basis: design.basis,
+            loss_factor: design.loss_factor,
             least_major,
             alone: level(1.0, 1),
             major: level(MAJOR_PART, major),
@@ -87,24 +90,24 @@ impl Family {
 
     pub fn judge(&self, summary: &Summary) -> Change {
         let level = if is_major(summary, self.least_major) { &self.major } else { &self.minor };
-        self.change(summary, level, self.basis)
+        self.change(summary, level, self.basis, self.loss_factor)
     }
 
     pub fn judge_leading(&self, summary: &Summary) -> Change {
-        self.change(summary, &self.major, self.basis)
+        self.change(summary, &self.major, self.basis, self.loss_factor)
     }
 
     /// One reading of a counter says nothing of its noise.
     pub fn judge_counter(&self, summary: &Summary) -> Change {
         let basis = if self.basis == Basis::Sampling { Basis::UnknownNoise } else { self.basis };
-        self.change(summary, &self.major, basis)
+        self.change(summary, &self.major, basis, 1.0)
     }
 
-    fn change(&self, summary: &Summary, level: &Level, basis: Basis) -> Change {
+    fn change(&self, summary: &Summary, level: &Level, basis: Basis, loss_factor: f64) -> Change {
         let [before, after] = summary.mean;
         let has_ratio = basis != Basis::DifferentEvents && before + after > 0.0;
         let interval = |level: &Level| match has_ratio {
-            true => level.interval(summary, basis),
+            true => level.interval(summary, basis, loss_factor),
             false => Interval::UNBOUNDED,
         };
         Change {
@@ -127,7 +130,8 @@ mod tests {
 
     #[test]
     fn critical_values_are_right_far_out_in_the_tail() {
-        let design = Design { basis: Basis::Runs, runs: [6, 6], sample_weights: [1.0; 2] };
+        let design =
+            Design { basis: Basis::Runs, runs: [6, 6], sample_weights: [1.0; 2], loss_factor: 1.0 };
         assert!((Level::new(0.05, &design).student[32] - 2.262).abs() < 1e-3);
         // One and two degrees of freedom have closed forms.
         let (error, level) = (1e-7, Level::new(1e-7, &design));

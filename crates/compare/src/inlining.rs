@@ -63,7 +63,10 @@ impl Flows {
             let is_one_sided = !link.is_certain && function(index).sides != [true; 2];
             let line = &lines[if is_one_sided { link.partner } else { index }];
             let (own, net) = (family.judge(&line.own), family.judge(&line.lasting));
-            let is_explained = 2.0 * net.difference().abs() < own.difference().abs();
+            let (whole, left) = (own.difference(), net.difference());
+            // A function that was surely inlined is no faster for it, however much its work grew.
+            let is_explained =
+                2.0 * left.abs() < whole.abs() || link.is_certain && left * whole < 0.0;
             let is_evident = own.verdict() != Verdict::CannotTell
                 || link.is_certain && 2.0 * link.size >= own.before.max(own.after);
             let partner = function(link.partner).frame.name.clone();

@@ -71,13 +71,20 @@ pub enum Basis {
 }
 
 impl Basis {
+    /// Whether changes can be told from noise at all.
+    pub fn has_verdicts(self) -> bool {
+        !matches!(self, Self::UnknownNoise | Self::DifferentEvents)
+    }
+
     /// A sentence that tells the reader how far verdicts can be trusted.
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Sampling => {
                 "With one run a side, only sampling noise is covered, not the variation between runs."
             }
-            Self::Runs => "Intervals cover the variation between runs.",
+            Self::Runs => {
+                "Intervals cover the variation between runs, but not a drift between the sides."
+            }
             Self::Pairs => "Intervals cover the variation between pairs of runs made in turn.",
             Self::UnknownNoise => "The noise of these counts is not known, so there is no verdict.",
             Self::DifferentEvents => {
@@ -212,9 +219,10 @@ pub struct Moved {
 }
 
 impl Entry {
-    /// That of its own cost, unless the cost has only moved.
+    /// That of its own cost, without what has only moved.
     pub fn verdict(&self) -> Verdict {
         match &self.moved {
+            Some(moved) if moved.is_certain => moved.net.verdict(),
             Some(moved) if moved.net.verdict() != self.own.verdict() => Verdict::CannotTell,
             _ => self.own.verdict(),
         }
@@ -227,11 +235,16 @@ impl Entry {
 
     /// That of its total, unless that came or went with a move.
     pub fn total_verdict(&self) -> Verdict {
-        if self.moved.is_some() && self.presence != Presence::Both {
-            self.verdict()
-        } else {
-            self.total.verdict()
-        }
+        if self.has_total_moved() { self.verdict() } else { self.total.verdict() }
+    }
+
+    /// Frame pointers skip the caller of a leaf, whose total then grows when the leaf is inlined.
+    pub(crate) fn has_total_moved(&self) -> bool {
+        self.moved.as_ref().is_some_and(|moved| {
+            let (total, taken) =
+                (self.total.difference(), self.own.difference() - moved.net.difference());
+            self.presence != Presence::Both || 2.0 * (total - taken).abs() < total.abs()
+        })
     }
 }
 

@@ -30,8 +30,9 @@ pub(crate) fn design(sides: [&[Run]; 2], options: &Options, warnings: &mut Vec<S
             None if basis == Basis::Sampling => {
                 basis = Basis::UnknownNoise;
                 warnings.push(
-                    "The folded counts do not look like samples. For verdicts, give --sample-weight \
-                     or several files a side."
+                    "The folded counts do not look like samples. For verdicts, compare the \
+                     recordings, give several files a side, or give --sample-weight, which is \
+                     1000000 for nanoseconds at 1000 Hz."
                         .into(),
                 );
             }
@@ -52,7 +53,14 @@ pub(crate) fn design(sides: [&[Run]; 2], options: &Options, warnings: &mut Vec<S
         basis,
         runs,
         sample_weights: sample_weights.map(|it| if it > 0.0 { it } else { known }),
+        loss_factor: kept(sides[0]) / kept(sides[1]),
     }
+}
+
+/// The part of a side's samples that were not lost.
+fn kept(runs: &[Run]) -> f64 {
+    let lost = runs.iter().map(|run| run.facts.lost).sum::<f64>() / runs.len() as f64;
+    (1.0 - lost).max(f64::EPSILON)
 }
 
 /// The weight of the sample that a random unit of the event belongs to.

@@ -249,3 +249,54 @@ fn periods_in_folded_text_are_not_taken_for_samples() {
     assert_eq!(varying.basis, Basis::UnknownNoise);
     assert_eq!(entry(&varying, "a").own.interval, Interval::UNBOUNDED);
 }
+
+#[test]
+fn inlining_hides_no_slowdown() {
+    for (after, verdict) in
+        [(13_000, Verdict::Slower), (30_000, Verdict::Slower), (7000, Verdict::Faster)]
+    {
+        let comparison = texts("g 100\ng;f 10000", &format!("g 100\ng;f_[i] {after}"));
+        let [f, g] = ["f", "g"].map(|name| entry(&comparison, name));
+        assert_eq!([f.verdict(), g.verdict()], [verdict, Verdict::CannotTell], "{after}");
+        let failure = Regression::Own(f, &f.moved.as_ref().unwrap().net);
+        assert_eq!(comparison.regressions(0.1).contains(&failure), verdict == Verdict::Slower);
+    }
+}
+
+#[test]
+fn inlining_is_no_change_in_stacks_that_skip_the_caller_of_a_leaf() {
+    let (called, inlined) = ("m;g 100\nm;f 900", "m;g 100\nm;g;f_[i] 900");
+    for comparison in [texts(called, inlined), texts(inlined, called)] {
+        assert_eq!(entry(&comparison, "g").total_verdict(), Verdict::CannotTell);
+        assert_eq!(comparison.regressions(0.0), []);
+        let mut nodes = comparison.tree.nodes.iter();
+        assert!(nodes.all(|node| node.is_moved == (node.depth > 0)));
+    }
+}
+
+#[test]
+fn lost_samples_are_no_change() {
+    let mut lossy = text("a 980000\nb 49000");
+    lossy.facts.lost = 0.02;
+    let (lossy, whole) = ([lossy], [text("a 1000000\nb 60000")]);
+    for (before, after, real) in
+        [(&lossy, &whole, Verdict::Slower), (&whole, &lossy, Verdict::Faster)]
+    {
+        let comparison = compare(before, after, &options());
+        let verdicts = ["a", "b"].map(|name| entry(&comparison, name).verdict());
+        assert_eq!(verdicts, [Verdict::CannotTell, real]);
+    }
+}
+
+#[test]
+fn another_kernel_or_cpu_is_named() {
+    let on = |kernel: &str, cpu: &str| {
+        let mut run = text("a 1");
+        (run.facts.kernel, run.facts.cpu) = (Some(kernel.into()), Some(cpu.into()));
+        [run]
+    };
+    let warnings = |after: &[Run]| compare(&on("6.1", "Zen"), after, &options()).warnings.concat();
+    assert!(!warnings(&on("6.1", "Zen")).contains("differ"));
+    assert!(warnings(&on("6.12", "Zen")).contains("kernels differ: 6.1 in run, 6.12 in run"));
+    assert!(warnings(&on("6.1", "Xeon")).contains("CPUs differ: Zen in run, Xeon in run"));
+}

@@ -26,7 +26,7 @@ pub(crate) fn describe(comparison: &Comparison) -> Value {
         "before": side(before),
         "after": side(after),
         "hasOneEvent": *basis != Basis::DifferentEvents,
-        "hasIntervals": !matches!(basis, Basis::DifferentEvents | Basis::UnknownNoise),
+        "hasIntervals": basis.has_verdicts(),
         "hasStacks": comparison.has_stacks,
         "confidence": comparison.confidence,
         "notes": Value::from_iter(notes),
@@ -78,9 +78,18 @@ fn entry(comparison: &Comparison, entry: &Entry) -> Value {
         "name": name,
         "module": module,
         "tags": Vec::<String>::from_iter(tags),
-        "own": change(&entry.own, entry.verdict()),
-        "total": change(&entry.total, entry.total_verdict()),
+        "own": unless_moved(&entry.own, entry.verdict()),
+        "total": unless_moved(&entry.total, entry.total_verdict()),
     })
+}
+
+/// An interval that leaves out 0 and has no verdict is that of a cost which only moved.
+fn unless_moved(part: &Change, verdict: Verdict) -> Value {
+    let mut value = change(part, verdict);
+    if verdict == Verdict::CannotTell && part.verdict() != verdict {
+        value["verdict"] = "moved".into();
+    }
+    value
 }
 
 fn node(node: &Node) -> Value {

@@ -81,8 +81,9 @@ pub fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 fn separator(text: &str) -> Result<String, &'static str> {
-    let is_usable = !matches!(text, "" | ".");
-    is_usable.then(|| text.to_owned()).ok_or("a dot is what replaces the separator in names; try ,")
+    let is_usable =
+        text.contains(|letter: char| !letter.is_ascii_digit() && !".+-%".contains(letter));
+    is_usable.then(|| text.to_owned()).ok_or("that can be part of a number; try ,")
 }
 
 fn order(text: &str) -> Result<Order, &'static str> {

@@ -8,6 +8,7 @@ export const VERDICTS = /** @type {Record<string, {label: string, className: str
   slower: { label: "▲ slower", className: "slower", colour: "slower" },
   faster: { label: "▼ faster", className: "faster", colour: "faster" },
   "cannot tell": { label: "cannot tell", className: "muted", colour: "same" },
+  moved: { label: "moved", className: "muted", colour: "same" },
 });
 
 /** @param {number} number @param {(size: number) => string} spell */

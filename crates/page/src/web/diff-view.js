@@ -53,7 +53,7 @@ function changeColumns({ before, after, entries, hasOneEvent, hasIntervals }, ch
     column(key, label, "number optional", (it) => it[key], (it) =>
       Object.assign(make("span", "", amount(it[key], side)), { title: `${percent(it[key], side.whole)} of all` }),
     );
-  const certainty = (/** @type {Change} */ it) => (it.verdict === "cannot tell" ? 0 : difference(it));
+  const certainty = (/** @type {Change} */ it) => (VERDICTS[it.verdict].colour === "same" ? 0 : difference(it));
   return [
     {
       key: "name",

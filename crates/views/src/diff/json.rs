@@ -17,7 +17,8 @@ pub fn write_json(
 ) -> io::Result<()> {
     let check = options.fail_above.map(|percent| {
         let failures: Vec<_> = comparisons.iter().flat_map(|it| options.failures(it)).collect();
-        json!({ "fail_above_percent": percent, "passed": failures.is_empty(), "failures": failures })
+        let passed = failures.is_empty() && comparisons.iter().all(|it| it.basis.has_verdicts());
+        json!({ "fail_above_percent": percent, "passed": passed, "failures": failures })
     });
     let events: Vec<_> = comparisons.iter().map(|it| event(it, options)).collect();
     let mut text =

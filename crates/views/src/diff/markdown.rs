@@ -19,6 +19,9 @@ pub fn write_markdown(
     if let Some(limit) = options.fail_above {
         let failures = options.failures(comparison);
         match failures.is_empty() {
+            _ if !comparison.basis.has_verdicts() => {
+                writeln!(out, "**Not checked:** {}\n", comparison.basis.explanation())?;
+            }
             true => writeln!(out, "**Passed:** nothing is surely slower by more than {limit}%.\n")?,
             false => writeln!(out, "**Failed:** surely slower by more than {limit}%.\n")?,
         }
@@ -67,7 +70,8 @@ fn table(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
     line(&|column| if column.is_figure { "---:" } else { "---" }.into())?;
     for row in 0..columns[0].cells.len() {
         line(&|column| match column.cells[row].as_str() {
-            verdict @ ("slower" | "faster" | "more" | "fewer") => format!("**{verdict}**"),
+            verdict @ ("slower" | "faster" | "more" | "fewer" | "moved and slower"
+            | "moved and faster") => format!("**{verdict}**"),
             text => escaped(text),
         })?;
     }
@@ -76,16 +80,24 @@ fn table(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
 
 /// Text that makes no markup, and mentions nobody.
 fn escaped(text: &str) -> String {
-    let mut plain = String::new();
-    for letter in printable(text).chars() {
+    let (text, mut plain) = (printable(text), String::new());
+    for (at, letter) in text.char_indices() {
         match letter {
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '~' | '&' | '$' => {
                 plain.extend(['\\', letter]);
             }
             // GitHub finds mentions and issues after it has undone escapes. An empty comment parts them.
             '@' | '#' => plain.extend(["\\", letter.encode_utf8(&mut [0; 4]), "<!-- -->"]),
+            ':' if ends_emoji_code(&text[at + 1..]) => plain.push_str(":<!-- -->"),
             _ => plain.push(letter),
         }
     }
     plain
+}
+
+/// GitHub draws the `:thread:` of `std::thread::spawn` as a picture.
+fn ends_emoji_code(text: &str) -> bool {
+    let rest = text
+        .trim_start_matches(|it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_');
+    rest.len() < text.len() && rest.starts_with(':')
 }

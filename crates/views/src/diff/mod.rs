@@ -207,11 +207,14 @@ fn move_note(comparison: &Comparison, entry: &Entry) -> Option<String> {
     let moved = entry.moved.as_ref()?;
     let direction = if entry.own.difference() < 0.0 { "to" } else { "from" };
     let cause = if moved.is_certain { "by inlining" } else { "probably by inlining" };
-    Some(format!(
-        "{}: cost moved {direction} {}, {cause}. Without that: {} ({}).",
-        name(comparison, entry),
-        moved.partner,
-        words::relative(&moved.net),
-        words::interval(&moved.net)
-    ))
+    let left = match moved.net.relative {
+        Some(_) => format!(
+            " Without that: {} ({}).",
+            words::relative(&moved.net),
+            words::interval(&moved.net)
+        ),
+        None => String::new(),
+    };
+    let (name, partner) = (name(comparison, entry), &moved.partner);
+    Some(format!("{name}: cost moved {direction} {partner}, {cause}.{left}"))
 }

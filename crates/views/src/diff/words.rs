@@ -1,6 +1,6 @@
 //! Amounts, changes and verdicts in words.
 
-use tison_compare::{Basis, Change, Comparison, Entry, Interval, Side, Verdict};
+use tison_compare::{Change, Comparison, Entry, Interval, Side, Verdict};
 use tison_profile::Unit;
 
 use crate::flamegraph::amounts::{duration, grouped};
@@ -61,7 +61,7 @@ pub(crate) fn interval(change: &Change) -> String {
 /// `1.00 s to 1.20 s, +20.0% (+3.1% to +39.0%): slower`.
 pub(crate) fn sentence(comparison: &Comparison, change: &Change) -> String {
     let [before, after] = amounts(comparison, change);
-    if !has_verdicts(comparison) {
+    if !comparison.basis.has_verdicts() {
         return format!("{before} before, {after} after");
     }
     let (relative, interval, verdict) =
@@ -70,7 +70,12 @@ pub(crate) fn sentence(comparison: &Comparison, change: &Change) -> String {
 }
 
 pub(super) fn own_verdict(entry: &Entry) -> &'static str {
-    if entry.has_only_moved() { "moved" } else { entry.verdict().name() }
+    match (entry.verdict(), &entry.moved) {
+        (verdict, None) => verdict.name(),
+        (Verdict::CannotTell, Some(_)) => "moved",
+        (Verdict::Slower, Some(_)) => "moved and slower",
+        (Verdict::Faster, Some(_)) => "moved and faster",
+    }
 }
 
 pub(super) fn total_verdict(entry: &Entry) -> &'static str {
@@ -85,10 +90,6 @@ pub(super) fn counter_verdict(change: &Change, unit: Unit) -> &'static str {
         (Verdict::Faster, Unit::Events) => "fewer",
         (verdict, _) => verdict.name(),
     }
-}
-
-fn has_verdicts(comparison: &Comparison) -> bool {
-    !matches!(comparison.basis, Basis::UnknownNoise | Basis::DifferentEvents)
 }
 
 /// `perf.data (1,200 samples)`, or `a.data and 4 more (5 runs, 6,000 samples)`.
@@ -109,10 +110,7 @@ pub(crate) fn side(side: &Side) -> String {
 /// The event of both sides, or of each.
 pub(crate) fn event(comparison: &Comparison) -> Option<String> {
     let (before, after) = comparison.before.event.as_ref().zip(comparison.after.event.as_ref())?;
-    Some(match comparison.basis {
-        Basis::DifferentEvents => format!("{before} against {after}"),
-        _ => after.clone(),
-    })
+    Some(if before == after { after.clone() } else { format!("{before} against {after}") })
 }
 
 /// `95%`.
@@ -123,7 +121,7 @@ pub(crate) fn confidence(comparison: &Comparison) -> String {
 /// Sentences on how far the verdicts can be trusted, and on what was matched.
 pub(super) fn method(comparison: &Comparison) -> Vec<String> {
     let mut lines = vec![comparison.basis.explanation().to_owned()];
-    if has_verdicts(comparison) {
+    if comparison.basis.has_verdicts() {
         lines.push(format!(
             "Verdicts are on amounts, not shares. All {} intervals hold at once with {} confidence.",
             grouped(comparison.intervals),
