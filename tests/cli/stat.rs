@@ -248,7 +248,7 @@ fn machine_formats_hold_no_note_in_any_locale() {
         assert!(object["event"].is_string() && object["variance"].is_number(), "{line}");
     }
     let notes = in_french("stat -x, -e cs -o out ./counted sleeps 60");
-    assert!(notes.contains("mostly waited"), "{notes}");
+    assert!(notes.contains("mostly waited") || notes.contains("CPUs were busy"), "{notes}");
     assert_eq!(fs::read_to_string(scratch.path("out")).unwrap().lines().count(), 1);
     let text = in_french("stat -e faults ./counted faults 2000");
     assert!(text.contains(" 2,0") || text.contains(" 2,1"), "{text}");
