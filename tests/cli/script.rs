@@ -19,14 +19,14 @@ fn recorded_by_perf(flags: &str) -> Option<(Scratch, PathBuf)> {
     Some((scratch, perf))
 }
 
-/// Compares the lines that are not in a library, where the two may choose different aliases.
+/// Compares the lines outside libraries and stripped code, which the two may name differently.
 #[track_caller]
 fn assert_same(scratch: &Scratch, perf: &Path, flags: &str) {
     let words: Vec<&str> = ["script", "-f"].into_iter().chain(flags.split_whitespace()).collect();
     let lines = |text: String| -> Vec<String> {
         let is_compared = |line: &&str| {
             line.contains("PERF_RECORD")
-                || !(line.contains(".so") || line.contains("vdso") || line.contains("plt"))
+                || ![".so", "vdso", "plt", "/taskset"].iter().any(|it| line.contains(it))
         };
         text.lines().filter(is_compared).map(String::from).collect()
     };
