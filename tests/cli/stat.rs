@@ -214,7 +214,9 @@ fn layouts_are_those_of_perf() {
         for format in ["", "-x, ", "-j "] {
             let line = format!("stat {flags}{format}{events} true");
             let [ours, theirs] = [TISON.as_ref(), perf.as_path()].map(|program| {
-                let text = counts(scratch.run(program, &words(&line)));
+                // perf prints no interval if the command has ended by its first look.
+                let mut tries = (0..50).map(|_| counts(scratch.run(program, &words(&line))));
+                let text = tries.find(|text| program == TISON || !text.is_empty()).unwrap();
                 // Only text has columns of a fixed width.
                 let squeeze = |line: String| match format {
                     "" => line,
