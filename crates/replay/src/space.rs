@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-/// Mappings are kept in blocks, so that changing a shared space copies one block and not all.
-const LARGEST_BLOCK: usize = 128;
+/// A change copies one node of each level.
+const LARGEST_NODE: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mapping<T> {
@@ -26,15 +26,21 @@ impl<T> Mapping<T> {
     }
 }
 
-type Block<T> = Arc<Vec<Mapping<T>>>;
-
-/// Sorted mappings that do not overlap. No block is empty.
+/// Sorted mappings that do not overlap, as a tree whose nodes are shared among snapshots.
 #[derive(Clone, Debug)]
-pub(crate) struct Space<T>(Arc<Vec<Block<T>>>);
+pub(crate) struct Space<T>(Arc<Node<T>>);
+
+/// Only a root is ever empty.
+#[derive(Debug)]
+enum Node<T> {
+    Leaf(Vec<Mapping<T>>),
+    /// Each part with the end of its last mapping.
+    Branch(Vec<(u64, Space<T>)>),
+}
 
 impl<T> Default for Space<T> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self(Arc::new(Node::Leaf(Vec::new())))
     }
 }
 
@@ -45,21 +51,21 @@ impl<T: Clone> Space<T> {
         Arc::as_ptr(&self.0).addr() as u64
     }
 
-    /// The first block that reaches past `address`.
-    #[inline]
-    fn block_index(&self, address: u64) -> usize {
-        self.0.partition_point(|block| block[block.len() - 1].end <= address)
-    }
-
-    #[inline]
     pub fn find(&self, address: u64) -> Option<&Mapping<T>> {
-        let block = self.0.get(self.block_index(address))?;
-        let mapping = &block[block.partition_point(|mapping| mapping.end <= address)];
-        (mapping.start <= address).then_some(mapping)
+        match &*self.0 {
+            Node::Branch(parts) => parts.get(first_past(parts, address))?.1.find(address),
+            Node::Leaf(mappings) => {
+                let mapping = mappings.get(mappings.partition_point(|it| it.end <= address))?;
+                (mapping.start <= address).then_some(mapping)
+            }
+        }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Mapping<T>> {
-        self.0.iter().flat_map(|block| block.iter())
+    pub fn iter(&self) -> Box<dyn Iterator<Item = &Mapping<T>> + '_> {
+        match &*self.0 {
+            Node::Leaf(mappings) => Box::new(mappings.iter()),
+            Node::Branch(parts) => Box::new(parts.iter().flat_map(|(_, part)| part.iter())),
+        }
     }
 
     /// Adds a mapping over whatever was there.
@@ -75,23 +81,56 @@ impl<T: Clone> Space<T> {
         if start >= end {
             return;
         }
-        let count = self.0.len();
-        let touched = self.block_index(start).min(count.saturating_sub(1))
-            ..(self.block_index(end - 1) + 1).min(count);
-        let old = || self.0[touched.clone()].iter().flat_map(|block| block.iter());
-        let before = old().filter(|old| old.start < start);
-        let after = old().filter(|old| old.end > end);
-        let mut mappings: Vec<_> =
-            before.map(|old| Mapping { end: old.end.min(start), ..old.clone() }).collect();
-        mappings.extend(new);
-        mappings.extend(after.map(|old| {
-            let start = old.start.max(end);
-            Mapping { start, offset: old.offset_of(start), ..old.clone() }
-        }));
-        let size = if mappings.len() > LARGEST_BLOCK { LARGEST_BLOCK / 2 } else { LARGEST_BLOCK };
-        let blocks = mappings.chunks(size).map(|block| Arc::new(block.to_vec()));
-        Arc::make_mut(&mut self.0).splice(touched, blocks);
+        let parts = self.replaced(start, end, new);
+        *self = match parts.as_slice() {
+            [] => Self::default(),
+            [(_, only)] => only.clone(),
+            _ => Self(Arc::new(Node::Branch(parts))),
+        };
     }
+
+    /// The nodes, of this one's height, that take its place after the change.
+    fn replaced(&self, start: u64, end: u64, mut new: Option<Mapping<T>>) -> Vec<(u64, Self)> {
+        match &*self.0 {
+            Node::Leaf(old) => {
+                let before = old.iter().filter(|old| old.start < start);
+                let before = before.map(|old| Mapping { end: old.end.min(start), ..old.clone() });
+                let after = old.iter().filter(|old| old.end > end).map(|old| {
+                    let start = old.start.max(end);
+                    Mapping { start, offset: old.offset_of(start), ..old.clone() }
+                });
+                into_nodes(before.chain(new).chain(after).collect(), |it| it.end, Node::Leaf)
+            }
+            Node::Branch(old) => {
+                let [first, last] =
+                    [start, end - 1].map(|at| first_past(old, at).min(old.len() - 1));
+                let mut parts = old[..first].to_vec();
+                for (_, part) in &old[first..=last] {
+                    parts.extend(part.replaced(start, end, new.take()));
+                }
+                parts.extend_from_slice(&old[last + 1..]);
+                into_nodes(parts, |&(end, _)| end, Node::Branch)
+            }
+        }
+    }
+}
+
+/// The first part that reaches past `address`.
+#[inline]
+fn first_past<T>(parts: &[(u64, Space<T>)], address: u64) -> usize {
+    parts.partition_point(|&(end, _)| end <= address)
+}
+
+/// No node, one, or two halves.
+fn into_nodes<Item, T>(
+    mut items: Vec<Item>,
+    end: fn(&Item) -> u64,
+    node: fn(Vec<Item>) -> Node<T>,
+) -> Vec<(u64, Space<T>)> {
+    let kept = if items.len() > LARGEST_NODE { items.len() / 2 } else { items.len() };
+    let rest = items.split_off(kept);
+    let part = |items: Vec<Item>| Some((end(items.last()?), Space(Arc::new(node(items)))));
+    [items, rest].into_iter().filter_map(part).collect()
 }
 
 #[cfg(test)]
@@ -125,6 +164,7 @@ mod tests {
                 }
             }
             for (space, table) in snapshots.into_iter().chain([(space, table)]) {
+                prop_assert!(space.iter().flat_map(|it| [it.start, it.end]).is_sorted());
                 for (address, expected) in (0..).zip(table) {
                     let found = space.find(address).map(|found| (found.image, found.offset_of(address)));
                     prop_assert_eq!(found, expected);
