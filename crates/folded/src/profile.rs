@@ -9,9 +9,10 @@ use crate::{Cost, Error, Folded, Kind, Measure, Options};
 
 /// Folds one event of a profile, with the names that its `script` text would give.
 pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Error> {
-    let mut builder = Builder::new(options);
+    let (mut builder, code) = (Builder::new(options), &profile.code);
     let mut roots = HashMap::new();
-    let mut named: HashMap<_, Vec<u32>> = HashMap::new();
+    // The frames of each location, for each way of naming.
+    let mut namings = HashMap::new();
     let mut stack = Vec::new();
     for (position, row) in (0..).zip(&profile.rows) {
         if !options.filter.accepts(profile, row) {
@@ -26,12 +27,13 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
         let event = &profile.events[row.event];
         // `script` shows inlined functions only in stacks.
         let depth = if event.has_stacks { usize::MAX } else { 1 };
+        let named: &mut Vec<Option<Vec<u32>>> =
+            namings.entry((java, depth)).or_insert_with(|| vec![None; code.locations.len()]);
         for &location in profile.stacks.get(row.stack).iter().rev() {
-            stack.extend_from_slice(
-                named.entry((location, java, depth)).or_insert_with(|| {
-                    frames_at(&mut builder, &profile.code, location, java, depth)
-                }),
-            );
+            let frames = named[usize::from(location)]
+                .get_or_insert_with(|| frames_at(&mut builder, code, location, java, depth));
+            // Most have one frame, for which a call to memcpy is slow.
+            frames.iter().for_each(|&frame| stack.push(frame));
         }
         let event = builder.event(event.name.as_bytes(), position, Measure::Periods(event.unit));
         let (samples, weight) = (row.weight.samples, row.weight.period.into());

@@ -66,7 +66,11 @@ impl std::fmt::Display for Decimals {
         let Self(number, places) = *self;
         let one = 10u64.pow(places as u32);
         let scaled = (number * one as f64).round() as u64;
-        write!(out, "{}.{:0places$}", scaled / one, scaled % one)
+        let mut digits = itoa::Buffer::new();
+        out.write_str(digits.format(scaled / one))?;
+        out.write_str(".")?;
+        // The added 1 keeps the zeros that lead the decimals.
+        out.write_str(&digits.format(one + scaled % one)[1..])
     }
 }
 

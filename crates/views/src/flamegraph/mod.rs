@@ -155,7 +155,7 @@ impl<'a> FlameGraph<'a> {
         Ok(Self { folded, options, total, blocks, is_pruned })
     }
 
-    /// Writes the SVG, in many small pieces.
+    /// Writes the SVG.
     pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
         let entry = |(colour, label): (Rgb, &str)| ("■", colour.to_string(), label.to_owned());
         let sheet = Sheet {
@@ -167,7 +167,7 @@ impl<'a> FlameGraph<'a> {
             legend: self.legend().into_iter().map(entry).collect(),
             extras: "",
         };
-        let mut painter = Painter::new(self);
+        let painter = Painter::new(self);
         sheet.write(out, |block| painter.look(block))
     }
 

@@ -1,5 +1,7 @@
 //! The colour and the words of each frame of folded stacks.
 
+use std::sync::OnceLock;
+
 use tison_folded::Measure;
 
 use super::FlameGraph;
@@ -13,20 +15,20 @@ pub(super) struct Painter<'a> {
     graph: &'a FlameGraph<'a>,
     largest_change: f64,
     /// The escaped label and the colour of each frame that was drawn already.
-    looks: Vec<Option<(String, Rgb)>>,
+    looks: Vec<OnceLock<(String, Rgb)>>,
 }
 
 impl<'a> Painter<'a> {
     pub fn new(graph: &'a FlameGraph<'a>) -> Self {
         let largest_change =
             graph.blocks.iter().map(|block| block.own_change.abs()).fold(0.0, f64::max);
-        Self { graph, largest_change, looks: vec![None; graph.folded.frames.len()] }
+        Self { graph, largest_change, looks: vec![OnceLock::new(); graph.folded.frames.len()] }
     }
 
-    pub fn look(&mut self, block: &Block) -> Look {
+    pub fn look(&self, block: &Block) -> Look {
         let Self { graph, largest_change, looks } = self;
         let (name, mut colour) = block.frame.map_or(("all", Palette::root()), |index| {
-            let (name, colour) = looks[index as usize].get_or_insert_with(|| {
+            let (name, colour) = looks[index as usize].get_or_init(|| {
                 let frame = &graph.folded.frames[index as usize];
                 let shades = graph.meaning(frame).shades;
                 (Escaped(frame.label()).to_string(), shades.of_name(frame.label()))

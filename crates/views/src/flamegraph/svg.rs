@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use rayon::prelude::*;
+
 use super::Options;
 use super::amounts::Decimals;
 use super::layout::Block;
@@ -11,6 +13,9 @@ const STYLE: &str = include_str!("flamegraph.css");
 const SCRIPT: &str = include_str!("flamegraph.js");
 /// Without the script, frames narrower than this many letters at the nominal width have no label.
 const MIN_LETTERS: f64 = 3.0;
+/// A thread formats this many blocks at a time, and this many such pieces wait to be written.
+const PIECE_BLOCKS: usize = 128;
+const WAITING_PIECES: usize = 64;
 
 /// All that a document shows, but for the look of each frame.
 pub(super) struct Sheet<'a> {
@@ -45,7 +50,7 @@ impl Sheet<'_> {
     pub fn write(
         &self,
         out: &mut impl Write,
-        mut look: impl FnMut(&Block) -> Look,
+        look: impl Fn(&Block) -> Look + Sync,
     ) -> io::Result<()> {
         let Self { options, captions, legend, extras, .. } = self;
         let font = options.font_size;
@@ -73,9 +78,15 @@ impl Sheet<'_> {
             self.is_pruned,
             Escaped(options.name_type.as_deref().unwrap_or_default())
         )?;
-        self.blocks
-            .iter()
-            .try_for_each(|block| self.write_block(block, rows, &look(block), out))?;
+        let piece = |blocks: &[Block]| {
+            let mut text = Vec::with_capacity(blocks.len() * 192);
+            blocks.iter().try_for_each(|it| self.write_block(it, rows, &look(it), &mut text))?;
+            io::Result::Ok(text)
+        };
+        for blocks in self.blocks.chunks(PIECE_BLOCKS * WAITING_PIECES) {
+            let pieces: Vec<_> = blocks.par_chunks(PIECE_BLOCKS).map(piece).collect();
+            pieces.into_iter().try_for_each(|piece| out.write_all(&piece?))?;
+        }
         writeln!(out, "</svg>")?;
 
         writeln!(out, r#"<svg id="heading" height="{}" fill="{ink}">"#, top - 2.0)?;
