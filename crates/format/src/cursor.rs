@@ -91,7 +91,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next `N` bytes, least significant first.
-    #[inline]
+    #[inline(always)]
     fn integer<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (head, rest) = self.rest.split_first_chunk::<N>().ok_or(SHORT)?;
         self.rest = rest;
@@ -121,12 +121,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next 64 bits.
-    #[inline]
+    #[inline(always)]
     pub fn u64(&mut self) -> Result<u64, Malformed> {
         self.integer().map(u64::from_le_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn u64_if(&mut self, present: bool) -> Result<Option<u64>, Malformed> {
         if present { self.u64().map(Some) } else { Ok(None) }
     }

@@ -27,6 +27,18 @@ pub mod context {
     pub const FIRST: u64 = -4095_i64 as u64;
 }
 
+const UP_TO_CHAIN: SampleType = SampleType::IDENTIFIER
+    .union(SampleType::IP)
+    .union(SampleType::TID)
+    .union(SampleType::TIME)
+    .union(SampleType::ADDR)
+    .union(SampleType::ID)
+    .union(SampleType::STREAM_ID)
+    .union(SampleType::CPU)
+    .union(SampleType::PERIOD)
+    .union(SampleType::READ)
+    .union(SampleType::CALLCHAIN);
+
 /// A decoded sample. What the event does not record is `None` or empty.
 #[derive(Clone, Debug, Default)]
 pub struct Sample<'a> {
@@ -159,6 +171,7 @@ impl<'a> BranchStack<'a> {
 
 impl<'a> Sample<'a> {
     /// Decodes the body of a sample record of the event `attr`.
+    #[inline]
     pub fn parse(
         misc: u16,
         body: &'a [u8],
@@ -193,38 +206,50 @@ impl<'a> Sample<'a> {
         if let Some(count) = cursor.u64_if(has(SampleType::CALLCHAIN))? {
             sample.chain = cursor.words(count)?;
         }
-        sample.chain_span.end = position(cursor);
+        let end = position(cursor);
+        (sample.chain_span.end, sample.user_span, sample.stack_start) = (end, end..end, end);
+        // Most samples end here.
+        if has(!UP_TO_CHAIN) {
+            sample.parse_after_chain(attr, *cursor)?;
+        }
+        Ok(sample)
+    }
+
+    fn parse_after_chain(&mut self, attr: &Attr, mut cursor: Cursor<'a>) -> Result<(), Malformed> {
+        let has = |field| attr.sample_type.intersects(field);
+        let (cursor, length) = (&mut cursor, self.body.len());
+        let position = |cursor: &Cursor| length - cursor.rest().len();
         if has(SampleType::RAW) {
             let size = cursor.u32()?;
-            sample.raw = cursor.take(size.into())?;
+            self.raw = cursor.take(size.into())?;
         }
         if has(SampleType::BRANCH_STACK) {
-            sample.branches = parse_branches(attr.branch_sample_type, cursor)?;
+            self.branches = parse_branches(attr.branch_sample_type, cursor)?;
         }
 
-        sample.user_span.start = position(cursor);
+        self.user_span.start = position(cursor);
         if has(SampleType::REGS_USER) {
-            sample.user_registers = parse_registers(attr.sample_regs_user, cursor)?;
+            self.user_registers = parse_registers(attr.sample_regs_user, cursor)?;
         }
-        sample.stack_start = position(cursor);
+        self.stack_start = position(cursor);
         if let Some(size @ 1..) = cursor.u64_if(has(SampleType::STACK_USER))? {
             let copy = cursor.take(size)?;
             let valid = copy.get(..cursor.u64()? as usize);
-            sample.user_stack = valid.ok_or(Malformed("a stack copy is larger than its space"))?;
+            self.user_stack = valid.ok_or(Malformed("a stack copy is larger than its space"))?;
         }
-        sample.user_span.end = position(cursor);
+        self.user_span.end = position(cursor);
 
-        sample.weight = cursor.u64_if(has(SampleType::WEIGHT | SampleType::WEIGHT_STRUCT))?;
-        sample.data_source = cursor.u64_if(has(SampleType::DATA_SRC))?;
-        sample.transaction = cursor.u64_if(has(SampleType::TRANSACTION))?;
+        self.weight = cursor.u64_if(has(SampleType::WEIGHT | SampleType::WEIGHT_STRUCT))?;
+        self.data_source = cursor.u64_if(has(SampleType::DATA_SRC))?;
+        self.transaction = cursor.u64_if(has(SampleType::TRANSACTION))?;
         if has(SampleType::REGS_INTR) {
-            sample.interrupt_registers = parse_registers(attr.sample_regs_intr, cursor)?;
+            self.interrupt_registers = parse_registers(attr.sample_regs_intr, cursor)?;
         }
-        sample.physical_address = cursor.u64_if(has(SampleType::PHYS_ADDR))?;
-        sample.cgroup = cursor.u64_if(has(SampleType::CGROUP))?;
-        sample.data_page_size = cursor.u64_if(has(SampleType::DATA_PAGE_SIZE))?;
-        sample.code_page_size = cursor.u64_if(has(SampleType::CODE_PAGE_SIZE))?;
-        Ok(sample)
+        self.physical_address = cursor.u64_if(has(SampleType::PHYS_ADDR))?;
+        self.cgroup = cursor.u64_if(has(SampleType::CGROUP))?;
+        self.data_page_size = cursor.u64_if(has(SampleType::DATA_PAGE_SIZE))?;
+        self.code_page_size = cursor.u64_if(has(SampleType::CODE_PAGE_SIZE))?;
+        Ok(())
     }
 
     /// The counters that were read with the sample: all of its group, or its own.

@@ -1,6 +1,7 @@
 //! Bytes from a file or a stream, a window at a time, so that memory does not follow their size.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,6 +13,9 @@ use crate::{ByteOrder, Error, RawRecord};
 
 const MAPPED_WINDOW: u64 = 4 << 20;
 const STREAM_WINDOW: usize = 256 << 10;
+/// The processor's own read-ahead does not follow steps of this size.
+const LARGE_RECORD: usize = 1024;
+const RECORDS_AHEAD: usize = 16;
 
 /// Something to take ranges of: a file, or bytes in memory.
 #[derive(Clone)]
@@ -64,16 +68,22 @@ pub(crate) struct Source {
     window: Bytes,
     /// Of the window's first byte.
     offset: u64,
+    /// Up to here, the likely starts of records are in the cache.
+    fetched: u64,
 }
 
 impl Source {
     pub fn from_store(store: Store, range: Range<u64>) -> Self {
         let end = range.end.min(store.len());
-        Self { input: Input::Store(store, end), window: Bytes::new(), offset: range.start }
+        Self::new(Input::Store(store, end), range.start)
     }
 
     pub fn from_stream(stream: Box<dyn Read + Send>, offset: u64) -> Self {
-        Self { input: Input::Stream(stream), window: Bytes::new(), offset }
+        Self::new(Input::Stream(stream), offset)
+    }
+
+    fn new(input: Input, offset: u64) -> Self {
+        Self { input, window: Bytes::new(), offset, fetched: 0 }
     }
 
     pub fn offset(&self) -> u64 {
@@ -92,6 +102,9 @@ impl Source {
             let record = RawRecord::split_from(&mut self.window, order, offset);
             if let Some(record) = record.map_err(|error| error.at(offset))? {
                 self.offset += record.bytes.len() as u64;
+                if record.bytes.len() >= LARGE_RECORD && self.offset >= self.fetched {
+                    self.fetch_ahead(record.bytes.len());
+                }
                 return Ok(Some(record));
             }
             let needed =
@@ -101,6 +114,14 @@ impl Source {
                 return Ok(None);
             }
         }
+    }
+
+    /// Each header tells where the next is, so their cache misses would come one after another.
+    /// Samples with stack copies all have one size, which lets the misses overlap.
+    fn fetch_ahead(&mut self, size: usize) {
+        let ahead = &self.window[..self.window.len().min(size.saturating_mul(RECORDS_AHEAD))];
+        black_box(ahead.iter().step_by(size).fold(0, |sum, byte| sum ^ byte));
+        self.fetched = self.offset + ahead.len() as u64;
     }
 
     fn refill(&mut self, needed: u64) -> io::Result<()> {

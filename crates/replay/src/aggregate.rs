@@ -98,19 +98,28 @@ pub fn profile_among_many(
 struct Sums {
     stacks: Stacks,
     rows: Vec<Row>,
-    /// Rows are keyed by themselves, without their weight.
-    index: HashMap<Row, u32>,
+    /// Most stacks have one row, which is then found without hashing.
+    first_rows: Vec<Option<u32>>,
+    /// The others are keyed by themselves, without their weight.
+    later_rows: HashMap<Row, u32>,
 }
 
 impl Sums {
     #[inline]
     fn add(&mut self, row: Row) {
         let key = Row { weight: Weight::default(), ..row };
-        let index = *self.index.entry(key).or_insert_with(|| {
-            self.rows.push(key);
-            self.rows.len() as u32 - 1
-        });
-        self.rows[index as usize].weight += row.weight;
+        let Self { stacks, rows, first_rows, later_rows } = self;
+        let new = rows.len() as u32;
+        first_rows.resize(stacks.len(), None);
+        let mut index = *first_rows[usize::from(row.stack)].get_or_insert(new);
+        let differs = |first: &Row| Row { weight: key.weight, ..*first } != key;
+        if rows.get(index as usize).is_some_and(differs) {
+            index = *later_rows.entry(key).or_insert(new);
+        }
+        match rows.get_mut(index as usize) {
+            Some(known) => known.weight += row.weight,
+            None => rows.push(row),
+        }
     }
 
     fn absorb(&mut self, partial: Self, locations: &[LocationId]) {
@@ -136,22 +145,27 @@ impl Sums {
 
 fn sum_chunk(decoder: &mut Decoder, chunk: &Chunk, slicing: Slicing) -> (Decoded, Sums) {
     let mut sums = Sums::default();
-    let (mut stack, mut ends) = (Vec::new(), Vec::new());
+    let (mut frames, mut ends) = (Vec::new(), Vec::new());
+    // By site, the stack of a sample without a call chain.
+    let mut lone_leaves = Vec::new();
     let decoded = decoder.decode(chunk, |decoded, index, resolved| {
         let Some(resolved) = resolved else { return };
         let (sample, context) =
             (resolved.sample, &chunk.contexts[chunk.items[index].context as usize]);
         let leaf = LocationId(resolved.leaf);
-        stack.clear();
-        stack.extend(resolved.stack.iter().copied().map(LocationId));
-        if stack.is_empty() {
-            stack.push(leaf);
-        }
+        let stack = if resolved.stack.is_empty() {
+            lone_leaves.resize(decoded.sites.list.len(), None);
+            *lone_leaves[usize::from(leaf)].get_or_insert_with(|| sums.stacks.intern(&[leaf]))
+        } else {
+            frames.clear();
+            frames.extend(resolved.stack.iter().copied().map(LocationId));
+            sums.stacks.intern(&frames)
+        };
         let row = Row {
             event: EventId(resolved.event),
             thread: context.thread,
             leaf,
-            stack: sums.stacks.intern(&stack),
+            stack,
             cpu: sample.cpu.filter(|_| slicing.cpus),
             time: slicing.time.zip(sample.time).map(|(slice, time)| time - time % slice),
             branch: None,

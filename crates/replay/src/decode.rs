@@ -106,10 +106,13 @@ impl Sites {
 
     #[inline]
     fn intern(&mut self, key: (u64, u64), site: impl FnOnce() -> Site) -> u32 {
-        *self.index.entry(key).or_insert_with(|| {
-            self.list.push((key.0, site()));
-            self.list.len() as u32 - 1
-        })
+        // Nearly every site is known, and `entry` costs twice what `get` does.
+        if let Some(&known) = self.index.get(&key) {
+            return known;
+        }
+        self.index.insert(key, self.list.len() as u32);
+        self.list.push((key.0, site()));
+        self.list.len() as u32 - 1
     }
 }
 
@@ -175,6 +178,7 @@ pub(crate) struct Decoder<'a> {
     steps_into_calls: bool,
     chain: Vec<u64>,
     stack: Vec<u32>,
+    last_site_count: usize,
 }
 
 impl<'a> Decoder<'a> {
@@ -187,6 +191,7 @@ impl<'a> Decoder<'a> {
             steps_into_calls: live.is_none(),
             chain: Vec::new(),
             stack: Vec::new(),
+            last_site_count: 0,
         }
     }
 
@@ -198,13 +203,16 @@ impl<'a> Decoder<'a> {
         mut visit: impl FnMut(&mut Decoded, usize, Option<Resolved>),
     ) -> Decoded {
         let mut decoded = Decoded::default();
+        decoded.sites.index.reserve(self.last_site_count);
         for (index, item) in chunk.items.iter().enumerate() {
             if item.record.kind != kind::SAMPLE {
                 visit(&mut decoded, index, None);
                 continue;
             }
-            let mut sample = match self.header.sample(&item.record, item.event as usize) {
-                Ok(sample) if self.options.selects(&sample) => sample,
+            // A sample is large, so it stays where it was parsed.
+            let mut parsed = self.header.sample(&item.record, item.event as usize);
+            let sample = match &mut parsed {
+                Ok(sample) if self.options.selects(sample) => sample,
                 Ok(_) => continue,
                 Err(malformed) => {
                     decoded.damage.get_or_insert(malformed.at(item.record.offset));
@@ -220,16 +228,17 @@ impl<'a> Decoder<'a> {
             let mut leaf = decoded.sites.code(link, context);
             self.stack.clear();
             let is_unwound =
-                self.options.stacks && self.resolve_stack(&sample, chunk, index, &mut decoded);
+                self.options.stacks && self.resolve_stack(sample, chunk, index, &mut decoded);
             if let Some(time) = sample.time.filter(|_| decoded.sites.has_generated_code) {
                 for site in self.stack.iter_mut().chain([&mut leaf]) {
                     *site = decoded.sites.at_time(*site, time, &self.options.search);
                 }
             }
             let unwound = is_unwound.then_some(self.chain.as_slice());
-            let resolved = Resolved { sample: &sample, event, leaf, stack: &self.stack, unwound };
+            let resolved = Resolved { sample, event, leaf, stack: &self.stack, unwound };
             visit(&mut decoded, index, Some(resolved));
         }
+        self.last_site_count = decoded.sites.list.len();
         decoded
     }
 

@@ -1,6 +1,7 @@
 //! From a sample's registers and stack copy to a call chain.
 
 use std::cell::Cell;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Step, Unwinder};
@@ -18,6 +19,7 @@ const ABI_64: u64 = 2;
 const ARM64_LINK: u64 = 1 << 30;
 /// What the 64 KB of a record leave room for, beside the sample's other fields.
 const MOST_FRAMES: usize = 8000;
+const CACHE_LINE: usize = 64;
 
 /// Where a walk stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub(crate) struct StackUnwinder<'a> {
     search: &'a Search,
     histories: Option<&'a Histories>,
     unwinder: Unwinder,
+    /// How many bytes of stack the last walk crossed.
+    last_depth: usize,
 }
 
 impl<'a> StackUnwinder<'a> {
@@ -45,7 +49,7 @@ impl<'a> StackUnwinder<'a> {
             "aarch64" | "arm64" => Some(Arch::Arm64),
             _ => None,
         };
-        Self { arch, search, histories, unwinder: Unwinder::default() }
+        Self { arch, search, histories, unwinder: Unwinder::default(), last_depth: 0 }
     }
 
     /// The innermost user frame, if it is one that can be unwound.
@@ -86,6 +90,7 @@ impl<'a> StackUnwinder<'a> {
     ) -> Stop {
         let code = Code::new(space, self.search);
         let mut copy = StackCopy::new(&cursor, sample);
+        copy.fetch(self.last_depth);
         let capacity = sample.chain_capacity().saturating_sub(chain::LARGEST_STEP);
         let mut frames = 0;
         let mut is_full = |chain: &[u64]| {
@@ -97,6 +102,7 @@ impl<'a> StackUnwinder<'a> {
                 return Stop::TooDeep;
             }
             chain::push_frame(chain, cursor.pc(), cursor.is_exact(), false);
+            self.last_depth = cursor.sp().wrapping_sub(copy.start) as usize;
             match self.unwinder.step(&mut cursor, &code, &mut copy) {
                 Step::Caller => {}
                 Step::Root => return Stop::Root,
@@ -176,6 +182,12 @@ pub(crate) struct StackCopy<'a> {
 impl<'a> StackCopy<'a> {
     pub fn new(leaf: &Cursor, sample: &Sample<'a>) -> Self {
         Self { start: leaf.sp(), bytes: sample.user_stack }
+    }
+
+    /// Brings the first bytes into the cache together. A walk would wait for one frame at a time.
+    fn fetch(&self, length: usize) {
+        let bytes = &self.bytes[..self.bytes.len().min(length)];
+        black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
     }
 
     pub fn end(&self) -> u64 {
