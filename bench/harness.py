@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -80,7 +81,16 @@ class Bench:
         return name
 
     def measure(self, line: str, limit: float = 600) -> Cost:
-        """The median time of a shell line, and the peak memory of its largest process."""
+        """A line's median time less a shell's start, and the peak memory of its largest process."""
+        start = self.shell_start
+        seconds = self.timed(line, limit) - start
+        return Cost(seconds, int((self.folder / "peak").read_text().split()[-1]) / 1024)
+
+    @cached_property
+    def shell_start(self) -> float:
+        return min(self.timed(":", 60) for _ in range(5))
+
+    def timed(self, line: str, limit: float) -> float:
         times: list[float] = []
         # A run of many seconds varies little, and repeating it would take most of the benchmark.
         while len(times) < self.runs and sum(times) < 4:
@@ -89,10 +99,9 @@ class Bench:
             shell = f"timeout {limit:.3f} bash -o pipefail -c {shlex.quote(line)}"
             self.run(f"command time -f %M -o peak {shell}")
             times.append(time.perf_counter() - start)
-        peak = int((self.folder / "peak").read_text().split()[-1])
-        return Cost(statistics.median(times), peak / 1024)
+        return statistics.median(times)
 
-    def race(self, work: str, ours: str, peers: dict[str, str], longest: int = 20) -> list[str]:
+    def race(self, work: str, ours: str, peers: dict[str, str], longest: int = 30) -> list[str]:
         """A row that sets tison's line beside the fastest of the peers' lines."""
         cost = self.measure(ours)
         costs: dict[str, Cost] = {}

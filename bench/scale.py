@@ -1,10 +1,12 @@
 """Large recordings, and how time grows with each dimension of one."""
 
+import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
 from bench import workloads
 from bench.harness import RACE_COLUMNS, Bench, describe, print_table
-from bench.reading import dwarf_recording
+from bench.reading import SAMPLES, dwarf_recording
 
 # Page faults in each thread, threads, mappings and frames: a shape, and one with ten times as many.
 SHAPES = {
@@ -19,8 +21,8 @@ def frame_pointer_recording(bench: Bench) -> str:
     """perf's recording of about 5 million samples."""
     flags = "-O -C debuginfo=2 -C force-frame-pointers=yes"
     bench.make("busy-fp", f"rustc {flags} -o $OUT {workloads.PROGRAMS}/busy.rs")
-    # Two processes for 63 s of CPU time each.
-    work = "prlimit --cpu=63 ./busy-fp 1000000"
+    # Two processes for 69 s of CPU time each.
+    work = "prlimit --cpu=69 ./busy-fp 1000000"
     record = "perf record -q -N -e cpu-clock:u -c 25000 -m 8192 -g -o $OUT"
     return bench.make("pointers.data", f"{record} sh -c '{work} & {work}; wait'")
 
@@ -57,9 +59,20 @@ def growth_rows(bench: Bench) -> Iterator[list[str]]:
         files = [bench.make(f"shape-{it.replace(' ', '-')}", f"{record} {it}") for it in shapes]
         yield compared(bench, title, [f"tison report --stdio -i {file}" for file in files])
 
-    data = dwarf_recording(bench, "cpython.data", workloads.cpython(bench))
-    unwind = f"tison collapse --no-inline -i {data}"
-    yield compared(bench, "Unwinding: two cores and one", [unwind, f"taskset -c 0 {unwind}"])
+
+def core_rows(bench: Bench) -> Iterator[list[str]]:
+    """Two processes that share nothing show what this machine's second core is worth."""
+    for name, samples in [("cpython.data", SAMPLES), ("huge.data", 1_000_000)]:
+        data = dwarf_recording(bench, name, workloads.cpython(bench), samples)
+        unwind = f"tison collapse --no-inline -i {data} > /dev/null"
+        first, second, both = (f"taskset -c {cores} {unwind}" for cores in ["0", "1", "0,1"])
+        # Rounds of all three, since the machine's speed drifts.
+        lines = [first, both, f"{first} & {second}; wait"]
+        once = replace(bench, runs=1)
+        rounds = [[once.measure(line).seconds for line in lines] for _ in range(bench.runs)]
+        one, two, apart = (statistics.median(times) for times in zip(*rounds, strict=True))
+        ratios = [f"{one / two:.2f}x", f"{2 * one / apart:.2f}x"]
+        yield [f"{samples:,}", f"{one:.2f} s", f"{two:.2f} s", *ratios]
 
 
 def compared(bench: Bench, title: str, lines: list[str]) -> list[str]:
@@ -70,3 +83,5 @@ def compared(bench: Bench, title: str, lines: list[str]) -> list[str]:
 def run(bench: Bench) -> None:
     print_table(RACE_COLUMNS, large_rows(bench))
     print_table(["`report --stdio`", "First", "Second", "Ratio"], growth_rows(bench))
+    columns = ["DWARF samples", "One core", "Two cores", "Gain", "Gain of two separate processes"]
+    print_table(columns, core_rows(bench))
