@@ -13,7 +13,7 @@ use crate::order::Queue;
 use crate::trace::Batch;
 use crate::{Options, Outcome};
 
-const CHUNK_ITEMS: usize = 8192;
+const CHUNK_ITEMS: usize = 16_384;
 const CHUNK_BYTES: usize = 2 << 20;
 /// A file without rounds is sorted whole up to this size. Past it, the older half goes.
 const LONGEST_QUEUE_BYTES: usize = 1 << 30;
@@ -136,7 +136,7 @@ impl<'a> Sequencer<'a> {
     #[inline]
     fn try_push(&mut self, record: RawRecord) -> Result<(), Malformed> {
         let outcome = &mut self.tagger.totals.outcome;
-        if kind::name(record.kind).is_none() {
+        if record.kind != kind::SAMPLE && kind::name(record.kind).is_none() {
             outcome.unknown_records += 1;
             return Ok(());
         }
