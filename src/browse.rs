@@ -7,11 +7,10 @@ use anyhow::Context;
 use tison_browser::{CodeSettings, Ending, Feed, Settings, Status};
 use tison_profile::{Apart, Job, Profile, Rank};
 
+use crate::arguments::values::Ranges;
 use crate::code::Loader;
-use crate::input::{Loaded, NameArgs};
-use crate::job_input::{Input, Needs};
-use crate::output::message;
-use crate::selection::SelectionArgs;
+use crate::input::{Input, Loaded, NameArgs, Needs, SelectionArgs};
+use crate::output::warn;
 
 /// Reads one rank of the job again, with its threads apart.
 pub type ReadRank<'a> = Box<dyn Fn(u32) -> anyhow::Result<Loaded> + 'a>;
@@ -41,7 +40,7 @@ impl Feed for Recorded<'_> {
 pub fn is_chosen(is_asked_for: bool, wants_text: bool) -> bool {
     let is_available = tison_browser::is_available();
     if is_asked_for && !is_available {
-        message("warning: --tui needs a terminal, and a TERM other than dumb; writing text");
+        warn("--tui needs a terminal, and a TERM other than dumb; writing text");
     }
     is_available && (is_asked_for || !wants_text)
 }
@@ -58,7 +57,8 @@ pub fn load<'a>(
     let Input::Many(job) = input else { return Ok((input.load(names, selection, needs)?, None)) };
     let loaded = job.load(names, selection, needs)?;
     let read_rank = move |rank: u32| {
-        let selection = SelectionArgs { rank: Some(rank.to_string()), ..selection.clone() };
+        let selection =
+            SelectionArgs { rank: Some(Ranges(vec![rank..=rank])), ..selection.clone() };
         job.load(names, &selection, Needs { apart: Apart::Threads, ..needs })
     };
     Ok((loaded, Some(Box::new(read_rank))))

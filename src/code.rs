@@ -87,7 +87,7 @@ pub struct Loader {
 impl Loader {
     pub fn new(places: &SourceArgs, names: &NameArgs) -> anyhow::Result<Self> {
         if let Some(folder) = &places.prefix {
-            ensure!(folder.is_dir(), "--prefix {}: no such folder", folder.display());
+            ensure!(folder.is_dir(), "--prefix {}: there is no such folder", folder.display());
         }
         Ok(Self { places: places.clone(), search: names.search()?, ..Self::default() })
     }

@@ -5,7 +5,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
 use tison_annotate::{Heat, Listing};
 use tison_compare::Comparison;
 use tison_format::{Header, features};
@@ -14,11 +13,8 @@ use tison_profile::{Apart, NoCode, Piece, Profile, Row};
 use tison_replay::Slicing;
 
 use crate::code::{Loader, SourceArgs, SyntaxArgs};
-use crate::folding::Source;
-use crate::input::{InputArgs, Loaded, NameArgs};
-use crate::job_input::{Input, Many, Needs};
-use crate::outfile::Outfile;
-use crate::selection::SelectionArgs;
+use crate::input::{Input, InputArgs, Loaded, NameArgs, Needs, SelectionArgs, Source};
+use crate::output::{Outfile, cannot_write};
 
 /// Rows for each rank and time multiply the size of a job's profile, and of its page.
 const MOST_RANKS_APART: usize = 64;
@@ -50,7 +46,7 @@ impl PageArgs {
     pub fn run(&self, input: &InputArgs, shared: &Shared) -> anyhow::Result<ExitCode> {
         // Refused now, and not after a long read.
         Outfile::new(self.html.as_deref())?;
-        let input = input.open_any(shared.selection.chooses_ranks())?;
+        let input = input.open(shared.selection.chooses_ranks())?;
         self.write_profile(input, shared, &[])?.finish()
     }
 
@@ -64,10 +60,7 @@ impl PageArgs {
     ) -> anyhow::Result<()> {
         // A pipe cannot be read twice.
         let after = after.filter(|&path| path != "-" && (path.is_file() || path.is_dir()));
-        let open = |path: &Path| match shared.selection.chooses_ranks() {
-            true => Ok(Source::Recording(Input::Many(Many::open(&[path.into()], None)?))),
-            false => Source::open(path),
-        };
+        let open = |path| Source::open(path, shared.selection.chooses_ranks());
         if let Some(Source::Recording(input)) = after.map(open).transpose()? {
             // The comparison has already said what is wrong with the recording.
             return self.write_profile(input.forced(is_forced), shared, comparisons).map(drop);
@@ -99,15 +92,9 @@ impl PageArgs {
         let Loaded { profile, origin, .. } = &loaded;
         let rows: Vec<_> = profile.rows.iter().filter(|row| filter.accepts(profile, row)).collect();
         if rows.is_empty() && comparisons.is_empty() {
-            let name = origin.name.clone();
-            loaded.finish()?;
-            bail!("{name} has no samples to show; record a longer run, or leave out filters");
+            return loaded.refuse_empty(shared.selection);
         }
-        let narrowed = (!filter.is_everything()
-            || shared.selection.time.is_some()
-            || shared.selection.cpu.is_some()
-            || shared.selection.chooses_ranks())
-        .then(|| {
+        let narrowed = shared.selection.is_given().then(|| {
             "Flags chose these samples when the page was made. Shares are of them alone.".into()
         });
         let options = shared.syntax.options();
@@ -147,10 +134,10 @@ impl PageArgs {
 
     fn write(&self, page: &Page) -> anyhow::Result<()> {
         let outfile = Outfile::new(self.html.as_deref())?;
-        if let Some(path) = self.html.as_deref().filter(|&path| path != "-" && !path.exists()) {
+        if let Some(path) = outfile.path().filter(|path| !path.exists()) {
             // As private as the recording, whose names, code and command line it holds.
             let created = File::options().append(true).create(true).mode(0o600).open(path);
-            created.with_context(|| format!("cannot write {}", path.display()))?;
+            created.map_err(|error| cannot_write(path, error))?;
         }
         outfile.write(|mut out| page.write_html(&mut out))
     }
@@ -166,7 +153,7 @@ fn plan(
     if let Input::Many(many) = input {
         let (parts, chosen) = (&many.inputs.parts, selection.ranks()?);
         let ranks = parts.iter().filter_map(|part| part.rank).filter(|&it| chosen.accepts_rank(it));
-        let cause = if parts.iter().any(|part| part.rank.is_none()) {
+        let cause = if input.has_merged_file() {
             Some(
                 "A merged file keeps no times, and no stacks by rank. Its job's folder does."
                     .into(),

@@ -111,8 +111,3 @@ impl RawArgs {
         output.write_all(text.as_bytes()).map(|()| damage)
     }
 }
-
-/// Ends a command that needed only the header, which is incomplete if the file is cut or unfinished.
-pub fn finish_unread(recording: Recording) -> anyhow::Result<ExitCode> {
-    recording.origin.finish(Outcome { damage: recording.reader.close(), ..Outcome::default() })
-}

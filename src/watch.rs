@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,6 +11,12 @@ use tison_capture::{Child, Exit, Supervisor, Wake};
 
 /// Ctrl-C reaches the command too, which gets this long to end in its own way before SIGTERM.
 const GRACE_AFTER_INTERRUPT: Duration = Duration::from_millis(500);
+
+/// What a shell makes of `status`: the code, or 128 plus the fatal signal.
+pub fn shell_code(status: ExitStatus) -> ExitCode {
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    ExitCode::from(code.unwrap_or(0) as u8)
+}
 
 /// The command, if there is one, and what has happened to it and to us.
 pub struct Watch<'a> {

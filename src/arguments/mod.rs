@@ -1,9 +1,11 @@
 //! perf's habits on the command line, applied to every command.
 
+pub mod values;
+
 use std::ffi::OsString;
+use std::fmt::{self, Display};
 use std::path::Path;
 
-use anyhow::bail;
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
@@ -12,7 +14,26 @@ use crate::commands;
 
 const PERF_NAMES: &str = include_str!("perf-names.txt");
 
-/// Parses a whole command line. Requests for help, and usage errors, come as a [`clap::Error`].
+/// A word that cannot be understood, though clap has let it pass. It gets the status of clap's errors.
+#[derive(Debug)]
+pub struct Usage(String);
+
+impl Display for Usage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+pub fn usage(text: impl Display) -> anyhow::Error {
+    anyhow::Error::msg(Usage(text.to_string()))
+}
+
+/// For a recording that was given without its flag.
+pub fn needs_input_flag(command: &str, word: &str) -> anyhow::Error {
+    usage(format!("a recording is named with -i, as in `tison {command} -i {word}`"))
+}
+
+/// Parses a whole command line. Requests for help, and most mistakes, come as a [`clap::Error`].
 pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
     // perf takes --no-pager before the command's name; tison's commands take it themselves.
     let skips_pager = words.get(1).is_some_and(|word| word == "--no-pager");
@@ -39,9 +60,9 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
             }
         }
         None if name != "help" && perf_names("commands").any(|command| command == name) => {
-            bail!(
+            return Err(usage(format!(
                 "tison has no `{name}` command, though perf does; `tison help` lists its commands"
-            )
+            )));
         }
         None => {}
     }
@@ -52,17 +73,25 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
         parsed.is_err().then(|| cli.clone().ignore_errors(true).try_get_matches_from(&words).ok());
     let matches = parsed.as_ref().ok().or(partial.as_ref().and_then(Option::as_ref));
     if let Some(flag) = matches.and_then(|matches| first_given(matches, &lacking)) {
-        bail!("tison {name} does not have perf's --{flag}; `tison help {name}` lists its flags");
+        let remedy = format!("`tison help {name}` lists its flags");
+        return Err(usage(format!("tison {name} does not have perf's --{flag}; {remedy}")));
     }
-    let stray = parsed.as_ref().err().filter(|error| error.kind() == ErrorKind::UnknownArgument);
-    if let Some(word) =
-        stray.and_then(|error| error.get(ContextKind::InvalidArg)).map(ToString::to_string)
-        && Path::new(&word).exists()
-        && cli.find_subcommand(&name).is_some_and(|command| accepts(command, "input"))
-    {
-        bail!("a recording is named with -i, as in `tison {name} -i {word}`");
+    let command = cli.find_subcommand(&name);
+    parsed.map_err(|error| command.and_then(|it| explain_stray(it, &error)).unwrap_or(error.into()))
+}
+
+/// What a word that is no flag, and has no place in `command`, was probably meant as.
+fn explain_stray(command: &Command, error: &clap::Error) -> Option<anyhow::Error> {
+    let word = error.get(ContextKind::InvalidArg)?.to_string();
+    match command.get_name() {
+        _ if error.kind() != ErrorKind::UnknownArgument || word.starts_with('-') => None,
+        "flamegraph" => Some(usage(format!(
+            "`{word}` would be a second input; a command to record stands after --, as in \
+             `tison flamegraph -o cpu.svg -- ./app`"
+        ))),
+        name => (Path::new(&word).exists() && accepts(command, "input"))
+            .then(|| needs_input_flag(name, &word)),
     }
-    Ok(parsed?)
 }
 
 fn is_long_flag(word: &OsString) -> bool {
@@ -180,9 +209,7 @@ mod tests {
     fn each_command_has_examples_that_it_accepts() {
         let mut cli = commands::definition("");
         cli.build();
-        for command in
-            cli.get_subcommands().filter(|it| !["help", "version"].contains(&it.get_name()))
-        {
+        for command in cli.get_subcommands().filter(|it| it.get_name() != "help") {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             let examples = help.lines().filter(|line| line.starts_with("  "));
             let examples: Vec<_> = examples.flat_map(runs).collect();

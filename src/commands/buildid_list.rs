@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -12,10 +11,8 @@ use tison_binary::Binary;
 use tison_profile::printable;
 use tison_replay::{Options, Slicing};
 
-use crate::input::{InputArgs, Recording};
-use crate::output::Output;
-use crate::raw_views::finish_unread;
-use crate::selection::SelectionArgs;
+use crate::input::{InputArgs, Recording, SelectionArgs};
+use crate::output::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -42,10 +39,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let id = binary.build_id().map(<[u8]>::to_vec);
         id.with_context(|| format!("{} has no build-id; link it with --build-id", path.display()))?
     } else {
-        let input = args.input.open_any(false)?;
+        let input = args.input.open(false)?;
         return input.each(&SelectionArgs::default(), |recording| list(recording, args.with_hits));
     };
-    print([hex::encode(id)]).map(|()| ExitCode::SUCCESS)
+    print(hex::encode(id) + "\n")?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// `None` for anything else. A named pipe is not opened, since that could happen only once.
@@ -60,7 +58,7 @@ fn list(recording: Recording, with_hits: bool) -> anyhow::Result<ExitCode> {
     let table = recording.origin.header.features.build_ids();
     if !with_hits && !table.is_empty() {
         print_files(table.iter().map(|entry| (String::from_utf8_lossy(entry.path), entry.id)))?;
-        return finish_unread(recording);
+        return recording.finish_unread();
     }
     let loaded = recording.load(Options { stacks: true, ..Options::default() }, Slicing::default());
     let identified =
@@ -71,12 +69,6 @@ fn list(recording: Recording, with_hits: bool) -> anyhow::Result<ExitCode> {
 
 /// Prints paths and their ids, in order of path.
 fn print_files<'a>(files: impl Iterator<Item = (Cow<'a, str>, &'a [u8])>) -> anyhow::Result<()> {
-    let files = BTreeSet::from_iter(files);
-    print(files.iter().map(|(path, id)| format!("{:40} {}", hex::encode(id), printable(path))))
-}
-
-fn print(lines: impl IntoIterator<Item = String>) -> anyhow::Result<()> {
-    let mut output = Output::plain();
-    lines.into_iter().try_for_each(|line| writeln!(output, "{line}"))?;
-    Ok(output.finish()?)
+    let line = |(path, id): (Cow<str>, _)| format!("{:40} {}\n", hex::encode(id), printable(&path));
+    Ok(print(BTreeSet::from_iter(files).into_iter().map(line).collect::<String>())?)
 }

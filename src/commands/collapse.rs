@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use tison_folded::{Options, ThreadLabel};
 
-use crate::folding::SourceArgs;
+use crate::input::StackArgs;
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -39,24 +39,22 @@ pub struct Args {
     addrs: bool,
 
     #[command(flatten)]
-    source: SourceArgs,
+    source: StackArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let stacks = args.source.read(
-        Options {
-            thread_label: match (args.with_tid, args.with_pid) {
-                (true, _) => ThreadLabel::Tid,
-                (_, true) => ThreadLabel::Pid,
-                _ => ThreadLabel::Name,
-            },
-            mark_kernel: args.kernel || args.all,
-            mark_jit: args.jit || args.all,
-            addresses: args.addrs,
-            ..Options::default()
+    let options = Options {
+        thread_label: match (args.with_tid, args.with_pid) {
+            (true, _) => ThreadLabel::Tid,
+            (_, true) => ThreadLabel::Pid,
+            _ => ThreadLabel::Name,
         },
-        false,
-    )?;
+        mark_kernel: args.kernel || args.all,
+        mark_jit: args.jit || args.all,
+        addresses: args.addrs,
+        ..Options::default()
+    };
+    let stacks = args.source.read(options, false)?;
     let mut output = Output::plain();
     stacks.folded.write(&mut output)?;
     output.finish()?;

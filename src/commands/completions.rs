@@ -1,11 +1,10 @@
 //! `tison completions`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap_complete::Shell;
 
-use crate::output::Output;
+use crate::output::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -21,8 +20,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The generator panics if a write fails, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::definition(""), "tison", &mut script);
-    let mut output = Output::plain();
-    output.write_all(&script)?;
-    output.finish()?;
+    print(script)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -2,7 +2,7 @@
 
 mod shown;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
@@ -10,17 +10,14 @@ use tison_compare::{Basis, Comparison};
 use tison_profile::{Aspect, SortKey};
 use tison_views::diff as view;
 
-use self::shown::{ShowArgs, percentage};
+use self::shown::ShowArgs;
+use crate::arguments::usage;
+use crate::arguments::values::percentage;
 use crate::code::{SourceArgs, SyntaxArgs};
 use crate::diff::{Events, Reader, RoundArgs, compare_events};
-use crate::input::{DEFAULT_RECORDING, NameArgs};
-use crate::outfile::{Outfile, check_writable, is_same_file};
-use crate::output::message;
+use crate::input::{DEFAULT_RECORDING, NameArgs, SelectionArgs, no_sample_passes};
+use crate::output::{Outfile, is_closed_pipe, is_same_file, message, warn};
 use crate::page::{self, PageArgs};
-use crate::selection::SelectionArgs;
-
-/// The status for all trouble, since 1 means "slower".
-pub const TROUBLE: u8 = 2;
 
 #[derive(clap::Args)]
 #[command(mut_arg("comms", |arg| arg.short('C')), mut_arg("cpu", |arg| arg.short(None)))]
@@ -61,7 +58,7 @@ pub struct Args {
     force: bool,
 
     /// Exit with 1 if the total, the wall time or a function above 1% is surely slower by more
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
 
     #[command(flatten)]
@@ -95,24 +92,14 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     args.shown.take_order_from_output()?;
-    if let Some(path) = &args.shown.output {
-        args.check_output(path)?;
-    }
-    if let Some(path) = &args.page.html {
-        ensure!(
-            path != "-",
-            "standard output is for the table; name a file, as in --html diff.html"
-        );
-        ensure!(args.shown.output.as_ref() != Some(path), "-o and --html need a file each");
-        args.check_output(path)?;
-    }
+    args.check_outputs()?;
     let comparisons = args.compare()?;
     let options =
         view::Options { fail_above: args.fail_above, ..args.shown.options(args.rounds.is_given()) };
     let warnings: Vec<_> = comparisons.iter().flat_map(|it| &it.warnings).collect();
     for (position, warning) in warnings.iter().enumerate().filter(|_| !options.quiet) {
         if !warnings[..position].contains(warning) {
-            message(format_args!("warning: {warning}"));
+            warn(warning);
         }
     }
     args.shown.draw(&comparisons)?;
@@ -121,7 +108,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     match args.shown.print(&comparisons, &options) {
         // A reader that has seen enough does not make a check pass.
-        Err(error) if !crate::is_closed_pipe(&error) => Err(error),
+        Err(error) if !is_closed_pipe(&error) => Err(error),
         _ => check(&comparisons, &options),
     }
 }
@@ -131,7 +118,7 @@ fn check(comparisons: &[Comparison], options: &view::Options) -> Result<ExitCode
     let mut status = ExitCode::SUCCESS;
     for comparison in comparisons {
         let basis = comparison.basis;
-        ensure!(basis.has_verdicts(), "--fail-above needs verdicts. {}", basis.explanation());
+        ensure!(basis.has_verdicts(), "--fail-above needs verdicts: {}", basis.explanation());
         for failure in options.failures(comparison) {
             message(format_args!("above {limit}%: {failure}"));
             status = ExitCode::FAILURE;
@@ -146,7 +133,7 @@ fn check(comparisons: &[Comparison], options: &view::Options) -> Result<ExitCode
 impl Args {
     fn compare(&self) -> Result<Vec<Comparison>> {
         let defaults = tison_compare::Options::default();
-        let keys = self.shown.sort.as_deref().map(view::parse_keys).transpose()?;
+        let keys = self.shown.sort.as_deref().map(view::parse_keys).transpose().map_err(usage)?;
         let mut options = tison_compare::Options {
             keys: keys.unwrap_or(defaults.keys),
             filter: self.selection.filter()?,
@@ -172,7 +159,7 @@ impl Args {
         let comparisons = compare_events(sides, &options)?;
         ensure!(
             options.filter.is_everything() || comparisons.iter().any(|it| !it.entries.is_empty()),
-            "no sample passes the filters; names must match whole"
+            no_sample_passes("either side")
         );
         Ok(comparisons)
     }
@@ -182,6 +169,12 @@ impl Args {
             return self.rounds.run(reader);
         }
         let [before, after] = self.paths()?;
+        ensure!(
+            self.files.len() + self.later_files.len() > 1 || before[0].exists(),
+            "there is no {}, which recording twice leaves; give two recordings, as in \
+             `tison diff before.data after.data`",
+            before[0].display()
+        );
         ensure!(
             !self.paired || before.len() == after.len(),
             "--paired needs as many files after as before, and there are {} and {}",
@@ -232,10 +225,14 @@ impl Args {
     }
 
     /// Found out now, and not after long runs.
-    fn check_output(&self, path: &Path) -> Result<()> {
-        let overwrites = self.paths()?.iter().flatten().any(|input| is_same_file(path, input));
-        ensure!(!overwrites, "{} is an input, and would be overwritten", path.display());
-        Outfile::new(Some(path))?;
-        check_writable(path)
+    fn check_outputs(&self) -> Result<()> {
+        let (graph, page) = (self.shown.output.as_deref(), self.page.html.as_deref());
+        ensure!(graph.is_none() || graph != page, "-o and --html need a file each");
+        for (path, example) in [(graph, "-o diff.svg"), (page, "--html diff.html")] {
+            let is_a_file = path.is_none_or(|path| path != "-");
+            ensure!(is_a_file, "standard output is for the table; name a file, as in {example}");
+            Outfile::new(path)?.sparing(&self.paths()?.concat())?;
+        }
+        Ok(())
     }
 }

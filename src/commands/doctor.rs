@@ -1,13 +1,13 @@
 //! `tison doctor`.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tison_binary::Search;
 
 use crate::doctor::{machine, program};
-use crate::output::Output;
+use crate::input::debuginfod;
+use crate::output::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -18,7 +18,7 @@ pub struct Args {
     /// A program or library to check for symbols, lines and unwind tables. It is not run
     program: Option<PathBuf>,
 
-    /// Print JSON
+    /// Write JSON
     #[arg(long)]
     json: bool,
 
@@ -30,7 +30,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (text, json, is_usable) = match &args.program {
         Some(path) => {
-            let server = if args.no_debuginfod { None } else { crate::debuginfod::client()? };
+            let server = if args.no_debuginfod { None } else { debuginfod::client()? };
             let files = program::examine(path, &Search { server, ..Search::default() })?;
             (program::text(&files), program::json(&files), true)
         }
@@ -39,8 +39,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             (machine.text(), machine.json(), machine.can_record())
         }
     };
-    let mut output = Output::plain();
-    if args.json { writeln!(output, "{json:#}") } else { output.write_all(text.as_bytes()) }?;
-    output.finish()?;
+    print(if args.json { format!("{json:#}\n") } else { text })?;
     Ok(if is_usable { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,14 +1,11 @@
 //! `tison evlist`: the events of a recording.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use tison_inspect::EventDetails;
 
-use crate::input::InputArgs;
-use crate::output::Output;
-use crate::raw_views::finish_unread;
-use crate::selection::SelectionArgs;
+use crate::input::{InputArgs, SelectionArgs};
+use crate::output::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -42,12 +39,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         trace_fields: args.trace_fields,
         groups: args.group,
     };
-    args.input.open_any(false)?.each(&SelectionArgs::default(), |recording| {
+    args.input.open(false)?.each(&SelectionArgs::default(), |recording| {
         let mut text = String::new();
         tison_inspect::write_event_list(&recording.origin.header, details, &mut text);
-        let mut output = Output::plain();
-        output.write_all(text.as_bytes())?;
-        output.finish()?;
-        finish_unread(recording)
+        print(text)?;
+        recording.finish_unread()
     })
 }

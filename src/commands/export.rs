@@ -1,5 +1,7 @@
 //! `tison export`: a recording in the format of another viewer.
 
+mod timeline;
+
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -12,12 +14,8 @@ use tison_replay::Slicing;
 use tison_views::balance::gap_notes;
 use tison_views::quality;
 
-use crate::balance::chosen_event;
-use crate::input::{InputArgs, NameArgs, warn_of_losses};
-use crate::job_input::Needs;
-use crate::outfile::Outfile;
-use crate::output::message;
-use crate::selection::SelectionArgs;
+use crate::input::{InputArgs, NameArgs, Needs, SelectionArgs};
+use crate::output::{Outfile, message, warn};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -66,33 +64,32 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         "the export would go to the terminal; name a file with -o"
     );
     let outfile = Outfile::new(args.output.as_deref())?;
-    let input = args.input.open_any(args.selection.chooses_ranks())?;
+    let input = args.input.open(args.selection.chooses_ranks())?;
     let write = match args.format {
         Format::Pprof => tison_export::write_pprof,
         Format::Firefox => tison_export::write_firefox,
         Format::Speedscope => tison_export::write_speedscope,
         Format::Chrome => {
-            return crate::timeline::export(input, &args.names, &args.selection, outfile);
+            return timeline::export(input, &args.names, &args.selection, outfile);
         }
     };
-    if args.format != Format::Pprof && !input.has_merged_file() {
+    let has_timeline = args.format != Format::Pprof;
+    let keeps_times = has_timeline && !input.has_merged_file();
+    if keeps_times {
         args.names.trace.prefer_samples();
     }
     let apart = if input.has_merged_file() { Apart::Names } else { Apart::Threads };
-    let time =
-        (args.format != Format::Pprof && !input.has_merged_file()).then_some(NonZeroU64::MIN);
+    let time = keeps_times.then_some(NonZeroU64::MIN);
     let slicing = Slicing { time, ..Slicing::default() };
     let needs = Needs { stacks: true, lines: true, slicing, apart, ..Needs::default() };
     let loaded = input.load(&args.names, &args.selection, needs)?;
     let (profile, name) = (&loaded.profile, loaded.origin.name.clone());
 
-    let event = chosen_event(profile, args.event_filter.as_deref())?;
+    let event = loaded.event(args.event_filter.as_deref())?;
     let filter = args.selection.filter()?;
     let samples = event.map(|event| (event, Samples::new(profile, event, &filter)));
     let Some((event, mut samples)) = samples.filter(|(_, samples)| samples.count() > 0) else {
-        // Damage would be the cause.
-        loaded.finish()?;
-        anyhow::bail!("{name} has no samples to export; check the filters, or record a longer run");
+        return loaded.refuse_empty(&args.selection);
     };
     samples.title.clone_from(&name);
     samples.notes = [quality::figures(&profile.quality), gap_notes(&profile.job)].concat();
@@ -101,12 +98,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if args.event_filter.is_none() {
         tell_of_other_events(profile, event);
     }
-    if args.format != Format::Pprof && profile.rows.iter().any(|row| row.time.is_none()) {
-        message(format_args!(
-            "warning: {name} has no times, so the timeline's order means nothing"
-        ));
+    if has_timeline && profile.rows.iter().any(|row| row.time.is_none()) {
+        warn(format_args!("{name} has no times, so the timeline's order means nothing"));
     }
-    warn_of_losses(&name, &profile.quality);
+    loaded.origin.warn_of_losses(&profile.quality);
     loaded.finish()
 }
 
@@ -116,6 +111,6 @@ fn tell_of_other_events(profile: &Profile, chosen: EventId) {
     let others: Vec<_> = others.map(|(_, event)| event.name.as_str()).collect();
     if !others.is_empty() {
         let (chosen, others) = (&profile.events[chosen].name, others.join(", "));
-        message(format_args!("exported {chosen} and not {others}. Choose with --event-filter"));
+        message(format_args!("showing {chosen} and not {others}; choose with --event-filter"));
     }
 }

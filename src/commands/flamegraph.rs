@@ -1,20 +1,22 @@
 //! `tison flamegraph`: an SVG, with flamegraph.pl's options.
 
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
+use rustix::fs::{Access, access};
 use tison_profile::{Balance, printable};
 use tison_views::balance::gap_notes;
 use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Options, Palette};
 
-use crate::balance::chosen_event;
-use crate::folding::SourceArgs;
-use crate::input::DEFAULT_RECORDING;
-use crate::outfile::{Outfile, check_writable, folder_of, is_same_file};
+use crate::input::{DEFAULT_RECORDING, Loaded, StackArgs};
+use crate::output::{Outfile, folder_of, tell};
 use crate::record;
+
+/// While recording, standard output is the command's.
+const DEFAULT_SVG: &str = "flamegraph.svg";
 
 #[derive(clap::Args)]
 // Where report's flags and record's collide, -c, -p and -t are record's, and the rest report's.
@@ -26,16 +28,17 @@ use crate::record;
 #[command(mut_arg("command", |arg| arg.trailing_var_arg(false).last(true)))]
 #[command(mut_arg("stacks", |arg| arg.hide(true)))]
 #[command(after_help = "Examples:
-  tison flamegraph -o cpu.svg -- ./app
+  tison flamegraph -- ./app
+  tison flamegraph -o cpu.svg -p 1234 -- sleep 30
   tison flamegraph -o cpu.svg -i perf.data
   tison flamegraph --inverted cpu.folded > cpu.svg")]
 pub struct Args {
-    /// Where to write the SVG [default: standard output]
+    /// Where to write the SVG [default: standard output, or flamegraph.svg when recording]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    source: SourceArgs,
+    source: StackArgs,
 
     #[command(flatten)]
     look: LookArgs,
@@ -81,8 +84,8 @@ struct LookArgs {
     #[arg(long, value_name = "TEXT")]
     nametype: Option<String>,
 
-    /// kind (of code; the default), imbalance (among a job's ranks), java, js, perl, chain, hot, mem, io, wakeup, red, green, blue,
-    /// aqua, yellow, purple or orange
+    /// kind (of code; the default), imbalance (among a job's ranks), java, js, perl, chain, hot, mem,
+    /// io, wakeup, red, green, blue, aqua, yellow, purple or orange
     #[arg(long, alias = "color", value_name = "PALETTE")]
     colors: Option<Palette>,
 
@@ -90,7 +93,7 @@ struct LookArgs {
     #[arg(long, value_name = "COLOR")]
     bgcolors: Option<Background>,
 
-    /// Accepted for flamegraph.pl's sake: a name always has the same color
+    /// Accepted for flamegraph.pl's sake: a name always has the same colour
     #[arg(long)]
     hash: bool,
 
@@ -106,7 +109,7 @@ struct LookArgs {
     #[arg(long)]
     flamechart: bool,
 
-    /// With two counts a line, swap the colors of growth and shrinkage
+    /// With two counts a line, swap the colours of growth and shrinkage
     #[arg(long)]
     negate: bool,
 }
@@ -139,44 +142,52 @@ impl From<LookArgs> for Options {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { output, mut source, look, mut recording } = args;
-    let file = output.as_deref().filter(|&path| path != "-");
-    if !recording.has_target() {
-        ensure!(
-            !recording.has_sampling_flags(),
-            "flags for recording need `-- COMMAND` or -p PID; --event-filter chooses among recorded events"
-        );
-        ensure!(
-            output.is_some() || !io::stdout().is_terminal(),
-            "the SVG would go to the terminal; name a file with -o cpu.svg"
-        );
-        return draw(&source, look.into(), file);
+    let Args { output, source, look, recording } = args;
+    let output = output.or(recording.has_target().then(|| DEFAULT_SVG.into()));
+    let outfile = Outfile::new(output.as_deref())?.sparing(&source.paths())?;
+    if recording.has_target() {
+        return record_and_draw(recording, source, look.into(), outfile);
     }
+    ensure!(
+        !recording.has_sampling_flags(),
+        "flags for recording need `-- COMMAND` or -p PID; --event-filter chooses among recorded events"
+    );
+    ensure!(
+        output.is_some() || !io::stdout().is_terminal(),
+        "the SVG would go to the terminal; name a file with -o cpu.svg"
+    );
+    draw(&source, look.into(), outfile)
+}
 
-    ensure!(source.path().is_none(), "give either a file to read or something to record, not both");
-    // Standard output is the command's.
-    let svg = file.context("name a file for the SVG with -o cpu.svg")?;
+fn record_and_draw(
+    recording: record::Options,
+    mut source: StackArgs,
+    options: Options,
+    outfile: Outfile,
+) -> anyhow::Result<ExitCode> {
+    ensure!(
+        source.paths().is_empty(),
+        "give either a file to read or something to record, not both"
+    );
+    let svg = outfile.path();
+    let svg = svg.context("standard output is the command's; name a file with -o cpu.svg")?;
     ensure!(
         tison_capture::placement().is_none(),
         "no task of a job can draw the others; launch `tison record -g -o job.data -- COMMAND`, \
          and afterwards run `tison flamegraph -i job.data -o cpu.svg` once"
     );
-    // Found out now, and not after a long run.
-    check_writable(svg)?;
     ensure!(
         !svg.ends_with(DEFAULT_RECORDING),
         "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
     );
     let mut destination = record::Destination { no_code: true, ..Default::default() };
-    if check_writable(Path::new(".")).is_err() {
+    if access(".", Access::WRITE_OK).is_err() {
         destination.output = folder_of(svg).join(DEFAULT_RECORDING);
     }
-    Outfile::new(file)?;
-    recording.stacks = true;
-    let outcome = record::run(&recording, &destination)?;
-    record::tell(&[outcome.headline(), outcome.findings()].concat());
+    let outcome = record::run(&record::Options { stacks: true, ..recording }, &destination)?;
+    tell(&[outcome.headline(), outcome.findings()].concat());
     if outcome.is_empty() {
-        record::tell("There is nothing to draw.\n");
+        tell("  There is nothing to draw.\n");
         return Ok(if outcome.status.success() {
             ExitCode::FAILURE
         } else {
@@ -184,26 +195,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         });
     }
     source.set_path(outcome.path.clone());
-    draw(&source, look.into(), file)?;
-    record::tell(&format!("Open {} in a browser.\n", printable(&svg.to_string_lossy())));
+    draw(&source, options, outfile)?;
+    tell(&format!("  Next: open {} in a browser\n", printable(&svg.to_string_lossy())));
     Ok(outcome.pass_on_status())
 }
 
-fn draw(
-    source: &SourceArgs,
-    mut options: Options,
-    file: Option<&Path>,
-) -> anyhow::Result<ExitCode> {
-    if let Some(file) = file {
-        let input = source.path().unwrap_or(DEFAULT_RECORDING.as_ref());
-        ensure!(!is_same_file(file, input), "-o {} would overwrite the input", file.display());
-    }
-    let outfile = Outfile::new(file)?;
+fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::Result<ExitCode> {
     let folding = tison_folded::Options { in_order: options.chart, ..Default::default() };
     let stacks = source.read(folding, options.palette.shows_imbalance())?;
-    if let Some(profile) = stacks.profile() {
+    if let Some(loaded @ Loaded { profile, .. }) = &stacks.recording {
         options.notes = gap_notes(&profile.job);
-        let event = chosen_event(profile, stacks.folded.event.as_deref())?;
+        let event = loaded.event(stacks.folded.event.as_deref())?;
         if let Some(event) = event.filter(|_| options.palette.shows_imbalance()) {
             options.imbalance =
                 Imbalance::new(&Balance::of_ranks(&profile.job, event), &profile.code);

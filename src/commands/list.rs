@@ -7,12 +7,12 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tison_events::{Catalog, Entry, Kind, Pattern};
 
 use self::probe::{Access, Prober};
 use crate::events::CatalogArgs;
-use crate::output::{self, Output, PagerArgs};
+use crate::output::{Outfile, Output, PagerArgs, message};
 
 /// In the order of printing, each with the words that choose it.
 const CATEGORIES: [(Kind, &[&str]); 7] = [
@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long)]
     details: bool,
 
-    /// Print JSON
+    /// Write JSON
     #[arg(short, long)]
     json: bool,
 
@@ -84,6 +84,7 @@ struct Row {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let outfile = Outfile::new(args.output.as_deref())?;
     let catalog = args.catalog.catalog();
     let mut prober = Prober::new(&catalog);
     let (mut rows, mut notes) = (Vec::new(), Vec::new());
@@ -91,23 +92,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         rows.push(prober.row(kind, entry));
     }
     if rows.is_empty() {
-        notes.push("Nothing matches; `tison list` alone shows every name.".into());
+        notes.push("nothing matches; `tison list` alone shows every name".into());
     }
     let text = match (args.json, args.raw_dump) {
         (true, _) => print::json(&rows),
         (_, true) => print::names(&rows),
         _ => print::table(&rows, args.details, args.desc || !args.no_desc),
     };
-    match args.output.filter(|path| path.as_os_str() != "-") {
-        Some(path) => std::fs::write(&path, text)
-            .with_context(|| format!("cannot write {}", path.display()))?,
+    match outfile.path() {
+        Some(_) => outfile.write(|file| file.write_all(text.as_bytes()))?,
         None => {
             let mut output = Output::paged(&args.pager);
             output.write_all(text.as_bytes())?;
             output.finish()?;
         }
     }
-    notes.iter().for_each(output::message);
+    notes.iter().for_each(message);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -142,7 +142,7 @@ fn choose(catalog: &Catalog, args: &Args, notes: &mut Vec<String>) -> Result<Vec
             kind != Kind::Tracepoint || is_named || words.iter().any(|word| word.contains(':'));
         let entries = match catalog.entries(kind) {
             Err(error) if !is_needed => {
-                notes.push(format!("Tracepoints are left out: {error}."));
+                notes.push(format!("tracepoints are left out: {error}"));
                 continue;
             }
             entries => entries?,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use crate::output::cannot_write;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -16,6 +16,6 @@ pub struct Args {
 pub fn run(Args { folder }: Args) -> anyhow::Result<ExitCode> {
     std::fs::create_dir_all(&folder)
         .and_then(|()| clap_mangen::generate_to(super::definition(""), &folder))
-        .with_context(|| format!("cannot write to {}", folder.display()))?;
+        .map_err(|error| cannot_write(&folder, error))?;
     Ok(ExitCode::SUCCESS)
 }

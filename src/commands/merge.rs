@@ -12,10 +12,8 @@ use tison_format::trailer::Placement;
 use tison_job::merged;
 use tison_profile::Profile;
 
-use crate::input::{InputArgs, Loaded, NameArgs};
-use crate::job_input::{Many, Needs};
-use crate::output::message;
-use crate::selection::SelectionArgs;
+use crate::input::{InputArgs, Loaded, Many, NameArgs, Needs, SelectionArgs};
+use crate::output::{cannot_write, check_writable, counted, megabytes, message};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -46,9 +44,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = &args.output;
     ensure!(
         !output.exists() || merged::is_merged_file(output),
-        "{} exists and is not a merged file; choose another name with -o",
+        "cannot write {}: it exists, and is not a merged file; choose another name",
         output.display()
     );
+    check_writable(output)?;
     let mut job = Many::open(&[args.paths, args.input.input].concat(), args.input.step.as_deref())?;
     job.is_forced = args.input.force;
     let mut used_shares = None;
@@ -80,9 +79,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let (ranks, samples) = (loaded.profile.job.ranks.len(), loaded.profile.quality.samples);
     message(format_args!(
-        "merged {ranks} ranks with {samples} samples into {} ({:.3} MB)",
+        "merged {} with {} into {} ({})",
+        counted(ranks, "rank"),
+        counted(samples, "sample"),
         output.display(),
-        size as f64 / f64::from(1 << 20)
+        megabytes(size)
     ));
     loaded.finish()
 }
@@ -134,5 +135,5 @@ fn write(profile: &Profile, run: &str, path: &Path) -> anyhow::Result<u64> {
             merged::write(profile, run, &mut file)?;
             file.persist(path)?.metadata()
         });
-    Ok(written.with_context(|| format!("cannot write {}", path.display()))?.len())
+    Ok(written.map_err(|error| cannot_write(path, error))?.len())
 }

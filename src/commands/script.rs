@@ -1,17 +1,16 @@
 //! `tison script`: each sample as text.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use tison_script::{Fields, Printer, Settings, TimeStyle};
 
-use crate::input::{self, InputArgs, NameArgs};
+use crate::arguments::usage;
+use crate::input::{Input, InputArgs, NameArgs, SelectionArgs};
 use crate::itrace::ViewArgs;
-use crate::job_input::Input;
 use crate::output::{Output, PagerArgs};
 use crate::raw_views::RawArgs;
-use crate::selection::SelectionArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -115,7 +114,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let settings = Settings {
-        fields: Fields::parse(&args.view.fields(&args.fields))?,
+        fields: Fields::parse(&args.view.fields(&args.fields)).map_err(usage)?,
         filter: args.selection.filter()?,
         hides_stacks: args.hide_call_graph,
         shows_nanoseconds: args.ns || args.view.is_chosen(),
@@ -129,24 +128,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         trace: args.view.synthesis(&args.names.trace),
         aligns_modules: args.view.call_trace,
     };
-    let input = args.input.open_any(args.selection.chooses_ranks())?;
+    let input = args.input.open(args.selection.chooses_ranks())?;
     let pager = args.pager.unless(matches!(input, Input::Many(_)));
     input.each(&args.selection, |recording| {
         let (recording, header) = match args.raw.serve(recording, &pager)? {
             ControlFlow::Continue(next) => next,
             ControlFlow::Break(status) => return Ok(status),
         };
-        let mut options = input::options(&recording.origin.header, &args.names, &args.selection)?;
-        recording.inform(&mut options.search);
+        let mut options = recording.options(&args.names, &args.selection)?;
         let printer = Printer::new(&recording.origin.header, settings.clone())?;
-        if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        if !io::stdout().is_terminal() {
             options.progress = recording.progress();
         }
         let mut output = Output::paged(&pager);
         output.write_all(header.as_bytes())?;
         let (quality, outcome) = printer.print(recording.reader, options, &mut output)?;
         output.finish()?;
-        input::warn_of_losses(&recording.origin.name, &quality);
+        recording.origin.warn_of_losses(&quality);
         recording.origin.finish(outcome)
     })
 }

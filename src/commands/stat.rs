@@ -8,7 +8,8 @@ use crate::stat;
 #[command(after_help = "Examples:
   tison stat -d -- ./app
   tison stat -M flops -r 5 -- ./app
-  tison stat -e task-clock,page-faults -I 1000 -p 1234 -- sleep 30")]
+  tison stat -e task-clock,page-faults -I 1000 -p 1234 -- sleep 30
+  srun tison stat -o counts ./app && tison stat report counts")]
 pub struct Args {
     #[command(flatten)]
     options: stat::Options,

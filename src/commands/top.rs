@@ -6,16 +6,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use tison_browser::Settings;
-use tison_profile::{Aspect, SortKey};
+use tison_profile::SortKey;
 use tison_replay::{LiveOptions, Window};
 use tison_views::report::Options;
 
+use crate::arguments::usage;
 use crate::browse;
 use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::events::{CatalogArgs, EventLists};
-use crate::input::NameArgs;
-use crate::record::{self, CallGraph, Frequency, TargetArgs};
-use crate::selection::SelectionArgs;
+use crate::input::{NameArgs, Needs, SelectionArgs};
+use crate::record::{self, CallGraph, Frequency, RingSizes, TargetArgs};
 use crate::top::{self, Monitor};
 
 const DEFAULT_SORT: &str = "dso,symbol";
@@ -49,6 +49,10 @@ pub struct Args {
     /// How to find stacks: dwarf[,BYTES] is the same as -g; fp[,FRAMES] and lbr are as in record
     #[arg(long, value_name = "MODE", value_parser = record::parse_call_graph)]
     call_graph: Option<CallGraph>,
+
+    /// The size of each CPU's buffer, in pages or with B, K, M or G
+    #[arg(short, long, value_name = "SIZE", value_parser = record::parse_ring_size)]
+    mmap_pages: Option<usize>,
 
     #[command(flatten)]
     target: TargetArgs,
@@ -145,20 +149,20 @@ struct ViewArgs {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let view = &args.view;
     let options = view.options()?;
-    let keys = options.keys()?;
+    let keys = options.keys().map_err(usage)?;
     let is_available = |key: &SortKey| {
         !key.needs_branches() && !matches!(key, SortKey::Time | SortKey::Rank | SortKey::Host)
     };
     anyhow::ensure!(
         keys.iter().all(is_available),
-        "top cannot sort by time, rank, host or branches; record, and use `tison report`"
+        usage("top cannot sort by time, rank, host or branches; record, and use `tison report`")
     );
     let has_screen = view.refreshes.is_none() && browse::is_chosen(view.tui, view.stdio);
-    let sampling = args.sampling(keys.contains(&SortKey::Cpu));
+    let needs = Needs::of_keys(&keys);
+    let sampling = args.sampling(needs.slicing.cpus);
     let live = LiveOptions {
-        lines: view.inline
-            || keys.iter().any(|key| matches!(key.aspect(), Some(Aspect::File | Aspect::Line))),
-        cpus: keys.contains(&SortKey::Cpu),
+        lines: view.inline || needs.lines,
+        cpus: needs.slicing.cpus,
         hides_kernel: view.hide_kernel,
         hides_user: view.hide_user,
         hidden_process: None,
@@ -196,6 +200,7 @@ impl Args {
             ..Default::default()
         };
         options.sample.sample_cpu = has_cpus;
+        options.sample.mmap_pages = Some(RingSizes { records: self.mmap_pages, trace: None });
         options
     }
 }
@@ -220,5 +225,7 @@ impl ViewArgs {
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.trim().trim_end_matches('s').parse::<f64>().ok();
     let seconds = seconds.filter(|seconds| (0.1..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give seconds from 0.1 to 86400, such as 1 or 0.5")
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected seconds from 0.1 to 86400, such as 1 or 0.5")
 }

@@ -1,16 +1,16 @@
 //! `tison version`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use crate::output::Output;
+use crate::output::print;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tison version
+  tison --version")]
 pub struct Args {}
 
 pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    let mut output = Output::plain();
-    output.write_all(super::definition("").render_version().as_bytes())?;
-    output.finish()?;
+    print(super::definition("").render_version())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use tison_compare::{Comparison, Options, Run, compare, is_same_event};
 
 pub use self::rounds::RoundArgs;
 pub use self::sources::{Events, Reader};
-use crate::output::message;
+use crate::output::warn;
 
 /// Compares each event that all runs have. Failing that, the sides' first events, by shares alone.
 pub fn compare_events(mut sides: [Vec<Events>; 2], options: &Options) -> Result<Vec<Comparison>> {
@@ -19,8 +19,8 @@ pub fn compare_events(mut sides: [Vec<Events>; 2], options: &Options) -> Result<
     {
         bail!(
             "{} is text and {} is a recording; fold that with `tison collapse`, or give recordings only",
-            text.name(),
-            recording.name()
+            text.name,
+            recording.name
         );
     }
     let mut pairs = Vec::new();
@@ -33,7 +33,7 @@ pub fn compare_events(mut sides: [Vec<Events>; 2], options: &Options) -> Result<
     }
     let left = sides.iter().flatten().flat_map(|it| &it.runs).filter(|run| !run.is_empty());
     for event in std::collections::BTreeSet::from_iter(left.filter_map(Run::event)) {
-        message(format_args!("warning: {event} is not in every recording, and is not compared"));
+        warn(format_args!("{event} is not in every recording, and is not compared"));
     }
     // Of several events, those that never fired tell nothing.
     let has_samples = |pair: &[Vec<Run>; 2]| pair.iter().flatten().any(|run| !run.is_empty());
@@ -70,7 +70,7 @@ fn take_first(side: &mut [Events]) -> Result<Vec<Run>> {
         event.is_some(),
         "{} and the other files of its side have no event in common, so they are not runs of one \
          thing; `tison evlist -i FILE` shows a recording's events",
-        side[0].name()
+        side[0].name
     );
     Ok(take(side, event.flatten().as_deref()))
 }

@@ -14,7 +14,7 @@ use tison_compare::{Counter, Reading};
 use tison_profile::Unit;
 
 use super::{Events, Reader};
-use crate::output::message;
+use crate::output::{cannot_write, message};
 use crate::{record, stat};
 
 /// So few of the processor's counters that the sampled event keeps its own.
@@ -145,7 +145,7 @@ fn parse<T: clap::Args>(words: impl IntoIterator<Item = String>) -> Result<T> {
 /// Runs of two comparisons in one folder would later be taken for those of one.
 fn claim(folder: &Path) -> Result<()> {
     let entries = fs::create_dir_all(folder).and_then(|()| folder.read_dir());
-    let entries = entries.with_context(|| format!("--keep {}", folder.display()))?;
+    let entries = entries.map_err(|error| cannot_write(folder, error))?;
     let mut names = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
     let is_run = |name: &String| {
         name.split_once('-')

@@ -1,32 +1,20 @@
 //! A recording, a job or a text, read as one run.
 
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use tison_compare::{Options, Run};
 use tison_folded::Measure;
-use tison_profile::{Apart, Aspect, Profile, SortKey};
-use tison_replay::Slicing;
+use tison_profile::{Aspect, Profile, SortKey};
 
 use super::facts;
-use crate::balance::chosen_event;
-use crate::folding::Source;
-use crate::input::{NameArgs, flag_for_recordings};
-use crate::job_input::{Input, Many, Needs};
-use crate::selection::SelectionArgs;
+use crate::input::{Input, NameArgs, Needs, SelectionArgs, Source, Text, has_rank_key};
 
 /// One run of a program, as a [`Run`] for each event.
 pub struct Events {
     pub runs: Vec<Run>,
     pub is_text: bool,
-    name: String,
-}
-
-impl Events {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
+    pub name: String,
 }
 
 pub struct Reader<'a> {
@@ -42,57 +30,28 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// With a `label`, that stands for the path in what is shown.
     pub fn read(&self, path: &Path, label: Option<&str>) -> Result<Events> {
-        ensure!(
-            path == "-" || path.symlink_metadata().is_ok(),
-            "{}: no such file; give two recordings, as in `tison diff before.data after.data`. \
-             The defaults are perf.data.old and perf.data, which recording twice leaves",
-            path.display()
-        );
-        let by_rank = self.has(SortKey::Rank) || self.has(SortKey::Host);
-        let source = match by_rank || self.selection.chooses_ranks() {
-            true => Source::Recording(Input::Many(Many::open(&[path.into()], None)?)),
-            false => Source::open(path)?,
-        };
-        match source {
+        let as_job = has_rank_key(&self.options.keys) || self.selection.chooses_ranks();
+        match Source::open(path, as_job)? {
             Source::Recording(input) => self.recording(input.forced(self.is_forced), label),
-            Source::Text(name, text) => self.text(name, text),
-        }
-    }
-
-    fn has(&self, key: SortKey) -> bool {
-        self.options.keys.contains(&key)
-    }
-
-    fn needs(&self) -> Needs {
-        let apart = self.options.keys.iter().map(|key| match key {
-            SortKey::Thread | SortKey::Process => Apart::Threads,
-            SortKey::Rank | SortKey::Host => Apart::Ranks,
-            _ => Apart::Names,
-        });
-        Needs {
-            stacks: true,
-            lines: self.has(SortKey::Code(Aspect::File)) || self.has(SortKey::Code(Aspect::Line)),
-            slicing: Slicing { cpus: self.has(SortKey::Cpu), ..Slicing::default() },
-            apart: apart.max().unwrap_or_default(),
-            ..Needs::default()
+            Source::Text(text) => self.text(text),
         }
     }
 
     fn recording(&self, input: Input, label: Option<&str>) -> Result<Events> {
-        let header = input.header();
-        let mut loaded = input.load(self.names, self.selection, self.needs())?;
+        let (header, needs) = (input.header(), Needs::of_keys(&self.options.keys));
+        let mut loaded = input.load(self.names, self.selection, Needs { stacks: true, ..needs })?;
+        // One brief run of a command may well have no samples.
+        if label.is_none() && loaded.profile.rows.is_empty() {
+            return loaded.refuse_empty(self.selection);
+        }
+        let wanted = loaded.event(self.event).map(|event| event.filter(|_| self.event.is_some()));
         let name = label.unwrap_or(&loaded.origin.name).to_owned();
         // Finishing never frees a profile, and there can be many.
         let job = Profile { job: loaded.profile.job.clone(), ..Profile::default() };
         let profile = std::mem::replace(&mut loaded.profile, job);
         // What is missing from a damaged file would pass for a gain.
         loaded.finish()?;
-        ensure!(
-            label.is_some() || !profile.rows.is_empty(),
-            "{name} has no samples to compare; record for longer, or widen --time and --cpu"
-        );
-        let wanted = self.event.map(|event| chosen_event(&profile, Some(event))).transpose();
-        let wanted = wanted.context(name.clone())?.flatten();
+        let wanted = wanted?;
         let mut runs = Vec::new();
         for (id, event) in profile.events.iter() {
             if !event.is_dummy && wanted.is_none_or(|wanted| wanted == id) {
@@ -104,7 +63,8 @@ impl Reader<'_> {
         Ok(Events { runs, is_text: false, name })
     }
 
-    fn text(&self, name: String, text: impl Read + Send) -> Result<Events> {
+    fn text(&self, text: Text) -> Result<Events> {
+        let name = text.name.clone();
         let Options { keys, filter, .. } = self.options;
         let flags = [
             ("--sort", self.has_own_keys && keys[..] != [SortKey::Code(Aspect::Symbol)]),
@@ -113,13 +73,12 @@ impl Reader<'_> {
             ("--pid", !filter.pids.is_empty()),
             ("--tid", !filter.tids.is_empty()),
         ];
-        let flag = flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag));
-        if let Some(flag) = flag.or(flag_for_recordings(self.names, self.selection)) {
+        if let Some((flag, _)) = flags.into_iter().find(|&(_, is_given)| is_given) {
             bail!("{name} is text, and {flag} needs a recording");
         }
         let folding =
             tison_folded::Options { event: self.event.map(String::from), ..Default::default() };
-        let folded = tison_folded::from_text(text, &folding).context(name.clone())?;
+        let folded = text.fold(&folding, self.names, self.selection)?;
         ensure!(
             folded.measure != Measure::Comparison,
             "every line of {name} ends in two numbers, so it is a comparison already; \

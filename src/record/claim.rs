@@ -123,7 +123,7 @@ fn create_locked(path: &Path) -> Result<File> {
     }
     match without_links().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(BUSY),
-        Err(error) => bail!("{error}; give -o a file in a folder that you can write to"),
+        Err(error) => bail!("{error}; choose a place that you can write to"),
         Ok(file) => lock(file, path),
     }
 }

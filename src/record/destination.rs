@@ -7,7 +7,7 @@ use std::time::Duration;
 use tison_format::trailer::Placement;
 use tison_replay::Carrying;
 
-use super::DEFAULT_OUTPUT;
+use crate::input::DEFAULT_RECORDING;
 
 /// The bytes of machine code in a file. With their line tables they compress to under 1 MB.
 pub const CODE_BUDGET: u64 = 768 << 10;
@@ -19,7 +19,7 @@ const RANK_CODE_BUDGET: u64 = 64 << 10;
 pub struct Destination {
     /// The file to write, or - for standard output. An existing file becomes FILE.old. Several
     /// tasks of srun or mpirun make it a folder. %r is the rank, %h the host, %j the job, %p the pid
-    #[arg(short, long = "output", value_name = "FILE", default_value = DEFAULT_OUTPUT)]
+    #[arg(short, long = "output", value_name = "FILE", default_value = DEFAULT_RECORDING)]
     pub output: PathBuf,
 
     /// Write in DIR, such as /dev/shm, and move the file to its place at the end
@@ -71,7 +71,7 @@ pub struct Destination {
 impl Default for Destination {
     fn default() -> Self {
         Self {
-            output: DEFAULT_OUTPUT.into(),
+            output: DEFAULT_RECORDING.into(),
             stage: None,
             max_size: None,
             switch_output: None,
@@ -150,7 +150,7 @@ fn milliseconds_in(unit: &str) -> Option<u64> {
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {
-    quantity(text, bytes_in).ok_or("give a size with its unit, B, K, M or G, as in 100M")
+    quantity(text, bytes_in).ok_or("expected a size with its unit, B, K, M or G, as in 100M")
 }
 
 pub(super) fn parse_switch(text: &str) -> Result<Switch, &'static str> {
@@ -158,7 +158,9 @@ pub(super) fn parse_switch(text: &str) -> Result<Switch, &'static str> {
         (Some(time @ 1..), _) => Ok(Switch::Time(Duration::from_millis(time))),
         (None, Some(size @ 1..)) => Ok(Switch::Size(size)),
         _ if text.eq_ignore_ascii_case("signal") => Ok(Switch::Signal),
-        _ => Err("give signal, a size above 0 in B, K, M or G, or a time above 0 in s, m, h or d"),
+        _ => Err(
+            "expected signal, a size above 0 in B, K, M or G, or a time above 0 in s, m, h or d",
+        ),
     }
 }
 

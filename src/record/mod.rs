@@ -4,10 +4,12 @@ mod claim;
 mod closing;
 mod destination;
 pub mod job;
+mod opening;
 mod options;
 mod outcome;
 mod output;
 mod plan;
+mod preamble;
 mod rates;
 mod rotation;
 mod sample_args;
@@ -17,22 +19,15 @@ mod target_args;
 mod trace;
 mod transcript;
 
-use std::io::{self, Write};
-
 pub use closing::{Ended, Haste};
 pub use destination::{CODE_BUDGET, Destination};
 pub use options::{CallGraph, Frequency, Options, parse_call_graph, parse_frequency};
 pub use outcome::Outcome;
 pub use output::Parcel;
 pub use plan::{Copies, Plan};
+pub use preamble::own_features;
+pub use sample_args::{RingSizes, parse_ring_size};
 pub use session::{run, run_under};
 pub use target_args::TargetArgs;
 pub use trace::TraceArgs;
-pub use transcript::{Running, own_features};
-
-pub const DEFAULT_OUTPUT: &str = "perf.data";
-
-/// Writes to standard error. That may be a terminal that has hung up, which must not end the run.
-pub fn tell(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
-}
+pub use transcript::Running;

@@ -101,7 +101,7 @@ pub fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {
     match text.parse() {
         Ok(hertz @ 1..) => Ok(Frequency::Hertz(hertz)),
         _ if text.eq_ignore_ascii_case("max") => Ok(Frequency::Highest),
-        _ => Err("give a whole number above 0, or max"),
+        _ => Err("expected a whole number above 0, or max"),
     }
 }
 
@@ -111,7 +111,7 @@ pub fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
         ["fp"] => Ok(CallGraph::FramePointers { depth: None }),
         ["fp", depth] => match depth.parse() {
             Ok(depth @ 1..) => Ok(CallGraph::FramePointers { depth: Some(depth) }),
-            _ => Err(format!("the depth is in frames, from 1 to {}", u16::MAX)),
+            _ => Err(format!("expected a depth in frames, from 1 to {}", u16::MAX)),
         },
         ["lbr"] => Ok(CallGraph::BranchRecords),
         ["dwarf"] => Ok(CallGraph::Dwarf { copy_size: None }),
@@ -119,8 +119,8 @@ pub fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
             Ok(size @ 1..=LARGEST_STACK_COPY) => {
                 Ok(CallGraph::Dwarf { copy_size: Some(size.next_multiple_of(8)) })
             }
-            _ => Err(format!("the stack copy's size is in bytes, from 1 to {LARGEST_STACK_COPY}")),
+            _ => Err(format!("expected a size in bytes, from 1 to {LARGEST_STACK_COPY}")),
         },
-        _ => Err("use dwarf, dwarf,BYTES, fp, fp,FRAMES or lbr".into()),
+        _ => Err("expected dwarf, dwarf,BYTES, fp, fp,FRAMES or lbr".into()),
     }
 }

@@ -44,7 +44,7 @@ impl Output {
     /// Reserves the destination, and leaves what is there as it is.
     pub fn claim(destination: &Destination) -> Result<Self> {
         let path = &destination.output;
-        let cannot = || format!("cannot record to {}", path.display());
+        let cannot = || format!("cannot write {}", path.display());
         let (part, claim) = match open_stream(destination).with_context(cannot)? {
             Some(file) => (Part::at(file, path), None),
             None => {
@@ -186,7 +186,7 @@ impl Parcel {
     pub fn deliver(mut self) -> Result<(PathBuf, Option<String>)> {
         let note = self.transfer().map_err(|error| {
             let (from, to) = (self.part.path.display(), self.target.display());
-            anyhow!("cannot move the recording to {to}: {error:#}. It is kept in {from}")
+            anyhow!("cannot move the recording to {to}: {error:#}; it is kept in {from}")
         })?;
         Ok((self.target, note))
     }
@@ -223,7 +223,7 @@ fn open_stream(destination: &Destination) -> Result<Option<File>> {
                 bail!("it is a symbolic link, which tison does not follow; give -o the real path")
             }
             Ok(kind) if kind.is_fifo() || kind.is_char_device() => {}
-            Ok(kind) if !kind.is_file() => bail!("it is not a file; give -o a file's name"),
+            Ok(kind) if !kind.is_file() => bail!("it is not a file; give a file's name"),
             _ => return Ok(None),
         }
     }

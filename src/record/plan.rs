@@ -1,15 +1,13 @@
 //! Options, checked and with their defaults filled in. Nothing has been started yet.
 
 use std::ffi::OsString;
-use std::{fs, mem};
+use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::Arch;
-use tison_capture::{
-    Concessions, Control, Error, Sampler, Sampling, Schedule, Scope, Stacks, Target,
-};
+use tison_capture::{Control, Sampling, Schedule, Scope, Stacks, Target};
 use tison_events::{Catalog, Event, Group, ProcessorTrace};
-use tison_format::{AttrFlags, Header, SampleType, features};
+use tison_format::{AttrFlags, SampleType};
 
 use super::options::{CallGraph, Options};
 use super::rates;
@@ -26,13 +24,13 @@ pub enum Copies {
 }
 
 pub struct Plan {
-    catalog: Catalog,
+    pub(super) catalog: Catalog,
     /// Empty for the default event.
-    groups: Vec<Group>,
+    pub(super) groups: Vec<Group>,
     /// What `--all-user` or `--all-kernel` leaves out.
-    excluded: AttrFlags,
+    pub(super) excluded: AttrFlags,
     /// From `--call-graph fp,FRAMES`.
-    depth: Option<u16>,
+    pub(super) depth: Option<u16>,
     pub sampling: Sampling,
     pub copies: Copies,
     /// `None` when the command is the target.
@@ -48,7 +46,7 @@ impl Plan {
     pub fn new(options: &Options) -> Result<Self> {
         ensure!(
             options.has_target(),
-            "nothing to record: give a command, as in `tison record -g -- ./app`, or -p PID, or -a"
+            "nothing to record; give a command, as in `tison record -g -- ./app`, or -p PID, or -a"
         );
         let schedule = schedule(options)?;
         let catalog = options.catalog.catalog();
@@ -113,142 +111,6 @@ impl Plan {
     pub fn take_scope(&mut self, held: Option<i32>) -> Result<Scope> {
         let launched = held.map(|pid| Target::Launched(pid).into());
         self.scope.take().or(launched).context("nothing to record")
-    }
-
-    /// Opens the chosen events, or else the best default that this machine has. `held` is the
-    /// command's process, if there is a command.
-    pub fn open(&mut self, held: Option<i32>) -> Result<(Sampler, Header, Target)> {
-        ensure!(
-            !self.groups.iter().flatten().any(Event::is_processor_trace),
-            "intel_pt gives a trace and no samples; use it with `tison record`"
-        );
-        let mut scope = self.take_scope(held)?;
-        let sampler = match self.groups.is_empty() {
-            true => self.open_default(&mut scope),
-            false => self.open_chosen(&mut scope),
-        };
-        let sampler = sampler.map_err(|error| self.blame_branches(error))?;
-        let mut features = tison_capture::machine_features();
-        sampler.describe(&mut features);
-        if let Some(formats) = self.catalog.tracing_data(self.groups.iter().flatten())? {
-            features.set(features::TRACING_DATA, formats);
-        }
-        let header = Header::new(sampler.events(), features);
-        self.note_concessions(sampler.concessions(), &header);
-        Ok((sampler, header, scope.target))
-    }
-
-    fn note_concessions(&mut self, concessions: Concessions, header: &Header) {
-        if let Some(size) = concessions.ring_size {
-            let copy = header.events().first().map_or(0, |event| event.attr.sample_stack_user);
-            let stacks = format!(", with {} KB of stack a sample", copy >> 10);
-            self.notes.push(format!(
-                "Locked memory is short, so each CPU's buffer was {} KB{}. Raise `ulimit -l` for more.",
-                size >> 10,
-                if copy > 0 { &stacks } else { "" }
-            ));
-        }
-        if concessions.is_confined {
-            let text = "Locked memory is short, so threads that leave the CPUs of the rank's binding are not sampled.";
-            self.notes.push(text.into());
-        }
-        if concessions.cannot_steer {
-            let text = "Open files are short, so the rate was set once and not steered. Raise `ulimit -Hn`.";
-            self.notes.push(text.into());
-        }
-        if let count @ 1.. = concessions.refused_threads {
-            self.notes.push(format!(
-                "{count} privileged thread(s) may not be watched, and were left out."
-            ));
-        }
-    }
-
-    fn open_default(&mut self, scope: &mut Scope) -> Result<Sampler> {
-        // A precise sample's address is from before the registers that unwinding starts from.
-        let is_unwinding = matches!(self.sampling.stacks, Stacks::Copied { .. });
-        self.groups = self.catalog.parse(if is_unwinding { "cycles" } else { "cycles:P" })?;
-        // A hybrid processor has one event for each kind of core.
-        if let Some(Some(cgroup)) = scope.cgroups.first() {
-            scope.cgroups = vec![Some(cgroup.clone()); self.groups.len()];
-        }
-        let result = self.open_groups(scope);
-        let cause = match result.as_ref().err().and_then(|error| error.downcast_ref()) {
-            _ if self.has_branches() => return result,
-            Some(Error::NoPmu { .. }) => "This machine exposes no hardware counters (PMU)",
-            Some(Error::Unsupported { .. }) => "This processor cannot sample cycles",
-            _ => return result,
-        };
-        let clock =
-            if matches!(scope.target, Target::Cpus(_)) { "cpu-clock" } else { "task-clock" };
-        self.notes.push(format!("{cause}, so the event is {clock} instead of cycles."));
-        self.groups = self.catalog.parse(clock)?;
-        self.open_groups(scope)
-    }
-
-    /// Tries what the user allowed or an older kernel needs, when the events do not open as given.
-    fn open_chosen(&mut self, scope: &mut Scope) -> Result<Sampler> {
-        let result = self.open_groups(scope);
-        let error = result.as_ref().err().and_then(|error| error.downcast_ref());
-        if !matches!(error, Some(Error::Unsupported { .. })) {
-            return result;
-        }
-        let is_read = self.groups.iter().flatten().any(|event| event.samples_group);
-        let is_weak = |group: &Group| group.len() > 1 && group.iter().any(|event| event.is_weak);
-        if is_read && mem::take(&mut self.sampling.inherits) {
-            let text = "Before Linux 6.12, :S cannot follow new threads, so they were left out.";
-            self.notes.push(text.into());
-        } else if let Some(index) = self.groups.iter().position(is_weak) {
-            let members = self.groups[index].clone();
-            self.notes
-                .push(format!("The group of {} did not fit, and was split.", members[0].name));
-            if let Some(cgroup) = scope.cgroups.get(index).cloned() {
-                scope.cgroups.splice(index..=index, vec![cgroup; members.len()]);
-            }
-            self.groups.splice(index..=index, members.into_iter().map(|event| vec![event]));
-        } else {
-            return result;
-        }
-        self.open_chosen(scope)
-    }
-
-    fn apply_privilege(&mut self) {
-        for event in self.groups.iter_mut().flatten().filter(|_| !self.excluded.is_empty()) {
-            event.attr.flags -= AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL;
-            event.attr.flags |= self.excluded;
-            event.has_chosen_privilege = true;
-        }
-    }
-
-    fn open_groups(&mut self, scope: &Scope) -> Result<Sampler> {
-        self.apply_privilege();
-        for event in self.groups.iter_mut().flatten() {
-            event.overrides.max_stack = event.overrides.max_stack.or(self.depth);
-        }
-        let mut warnings = Vec::new();
-        rates::check(&self.groups, &self.sampling, &mut warnings)?;
-        let sampler =
-            Sampler::open(&self.groups, &self.sampling, scope, self.schedule.has_pauses())?;
-        self.notes.extend(warnings);
-        Ok(sampler)
-    }
-
-    fn has_branches(&self) -> bool {
-        !self.sampling.branches.is_empty() || self.sampling.stacks == Stacks::BranchRecords
-    }
-
-    fn blame_branches(&self, error: anyhow::Error) -> anyhow::Error {
-        match error.downcast_ref() {
-            Some(Error::NoPmu { event } | Error::Unsupported { event, .. })
-                if self.has_branches() =>
-            {
-                anyhow::anyhow!(
-                    "cannot record branches with {event}: that needs a hardware event, and a \
-                     processor with such branch records (LBR or BRBE), which most virtual machines \
-                     hide; leave out -b, -j and --call-graph lbr, and use -g for stacks"
-                )
-            }
-            _ => error,
-        }
     }
 }
 

@@ -75,7 +75,7 @@ pub fn check(groups: &[Group], sampling: &Sampling, notes: &mut Vec<String>) -> 
                 ensure!(
                     period >= SHORTEST_CLOCK_PERIOD,
                     "-c {period} is too short for {name}, which counts nanoseconds and fires at most \
-                     once in {SHORTEST_CLOCK_PERIOD}; -c 1000000 samples each millisecond"
+                     once in {SHORTEST_CLOCK_PERIOD}; -c 1000003 samples about once a millisecond"
                 );
                 period.is_multiple_of(SHORTEST_CLOCK_PERIOD)
             }
@@ -120,7 +120,7 @@ pub fn describe(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> Str
 /// The summary's lines on what the run cost, and on how it was controlled.
 pub fn remarks(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> Vec<String> {
     let ignored = tally.course.ignored_requests.iter().map(|request| {
-        format!("--control ignored {request:?}; it takes enable [EVENT], disable [EVENT], stop and ping.")
+        format!("--control ignored `{request}`; it takes enable [EVENT], disable [EVENT], stop and ping.")
     });
     [overhead(events, sampling, tally)].into_iter().chain(ignored).collect()
 }

@@ -14,8 +14,7 @@ use tison_replay::Naming;
 
 use super::closing::{Closed, Ended, Haste};
 use super::destination::{Destination, Switch};
-use super::tell;
-use crate::output::message;
+use crate::output::{tell, tell_error, warn};
 
 pub struct Rotation {
     rule: Switch,
@@ -64,7 +63,7 @@ impl Rotation {
                     Ok(closed) => series.add(&closed),
                     Err(error) => {
                         series.has_failed = true;
-                        message(format_args!("error: {error:#}"));
+                        tell_error(&error);
                     }
                 }
                 next = next.or_else(|| waiting.recv().ok());
@@ -157,6 +156,6 @@ fn remove(path: &Path) {
     if let Some(error) =
         fs::remove_file(path).err().filter(|it| it.kind() != io::ErrorKind::NotFound)
     {
-        message(format_args!("warning: cannot remove {}: {error}", path.display()));
+        warn(format_args!("cannot remove {}: {error}", path.display()));
     }
 }

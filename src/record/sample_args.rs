@@ -6,6 +6,8 @@ use std::time::Duration;
 use tison_capture::Clock;
 use tison_format::{BranchType, SampleType};
 
+use crate::arguments::values::percentage;
+
 const BRANCH_FILTERS: [(&str, BranchType); 20] = [
     ("any", BranchType::ANY),
     ("any_call", BranchType::ANY_CALL),
@@ -136,9 +138,8 @@ impl SampleArgs {
 }
 
 fn parse_share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim().trim_end_matches('%').parse::<f64>().ok();
-    let percent = percent.filter(|percent| (0.01..=100.0).contains(percent));
-    Ok(percent.ok_or("give a percentage from 0.01 to 100, such as 1 or 0.5")? / 100.0)
+    let percent = percentage(text).ok().filter(|percent| (0.01..=100.0).contains(percent));
+    Ok(percent.ok_or("expected a percentage from 0.01 to 100, such as 1 or 0.5")? / 100.0)
 }
 
 fn parse_delay(text: &str) -> Result<Windows, &'static str> {
@@ -156,7 +157,7 @@ fn parse_delay(text: &str) -> Result<Windows, &'static str> {
     };
     let windows: Option<Vec<_>> = text.split(',').map(window).collect();
     let windows = windows.filter(|windows| windows.is_sorted_by(|a, b| a.end <= b.start));
-    windows.map(Windows).ok_or("give milliseconds, -1, or ascending ranges such as 10-20,30-40")
+    windows.map(Windows).ok_or("expected milliseconds, -1, or ascending ranges such as 10-20,30-40")
 }
 
 fn parse_branch_filter(text: &str) -> Result<BranchType, String> {
@@ -166,26 +167,29 @@ fn parse_branch_filter(text: &str) -> Result<BranchType, String> {
     };
     let kinds: Option<BranchType> = text.split(',').map(kind).collect();
     let names = || BRANCH_FILTERS.map(|(name, _)| name).join(", ");
-    let kinds = kinds.ok_or_else(|| format!("choose among {}", names()))?;
+    let kinds = kinds.ok_or_else(|| format!("expected some of {}", names()))?;
     let levels = BranchType::USER | BranchType::KERNEL | BranchType::HV;
     Ok(if levels.contains(kinds) { kinds | BranchType::ANY } else { kinds })
 }
 
 fn parse_clock(text: &str) -> Result<Clock, &'static str> {
-    Clock::named(text).ok_or("use monotonic, monotonic_raw, realtime, boottime or tai")
+    Clock::named(text).ok_or("expected monotonic, monotonic_raw, realtime, boottime or tai")
 }
 
-/// Each is rounded up to a power of two, of at least a page.
-fn parse_ring_sizes(text: &str) -> Result<RingSizes, &'static str> {
-    const FORM: &str = "give a number of pages, or a size such as 512K or 8M, up to 1G";
+/// Rounded up to a power of two, of at least a page.
+pub fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
     let page = rustix::param::page_size();
-    let size =
-        |text| parse_bytes(text, page).map(|size| size.next_power_of_two().max(page)).ok_or(FORM);
+    let size = parse_bytes(text, page).map(|size| size.next_power_of_two().max(page));
+    size.ok_or("expected a number of pages, or a size such as 512K or 8M, up to 1G")
+}
+
+fn parse_ring_sizes(text: &str) -> Result<RingSizes, &'static str> {
     let (records, trace) = match text.split_once(',') {
         Some((records, trace)) => (Some(records).filter(|it| !it.is_empty()), Some(trace)),
         None => (Some(text), None),
     };
-    Ok(RingSizes { records: records.map(size).transpose()?, trace: trace.map(size).transpose()? })
+    let size = |text: Option<&str>| text.map(parse_ring_size).transpose();
+    Ok(RingSizes { records: size(records)?, trace: size(trace)? })
 }
 
 /// From 1 byte to 1 GB. A number without a unit counts `bare_unit`s.

@@ -9,7 +9,9 @@ use tison_views::quality::{self, percent, seconds};
 
 use super::outcome::is_kernel_hidden;
 use super::transcript::Written;
-use super::{DEFAULT_OUTPUT, Outcome, rates};
+use super::{Outcome, rates};
+use crate::input::DEFAULT_RECORDING;
+use crate::output::{counted, megabytes};
 
 impl Outcome {
     pub fn summary(&self) -> String {
@@ -18,13 +20,13 @@ impl Outcome {
 
     /// The size and the number of samples, in perf's words.
     pub fn headline(&self) -> String {
-        let megabytes = self.written.size as f64 / f64::from(1 << 20);
+        let size = megabytes(self.written.size);
         let series =
             self.written.series.as_ref().map(|path| format!("{}.<timestamp>", path.display()));
         let path = series.unwrap_or_else(|| self.path.display().to_string());
         let samples = self.traced.is_none().then(|| format!(" ({} samples)", self.samples()));
         let (path, samples) = (printable(&path), samples.unwrap_or_default());
-        format!("[ tison record: Captured and wrote {megabytes:.3} MB {path}{samples} ]\n")
+        format!("[ tison record: Captured and wrote {size} {path}{samples} ]\n")
     }
 
     /// What was sampled, how good the profile is, and what it cannot show.
@@ -44,6 +46,10 @@ impl Outcome {
         let remedies = quality::remedies(&whole_run).into_iter();
         let remedies = remedies.map(|(key, remedy)| match key {
             "off_cpu" => self.crowding().unwrap_or(remedy),
+            // Generated code, for one, needs another remedy than a stripped file.
+            "unnamed" => {
+                "`tison report --stdio` tells why names are missing, for each module.".into()
+            }
             _ => remedy,
         });
         let remarks = [
@@ -59,11 +65,11 @@ impl Outcome {
     }
 
     /// The command to type next, if there is anything to look at.
-    pub fn next_step(&self) -> String {
+    fn next_step(&self) -> String {
         if self.is_empty() || self.written.is_stream {
             return String::new();
         }
-        let is_default = self.path == Path::new(DEFAULT_OUTPUT);
+        let is_default = self.path == Path::new(DEFAULT_RECORDING);
         let input = if is_default { String::new() } else { format!(" -i {}", quoted(&self.path)) };
         match self.sampling.stacks {
             _ if self.traced.is_some() => {
@@ -98,7 +104,9 @@ impl Outcome {
             parts.push(format!("{} of samples have no name", percent(unnamed, quality.samples)));
         }
         parts.push(format!("{} lost", quality.lost));
-        parts.join("; ") + "."
+        let mut line = parts.join("; ") + ".";
+        line[..1].make_ascii_uppercase();
+        line
     }
 
     /// Whoever shares the file should know that it holds pieces of the program.
@@ -108,7 +116,6 @@ impl Outcome {
             let remark = "A stream holds neither code nor sources; give -o a file.";
             return (*wants_sources && *is_stream).then(|| remark.into());
         }
-        let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let rest = match (wants_sources, carried.sources) {
             (false, _) => " (--no-code leaves it out)".into(),
             (true, 0) => ", but no source file was found; compile with -g".into(),

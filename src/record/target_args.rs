@@ -6,6 +6,9 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use tison_capture::{Cgroup, Scope, Target};
 
+use crate::arguments::values::distinct;
+use crate::output::counted;
+
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
 pub struct TargetArgs {
     /// Sample running processes; a COMMAND such as `sleep 30` then only sets how long
@@ -74,8 +77,6 @@ impl TargetArgs {
             let (winner, losers) = if has_tasks { ("-p or -t", "-u, -a") } else { ("-u", "-a") };
             notes.push(format!("{winner} chose what to sample, so {losers} and -C had no effect."));
         }
-        let distinct =
-            |ids: &[i32]| Vec::from_iter(std::collections::BTreeSet::from_iter(ids.to_vec()));
         Ok(Some(if !self.pids.is_empty() {
             Target::Processes(distinct(&self.pids)).into()
         } else if !self.tids.is_empty() {
@@ -100,9 +101,10 @@ impl TargetArgs {
         let (names, events) = (&self.cgroups, group_sizes.iter().sum::<usize>());
         ensure!(
             names.len() <= events,
-            "-G names {} cgroups for {events} event(s); repeat the event for each, as in \
+            "-G names {} cgroups for {}; repeat the event for each, as in \
              -e cycles,cycles -G a,b",
-            names.len()
+            names.len(),
+            counted(events, "event")
         );
         let mut leader = 0;
         let open = |size: &usize| {
@@ -120,6 +122,6 @@ fn user_id(user: &str) -> Result<u32> {
         let answer = Command::new("id").args(["-u", "--", user]).output();
         let answer = answer.context("cannot run `id` to look up a user; give -u a number")?;
         let number = String::from_utf8_lossy(&answer.stdout).trim().parse().ok();
-        number.with_context(|| format!("there is no user {user:?}; give -u a name or a number"))
+        number.with_context(|| format!("there is no user `{user}`; give -u a name or a number"))
     })
 }

@@ -1,16 +1,13 @@
 //! From batches of records to finished files.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use tison_capture::{Batches, Clock, Drain, Supervisor};
-use tison_format::features::{self, Features};
-use tison_format::trailer::Metadata;
-use tison_format::{EventDesc, Header, Writer};
+use tison_format::{Header, Writer};
 use tison_profile::{Cut, Quality};
 use tison_replay::{Carried, LiveMemory, Naming, Next, Sink, StackCopies, Transcript};
 
@@ -19,7 +16,9 @@ use super::closing::{Ended, Haste};
 use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
+use super::preamble::Preamble;
 use super::rotation::Rotation;
+use crate::output::cannot_write;
 
 /// What a killed recorder loses, beside the records that are still on their way.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(300);
@@ -87,15 +86,6 @@ impl LiveMemory for Running<'_> {
     }
 }
 
-/// The header's sections, and those that tell of this run of tison.
-pub fn own_features(header: &Header) -> Features {
-    let mut features = header.features.clone();
-    features.set_string(features::VERSION, concat!("tison ", env!("CARGO_PKG_VERSION")));
-    let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    features.set_command_line(&arguments.collect::<Vec<_>>());
-    features
-}
-
 /// Launchers send these signals to all of a rank's processes, to ask the program for a checkpoint.
 pub fn outlive_checkpoints(destination: &Destination, supervisor: &Supervisor) -> Result<()> {
     if destination.placement.is_some() {
@@ -103,41 +93,6 @@ pub fn outlive_checkpoints(destination: &Destination, supervisor: &Supervisor) -
             .flag_on(&[Signal::USR1, Signal::USR2].map(Signal::as_raw), &Default::default())?;
     }
     Ok(())
-}
-
-/// What each file starts with.
-pub struct Preamble {
-    events: Vec<EventDesc>,
-    features: Features,
-    metadata: Metadata,
-    level: Option<i32>,
-    is_stream: bool,
-}
-
-impl Preamble {
-    /// The header's events are as the kernel has them.
-    pub fn new(header: &Header, plan: &Plan, output: &Output) -> Self {
-        let is_stream = output.is_stream();
-        let features = own_features(header);
-        let is_unwound =
-            |event: &EventDesc| event.attr.has_stack_copies() && plan.copies != Copies::Kept;
-        let unwound = (0..).zip(header.events()).filter(|(_, event)| is_unwound(event));
-        let metadata = Metadata {
-            unwound_events: unwound.map(|(index, _)| index).collect(),
-            placement: output.destination.placement.clone(),
-        };
-        let as_written = |event: &EventDesc| match is_unwound(event) {
-            true => EventDesc { attr: event.attr.unwound(), ..event.clone() },
-            false => event.clone(),
-        };
-        let events = header.events().iter().map(as_written).collect();
-        Self { events, features, metadata, level: plan.compression_level, is_stream }
-    }
-
-    pub fn write(&self, file: File) -> io::Result<Writer> {
-        let start = if self.is_stream { Writer::stream } else { Writer::new };
-        start(file, &self.events, self.features.clone(), &self.metadata, self.level)
-    }
 }
 
 /// Writes a run: [`begin`](Self::begin), [`publish`](Self::publish) once the command has started,
@@ -168,9 +123,7 @@ impl Scribe {
         let preamble = Preamble::new(header, plan, &output);
         let writer = match preamble.write(output.file()?) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => None,
-            Err(error) => {
-                return Err(anyhow!("cannot write to {}: {error}", output.path().display()));
-            }
+            Err(error) => return Err(cannot_write(output.path(), error)),
             Ok(writer) => Some(writer),
         };
         let haste = Haste::default();

@@ -3,12 +3,12 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
 use tison_counts::{Format, Printer};
 
 use super::options::OutputOptions;
+use crate::output::{Outfile, cannot_write, identity};
 
 pub struct Destination {
     pub printer: Printer<Stream>,
@@ -47,16 +47,15 @@ impl Destination {
         };
         let is_text = matches!(format, Format::Text { .. });
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-        let identity = |file: &File| file.metadata().map(|about| (about.dev(), about.ino())).ok();
-        let stderr_identity = identity(&stderr);
-        let named = options.output.clone().filter(|path| path.as_os_str() != "-");
+        let stderr_identity = identity(stderr.metadata());
         let mut stream = Stream { file: stderr, must_truncate: false, preamble: String::new() };
-        if let Some(path) = &named {
+        if let Some(path) = Outfile::new(options.output.as_deref())?.path() {
             stream.file = (OpenOptions::new().append(true).create(true).open(path))
-                .with_context(|| format!("cannot write the counts to {}", path.display()))?;
+                .map_err(|error| cannot_write(path, error))?;
             // Emptying the file behind /dev/stdout would lose what the command printed.
             let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-            let is_shared = [identity(&stdout), stderr_identity].contains(&identity(&stream.file));
+            let is_shared = [identity(stdout.metadata()), stderr_identity]
+                .contains(&identity(stream.file.metadata()));
             stream.must_truncate =
                 !options.append && !is_shared && stream.file.metadata()?.is_file();
             if is_text {
@@ -72,7 +71,7 @@ impl Destination {
                     .with_context(|| format!("--log-fd {descriptor} is not open for writing"))?,
             };
         }
-        let has_notes_apart = !is_text && identity(&stream.file) != stderr_identity;
+        let has_notes_apart = !is_text && identity(stream.file.metadata()) != stderr_identity;
         Ok(Self { printer: Printer::new(stream, format), has_notes_apart })
     }
 }

@@ -6,6 +6,7 @@ mod job;
 mod notes;
 mod options;
 mod plan;
+mod report;
 mod session;
 mod sheet;
 
@@ -13,7 +14,7 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tison_capture::Supervisor;
 use tison_counts::Summary;
 
@@ -23,73 +24,101 @@ use self::job::Task;
 pub use self::options::Options;
 pub use self::plan::Plan;
 use self::session::Outcome;
-use crate::output::message;
-use crate::watch::Watch;
+use crate::arguments::usage;
+use crate::output::{cannot_write, message};
+use crate::watch::{Watch, shell_code};
 
 /// Counts and prints. A process can do this once.
 pub fn run(options: &Options) -> Result<ExitCode> {
-    if let Some((_, words)) = options.command.split_first().filter(|(first, _)| *first == "report")
-    {
-        return job::report(words, options.output.json_output);
+    match options.command.split_first() {
+        Some((first, words)) if first == "report" => {
+            return report::run(words, options.output.json_output);
+        }
+        Some((first, _)) if first == "record" => {
+            return Err(usage("tison does not have `perf stat record`; keep the counts with -o"));
+        }
+        _ => {}
     }
     let plan = Plan::new(options)?;
     let task = Task::new(options)?;
     // Before signals are caught: opening a named pipe waits for its reader.
-    let Destination { mut printer, has_notes_apart } = Destination::open(&task.output)?;
+    let mut destination = Destination::open(&task.output)?;
     let supervisor = Supervisor::new()?;
-    let timing = &options.timing;
-    let (mut summary, mut failures) = (Summary::default(), Vec::new());
-    let mut last: Option<Outcome> = None;
-    let mut signal = None;
-    let mut repeat = || -> Result<()> {
-        while signal.is_none() && (timing.repeat == 0 || summary.runs() < timing.repeat) {
-            signal = run_hook(&supervisor, "--pre", timing.pre.as_ref())?;
-            if signal.is_some() {
+    let mut runs = Runs::default();
+    // Trouble in a later run does not cost the counts of the earlier ones.
+    let repeated = runs.repeat(&plan, &task, &supervisor, &mut destination);
+    runs.print(&plan, &task, &mut destination)?;
+    repeated?;
+    if let Some(signal) = runs.signal {
+        tison_capture::die_of(signal);
+    }
+    Ok(runs.failures.pop().map_or(ExitCode::SUCCESS, shell_code))
+}
+
+/// The runs so far.
+#[derive(Default)]
+struct Runs<'a> {
+    summary: Summary,
+    failures: Vec<ExitStatus>,
+    last: Option<Outcome<'a>>,
+    /// The signal that told us to stop.
+    signal: Option<i32>,
+}
+
+impl<'a> Runs<'a> {
+    fn repeat(
+        &mut self,
+        plan: &'a Plan,
+        task: &Task,
+        supervisor: &Supervisor,
+        destination: &mut Destination,
+    ) -> Result<()> {
+        let timing = &plan.options.timing;
+        while self.signal.is_none() && (timing.repeat == 0 || self.summary.runs() < timing.repeat) {
+            self.signal = run_hook(supervisor, "--pre", timing.pre.as_ref())?;
+            if self.signal.is_some() {
                 break;
             }
-            let mut outcome = session::measure(&plan, &supervisor, &mut |sheet, run, time| {
-                let mut interval = Summary::default();
-                let mut run = run.clone();
+            let mut outcome = session::measure(plan, supervisor, &mut |sheet, run, time| {
+                let (mut interval, mut run) = (Summary::default(), run.clone());
                 task.label(&mut run, true);
                 interval.add(&run);
                 sheet.add_metrics(&mut interval);
-                printer.interval(&interval, time)
+                destination.printer.interval(&interval, time)
             })?;
             // Ctrl-C may end the command before we hear of it ourselves.
-            signal = outcome.signal.or_else(|| supervisor.take_signal());
+            self.signal = outcome.signal.or_else(|| supervisor.take_signal());
             // A run that was cut short would spoil the means of whole ones.
-            if signal.is_none() || last.is_none() {
+            if self.signal.is_none() || self.last.is_none() {
                 task.label(&mut outcome.run, false);
-                summary.add(&outcome.run);
-                failures.extend(outcome.status.filter(|status| !status.success()));
-                last = Some(outcome);
+                self.summary.add(&outcome.run);
+                self.failures.extend(outcome.status.filter(|status| !status.success()));
+                self.last = Some(outcome);
             }
-            signal = signal.or(run_hook(&supervisor, "--post", timing.post.as_ref())?);
+            self.signal = self.signal.or(run_hook(supervisor, "--post", timing.post.as_ref())?);
         }
         Ok(())
-    };
-    // Trouble in a later run does not cost the counts of the earlier ones.
-    let repeated = repeat();
+    }
 
-    if let Some(Outcome { sheet, mut notes, .. }) = last {
-        failure_note(&failures, summary.runs()).into_iter().for_each(|note| notes.add(note));
-        sheet.add_metrics(&mut summary);
+    fn print(&mut self, plan: &Plan, task: &Task, destination: &mut Destination) -> Result<()> {
+        let Self { summary, failures, last, signal } = self;
+        let Some(Outcome { sheet, notes, .. }) = last else { return Ok(()) };
+        failure_note(failures, summary.runs()).into_iter().for_each(|note| notes.add(note));
+        sheet.add_metrics(summary);
         let was_signalled = signal.is_some() || failures.iter().any(|it| it.signal().is_some());
-        if !task.keep(&summary, &plan.subject(), notes.lines(), was_signalled)? {
-            match timing.interval {
-                Some(_) => printer.notes(notes.lines()),
-                None => printer.totals(&summary, &task.subject(plan.subject()), notes.lines()),
-            }
-            .context("cannot write the counts")?;
-            notes.lines().iter().filter(|_| has_notes_apart).for_each(message);
+        if task.keep(summary, &plan.subject(), notes.lines(), was_signalled)? {
+            return Ok(());
         }
+        let Destination { printer, has_notes_apart } = destination;
+        let printed = match plan.options.timing.interval {
+            Some(_) => printer.notes(notes.lines()),
+            None => printer.totals(summary, &task.subject(plan.subject()), notes.lines()),
+        };
+        let name = task.output.output.as_deref().unwrap_or("the counts".as_ref());
+        printed.map_err(|error| cannot_write(name, error))?;
+        notes.lines().iter().filter(|_| *has_notes_apart).for_each(message);
+        Ok(())
     }
-    repeated?;
-    if let Some(signal) = signal {
-        tison_capture::die_of(signal);
-    }
-    let code = |status: &ExitStatus| status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(ExitCode::from(failures.last().and_then(code).unwrap_or(0) as u8))
 }
 
 fn failure_note(failures: &[ExitStatus], runs: u32) -> Option<String> {

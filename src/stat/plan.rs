@@ -10,6 +10,7 @@ use tison_format::AttrFlags;
 
 use super::Options;
 use super::options::{Split, TargetOptions};
+use crate::arguments::values::distinct;
 
 /// What each further -d adds.
 const DETAILS: [&str; 3] = [
@@ -155,12 +156,6 @@ impl<'a> Plan<'a> {
 
 fn target(options: &Options) -> Result<Option<Target>> {
     let TargetOptions { pids, tids, all_cpus, cpu, .. } = &options.target;
-    let distinct = |ids: &[i32]| {
-        let mut ids = ids.to_vec();
-        ids.sort_unstable();
-        ids.dedup();
-        ids
-    };
     let has_ended = |target: Target| has_ended(&target);
     if let Some(&gone) = (pids.iter().find(|&&pid| has_ended(Target::Processes(vec![pid]))))
         .or(tids.iter().find(|&&tid| has_ended(Target::Threads(vec![tid]))))

@@ -11,7 +11,7 @@ use tison_counts::Run;
 use super::notes::Notes;
 use super::plan::{Plan, has_ended};
 use super::sheet::Sheet;
-use crate::record::tell;
+use crate::output::tell;
 use crate::watch::Watch;
 
 /// Nothing wakes us when a task that is not our child ends, so we look this often.

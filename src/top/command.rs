@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tison_capture::{HeldChild, Supervisor};
 use tison_profile::printable;
 
-use crate::output::message;
+use crate::output::{message, tell};
 use crate::watch::Watch;
 
 /// How much of the command's output is kept for when the screen closes.
@@ -92,6 +92,6 @@ impl Tail {
         }
         let text = String::from_utf8_lossy(bytes.make_contiguous());
         let line = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t") + "\n";
-        crate::record::tell(&text.lines().map(line).collect::<String>());
+        tell(&text.lines().map(line).collect::<String>());
     }
 }

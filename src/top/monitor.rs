@@ -18,7 +18,7 @@ use super::command::Command;
 use super::sampling::{Opened, Sampling};
 use super::vitals::Vitals;
 use crate::record;
-use crate::watch::Watch;
+use crate::watch::{Watch, shell_code};
 
 /// A command's events end a moment before it can be waited for.
 const LAST_MOMENTS: Duration = Duration::from_millis(200);
@@ -122,6 +122,12 @@ impl Monitor {
         }
     }
 
+    /// Waits a while, with no refresh. Returns whether a signal asks us to stop.
+    pub fn pause(&self, time: Duration) -> Result<bool> {
+        let wake = self.supervisor.wait(None, None, Some(Instant::now() + time))?;
+        Ok(matches!(wake, Wake::Signal(_)))
+    }
+
     /// Ends the sampling, and leaves the windows as they are.
     pub fn stop(&mut self) -> Result<()> {
         self.is_sampling = false;
@@ -170,8 +176,7 @@ impl Monitor {
             watch.wait(None, Some(Instant::now()))?;
             command.end(&mut watch, self.vitals.fate.is_some() && self.is_launched)?;
         }
-        let code = self.exit.and_then(|exit| exit.code().or(exit.signal().map(|it| 128 + it)));
-        sampled.map(|()| ExitCode::from(code.unwrap_or(0) as u8))
+        sampled.map(|()| self.exit.map_or(ExitCode::SUCCESS, shell_code))
     }
 }
 

@@ -10,6 +10,7 @@ use tison_format::trailer::Metadata;
 use tison_format::{Header, Writer};
 use tison_replay::{Carrying, Naming, Snapshot};
 
+use crate::output::cannot_write;
 use crate::record::{CODE_BUDGET, Ended, Haste, Parcel, own_features};
 
 /// A larger window is compressed, which some builds of perf cannot read.
@@ -37,16 +38,16 @@ impl Saving {
     /// Names and code are added as for any recording, which takes as long as debug files do.
     pub fn write(self, snapshot: &Snapshot, header: &Header, haste: &Haste) -> Result<()> {
         let Self { file, path } = self;
-        let cannot = || format!("cannot write to {}", path.display());
+        let cannot = |error| cannot_write(&path, error);
         let unwound = (0..).zip(header.events()).filter(|(_, it)| it.attr.has_stack_copies());
         let unwound_events = unwound.map(|(index, _)| index).collect();
         let metadata = Metadata { unwound_events, placement: None };
         let samples: u64 = snapshot.profile.rows.iter().map(|row| row.weight.samples).sum();
         let level = (samples > MOST_PLAIN_SAMPLES).then_some(1);
         let (events, features) = (snapshot.events(), own_features(header));
-        let mut writer = Writer::new(file.try_clone()?, &events, features, &metadata, level)
-            .with_context(cannot)?;
-        let transcript = snapshot.write(&mut writer, tison_capture::now()).with_context(cannot)?;
+        let mut writer =
+            Writer::new(file.try_clone()?, &events, features, &metadata, level).map_err(cannot)?;
+        let transcript = snapshot.write(&mut writer, tison_capture::now()).map_err(cannot)?;
         let parcel = Parcel::in_place(file, &path);
         let ended = Ended { writer: Ok(Some(writer)), transcript, parcel, fatal_signal: None };
         let carrying = Carrying { budget: CODE_BUDGET, lines: true, sources: false };

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use tison_replay::Window;
@@ -28,7 +28,7 @@ pub fn print(
     monitor.notes.iter().for_each(message);
     options.graph.style = GraphStyle::None;
     if window == Window::Recent && std::mem::take(&mut options.show_samples) {
-        message("The recent window has weights, not counts; -z and --since-start show counts.");
+        message("the recent window has weights, not counts; -z and --since-start show counts");
         options.show_period = true;
     }
     let is_redrawn = io::stdout().is_terminal() && refreshes.is_none();
@@ -42,9 +42,18 @@ pub fn print(
             News::Stop => left = monitor.conclude().map(|()| 0)?,
         }
         if left == 0 && news != News::Stop {
-            await_names(monitor)?;
+            await_all_names(monitor)?;
         }
-        let snapshot = monitor.live().snapshot(window);
+        let mut snapshot = monitor.live().snapshot(window);
+        // Unlike a screen, a table cannot be corrected later.
+        while snapshot.awaits_names() && news != News::Stop {
+            monitor.live().hasten_names();
+            if monitor.pause(NAMING_POLL)? {
+                left = 0;
+                break;
+            }
+            snapshot = monitor.live().snapshot(window);
+        }
         if is_redrawn {
             write!(output, "{CLEAR_SCREEN}")?;
         }
@@ -61,11 +70,11 @@ pub fn print(
     Ok(())
 }
 
-/// The last table has no later one to bring its names. A signal ends the wait.
-fn await_names(monitor: &mut Monitor) -> Result<()> {
+/// The last table waits for lines and inline frames too. A signal ends the wait.
+fn await_all_names(monitor: &mut Monitor) -> Result<()> {
     monitor.stop()?;
     while monitor.live().is_naming() {
-        if monitor.wait(Some(Instant::now() + NAMING_POLL))? == News::Stop {
+        if monitor.pause(NAMING_POLL)? {
             break;
         }
     }

@@ -122,12 +122,12 @@ fn bad_input_is_named() {
     assert!(ran.stderr.contains("line 2: a;b 1,5"), "{}", ran.stderr);
     assert_eq!(ran.success(), "a;b 1\n");
     for (text, flags, cause) in [
-        ("", &[][..], "in: there are no samples"),
+        ("", &[][..], "in: the file is empty"),
         ("a 1\rb 2\r", &[], "CR alone"),
         ("Dear diary\n", &[], "line 1 is `Dear diary`"),
         ("\x7fELF\x02\x01\x01", &[], "in is a program"),
         ("a;b 1\n", &["--comms", "a"], "folded stacks do not tell"),
-        (TWO_EVENTS, &["--only-tid", "8"], "no samples that pass the filters"),
+        (TWO_EVENTS, &["--only-tid", "8"], "no sample of in passes the filters"),
         (TWO_EVENTS, &["--time", "1,2"], "--time needs a recording"),
     ] {
         let error = run(text, flags).failure();

@@ -161,17 +161,17 @@ fn every_trouble_exits_with_2_and_names_its_cause() {
     let scratch = with_texts("m;f 25000017\nm;g 3\n", "m;f 1 2\n");
     fs::write(scratch.path("cut"), "m;f 10\nm;g\n").unwrap();
     for (arguments, cause) in [
-        ("", "perf.data.old: no such file"),
+        ("", "there is no perf.data.old"),
         ("a b", "comparison already"),
         ("a cut", "line 2"),
         ("a a a", "with --"),
         ("a a --fail-above 5", "--sample-weight"),
         ("a a -s dso", "needs a recording"),
         ("a a -s time", "`time`"),
-        ("a a -S nothing", "no sample passes"),
+        ("a a -S nothing", "passes the filters"),
         ("a a -c wdiff", "wdiff:1,2"),
         ("a a -o 2", "-o 2"),
-        ("a a -o a", "overwritten"),
+        ("a a -o a", "would overwrite an input"),
         ("a a --stream", "perf's --stream"),
         ("--paired a a -- a", "as many files"),
         ("a ./a -- a", "a and ./a are one run"),

@@ -116,8 +116,8 @@ fn a_merged_file_is_exported_and_bad_requests_are_refused() {
         ("-o perf.data", "would overwrite a recording"),
         ("-o merged", "would overwrite a recording"),
         ("-o missing/out", "cannot write"),
-        ("--event-filter cycles", "the events are task-clock"),
-        ("-c nobody", "no samples to export"),
+        ("--event-filter cycles", "not one of the sampled events"),
+        ("-c nobody", "passes the filters"),
     ] {
         let message = scratch.shell(&format!("$TISON export --format pprof {flags}")).failure();
         assert!(message.contains(cause), "{flags}: {message}");

@@ -81,11 +81,10 @@ fn width_follows_weight_and_both_amounts_have_units() {
 fn a_command_is_recorded_and_drawn_by_an_ordinary_user() {
     let scratch = Scratch::new();
     scratch.compile("split.c", &[]);
-    let command =
-        ["flamegraph", "-F", "2999", "-o", "cpu.svg", "--", "sh", "-c", "./split 500; exit 3"];
+    let command = ["flamegraph", "-F", "2999", "--", "sh", "-c", "./split 500; exit 3"];
     let ran = scratch.tison_as_user(&command);
     assert_eq!(ran.status.code(), Some(3), "{}", ran.stderr);
-    let graph = Graph::parse(&fs::read_to_string(scratch.path("cpu.svg")).unwrap());
+    let graph = Graph::parse(&fs::read_to_string(scratch.path("flamegraph.svg")).unwrap());
     let (heavy, light) = (graph.frame("heavy").width, graph.frame("light").width);
     assert!((70.0..80.0).contains(&(100.0 * heavy / (heavy + light))), "{heavy} {light}");
     assert!(graph.heading[2].starts_with("■application■library"), "{:?}", graph.heading);

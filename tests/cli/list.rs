@@ -37,7 +37,7 @@ fn categories_and_patterns_choose_names() {
     assert_eq!(list("adl", &["inst_retired.any?p", "--unit", "atom"]).len(), 1);
     assert!(list("clx", &["offcore_response.demand_rfo.*"]).is_empty());
     assert!(!list("clx", &["offcore_response.demand_rfo.*", "--deprecated"]).is_empty());
-    assert!(scratch.tison(&["list", "no-such-thing"]).stderr.contains("Nothing matches"));
+    assert!(scratch.tison(&["list", "no-such-thing"]).stderr.contains("nothing matches"));
 }
 
 #[test]
@@ -117,6 +117,6 @@ fn unreadable_tracepoints_fail_only_when_asked_for() {
     assert!(list("sched:*").failure().contains("tracefs is not mounted"));
     let ran = list("task-clock");
     assert!(
-        ran.stderr.contains("Tracepoints are left out") && ran.success().contains("task-clock")
+        ran.stderr.contains("tracepoints are left out") && ran.success().contains("task-clock")
     );
 }

@@ -22,6 +22,7 @@ mod inspect;
 mod list;
 mod manual;
 mod merging;
+mod messages;
 mod names;
 mod page;
 mod pt;

@@ -95,7 +95,7 @@ fn merging_in_parts_equals_merging_at_once_and_needs_no_binaries() {
         ("report -i whole --time 1,2", "--time needs the job's folder"),
         ("script -i whole", "keeps no single records"),
         ("merge 0 1 -o 2", "is not a merged file"),
-        ("report -i 0 -i /bin/sh", "sh: not a perf.data file"),
+        ("report -i 0 -i /bin/sh", "sh is a program"),
         ("report -i 0 -i 1 --host elsewhere", "no rank that"),
     ] {
         let error = scratch.shell(&format!("$TISON {words}")).failure();

@@ -201,7 +201,7 @@ fn pages_of_real_runs_agree_with_the_report() {
     let refusal = |words: &str| scratch.shell(&format!("$TISON report -i 1 {words}")).failure();
     assert!(refusal("--html ./1").contains("would overwrite a recording"));
     assert!(refusal("--html x.html --sort dso").contains("cannot be used with"));
-    assert!(refusal("--html x.html -S absent").contains("no samples to show"));
+    assert!(refusal("--html x.html -S absent").contains("passes the filters"));
     assert!(!scratch.path("x.html").exists());
     let Some(mut reader) = Reader::start() else { return };
     a_recording_has_its_totals_and_its_code(&mut reader, &scratch);

@@ -166,7 +166,7 @@ fn mistakes_are_named() {
         ("-F colour", "no field `colour`"),
         ("-F ip,+sym", "before every field"),
         ("--time soon", "expected START,STOP"),
-        ("-i split", "split: not a perf.data file"),
+        ("-i split", "split is a program"),
         ("perf.data", "`tison script -i perf.data`"),
         ("--no-demangle", "perf's --no-demangle"),
         ("-i absent", "tison record -g"),

@@ -250,3 +250,13 @@ fn mistakes_are_refused_with_their_cause() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn even_the_first_table_waits_for_its_names() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    // Lines take the longest to load, and -m is what the advice on losses names.
+    let line = "$TISON top -g -d 0.1 -m 1M --inline --refreshes 5 ./split 60000";
+    let tables = scratch.shell(line).success();
+    assert!(tables.contains("spin") && !tables.contains("[loading names]"), "{tables}");
+}

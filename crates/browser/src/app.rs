@@ -76,7 +76,8 @@ impl<'f> App<'f> {
             Some(message) => Foot::Message(message),
             None => Foot::Keys { own: layer.pane.hints(&self.data), feed: &keys, is_outermost },
         };
-        frame::draw(&mut canvas, &self.data, &status, &trail, foot, is_outermost);
+        let whole = layer.pane.whole(&self.data);
+        frame::draw(&mut canvas, &self.data, &status, &trail, whole, foot, is_outermost);
         layer.pane.draw(&self.data, &mut canvas);
         self.look.adapt(buffer);
     }

@@ -1,5 +1,6 @@
 //! The lines above and below every pane.
 
+use tison_profile::Weight;
 use tison_views::balance::gap_notes;
 use tison_views::quality::remedies;
 
@@ -25,13 +26,14 @@ pub fn draw(
     data: &Data,
     status: &Status,
     trail: &[String],
+    whole: Weight,
     foot: Foot,
     shows_notes: bool,
 ) {
     if canvas.height < LEAST_HEIGHT {
         return;
     }
-    draw_heading(&mut canvas.take_first(), data, &status.title, trail);
+    draw_heading(&mut canvas.take_first(), data, &status.title, trail, whole);
     draw_foot(canvas, foot);
     if status.alert.is_some() || !status.facts.is_empty() {
         let mut pen = canvas.take_first();
@@ -58,8 +60,8 @@ fn notes(data: &Data, status: &Status) -> Vec<String> {
     status.notes.iter().cloned().chain(gap_notes(&data.profile.job)).chain(remedies).collect()
 }
 
-fn draw_heading(pen: &mut Pen, data: &Data, title: &str, trail: &[String]) {
-    let about = about_event(data);
+fn draw_heading(pen: &mut Pen, data: &Data, title: &str, trail: &[String], whole: Weight) {
+    let about = about_event(data, whole);
     let parts: Vec<&str> = [title].into_iter().chain(trail.iter().map(String::as_str)).collect();
     let needed = |parts: &[&str]| parts.iter().map(|part| width(part) + 3).sum::<usize>();
     // Where the user is matters more than the event, and the end of the trail more than its start.
@@ -78,7 +80,7 @@ fn draw_heading(pen: &mut Pen, data: &Data, title: &str, trail: &[String]) {
     }
 }
 
-fn about_event(data: &Data) -> String {
+fn about_event(data: &Data, whole: Weight) -> String {
     let Some(event) = data.event else { return String::new() };
     let position = data.events.iter().position(|&it| it == event).unwrap_or(0) + 1;
     let mut text = data.profile.events[event].name.clone();
@@ -89,8 +91,7 @@ fn about_event(data: &Data) -> String {
         return text + " · decaying weights";
     }
     let noun = if data.has_branches() { "branches" } else { "samples" };
-    let part =
-        if data.whole == data.all { String::new() } else { grouped(data.whole.samples) + " of " };
+    let part = if whole == data.all { String::new() } else { grouped(whole.samples) + " of " };
     format!("{text} · {part}{} {noun}", grouped(data.all.samples))
 }
 

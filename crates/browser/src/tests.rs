@@ -263,6 +263,13 @@ fn a_module_zoom_gives_no_function_more_than_all_samples() {
 }
 
 #[test]
+fn the_heading_counts_the_samples_that_are_the_tables_whole() {
+    let rows = [(0, 1, "main", 20), (0, 1, "main;memcpy", 50), (0, 1, "memcpy", 30)];
+    let screen = screen_of(profile(&rows), settings(), "/main\n\x1bdF");
+    assert!(screen.contains("70 of 100 samples") && screen.contains("28.57%"), "{screen}");
+}
+
+#[test]
 fn source_alone_has_the_heat_of_each_line() {
     check(
         screen("sas\t"),

@@ -113,7 +113,7 @@ fn take_requests(bytes: &mut Vec<u8>) -> Vec<Request> {
 /// For reading and writing, so that it neither waits for a client nor ends when one leaves.
 fn open_fifo(path: &str) -> io::Result<File> {
     let failure = |why: &dyn std::fmt::Display| {
-        io::Error::other(format!("cannot use {path:?}: {why}; make a named pipe with mkfifo"))
+        io::Error::other(format!("cannot use {path}: {why}; make a named pipe with mkfifo"))
     };
     if !std::fs::metadata(path).map_err(|why| failure(&why))?.file_type().is_fifo() {
         return Err(failure(&"it is another kind of file"));

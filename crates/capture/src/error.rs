@@ -43,7 +43,7 @@ pub enum Error {
     )]
     KernelOnly { event: String, level: Option<i32> },
     #[error(
-        "the kernel refuses the filter {filter:?} for {event}; use the fields in the event's \
+        "the kernel refuses the filter `{filter}` for {event}; use the fields in the event's \
          format file in tracefs, as in 'fd == 1'"
     )]
     Filter { event: String, filter: String },
@@ -51,11 +51,11 @@ pub enum Error {
     NoPerfEvents,
     #[error("there is no process {0}; check the pid")]
     NoProcess(i32),
-    #[error("{list:?} is not a list of online CPUs; choose among {online}, as in -C 0,2-3")]
+    #[error("`{list}` is not a list of online CPUs; choose among {online}, as in -C 0,2-3")]
     CpuList { list: String, online: String },
     #[error("no cgroup hierarchy has the perf_event controller; mount cgroup2")]
     NoCgroups,
-    #[error("cannot open the cgroup {name:?}: {reason}; give its path below {root}")]
+    #[error("cannot open the cgroup `{name}`: {reason}; give its path below {root}")]
     Cgroup { name: String, root: String, reason: io::Error },
     #[error(
         "too many open files: each event needs one for each CPU and watched thread; raise \
@@ -86,9 +86,9 @@ pub enum Error {
          tracestop, and add @ FILE unless the kernel is traced"
     )]
     AddressFilter,
-    #[error("cannot run {0:?}: command not found; check its spelling, or give its path")]
+    #[error("cannot run `{0}`: command not found; check its spelling, or give its path")]
     CommandNotFound(String),
-    #[error("cannot run {command:?}: {reason}")]
+    #[error("cannot run `{command}`: {reason}")]
     Exec { command: String, reason: io::Error },
     #[error("cannot {action}: {reason}")]
     System { action: &'static str, reason: io::Error },

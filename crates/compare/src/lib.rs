@@ -25,6 +25,7 @@ use self::entries::Ledger;
 use self::estimate::{Amount, Design, Summary};
 pub use self::facts::{Facts, is_same_event};
 use self::family::Family;
+pub use self::names::function as source_name;
 pub use self::result::{
     Basis, Change, Comparison, Counter, Entry, Frame, Interval, Moved, Node, Presence, Side, Tree,
     Verdict,

@@ -7,7 +7,7 @@ const PLAIN: [&str; 2] = ["cold", "localalias"];
 const HASH_DIGITS: usize = 16;
 
 /// The name of the function in the source.
-pub(crate) fn function(mut name: &str) -> String {
+pub fn function(mut name: &str) -> String {
     while let Some(shorter) = without_suffix(name).filter(|shorter| !shorter.is_empty()) {
         name = shorter;
     }

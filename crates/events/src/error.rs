@@ -7,22 +7,22 @@ use std::path::PathBuf;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message describes it and its fields")]
 pub enum Error {
-    #[error("an event's name is missing in {0:?}; write a list such as cycles,page-faults")]
+    #[error("an event's name is missing in `{0}`; write a list such as cycles,page-faults")]
     Missing(String),
-    #[error("cannot read the event {text:?}: {reason}")]
+    #[error("cannot read the event `{text}`: {reason}")]
     Invalid { text: String, reason: String },
-    #[error("unknown event {name:?}; {}", suggest(nearest, COMMON))]
+    #[error("unknown event `{name}`; {}", suggest(nearest, COMMON))]
     Unknown { name: String, nearest: Vec<String> },
     #[error("{name} is an event of {owners}, but not of this CPU; {advice}")]
     Foreign { name: String, owners: String, advice: String },
-    #[error("this machine has no PMU called {name:?}; it has {}", known.join(", "))]
+    #[error("this machine has no PMU called `{name}`; it has {}", known.join(", "))]
     UnknownPmu { name: String, known: Vec<String> },
     #[error(
         "this machine has no Intel PT: that takes an Intel processor from 2015 or later, and most \
          virtual machines hide it; sample with `tison record -g` instead"
     )]
     NoProcessorTrace,
-    #[error("bad modifiers in {0:?}; use u, k, h, I, G, H, D, e, S, W, P, or p up to three times")]
+    #[error("bad modifiers in `{0}`; use u, k, h, I, G, H, D, e, S, W, P, or p up to three times")]
     Modifiers(String),
     #[error("cannot read tracepoints in {}: {reason}", path.display())]
     Tracefs { path: PathBuf, reason: String },
@@ -32,7 +32,7 @@ pub enum Error {
     Filter,
     #[error("cannot load events from {}: {reason}", path.display())]
     Table { path: PathBuf, reason: String },
-    #[error("unknown metric {name:?}; {}", suggest(nearest, METRICS))]
+    #[error("unknown metric `{name}`; {}", suggest(nearest, METRICS))]
     UnknownMetric { name: String, nearest: Vec<String> },
     #[error("cannot measure {name} on this CPU ({cpu}): {reason}")]
     NoMetric { name: String, cpu: String, reason: &'static str },

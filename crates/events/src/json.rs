@@ -195,7 +195,7 @@ impl Fields {
             let is_list = text.split(',').all(|item| item.trim().to_lowercase().starts_with("0x"));
             let first = text.split(',').next().filter(|_| is_list).map_or(text, str::trim);
             number(first)
-                .ok_or_else(|| format!("{key} is {text:?}, not a number such as 12 or 0xc"))
+                .ok_or_else(|| format!("{key} is `{text}`, not a number such as 12 or 0xc"))
         };
         self.get(key).map(parse).transpose()
     }

@@ -43,7 +43,7 @@ pub(crate) fn groups(list: &str) -> Result<Vec<GroupText<'_>>, Error> {
         "" => Ok(groups),
         rest => Err(Error::invalid(
             list,
-            format!("{rest:?} is out of place; put a comma between events"),
+            format!("`{rest}` is out of place; put a comma between events"),
         )),
     }
 }

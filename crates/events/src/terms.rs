@@ -45,7 +45,7 @@ pub(crate) fn apply(event: &mut Event, pmu: Option<&Pmu>, term: Term) -> Result<
     let key = term.key.to_lowercase();
     let text = term.value.unwrap_or("1");
     let value = || {
-        number(text).ok_or_else(|| format!("{key} takes a number such as 12 or 0xc, not {text:?}"))
+        number(text).ok_or_else(|| format!("{key} takes a number such as 12 or 0xc, not `{text}`"))
     };
     let within = |least: u64, most: u64| match value()? {
         value if (least..=most).contains(&value) => Ok(value),
@@ -94,7 +94,7 @@ fn call_graph(text: &str) -> Result<CallGraph, String> {
         "no" => Ok(CallGraph::None),
         "fp" => Ok(CallGraph::FramePointers),
         "dwarf" => Ok(CallGraph::Dwarf),
-        _ => Err(format!("call-graph takes dwarf, fp or no, not {text:?}")),
+        _ => Err(format!("call-graph takes dwarf, fp or no, not `{text}`")),
     }
 }
 
@@ -105,7 +105,7 @@ fn unknown(key: &str, pmu: Option<&Pmu>) -> String {
     let fields = pmu.map(Pmu::field_names).unwrap_or_default();
     let fields: String = fields.iter().map(|field| format!("{field}, ")).collect();
     let owner = pmu.map_or("it", |pmu| &pmu.name);
-    format!("{owner} has no term {key:?} here; the terms are {fields}{COMMON}")
+    format!("{owner} has no term `{key}` here; the terms are {fields}{COMMON}")
 }
 
 /// Whether `key` is a term that perf takes on any event.

@@ -74,7 +74,7 @@ impl Run {
             labels.pop();
             let note = (!labels.is_empty()).then(|| {
                 let (folder, name, others) = (folder.display(), last.name(), labels.join(", "));
-                format!("{folder}: reading its last step, {name}. --step chooses another: {others}")
+                format!("{folder}: reading its last step, {name}; --step chooses another: {others}")
             });
             return Ok(Some(Self { note, ..last.clone() }));
         };

@@ -84,7 +84,7 @@ pub enum FieldError {
     Mixed(String),
     /// The samples lack what a field shows.
     #[error(
-        "Cannot print '{field}' field: the samples of {event} do not have it; record with {flag}"
+        "cannot print the field `{field}`: the samples of {event} do not have it; record with {flag}"
     )]
     NotRecorded {
         /// The field.

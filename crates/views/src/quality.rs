@@ -89,7 +89,7 @@ fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
 
 fn losses(quality: &Quality) -> Option<String> {
     let share = share_above(1, quality.lost, quality.lost.saturating_add(quality.samples))?;
-    Some(format!("{share} of the records were lost. Lower the rate, or record with a larger -m."))
+    Some(format!("{share} of the records were lost. Lower the rate, or sample with a larger -m."))
 }
 
 fn due(quality: &Quality) -> u64 {
@@ -153,7 +153,8 @@ fn missing_names(quality: &Quality) -> Option<String> {
 fn throttling(quality: &Quality) -> Option<String> {
     let times = quality.throttles;
     (times > 0).then(|| {
-        format!("The kernel paused sampling {times} times to limit its cost. Lower the rate.")
+        let times = if times == 1 { "once".into() } else { format!("{times} times") };
+        format!("The kernel paused sampling {times} to limit its cost. Lower the rate.")
     })
 }
 

@@ -3,13 +3,14 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tison_compare::{Basis, Comparison};
 use tison_views::diff::{self as view, Compute, Order};
 use tison_views::flamegraph::{self, DiffGraph};
 
-use crate::outfile::Outfile;
-use crate::output::{Output, PagerArgs, message};
+use crate::arguments::usage;
+use crate::arguments::values::share;
+use crate::output::{Outfile, Output, PagerArgs, message};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -60,7 +61,7 @@ pub struct ShowArgs {
     formula: bool,
 
     /// Leave out entries below this share on both sides [default: 0; 1 with commands or Markdown]
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
     percent_limit: Option<f64>,
 
     /// With filters, whether shares are of the chosen samples or of all
@@ -75,22 +76,19 @@ pub struct ShowArgs {
     pager: PagerArgs,
 }
 
-pub fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
-    number.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("expected a percentage, such as 5")
-}
-
 fn separator(text: &str) -> Result<String, &'static str> {
     let is_usable =
         text.contains(|letter: char| !letter.is_ascii_digit() && !".+-%".contains(letter));
-    is_usable.then(|| text.to_owned()).ok_or("that can be part of a number; try ,")
+    is_usable
+        .then(|| text.to_owned())
+        .ok_or("expected something that is no part of a number, such as a comma")
 }
 
 fn order(text: &str) -> Result<Order, &'static str> {
     match text {
         "0" => Ok(Order::Baseline),
         "1" => Ok(Order::Computed),
-        _ => Err("there are two columns to order by: 0 is the baseline, and 1 the computed one"),
+        _ => Err("expected 0 for the baseline, or 1 for the computed column"),
     }
 }
 
@@ -98,10 +96,8 @@ impl ShowArgs {
     /// perf's -o is --order.
     pub fn take_order_from_output(&mut self) -> Result<()> {
         let text = self.output.as_ref().and_then(|path| path.to_str()).unwrap_or_default();
-        ensure!(text != "-", "standard output is for the table; name a file, as in -o diff.svg");
         if text.parse::<i64>().is_ok() {
-            self.order =
-                Some(order(text).map_err(anyhow::Error::msg).context(format!("-o {text}"))?);
+            self.order = Some(order(text).map_err(|why| usage(format!("-o {text}: {why}")))?);
             self.output = None;
         }
         Ok(())

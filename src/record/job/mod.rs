@@ -15,17 +15,17 @@ use tison_profile::{join_ranges, range_text};
 
 use super::outcome::pass_on;
 use super::session::{self, Progress};
-use super::{Destination, Options, tell};
-use crate::output::message;
-use crate::pattern::{self, Expanded};
-use crate::selection::number_ranges;
+use super::{Destination, Options};
+use crate::arguments::values::{Ranges, ranges};
+use crate::output::pattern::{self, Expanded};
+use crate::output::{message, tell, warn};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Under srun or mpirun")]
 pub struct JobArgs {
     /// Record only these ranks, such as 0-3,64; the others just run the command
-    #[arg(long, value_name = "LIST")]
-    ranks: Option<String>,
+    #[arg(long, value_name = "LIST", value_parser = ranges)]
+    ranks: Option<Ranges>,
 
     /// Write a plain file and a summary for each task, and no folder for the job
     #[arg(long)]
@@ -35,13 +35,14 @@ pub struct JobArgs {
 impl JobArgs {
     /// The ranges of `--ranks` that lie within a job of `size`, in order.
     fn chosen_ranks(&self, size: Option<u32>) -> Result<Option<Vec<RangeInclusive<u32>>>> {
-        let Some(text) = &self.ranks else { return Ok(None) };
+        let Some(Ranges(asked)) = &self.ranks else { return Ok(None) };
         let last = size.map_or(u32::MAX, |size| size - 1);
         let within = |range: RangeInclusive<u32>| *range.start()..=last.min(*range.end());
-        let ranges = join_ranges(number_ranges(text, "--ranks")?.into_iter().map(within));
+        let ranges = join_ranges(asked.iter().cloned().map(within));
         ensure!(
             !ranges.is_empty(),
-            "--ranks {text} would record nothing: this launch has only {}",
+            "--ranks {} would record nothing: this launch has only {}",
+            range_text(asked),
             range_text(&[0..=last])
         );
         Ok(Some(ranges))
@@ -91,11 +92,11 @@ pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Res
         matches!(error.downcast_ref(), Some(Error::CommandNotFound(_) | Error::Exec { .. }));
     match progress {
         Progress::NotStarted if !command.is_empty() && !is_commands_fault => {
-            message(format_args!("warning: {who} runs unrecorded: {error:#}"));
+            warn(format_args!("{who} runs unrecorded: {error:#}"));
             Err(inherited.exec(&command).into())
         }
         Progress::Ended(status) if !command.is_empty() => {
-            message(format_args!("warning: {who}: {error:#}"));
+            warn(format_args!("{who}: {error:#}"));
             Ok(pass_on(status))
         }
         _ => Err(error.context(who)),
@@ -157,7 +158,7 @@ impl Rank {
             false => {
                 if let Some(trouble) = summary::trouble(&outcome, &self.destination) {
                     let Placement { rank, host, .. } = &self.placement;
-                    message(format_args!("warning: rank {rank} on {host}: {trouble}"));
+                    warn(format_args!("rank {rank} on {host}: {trouble}"));
                 }
             }
         }

@@ -6,6 +6,7 @@ use tison_format::trailer::Placement;
 use tison_profile::{printable, range_text};
 use tison_views::quality::percent;
 
+use crate::output::megabytes;
 use crate::record::summary::quoted;
 use crate::record::{Destination, Outcome};
 
@@ -30,11 +31,11 @@ pub fn of_job(outcome: &Outcome, placement: &Placement, folder: Option<&Path>) -
         None => format!("each in a file like {}", outcome.path.display()),
     };
     let headline = format!("[ tison record: {ranks}{job}, {place} ]");
-    let megabytes = outcome.written.size as f64 / f64::from(1 << 20);
+    let size = megabytes(outcome.written.size);
     let (rank, host, samples) = (placement.rank, printable(&placement.host), outcome.samples());
     let next = folder.map(|folder| format!("  Next: tison report --ranks -i {}\n", quoted(folder)));
     format!(
-        "{}\n  Rank {rank} on {host} wrote {megabytes:.3} MB ({samples} samples):\n{}{}",
+        "{}\n  Rank {rank} on {host} wrote {size} ({samples} samples):\n{}{}",
         printable(&headline),
         outcome.findings(),
         next.unwrap_or_default()

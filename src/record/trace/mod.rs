@@ -20,9 +20,11 @@ pub use self::args::{TraceArgs, plan};
 pub use self::summary::Traced;
 use super::outcome::Usage;
 use super::output::Output;
+use super::preamble::Preamble;
 use super::session::{Progress, abandon_stream, after_sampling, reader_keeps_up};
-use super::transcript::{Preamble, Stop, Written};
-use super::{Destination, Options, Outcome, Plan, tell};
+use super::transcript::{Stop, Written};
+use super::{Destination, Options, Outcome, Plan};
+use crate::output::tell;
 use crate::watch::Watch;
 
 pub fn run(
@@ -93,7 +95,7 @@ fn begin(header: &Header, info: &PtInfo, plan: &Plan, output: &Output) -> Result
         writer.push(&records);
         writer.flush().map(|()| writer)
     };
-    write().with_context(|| format!("cannot write to {}", output.path().display()))
+    write().with_context(|| format!("cannot write {}", output.path().display()))
 }
 
 /// Runs `work` until it returns, or the command ends, or a signal comes. Its descriptor can be read

@@ -40,7 +40,7 @@ fn one_event_can_be_enabled_and_stop_ends_the_command() {
     let ran =
         record(&scratch, &format!("-e minor-faults:u -D-1 --control=fd:8,9 ./region {requests}"));
     assert_eq!(ran.status.signal(), Some(15), "{}", ran.stderr);
-    assert!(ran.stderr.contains("ignored \"snapshot\""), "{}", ran.stderr);
+    assert!(ran.stderr.contains("ignored `snapshot`"), "{}", ran.stderr);
     assert_eq!(phases(&scratch), [0, 50, 0]);
     assert!(!scratch.tison(&["script", "-F", "event"]).success().contains("page-faults"));
 }

@@ -44,7 +44,7 @@ fn a_move_that_fails_keeps_the_file_and_leaves_no_half() {
     let Some(ran) = with_mounts(&scratch, line) else { return };
     assert_eq!(ran.stdout, "out\nprevious\n");
     let message = ran.failure();
-    let (cause, kept) = message.trim().split_once("It is kept in ").expect(&message);
+    let (cause, kept) = message.trim().split_once("it is kept in ").expect(&message);
     assert!(cause.contains("No space left") && is_finished(&scratch, kept), "{message}");
 }
 

@@ -11,6 +11,7 @@ mod text;
 mod threads;
 
 use crossterm::event::KeyCode;
+use tison_profile::Weight;
 
 pub use self::annotation::Annotation;
 pub use self::flame::Flame;
@@ -39,6 +40,11 @@ pub trait Pane {
     fn draw(&mut self, data: &Data, canvas: &mut Canvas);
 
     fn press(&mut self, data: &Data, key: KeyCode) -> Reply;
+
+    /// What is 100%.
+    fn whole(&self, data: &Data) -> Weight {
+        data.whole
+    }
 
     /// The code that is selected.
     fn target(&self, _data: &Data) -> Option<Target> {

@@ -135,8 +135,8 @@ fn a_bad_table_is_refused_with_its_name() {
         ("[1]", "list of objects"),
         (r#"[{"EventName": "a"}]"#, "a: it has no EventCode"),
         (r#"[{"EventCode": "1"}]"#, "no EventName"),
-        (r#"[{"EventName": "a", "EventCode": "c0"}]"#, "EventCode is \"c0\""),
-        (r#"[{"EventName": "a", "EventCode": "1,024"}]"#, "EventCode is \"1,024\""),
+        (r#"[{"EventName": "a", "EventCode": "c0"}]"#, "EventCode is `c0`"),
+        (r#"[{"EventName": "a", "EventCode": "1,024"}]"#, "EventCode is `1,024`"),
         (r#"[{"EventName": "a", "EventCode": "1", "MSRIndex": "0x999"}]"#, "MSRIndex 0x999"),
         (r#"[{"ArchStdEvent": "a"}]"#, "defines the ArchStdEvent a"),
     ] {

@@ -9,7 +9,7 @@ use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
 use super::sums::Task;
 use super::{State, Window};
 use crate::aggregate;
-use crate::names::background::Spot;
+use crate::names::background::{AWAITED, Spot};
 
 /// A window of a [`Live`](super::Live) profile. Its ids mean nothing in the next one.
 #[derive(Clone)]
@@ -26,6 +26,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether some of its names are still being looked up.
+    pub fn awaits_names(&self) -> bool {
+        self.profile.code.functions.values().iter().any(|function| function.name == AWAITED)
+    }
+
     pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
         let (sums, quality) = state.windows.get(window);
         let mut profile = Profile::default();

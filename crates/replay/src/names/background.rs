@@ -20,7 +20,7 @@ use crate::inference::lock;
 /// How often unused modules are closed, and generated code, which changes, is named again.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(5);
 /// Stands for the function of a place whose name is on its way.
-const AWAITED: &str = "[loading names]";
+pub(crate) const AWAITED: &str = "[loading names]";
 
 /// A place in code, and its name once that is known.
 pub(crate) struct Spot {

@@ -104,7 +104,7 @@ pub enum Error {
     NoKey(&'static str),
     /// A key that describes branches, in a report of samples.
     #[error(
-        "the key `{0}` needs branch records: record with `-b`, and report without `--no-branch-stack`"
+        "the key `{0}` needs branch records; record with -b, and report without --no-branch-stack"
     )]
     NoBranches(&'static str),
     /// `--hierarchy` with `--fields`.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use crossterm::event::KeyCode;
 use foldhash::HashMap;
-use tison_profile::{SortKey, Value};
+use tison_profile::{SortKey, Value, Weight};
 use tison_views::report::Field;
 
 use self::columns::Columns;
@@ -162,6 +162,11 @@ fn lines_around(outline: &mut Outline, selected: Spot, row: usize, page: usize) 
 impl Pane for Table {
     fn title(&self) -> Option<String> {
         None
+    }
+
+    /// With totals, a sample counts if any of its frames is chosen, and not only its leaf.
+    fn whole(&self, data: &Data) -> Weight {
+        self.entries.as_ref().map_or(data.whole, |entries| entries.whole)
     }
 
     fn hints(&self, data: &Data) -> Vec<Hint> {

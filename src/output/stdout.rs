@@ -1,18 +1,21 @@
-//! Standard output, the pager, and messages on standard error.
+//! Standard output, and the pager.
 
-use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::{Child, Command, Stdio};
 
-use tison_profile::printable;
-
 const BUFFER_SIZE: usize = 128 << 10;
 
-/// Writes `tison: TEXT` on standard error. Control characters other than line ends are spelled out.
-pub fn message(text: impl Display) {
-    let lines: Vec<String> = text.to_string().lines().map(|line| printable(line).into()).collect();
-    // With standard error gone there is nobody left to tell.
-    let _ = io::stderr().write_all(format!("tison: {}\n", lines.join("\n")).as_bytes());
+/// Writes a short result.
+pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut output = Output::plain();
+    output.write_all(text.as_ref())?;
+    output.finish()
+}
+
+/// A reader such as `head` has all that it wanted.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// The flag of commands whose output can be long.
@@ -63,7 +66,7 @@ impl Output {
 
     /// Flushes, and waits until the user leaves the pager.
     pub fn finish(mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.flush()
     }
 }
 
@@ -89,15 +92,20 @@ fn start_pager() -> Option<Child> {
 impl Write for Output {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes)
+        self.writer.write(bytes).map_err(explain)
     }
 
     #[inline]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.writer.write_all(bytes)
+        self.writer.write_all(bytes).map_err(explain)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.writer.flush().map_err(explain)
     }
+}
+
+#[cold]
+fn explain(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write standard output: {error}"))
 }

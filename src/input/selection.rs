@@ -1,12 +1,18 @@
 //! The flags that choose samples, shared by the reading commands.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
+use tison_compare::source_name;
 use tison_format::{Header, SampleType};
 use tison_job::Selection;
-use tison_profile::Filter;
+use tison_profile::{Filter, Profile};
+
+use super::times::Times;
+use crate::arguments::usage;
+use crate::arguments::values::{Ranges, ranges};
 
 /// Each list is separated by commas, and an item `file://PATH` stands for that file's lines.
 #[derive(clap::Args, Clone, Default)]
@@ -33,20 +39,20 @@ pub struct SelectionArgs {
     pub tid: Vec<String>,
 
     /// Only these ranks of a job, as in 0-3,64
-    #[arg(long, value_name = "RANKS")]
-    pub rank: Option<String>,
+    #[arg(long, value_name = "RANKS", value_parser = ranges)]
+    pub rank: Option<Ranges>,
 
     /// Only the ranks of a job that ran on these hosts
     #[arg(long, value_name = "HOST,...")]
     pub host: Vec<String>,
 
     /// Only these CPUs, as in 0-3,8
-    #[arg(short = 'C', long, value_name = "CPUS")]
-    pub cpu: Option<String>,
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = ranges)]
+    pub cpu: Option<Ranges>,
 
     /// Only these times: START,STOP in seconds as script prints them, or 10%/2, or 0%-50%
     #[arg(long, value_name = "RANGE")]
-    pub time: Option<String>,
+    pub time: Option<Times>,
 }
 
 impl SelectionArgs {
@@ -61,65 +67,61 @@ impl SelectionArgs {
         })
     }
 
+    /// Whether any flag for [`Self::filter`] was given.
+    pub fn has_filter(&self) -> bool {
+        [&self.comms, &self.pid, &self.tid, &self.dsos, &self.symbols]
+            .iter()
+            .any(|it| !it.is_empty())
+    }
+
+    /// Whether any of these flags was given.
+    pub fn is_given(&self) -> bool {
+        self.has_filter() || self.time.is_some() || self.cpu.is_some() || self.chooses_ranks()
+    }
+
     pub fn chooses_ranks(&self) -> bool {
         self.rank.is_some() || !self.host.is_empty()
     }
 
     pub fn ranks(&self) -> anyhow::Result<Selection> {
-        let ranks = self.rank.as_deref().map(|text| number_ranges(text, "--rank")).transpose()?;
+        let ranks = self.rank.clone().map(|ranks| ranks.0);
         Ok(Selection { ranks: ranks.unwrap_or_default(), hosts: list(&self.host)? })
     }
 
     pub fn cpus(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
-        let Some(text) = &self.cpu else { return Ok(Vec::new()) };
+        let Some(cpus) = &self.cpu else { return Ok(Vec::new()) };
         ensure!(
             records(header, SampleType::CPU),
-            "-C needs samples with CPUs; record with --sample-cpu"
+            "--cpu needs samples with CPUs; record with --sample-cpu"
         );
-        cpu_ranges(text)
+        Ok(cpus.0.clone())
     }
 
     pub fn times(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u64>>> {
-        let Some(text) = &self.time else { return Ok(Vec::new()) };
+        let Some(times) = &self.time else { return Ok(Vec::new()) };
         ensure!(
             records(header, SampleType::TIME),
             "--time needs samples with times; record with -T"
         );
-        let ranges = if text.contains('%') {
-            let span = header.features.sample_times();
-            let span =
-                span.context("this recording does not state its duration; give --time in seconds")?;
-            text.split(',').map(|part| percent_range(part.trim(), span)).collect()
-        } else {
-            text.replace(", ", ",")
-                .split_whitespace()
-                .map(seconds_range)
-                .collect::<Option<Vec<_>>>()
-        };
-        ranges.with_context(|| {
-            format!("--time {text}: expected START,STOP in seconds, 10%/2 or 0%-50%")
-        })
+        (times.ranges(header.features.sample_times()))
+            .context("this recording does not state its duration; give --time in seconds")
     }
+}
+
+/// The names in `profile` of the function `name`: its own, and those of the compiler's clones, such
+/// as `NAME.constprop.0`. If there are none, those that lack only a scope, such as `solver::NAME`.
+pub fn functions_called<'a>(profile: &'a Profile, name: &str) -> BTreeSet<&'a str> {
+    let names = profile.code.functions.values().iter().map(|function| function.name.as_str());
+    let names: Vec<_> = names.filter(|own| own.contains(name)).collect();
+    let those = |fits: &dyn Fn(&str) -> bool| -> BTreeSet<_> {
+        names.iter().copied().filter(|own| fits(own) || fits(&source_name(own))).collect()
+    };
+    let (whole, scoped) = (those(&|own| own == name), format!("::{name}"));
+    if whole.is_empty() { those(&|own| own.ends_with(&scoped)) } else { whole }
 }
 
 fn records(header: &Header, field: SampleType) -> bool {
     header.events().iter().any(|event| event.attr.sample_type.contains(field))
-}
-
-/// Parses a list such as `0-3,8`.
-pub fn cpu_ranges(text: &str) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
-    number_ranges(text, "-C")
-}
-
-/// Parses a list such as `0-3,8`, which `flag` was given.
-pub fn number_ranges(text: &str, flag: &str) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
-            .filter(|range| !range.is_empty())
-    };
-    let ranges: Option<_> = text.split(',').map(range).collect();
-    ranges.with_context(|| format!("{flag} {text}: expected a list such as 0-3,8"))
 }
 
 fn list(arguments: &[String]) -> anyhow::Result<Vec<String>> {
@@ -155,50 +157,13 @@ fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
 
 fn numbers<T: FromStr>(arguments: &[String], flag: &str) -> anyhow::Result<Vec<T>> {
     let parse =
-        |item: String| item.parse().map_err(|_| anyhow!("{flag} {item}: expected a number"));
+        |item: String| item.parse().map_err(|_| usage(format!("{flag} {item}: expected a number")));
     list(arguments)?.into_iter().map(parse).collect()
-}
-
-fn seconds_range(text: &str) -> Option<RangeInclusive<u64>> {
-    let (start, stop) = text.split_once(',').unwrap_or((text, ""));
-    let bound = |text: &str, open| if text.is_empty() { Some(open) } else { nanoseconds(text) };
-    Some(bound(start, 0)?..=bound(stop, u64::MAX)?).filter(|range| !range.is_empty())
-}
-
-/// Exactly, which a float could not do for a machine that has been up for months.
-fn nanoseconds(seconds: &str) -> Option<u64> {
-    let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
-    (fraction.len() <= 9).then(|| format!("{whole}{fraction:0<9}").parse().ok())?
-}
-
-fn percent_range(text: &str, (first, last): (u64, u64)) -> Option<RangeInclusive<u64>> {
-    let percent = |text: &str| text.strip_suffix('%')?.parse::<f64>().ok();
-    let (start, stop) = if let Some((start, stop)) = text.split_once('-') {
-        (percent(start)?, percent(stop)?)
-    } else {
-        let (width, slice) = text.split_once('/').unwrap_or((text, "1"));
-        let (width, slice) = (percent(width)?, f64::from(slice.parse::<u32>().ok()?));
-        (width * (slice - 1.0), width * slice)
-    };
-    let at =
-        |percent: f64| first + (last.saturating_sub(first) as f64 * percent / 100.0).round() as u64;
-    // Neighbouring slices share no instant.
-    let end = || if stop >= 100.0 { last } else { at(stop).saturating_sub(1) };
-    (0.0 <= start && start < stop && stop <= 100.0).then(|| at(start)..=end())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn times_are_exact_and_slices_do_not_overlap() {
-        assert_eq!(seconds_range("9007199.254740993,"), Some(9_007_199_254_740_993..=u64::MAX));
-        assert_eq!(seconds_range("2,1"), None);
-        assert_eq!(percent_range("10%/2", (1000, 2000)), Some(1100..=1199));
-        assert_eq!(percent_range("20%-100%", (1000, 2000)), Some(1200..=2000));
-        assert_eq!(percent_range("60%/2", (1000, 2000)), None);
-    }
 
     #[test]
     fn commas_inside_a_name_do_not_split_it() {

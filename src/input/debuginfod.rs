@@ -9,7 +9,7 @@ use tison_binary::Server;
 use tison_debuginfod::{Client, Event, Settings};
 use tison_profile::printable;
 
-use crate::output::message;
+use crate::output::warn;
 
 /// `None` when `DEBUGINFOD_URLS` names no server.
 pub fn client() -> anyhow::Result<Option<Arc<dyn Server>>> {
@@ -33,9 +33,7 @@ pub fn client() -> anyhow::Result<Option<Arc<dyn Server>>> {
             Event::Ended { subject } => {
                 bars.remove(subject).iter().for_each(ProgressBar::finish_and_clear)
             }
-            Event::Warning(text) => {
-                all.suspend(|| message(format_args!("warning: debuginfod: {text}")))
-            }
+            Event::Warning(text) => all.suspend(|| warn(format_args!("debuginfod: {text}"))),
         }
     };
     Ok(Some(Arc::new(Client::new(settings, show))))

@@ -12,11 +12,8 @@ use tison_replay::{
     Made, Options, Outcome, Streamed, Synthesis, TraceEntry, Wanted, stream_with_trace,
 };
 
-use crate::input::{self, NameArgs, Recording};
-use crate::job_input::Input;
-use crate::outfile::Outfile;
-use crate::output::message;
-use crate::selection::SelectionArgs;
+use crate::input::{Input, NameArgs, Recording, SelectionArgs};
+use crate::output::{Outfile, warn};
 
 pub fn export(
     input: Input,
@@ -30,7 +27,7 @@ pub fn export(
     let name = recording.origin.name.clone();
     ensure!(
         recording.origin.header.trace.is_some(),
-        "{name} has no trace, and --format chrome needs every call: record with -e intel_pt//u, \
+        "{name} has no trace, and --format chrome needs every call; record with -e intel_pt//u, \
          or show the samples on a timeline with --format firefox"
     );
     ensure!(
@@ -41,8 +38,7 @@ pub fn export(
         selection.dsos.is_empty() && selection.symbols.is_empty() && names.max_stack.is_none(),
         "--format chrome writes whole stacks; choose with --time, --cpu, --pid, --tid or --comms"
     );
-    let mut options = input::options(&recording.origin.header, names, selection)?;
-    recording.inform(&mut options.search);
+    let options = recording.options(names, selection)?;
     let options = Options { inlines: false, progress: recording.progress(), ..options };
     let (filter, Recording { reader, origin, .. }) = (selection.filter()?, *recording);
     let (mut outcome, mut has_time) = (Outcome::default(), None);
@@ -52,10 +48,10 @@ pub fn export(
     })?;
     match has_time {
         Some(true) => {}
-        Some(false) => message(format_args!(
-            "warning: {name} has no times, so each nanosecond of the timeline is one instruction"
+        Some(false) => warn(format_args!(
+            "{name} has no times, so each nanosecond of the timeline is one instruction"
         )),
-        None => message(format_args!("warning: the timeline is empty; check the filters")),
+        None => warn("the timeline is empty; check the filters"),
     }
     origin.finish(outcome)
 }

@@ -1,0 +1,33 @@
+//! Kinds of value that several commands' flags take.
+
+use std::ops::RangeInclusive;
+
+/// From 0 up, with or without its sign.
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').parse().ok();
+    number.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("expected a percentage, such as 5")
+}
+
+/// A percentage of a whole.
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    percentage(text).ok().filter(|&it| it <= 100.0).ok_or("expected a percentage from 0 to 100")
+}
+
+/// A list of CPUs or ranks.
+#[derive(Clone)]
+pub struct Ranges(pub Vec<RangeInclusive<u32>>);
+
+pub fn ranges(text: &str) -> Result<Ranges, &'static str> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+            .filter(|range| !range.is_empty())
+    };
+    let ranges: Option<_> = text.split(',').map(range).collect();
+    ranges.map(Ranges).ok_or("expected a list such as 0-3,8")
+}
+
+/// The processes or threads of `-p` or `-t`, each once.
+pub fn distinct(ids: &[i32]) -> Vec<i32> {
+    std::collections::BTreeSet::from_iter(ids.iter().copied()).into_iter().collect()
+}

@@ -1,0 +1,42 @@
+//! What is said of functions whose code cannot be found.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use tison_annotate::Heat;
+use tison_profile::{NoCode, Piece, Profile};
+
+/// A function that cannot be listed.
+pub type Missing = (Piece, NoCode);
+
+/// One note for each module and reason, naming the hottest function.
+pub fn notes(profile: &Profile, heat: &Heat, missing: &[Missing]) -> Vec<String> {
+    let mut groups: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
+    missing
+        .iter()
+        .for_each(|&(piece, reason)| groups.entry((piece.module, reason)).or_default().push(piece));
+    let note = |((module, reason), pieces): ((_, NoCode), Vec<Piece>)| {
+        let name = tison_profile::printable(&profile.code.functions[pieces[0].function].name);
+        let more = if pieces.len() > 1 {
+            format!(" and {} more", pieces.len() - 1)
+        } else {
+            String::new()
+        };
+        let share: f64 = pieces.iter().map(|&piece| heat.share(piece)).sum();
+        let module: &tison_profile::Module = &profile.code.modules[module];
+        format!("cannot annotate {name}{more} in {} ({share:.2}%): {reason}", module.name)
+    };
+    groups.into_iter().map(note).collect()
+}
+
+pub fn json(profile: &Profile, heat: &Heat, missing: &[Missing]) -> serde_json::Value {
+    let object = |&(piece, reason): &Missing| {
+        json!({
+            "name": profile.code.functions[piece.function].name,
+            "dso": profile.code.modules[piece.module].name,
+            "percent": heat.share(piece),
+            "reason": reason.to_string(),
+        })
+    };
+    missing.iter().map(object).collect()
+}

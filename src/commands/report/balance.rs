@@ -1,0 +1,73 @@
+//! `report --ranks` and `--threads`: how evenly the work is shared.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use tison_profile::{Apart, Balance, Totaller};
+use tison_views::balance::{BalanceReport, Members};
+
+use super::Args;
+use crate::input::Needs;
+use crate::output::{Outfile, Output};
+
+/// Text leaves out functions below this percentage of the busiest rank's time.
+const USUAL_PERCENT_LIMIT: f64 = 0.5;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Balance")]
+#[command(group = clap::ArgGroup::new("members").conflicts_with_all([
+    "sort", "fields", "hierarchy", "callers", "callees", "branch_stack", "header", "header_only", "stats", "dump_raw_trace",
+    "field_separator", "column_widths", "parent", "exclude_other", "hide_unresolved", "show_nr_samples", "quiet",
+]))]
+pub struct BalanceArgs {
+    /// Compare the ranks of a job: each function's least, mean and most, and who does extra work
+    #[arg(long, group = "members")]
+    ranks: bool,
+
+    /// Compare threads in the same way
+    #[arg(short = 'T', long, group = "members")]
+    threads: bool,
+
+    /// Also draw the comparison as a heat map
+    #[arg(long, value_name = "SVG", requires = "members")]
+    heat_map: Option<PathBuf>,
+
+    /// The event to compare [default: the first]
+    #[arg(long, value_name = "EVENT", requires = "members")]
+    event_filter: Option<String>,
+}
+
+impl BalanceArgs {
+    pub fn is_asked_for(&self) -> bool {
+        self.ranks || self.threads
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let Args { balance: asked, selection, json, .. } = args;
+    let heat_map = asked.heat_map.as_deref().map(|path| Outfile::new(Some(path))).transpose()?;
+    let apart = if asked.threads { Apart::Threads } else { Apart::Names };
+    let needs = Needs { stacks: true, apart, only_totals: asked.ranks, ..Needs::default() };
+    let input = args.input.open(asked.ranks || selection.chooses_ranks())?;
+    let mut loaded = input.load(&args.names, selection, needs)?;
+    let Some(event) = loaded.event(asked.event_filter.as_deref())? else {
+        return loaded.refuse_empty(selection);
+    };
+    let (members, balance) = if asked.ranks {
+        (Members::Ranks, Balance::of_ranks(&loaded.profile.job, event))
+    } else {
+        let totaller = Totaller::new(&mut loaded.profile);
+        (Members::Threads, Balance::of_threads(&totaller, event, &selection.filter()?))
+    };
+    let percent_limit =
+        args.table.percent_limit.unwrap_or(if *json { 0.0 } else { USUAL_PERCENT_LIMIT });
+    let report =
+        BalanceReport { profile: &loaded.profile, balance: &balance, members, percent_limit };
+    if let Some(file) = heat_map {
+        file.write(|mut output| report.write_heat_map(&mut output))?;
+    }
+    let mut output = Output::paged(&args.pager);
+    if *json { report.write_json(&mut output) } else { report.write_text(&mut output) }?;
+    output.finish()?;
+    loaded.finish()
+}

@@ -1,0 +1,153 @@
+//! The flags that lay out tables and call graphs.
+
+use tison_profile::Order;
+use tison_views::report::{GraphOptions, GraphStyle, Options};
+
+use crate::arguments::values::share;
+use crate::input::SelectionArgs;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tables and call graphs")]
+pub struct TableArgs {
+    /// What makes an entry, or +KEY to add to the default [default: comm,dso,symbol]
+    ///
+    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, time, rank, host; overhead,
+    /// overhead_children, sample, period; and for branches dso_from, dso_to, symbol_from,
+    /// symbol_to, srcline_from, srcline_to, addr_from, addr_to, mispredict, in_tx, abort, cycles
+    #[arg(short, long, value_name = "KEY,...")]
+    sort: Option<String>,
+
+    /// The columns, from the keys of --sort, or +KEY to add to the usual ones
+    #[arg(short = 'F', long, value_name = "KEY,...")]
+    fields: Option<String>,
+
+    /// Count a sample only where it was taken, and not for its callers too
+    #[arg(long)]
+    no_children: bool,
+
+    /// How to show call graphs [default: graph,0.5,caller,function,percent]
+    ///
+    /// Any of: graph, fractal, flat, folded or none; a threshold in percent; a limit on branches;
+    /// caller or callee; function, srcline or address; percent, period or count
+    #[arg(short = 'g', long, value_name = "WORD,...", num_args = 0..=1, default_missing_value = "caller")]
+    call_graph: Option<GraphOptions>,
+
+    /// Start call graphs from the root, as -g caller does
+    #[arg(short = 'G', long)]
+    inverted: bool,
+
+    /// Show one level for each sort key
+    #[arg(short = 'H', long)]
+    hierarchy: bool,
+
+    /// Show all events side by side, even if they were not recorded as a group
+    #[arg(long, overrides_with = "no_group")]
+    group: bool,
+
+    /// Give each event of a group its own table
+    #[arg(long)]
+    no_group: bool,
+
+    /// Add a column with the number of samples
+    #[arg(short = 'n', long)]
+    show_nr_samples: bool,
+
+    /// Add a column with the sum of periods
+    #[arg(long)]
+    show_total_period: bool,
+
+    /// Put this between columns
+    #[arg(short = 't', long, value_name = "SEP", allow_hyphen_values = true, value_parser = separator)]
+    field_separator: Option<String>,
+
+    /// The widths of the columns
+    #[arg(short = 'w', long, value_name = "N,...", value_delimiter = ',', action = clap::ArgAction::Set)]
+    column_widths: Vec<u16>,
+
+    /// Leave out comments and headings
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// Leave out entries under this percentage
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    pub percent_limit: Option<f64>,
+
+    /// Whether shares are of all samples, or of those that the filters keep
+    #[arg(long, value_name = "BASE", default_value = "absolute", ignore_case = true)]
+    percentage: Base,
+
+    /// Group by the function in the stack that matches this regular expression
+    #[arg(short, long, value_name = "REGEX")]
+    parent: Option<String>,
+
+    /// Leave out samples without such a parent
+    #[arg(short = 'x', long)]
+    exclude_other: bool,
+
+    /// Leave out addresses without names
+    #[arg(short = 'U', long)]
+    hide_unresolved: bool,
+
+    /// Show whole paths of source files
+    #[arg(long)]
+    full_source_path: bool,
+
+    /// Show times to the nanosecond
+    #[arg(long)]
+    ns: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Base {
+    Absolute,
+    Relative,
+}
+
+impl TableArgs {
+    /// Whether a flag asks for what only text has.
+    pub fn is_for_text(&self) -> bool {
+        let style = self.call_graph.as_ref().map(|graph| graph.style);
+        let is_laid_out = self.field_separator.is_some() || !self.column_widths.is_empty();
+        [self.hierarchy, self.group, self.quiet, is_laid_out].contains(&true)
+            || matches!(style, Some(GraphStyle::Flat | GraphStyle::Folded))
+    }
+
+    /// JSON gives each event its own list.
+    pub fn options(&self, selection: &SelectionArgs, is_json: bool) -> anyhow::Result<Options> {
+        let mut graph = self.call_graph.clone().unwrap_or_default();
+        if self.inverted {
+            graph.order = Some(Order::CallerFirst);
+        }
+        let apart = self.no_group || is_json;
+        Ok(Options {
+            sort: self.sort.clone(),
+            fields: self.fields.clone(),
+            no_children: self.no_children,
+            graph,
+            show_samples: self.show_nr_samples,
+            show_period: self.show_total_period,
+            separator: self.field_separator.clone(),
+            widths: self.column_widths.clone(),
+            quiet: self.quiet,
+            percent_limit: self.percent_limit.unwrap_or(0.0),
+            relative: self.percentage == Base::Relative,
+            hierarchy: self.hierarchy,
+            group: (apart || self.group).then_some(!apart),
+            filter: selection.filter()?,
+            parent: self.parent.clone(),
+            exclude_other: self.exclude_other,
+            hide_unresolved: self.hide_unresolved,
+            full_source_path: self.full_source_path,
+            nanoseconds: self.ns,
+            time: selection.time.clone().map(|times| times.0),
+        })
+    }
+}
+
+fn separator(text: &str) -> Result<String, &'static str> {
+    match text.chars().next() {
+        None => Err("expected at least one character"),
+        Some('.') => Err("a dot stands for the separator within names; choose another"),
+        Some(_) => Ok(text.into()),
+    }
+}

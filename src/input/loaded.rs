@@ -1,0 +1,81 @@
+//! A profile that has been read, and what there is to say of it.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use tison_profile::{EventId, Profile};
+use tison_replay::Outcome;
+
+use super::job::finish_job;
+use super::{Origin, SelectionArgs};
+
+/// Call [`Loaded::finish`] after showing the profile.
+pub struct Loaded {
+    pub profile: Profile,
+    pub origin: Origin,
+    pub(super) outcome: Outcome,
+}
+
+impl Loaded {
+    /// The event of that name, with or without its modifiers, or else the first that has samples.
+    /// `None` if there are no samples.
+    pub fn event(&self, name: Option<&str>) -> Result<Option<EventId>> {
+        let profile = &self.profile;
+        let totals = || profile.job.ranks.iter().flat_map(|rank| &rank.totals);
+        let has_samples = |id: EventId| {
+            profile.rows_of(id).next().is_some() || totals().any(|total| total.event == id)
+        };
+        let sampled = profile.events.iter().filter(|&(id, _)| has_samples(id));
+        let (ids, events): (Vec<_>, Vec<_>) = sampled.map(|(id, it)| (id, it.name.clone())).unzip();
+        let Some(name) = name.filter(|_| !ids.is_empty()) else { return Ok(ids.first().copied()) };
+        let is_base = |full: &String| full.rsplit_once(':').is_some_and(|(base, _)| base == name);
+        let found = events.iter().position(|full| full == name).or(events.iter().position(is_base));
+        let found = found.ok_or(tison_folded::Error::NoSuchEvent { wanted: name.into(), events });
+        Ok(Some(ids[found.context(self.origin.name.clone())?]))
+    }
+
+    /// Why a view of it has no samples.
+    pub fn why_empty(&self, selection: &SelectionArgs) -> String {
+        let (name, quality) = (&self.origin.name, &self.profile.quality);
+        if selection.has_filter() && quality.samples > 0 {
+            no_sample_passes(name)
+        } else if selection.time.is_some() || selection.cpu.is_some() {
+            format!("{name} has no samples within --time and --cpu; widen them, or leave them out")
+        } else if let lost @ 1.. = quality.lost {
+            format!("{name} has no samples: all {lost} were lost; record again with a lower -F")
+        } else {
+            format!(
+                "{name} has no samples: the run was too short to sample, or the event never \
+                 occurred; record a longer run, or with a higher -F"
+            )
+        }
+    }
+
+    /// Ends a command that has no samples to show. Damage is the cause to give, if there is any.
+    pub fn refuse_empty<T>(self, selection: &SelectionArgs) -> Result<T> {
+        let reason = self.why_empty(selection);
+        self.finish()?;
+        bail!(reason)
+    }
+
+    /// What [`Loaded::finish`] will say of the recording, the worst first.
+    pub fn troubles(&self) -> Vec<String> {
+        let damage = self.outcome.damage.iter().map(|it| format!("Only the start was read: {it}"));
+        damage.chain(self.origin.warnings(&self.outcome)).collect()
+    }
+
+    /// Warns of what was skipped. Damage is an error.
+    pub fn finish(self) -> Result<ExitCode> {
+        // The process is about to end, and freeing a large profile takes time.
+        let profile = std::mem::ManuallyDrop::new(self.profile);
+        finish_job(&self.origin.name, &profile.job)?;
+        self.origin.finish(self.outcome)
+    }
+}
+
+pub fn no_sample_passes(name: &str) -> String {
+    format!(
+        "no sample of {name} passes the filters; give whole names, of threads and code in which \
+         samples were taken"
+    )
+}

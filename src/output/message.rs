@@ -1,0 +1,36 @@
+//! Errors, warnings and notes, on standard error. CONTRIBUTING.md describes their voice.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use tison_profile::printable;
+
+/// Writes `text` as it is. A terminal that has hung up must not end the run.
+pub fn tell(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// Writes `tison: TEXT`. Control characters other than line ends are spelled out.
+pub fn message(text: impl Display) {
+    let lines: Vec<String> = text.to_string().lines().map(|line| printable(line).into()).collect();
+    tell(&format!("tison: {}\n", lines.join("\n")));
+}
+
+pub fn warn(text: impl Display) {
+    message(format_args!("warning: {text}"));
+}
+
+pub fn tell_error(error: &anyhow::Error) {
+    message(format_args!("error: {error:#}"));
+}
+
+/// As in "1 rank" and "2 ranks".
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// A file's size as perf gives it.
+pub fn megabytes(bytes: u64) -> String {
+    format!("{:.3} MB", bytes as f64 / f64::from(1 << 20))
+}

@@ -1,0 +1,10 @@
+//! Where results and messages go.
+
+mod file;
+mod message;
+pub mod pattern;
+mod stdout;
+
+pub use file::{Outfile, cannot_write, check_writable, folder_of, identity, is_same_file};
+pub use message::{counted, megabytes, message, tell, tell_error, warn};
+pub use stdout::{Output, PagerArgs, is_closed_pipe, print};
