@@ -55,6 +55,29 @@ fn the_readmes_commands_run() {
 }
 
 #[test]
+fn each_link_leads_to_a_file_and_its_heading() {
+    let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|it| it.unwrap().path());
+    let others =
+        ["README.md", "CONTRIBUTING.md", "ARCHITECTURE.md"].map(|it| Path::new(ROOT).join(it));
+    let anchor = |line: &str| {
+        let title = line.strip_prefix('#')?.trim_start_matches(['#', ' ']).to_lowercase();
+        Some(title.replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && it != '-', ""))
+    };
+    for page in docs.chain(others).filter(|path| path.extension().is_some_and(|it| it == "md")) {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading =
+                |text: String| text.lines().filter_map(anchor).any(|it| it == heading);
+            let is_sound = heading.is_empty() || fs::read_to_string(&path).is_ok_and(has_heading);
+            assert!(path.exists() && is_sound, "{}: {link}", page.display());
+        }
+    }
+}
+
+#[test]
 fn each_crate_imports_what_the_table_says_and_only_crates_above_it() {
     let text = read("ARCHITECTURE.md");
     let rows = text.lines().filter(|line| line.starts_with("| `"));
