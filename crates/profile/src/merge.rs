@@ -7,9 +7,9 @@ use hashbrown::HashMap;
 
 use crate::build::Build;
 use crate::{
-    Branch, Code, Event, EventId, FileId, Frame, Function, FunctionId, FunctionTotal, Location,
-    LocationId, Module, ModuleId, ModuleKind, Piece, Privilege, Profile, Rank, Row, StackId, Table,
-    Thread, ThreadId, Weight,
+    Code, Event, EventId, FileId, Frame, Function, FunctionId, FunctionTotal, Location, LocationId,
+    Module, ModuleId, ModuleKind, Piece, Privilege, Profile, Rank, Row, Sums, Table, Thread,
+    ThreadId,
 };
 
 type Index<Key, Id> = HashMap<Key, Id, RandomState>;
@@ -44,7 +44,7 @@ pub struct Merger {
     functions: Index<ModuleId, Index<String, FunctionId>>,
     files: Index<String, FileId>,
     locations: Index<(ModuleId, u64, Privilege), Vec<LocationId>>,
-    rows: Index<Row, usize>,
+    sums: Sums,
     kernel_starts: KernelStarts,
 }
 
@@ -95,35 +95,8 @@ impl Merger {
         let threads: Table<ThreadId, _> =
             threads.values().iter().map(|it| self.thread(it)).collect();
         let (functions, locations) = self.add_code(&code);
-
-        let mut stack = Vec::new();
-        let mut merge_stack = |id| {
-            stack.clear();
-            stack.extend(stacks.get(StackId(id)).iter().map(|&location| locations[location]));
-            self.merged.stacks.intern(&stack)
-        };
-        let stacks: Table<StackId, _> = (0..stacks.len() as u32).map(&mut merge_stack).collect();
-        for row in rows {
-            let key = Row {
-                event: events[row.event],
-                thread: threads[row.thread],
-                leaf: locations[row.leaf],
-                stack: stacks[row.stack],
-                branch: row.branch.map(|it| Branch {
-                    from: locations[it.from],
-                    to: locations[it.to],
-                    ..it
-                }),
-                weight: Weight::default(),
-                ..row
-            };
-            let merged = &mut self.merged.rows;
-            let index = *self.rows.entry(key).or_insert_with(|| {
-                merged.push(key);
-                merged.len() - 1
-            });
-            merged[index].weight += row.weight;
-        }
+        let row = |row: Row| Row { event: events[row.event], thread: threads[row.thread], ..row };
+        self.sums.absorb(&stacks, rows.into_iter().map(row), locations.values());
 
         self.merged.quality.merge(&quality);
         let merged = &mut self.merged.job;
@@ -142,7 +115,8 @@ impl Merger {
     /// The sum.
     pub fn finish(mut self) -> Profile {
         self.merged.job.ranks.sort_by_key(|rank| rank.number);
-        self.merged
+        let (stacks, rows) = self.sums.finish();
+        Profile { stacks, rows, ..self.merged }
     }
 
     fn add_events(&mut self, events: &Table<EventId, Event>) -> Table<EventId, EventId> {

@@ -4,10 +4,9 @@ use std::num::NonZeroU64;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use tison_format::{BranchType, Header, Reader, SampleType};
 use tison_profile::{
-    Branch, Event, EventId, LocationId, Profile, Row, StackId, Stacks, Table, Unit, Weight,
+    Branch, Event, EventId, LocationId, Profile, Row, Stacks, Sums, Table, Unit, Weight,
 };
 
 use crate::decode::{Decoded, Decoder, Tally};
@@ -59,9 +58,9 @@ pub fn profile_among_many(
             let mut decoder = Decoder::new(header, options, None);
             move |chunk| sum_chunk(&mut decoder, &chunk, slicing)
         },
-        |(mut decoded, partial): (Decoded, Sums)| {
+        |(mut decoded, (stacks, rows))| {
             tally.add(&mut decoded);
-            sums.absorb(partial, &namer.locate(&decoded.sites));
+            sums.absorb(&stacks, rows, &namer.locate(&decoded.sites));
             ControlFlow::Continue(())
         },
     );
@@ -72,78 +71,34 @@ pub fn profile_among_many(
         let locations = namer.locate(counts.sites());
         counts.expand(&locations, &mut events, |row, stack| {
             quality.samples = quality.samples.saturating_add(row.weight.samples);
-            let stack = sums.stacks.intern(stack);
+            let stack = sums.stack(stack);
             sums.add(Row { stack, ..row });
         });
     }
     let (code, warnings) = namer.finish(names);
     totals.outcome.warnings.extend(warnings);
-    let unnamed = sums.rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
+    let (stacks, rows) = sums.finish();
+    let unnamed = rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
     quality.unnamed =
         (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());
     let profile = Profile {
         events,
         threads: totals.threads,
         code,
-        stacks: sums.stacks,
-        rows: sums.rows,
+        stacks,
+        rows,
         quality,
         job: Default::default(),
     };
     (profile, totals.outcome)
 }
 
-/// Rows and their stacks. In a worker's sums, location ids are indices into the chunk's sites.
-#[derive(Default)]
-struct Sums {
-    stacks: Stacks,
-    rows: Vec<Row>,
-    /// Most stacks have one row, which is then found without hashing.
-    first_rows: Vec<Option<u32>>,
-    /// The others are keyed by themselves, without their weight.
-    later_rows: HashMap<Row, u32>,
-}
-
-impl Sums {
-    #[inline]
-    fn add(&mut self, row: Row) {
-        let key = Row { weight: Weight::default(), ..row };
-        let Self { stacks, rows, first_rows, later_rows } = self;
-        let new = rows.len() as u32;
-        first_rows.resize(stacks.len(), None);
-        let mut index = *first_rows[usize::from(row.stack)].get_or_insert(new);
-        let differs = |first: &Row| Row { weight: key.weight, ..*first } != key;
-        if rows.get(index as usize).is_some_and(differs) {
-            index = *later_rows.entry(key).or_insert(new);
-        }
-        match rows.get_mut(index as usize) {
-            Some(known) => known.weight += row.weight,
-            None => rows.push(row),
-        }
-    }
-
-    fn absorb(&mut self, partial: Self, locations: &[LocationId]) {
-        let global = |local: LocationId| locations[usize::from(local)];
-        let mut stack = Vec::new();
-        let stacks: Table<StackId, StackId> = (0..partial.stacks.len() as u32)
-            .map(|local| {
-                stack.clear();
-                stack.extend(partial.stacks.get(StackId(local)).iter().copied().map(global));
-                self.stacks.intern(&stack)
-            })
-            .collect();
-        for row in partial.rows {
-            let branch = row.branch.map(|branch| Branch {
-                from: global(branch.from),
-                to: global(branch.to),
-                ..branch
-            });
-            self.add(Row { leaf: global(row.leaf), stack: stacks[row.stack], branch, ..row });
-        }
-    }
-}
-
-fn sum_chunk(decoder: &mut Decoder, chunk: &Chunk, slicing: Slicing) -> (Decoded, Sums) {
+/// Its location ids are indices into the chunk's sites.
+fn sum_chunk(
+    decoder: &mut Decoder,
+    chunk: &Chunk,
+    slicing: Slicing,
+) -> (Decoded, (Stacks, Vec<Row>)) {
     let mut sums = Sums::default();
     let (mut frames, mut ends) = (Vec::new(), Vec::new());
     // By site, the stack of a sample without a call chain.
@@ -155,11 +110,11 @@ fn sum_chunk(decoder: &mut Decoder, chunk: &Chunk, slicing: Slicing) -> (Decoded
         let leaf = LocationId(resolved.leaf);
         let stack = if resolved.stack.is_empty() {
             lone_leaves.resize(decoded.sites.list.len(), None);
-            *lone_leaves[usize::from(leaf)].get_or_insert_with(|| sums.stacks.intern(&[leaf]))
+            *lone_leaves[usize::from(leaf)].get_or_insert_with(|| sums.stack(&[leaf]))
         } else {
             frames.clear();
             frames.extend(resolved.stack.iter().copied().map(LocationId));
-            sums.stacks.intern(&frames)
+            sums.stack(&frames)
         };
         let row = Row {
             event: EventId(resolved.event),
@@ -188,7 +143,7 @@ fn sum_chunk(decoder: &mut Decoder, chunk: &Chunk, slicing: Slicing) -> (Decoded
             sums.add(Row { branch: Some(branch), weight: Weight { samples: 1, period: 1 }, ..row });
         }
     });
-    (decoded, sums)
+    (decoded, sums.finish())
 }
 
 pub(crate) fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {

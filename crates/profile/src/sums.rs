@@ -1,0 +1,104 @@
+//! Adding up the rows that agree in everything but their weight.
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::{Branch, LocationId, Row, StackId, Stacks, Table, Weight};
+
+/// Distinct rows, in order of arrival, and their stacks.
+#[derive(Default)]
+pub struct Sums {
+    stacks: Stacks,
+    rows: Vec<Row>,
+    /// Most stacks have one row, which is then found without hashing.
+    first_rows: Table<StackId, Option<u32>>,
+    /// The others are keyed by themselves, without their weight.
+    later_rows: HashMap<Row, u32, RandomState>,
+}
+
+impl Sums {
+    /// The id that rows give for a stack.
+    #[inline]
+    pub fn stack(&mut self, locations: &[LocationId]) -> StackId {
+        let id = self.stacks.intern(locations);
+        if self.first_rows.len() < self.stacks.len() {
+            self.first_rows.push(None);
+        }
+        id
+    }
+
+    /// Adds a row, whose stack is from [`Self::stack`].
+    #[inline]
+    pub fn add(&mut self, row: Row) {
+        let key = |row: &Row| Row { weight: Weight::default(), ..*row };
+        let new = self.rows.len() as u32;
+        let mut index = *self.first_rows[row.stack].get_or_insert(new);
+        if self.rows.get(index as usize).is_some_and(|first| key(first) != key(&row)) {
+            index = *self.later_rows.entry(key(&row)).or_insert(new);
+        }
+        match self.rows.get_mut(index as usize) {
+            Some(known) => known.weight += row.weight,
+            None => self.rows.push(row),
+        }
+    }
+
+    /// Adds rows that number their stacks and locations differently. `locations` has our id for each.
+    pub fn absorb(
+        &mut self,
+        stacks: &Stacks,
+        rows: impl IntoIterator<Item = Row>,
+        locations: &[LocationId],
+    ) {
+        let ours = |theirs: LocationId| locations[usize::from(theirs)];
+        let mut stack = Vec::new();
+        let stacks: Table<StackId, StackId> = (0..stacks.len() as u32)
+            .map(|id| {
+                stack.clear();
+                stack.extend(stacks.get(StackId(id)).iter().copied().map(ours));
+                self.stack(&stack)
+            })
+            .collect();
+        for row in rows {
+            let branch = row.branch.map(|it| Branch { from: ours(it.from), to: ours(it.to), ..it });
+            self.add(Row { leaf: ours(row.leaf), stack: stacks[row.stack], branch, ..row });
+        }
+    }
+
+    /// The stacks and the rows.
+    pub fn finish(self) -> (Stacks, Vec<Row>) {
+        (self.stacks, self.rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{EventId, ThreadId};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn each_thread_and_stack_has_one_row_with_all_its_weight(
+            samples in prop::collection::vec((0..3u32, 0..4u32, 1..9u64), 0..40)
+        ) {
+            let (mut sums, mut expected) = (Sums::default(), BTreeMap::new());
+            for (thread, leaf, period) in samples {
+                *expected.entry((thread, leaf)).or_insert(0) += period;
+                let (event, thread, leaf) = (EventId(0), ThreadId(thread), LocationId(leaf));
+                let (stack, weight) = (sums.stack(&[leaf]), Weight { samples: 1, period });
+                sums.add(Row { event, thread, leaf, stack, cpu: None, time: None, branch: None, weight });
+            }
+            let (stacks, rows) = sums.finish();
+            let found = |row: &Row| ((row.thread.0, stacks.get(row.stack)[0].0), row.weight.period);
+            let mut found: Vec<_> = rows.iter().map(found).collect();
+            found.sort_unstable();
+            prop_assert_eq!(found, Vec::from_iter(expected));
+        }
+    }
+}
