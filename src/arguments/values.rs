@@ -27,6 +27,11 @@ pub fn ranges(text: &str) -> Result<Ranges, &'static str> {
     ranges.map(Ranges).ok_or("expected a list such as 0-3,8")
 }
 
+/// The CPUs to watch, as they were typed. Which of them are online is found out later.
+pub fn cpu_list(text: &str) -> Result<String, &'static str> {
+    ranges(text).map(|_| text.into())
+}
+
 /// The processes or threads of `-p` or `-t`, each once.
 pub fn distinct(ids: &[i32]) -> Vec<i32> {
     std::collections::BTreeSet::from_iter(ids.iter().copied()).into_iter().collect()

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value as Json, json};
 use tison_binary::{Binary, Coverage, Search};
 use tison_profile::printable;
@@ -60,8 +60,8 @@ fn open(name: &Path) -> Result<(PathBuf, Binary)> {
         !tison_format::starts_like_recording(&start),
         "it is a recording; `tison report` tells its quality"
     );
-    let binary = Binary::from_file(&File::open(&path)?, &path)?;
-    Ok((path, binary))
+    let binary = Binary::from_file(&File::open(&path)?, &path);
+    Ok((path, binary.map_err(|error| anyhow!("{error}; give a program's path"))?))
 }
 
 impl Contents {

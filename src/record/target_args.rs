@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use tison_capture::{Cgroup, Scope, Target};
 
-use crate::arguments::values::distinct;
+use crate::arguments::values::{cpu_list, distinct};
 use crate::output::counted;
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub struct TargetArgs {
     all_cpus: bool,
 
     /// Sample whatever runs on these CPUs, as in 0,2-3
-    #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = cpu_list)]
     cpus: Option<String>,
 
     /// Sample only this cgroup's tasks. With several names, each event gets the one in its place

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, value_parser};
 
+use crate::arguments::values::cpu_list;
 use crate::events::{CatalogArgs, EventLists};
 
 #[derive(clap::Args, Debug)]
@@ -77,7 +78,7 @@ pub struct TargetOptions {
     pub all_cpus: bool,
 
     /// Everything on these CPUs, such as 0,2-3
-    #[arg(short = 'C', long, value_name = "CPUS")]
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = cpu_list)]
     pub cpu: Option<String>,
 
     /// With -a or -C: one cgroup for all events, or one for each in order

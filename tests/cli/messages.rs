@@ -101,6 +101,8 @@ fn a_word_that_cannot_be_understood_exits_with_2() {
         ("script -F colour", "`colour`"),
         ("report --time soon", "expected START,STOP"),
         ("report --rank x", "expected a list"),
+        ("stat -C x true", "expected a list"),
+        ("record -C x true", "expected a list"),
         ("report --pid x", "expected a number"),
         ("report perf.data", "`tison report -i perf.data`"),
         ("annotate perf.data", "`tison annotate -i perf.data`"),
