@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             (header.decode(&record), header.event_of(&record))
         {
             tison_inspect::write_data_source(sample.data_source.unwrap_or(sample.ip), out);
-            tracepoints.write_fields(&header.events()[event].attr, sample.raw, out);
+            tracepoints.write_fields(&header.events()[event].attr, sample.raw, &|_| None, out);
         }
         out.clear();
     }

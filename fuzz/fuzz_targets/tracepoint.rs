@@ -18,6 +18,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let tracepoints = Tracepoints::from_header(&header);
     assert_eq!(tracepoints.name(&attr), Some("fuzz:input"));
     for raw in [raw, &[0; 512]] {
-        tracepoints.write_fields(&attr, raw, &mut String::new());
+        tracepoints.write_fields(&attr, raw, &|_| None, &mut String::new());
     }
 });

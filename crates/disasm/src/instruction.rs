@@ -21,7 +21,7 @@ impl Step {
     }
 
     /// The address after its last byte.
-    pub fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.address.wrapping_add(self.length.into())
     }
 }

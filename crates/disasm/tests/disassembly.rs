@@ -232,7 +232,7 @@ proptest! {
                 prop_assert_eq!(instruction.step.address, address);
                 prop_assert!(instruction.step.length > 0 && !instruction.mnemonic.is_empty());
                 prop_assert!(!instruction.to_string().contains(char::is_control));
-                address = instruction.step.end();
+                address = address.wrapping_add(instruction.step.length.into());
             }
             prop_assert_eq!(address.wrapping_sub(start), bytes.len() as u64);
             prop_assert!(steps(dialect.isa, &bytes, start).eq(instructions.iter().map(|it| it.step)));

@@ -49,7 +49,7 @@ impl<'a> Words<'a> {
     }
 
     /// The word at `index`.
-    pub fn get(&self, index: usize) -> Option<u64> {
+    pub(crate) fn get(&self, index: usize) -> Option<u64> {
         self.words.get(index).map(|&word| self.order.word(word))
     }
 

@@ -49,7 +49,7 @@ impl Attr {
     }
 
     /// The name that perf derives from the attr alone, with modifiers: `cycles:u`, `raw 0xc0`.
-    pub fn generic_name(&self) -> String {
+    pub(crate) fn generic_name(&self) -> String {
         let listed =
             |names: &[&str], index: u64| names.get(index as usize).map(|&name| name.into());
         let base = match self.kind {

@@ -97,6 +97,7 @@ pub struct Sample<'a> {
 
 /// A set of registers.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Registers<'a> {
     /// 1 for a 32-bit task, 2 for a 64-bit one.
     pub abi: u64,
@@ -108,6 +109,7 @@ pub struct Registers<'a> {
 
 /// The running total of a counter that was read with a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct CounterValue {
     /// The counter's id.
     pub id: Option<u64>,
@@ -121,6 +123,7 @@ pub struct BranchStack<'a>(Words<'a>);
 
 /// A taken branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct BranchEntry {
     /// The branch instruction.
     pub from: u64,
@@ -143,11 +146,6 @@ pub struct BranchEntry {
 }
 
 impl<'a> BranchStack<'a> {
-    /// Whether there is no branch.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Every branch, newest first.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = BranchEntry> + use<'a> {
         let words = self.0;

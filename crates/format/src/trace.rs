@@ -4,7 +4,7 @@ use bytes::{BufMut, Bytes};
 
 use crate::codec::frame;
 use crate::cursor::{ByteOrder, Cursor};
-use crate::{Attr, Malformed, RawRecord, SampleId, kind};
+use crate::{Malformed, RawRecord, kind};
 
 /// `AUXTRACE`: a piece of the trace of one CPU or one thread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl AuxTrace {
     }
 
     /// Appends the record and its data to `out`.
-    pub fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         let padded = self.data.len().next_multiple_of(8);
         frame(kind::AUXTRACE, 0, out, |out| {
             [padded as u64, self.offset, self.reference].iter().for_each(|&it| out.put_u64_le(it));
@@ -63,8 +63,6 @@ pub struct Aux {
 impl Aux {
     /// The ring was full, so what followed this data is lost.
     pub const TRUNCATED: u64 = 1;
-    /// The ring is overwritten, as in snapshot mode.
-    pub const OVERWRITE: u64 = 2;
     /// The data has holes.
     pub const PARTIAL: u64 = 4;
 
@@ -72,14 +70,6 @@ impl Aux {
     pub fn parse(record: &RawRecord, order: ByteOrder) -> Result<Self, Malformed> {
         let mut cursor = Cursor::new(record.body(), order);
         Ok(Self { offset: cursor.u64()?, size: cursor.u64()?, flags: cursor.u64()? })
-    }
-
-    /// Appends the record to `out`.
-    pub fn encode(&self, attr: &Attr, id: &SampleId, out: &mut Vec<u8>) {
-        frame(kind::AUX, 0, out, |out| {
-            [self.offset, self.size, self.flags].iter().for_each(|&field| out.put_u64_le(field));
-            id.encode(attr, out);
-        });
     }
 }
 
@@ -98,15 +88,6 @@ impl TraceStart {
         let mut cursor = Cursor::new(record.body(), order);
         Ok(Self { pid: cursor.i32()?, tid: cursor.i32()? })
     }
-
-    /// Appends the record to `out`.
-    pub fn encode(&self, attr: &Attr, id: &SampleId, out: &mut Vec<u8>) {
-        frame(kind::ITRACE_START, 0, out, |out| {
-            out.put_i32_le(self.pid);
-            out.put_i32_le(self.tid);
-            id.encode(attr, out);
-        });
-    }
 }
 
 /// `TIME_CONV`: how the time stamp counter relates to the times of records.
@@ -121,11 +102,6 @@ pub struct TimeConversion {
 }
 
 impl TimeConversion {
-    /// Decodes a `TIME_CONV` record. The fields of its longer form are not for x86.
-    pub fn parse(record: &RawRecord, order: ByteOrder) -> Result<Self, Malformed> {
-        Self::read(&mut Cursor::new(record.body(), order))
-    }
-
     fn read(cursor: &mut Cursor) -> Result<Self, Malformed> {
         Ok(Self { shift: cursor.u64()?, multiplier: cursor.u64()?, zero: cursor.u64()? })
     }
@@ -142,12 +118,6 @@ impl TimeConversion {
     pub fn time(&self, counter: u64) -> u64 {
         let scaled = (u128::from(counter) * u128::from(self.multiplier)) >> self.shift.min(64);
         self.zero.wrapping_add(scaled as u64)
-    }
-
-    /// What the counter read at `time`. `None` when the multiplier is zero.
-    pub fn counter(&self, time: u64) -> Option<u64> {
-        let shifted = u128::from(time.wrapping_sub(self.zero)) << self.shift.min(64);
-        Some(shifted.checked_div(self.multiplier.into())? as u64)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::features::{Features, VERSION};
 use crate::{Error, Malformed};
 
 /// Raised only by a change that an older tison would misread.
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 const METADATA_MAGIC: &[u8; 8] = b"TISONBEG";
 const FOOTER_MAGIC: &[u8; 8] = b"TISONEND";
 pub(crate) const FOOTER_SIZE: u64 = 24;

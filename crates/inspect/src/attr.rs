@@ -22,7 +22,7 @@ const SAMPLE_FIELDS: &str = "IP TID TIME ADDR READ CALLCHAIN ID CPU PERIOD STREA
     DATA_PAGE_SIZE CODE_PAGE_SIZE WEIGHT_STRUCT TRANSACTION";
 
 /// The fields that are not zero, as names and values. `evlist -v` joins each pair with `: `.
-pub fn attr_fields(attr: &Attr) -> Vec<(String, String)> {
+pub(crate) fn attr_fields(attr: &Attr) -> Vec<(String, String)> {
     let annotated = |value: String, meaning: Option<String>| match meaning {
         Some(meaning) => format!("{value} ({meaning})"),
         None => value,

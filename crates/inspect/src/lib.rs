@@ -21,7 +21,7 @@ mod text;
 mod topology;
 mod trace;
 
-pub use attr::{attr_fields, write_attr_block};
+pub use attr::write_attr_block;
 pub use data_source::write_data_source;
 pub use dump::Dump;
 pub use events::{EventDetails, write_event_list};

@@ -35,7 +35,7 @@ pub struct Run {
     /// By rank.
     pub files: BTreeMap<u32, PathBuf>,
     /// What its first readable file says.
-    pub placement: Option<Placement>,
+    pub(crate) placement: Option<Placement>,
     /// A note that names the folder's other runs, if it has any and this one was not asked for.
     pub note: Option<String>,
 }

@@ -73,11 +73,7 @@ pub(crate) fn read_outline(path: &Path) -> Result<(String, Job), Error> {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Profile, Error> {
-    read_from(File::open(path)?)
-}
-
-/// Reads a merged file.
-pub fn read_from(mut input: impl Read) -> Result<Profile, Error> {
+    let mut input = File::open(path)?;
     let (_, job, offset) = read_start(&mut input)?;
     decompress::<Body>(input, offset)?.profile(job).ok_or(DAMAGED.at(offset))
 }

@@ -72,6 +72,7 @@ const NEEDS: [(Field, SampleType, &str); 12] = [
 
 /// A list of fields that cannot be printed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum FieldError {
     /// No field has this name.
     #[error("-F: tison has no field `{0}`; the fields are {all}", all = names(Field::all()))]

@@ -310,7 +310,7 @@ impl<'a> Printer<'a> {
                     location.symbol_offset,
                 ))
             };
-            self.tracepoints.write_fields_with(attr, sample.raw, &function, &mut text);
+            self.tracepoints.write_fields(attr, sample.raw, &function, &mut text);
             out.push_str(&printable(&text));
         }
         if let Some(data) = entry.data.filter(|_| fields.contains(Field::ADDR)) {

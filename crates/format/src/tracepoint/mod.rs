@@ -84,13 +84,7 @@ impl Tracepoints {
         fields.map(|field| field.name.as_str()).collect()
     }
 
-    /// Appends script's `trace` field for a sample's raw bytes, or nothing for another kind of
-    /// event. Strings are copied as they are, control characters included.
-    pub fn write_fields(&self, attr: &Attr, raw: &[u8], out: &mut String) {
-        self.write_fields_with(attr, raw, &|_| None, out);
-    }
-
-    /// The addresses for which [`Self::write_fields_with`] would ask for names.
+    /// The addresses for which [`Self::write_fields`] would ask for names.
     pub fn function_addresses(&self, attr: &Attr, raw: &[u8]) -> Vec<u64> {
         let addresses = RefCell::new(Vec::new());
         if self.get(attr).is_some_and(|tracepoint| tracepoint.prints_functions) {
@@ -98,19 +92,15 @@ impl Tracepoints {
                 addresses.borrow_mut().push(address);
                 None
             };
-            self.write_fields_with(attr, raw, &note, &mut String::new());
+            self.write_fields(attr, raw, &note, &mut String::new());
         }
         addresses.into_inner()
     }
 
-    /// As [`Self::write_fields`], with names in place of addresses for `%ps` and `%pS`.
-    pub fn write_fields_with(
-        &self,
-        attr: &Attr,
-        raw: &[u8],
-        symbols: KernelSymbols,
-        out: &mut String,
-    ) {
+    /// Appends script's `trace` field for a sample's raw bytes, or nothing for another kind of
+    /// event. `symbols` names the addresses of `%ps` and `%pS`. Strings are copied as they are,
+    /// control characters included.
+    pub fn write_fields(&self, attr: &Attr, raw: &[u8], symbols: KernelSymbols, out: &mut String) {
         let Some(tracepoint) = self.get(attr).filter(|_| !raw.is_empty()) else { return };
         let scope = Scope { fields: &tracepoint.fields, raw, machine: &self.machine, symbols };
         let start = out.len();

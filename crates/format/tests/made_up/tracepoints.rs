@@ -37,7 +37,7 @@ fn print(format: &str, raw: &[u8]) -> String {
         Header::new(vec![EventDesc { attr: attr.clone(), ..EventDesc::default() }], features);
     let symbols = |address: u64| Some(("tick_fn".to_owned(), address.checked_sub(0x1000)?));
     let mut out = String::new();
-    Tracepoints::from_header(&header).write_fields_with(&attr, raw, &symbols, &mut out);
+    Tracepoints::from_header(&header).write_fields(&attr, raw, &symbols, &mut out);
     out
 }
 

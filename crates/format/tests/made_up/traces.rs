@@ -29,10 +29,9 @@ fn the_description_reads_in_its_oldest_and_newest_length() {
 }
 
 #[test]
-fn the_counter_converts_both_ways() {
+fn the_counter_converts_to_a_time() {
     let conversion = TimeConversion { shift: 31, multiplier: 1 << 30, zero: -100_i64 as u64 };
     assert_eq!(conversion.time(1 << 50), (1 << 49) - 100);
-    assert_eq!(conversion.counter((1 << 49) - 100), Some(1 << 50));
 }
 
 #[test]
