@@ -148,11 +148,9 @@ fn read_trailer(header: &mut Header, store: &Store) -> Result<(), Error> {
     let footer = store.get(end, FOOTER_SIZE)?.unwrap_or_default();
     let length = Trailer::length_from_footer(&footer).filter(|&length| length <= end);
     let length = length.ok_or(Malformed("the names at the end of the file are cut off").at(end))?;
-    header.trailer = Trailer::parse(&store.get(end - length, length)?.unwrap_or_default());
-    match header.trailer {
-        Some(_) => Ok(()),
-        None => {
-            Err(Malformed("the names at the end of the file cannot be decoded").at(end - length))
-        }
-    }
+    let start = end - length;
+    let trailer = Trailer::parse(&store.get(start, length)?.unwrap_or_default());
+    let damaged = Malformed("the names at the end of the file cannot be decoded");
+    header.trailer = Some(trailer.ok_or(damaged.at(start))?);
+    Ok(())
 }

@@ -20,7 +20,9 @@ const FORMAT_VERSION: u32 = 1;
 const METADATA_MAGIC: &[u8; 8] = b"TISONBEG";
 const FOOTER_MAGIC: &[u8; 8] = b"TISONEND";
 pub(crate) const FOOTER_SIZE: u64 = 24;
-const LARGEST_TRAILER: u64 = 256 << 20;
+const LARGEST_MESSAGE: u64 = 256 << 20;
+/// An empty module is two bytes in a message and hundreds in memory, so size alone bounds too little.
+const MOST_FIELDS: usize = 1 << 22;
 
 /// What is known when a recording starts. It lies between the attrs and the data, or in a stream
 /// after the string in the version feature.
@@ -256,6 +258,37 @@ fn compress(message: &impl Message) -> io::Result<Vec<u8>> {
 fn decompress<M: Message + Default>(compressed: &[u8]) -> Option<M> {
     let mut message = Vec::new();
     let decoder = zstd::Decoder::with_buffer(compressed).ok()?;
-    decoder.take(LARGEST_TRAILER).read_to_end(&mut message).ok()?;
-    M::decode(message.as_slice()).ok()
+    decoder.take(LARGEST_MESSAGE).read_to_end(&mut message).ok()?;
+    let mut rest = message.as_slice();
+    let has_too_many = std::iter::from_fn(|| skip_field(&mut rest)).nth(MOST_FIELDS).is_some();
+    if has_too_many { None } else { M::decode(message.as_slice()).ok() }
+}
+
+fn skip_field(message: &mut &[u8]) -> Option<()> {
+    let mut varint = || prost::decode_length_delimiter(&mut *message).ok();
+    let size = match varint()? & 7 {
+        0 => varint().map(|_| 0)?,
+        1 => 8,
+        2 => varint()?,
+        5 => 4,
+        // The start or the end of a group, whose fields follow like any others.
+        _ => 0,
+    };
+    message.split_off(..size).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_bytes_cannot_ask_for_millions_of_modules() {
+        let modules = |count| {
+            let message = [&b"\x78\x09"[..], &b"\x12\x00".repeat(count)].concat();
+            let trailer = Trailer::parse(&zstd::encode_all(&*message, 1).unwrap())?;
+            Some((trailer.fatal_signal, trailer.modules.len()))
+        };
+        assert_eq!(modules(3), Some((9, 3)));
+        assert_eq!(modules(MOST_FIELDS), None);
+    }
 }
