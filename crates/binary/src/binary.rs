@@ -18,7 +18,8 @@ pub struct Binary {
     /// Where the profiled process saw the file.
     pub(crate) path: PathBuf,
     search: Search,
-    pub(crate) debug_file: Option<Arc<Elf>>,
+    /// From [`Self::with_debug_file`].
+    pub(crate) kept_debug_file: Option<Arc<Elf>>,
     eh_frame: OnceLock<Option<FrameTable>>,
     debug_frame: OnceLock<Option<FrameTable>>,
     symbols: OnceLock<Arc<Symbols>>,
@@ -48,7 +49,7 @@ impl Binary {
             elf: Arc::new(elf),
             path: path.to_owned(),
             search: Search::default(),
-            debug_file: None,
+            kept_debug_file: None,
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
             symbols: OnceLock::new(),
@@ -65,9 +66,16 @@ impl Binary {
     /// Opens its debug file now, for a search whose roots may soon be gone.
     #[must_use]
     pub fn with_debug_file(self, search: &Search) -> Binary {
+        let kept_debug_file = if self.elf.has_all_names() { None } else { self.debug_file(search) };
+        Binary { kept_debug_file, ..self }
+    }
+
+    pub(crate) fn debug_file(&self, search: &Search) -> Option<Arc<Elf>> {
         let find = || search.find_debug_file(Some(&self.elf), &self.path, self.build_id());
-        let debug_file = if self.elf.has_all_names() { None } else { find().map(Arc::new) };
-        Binary { debug_file, ..self }
+        self.kept_debug_file
+            .clone()
+            .filter(|kept| kept.is_intact())
+            .or_else(|| find().map(Arc::new))
     }
 
     /// The GNU build-id, if the linker wrote one.
@@ -113,13 +121,8 @@ impl Binary {
     pub(crate) fn fde_at(&self, address: ElfAddress) -> Option<Fde<'_>> {
         let eh_frame = self.eh_frame.get_or_init(|| FrameTable::eh_frame(&self.elf));
         eh_frame.as_ref().and_then(|table| table.find(address)).or_else(|| {
-            let load = || {
-                FrameTable::debug_frame(&self.elf).or_else(|| {
-                    let own = Some(&*self.elf);
-                    let debug = self.search.find_debug_file(own, &self.path, self.build_id())?;
-                    FrameTable::debug_frame(&Arc::new(debug))
-                })
-            };
+            let separate = || FrameTable::debug_frame(&self.debug_file(&self.search)?);
+            let load = || FrameTable::debug_frame(&self.elf).or_else(separate);
             self.debug_frame.get_or_init(load).as_ref()?.find(address)
         })
     }

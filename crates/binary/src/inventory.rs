@@ -71,8 +71,7 @@ impl Binary {
     fn places(&self, search: &Search) -> Vec<ElfAddress> {
         let elf = &self.elf;
         let has_table = |elf: &Elf| elf.section(".symtab").is_some();
-        let find = || search.find_debug_file(Some(elf), &self.path, self.build_id()).map(Arc::new);
-        let debug = if has_table(elf) { None } else { find() };
+        let debug = if has_table(elf) { None } else { self.debug_file(search) };
         if has_table(debug.as_ref().unwrap_or(elf)) {
             let symbols = Symbols::read(Some(elf), debug.as_ref());
             let is_runtime = |name: &[u8]| matches!(name, b"_start" | b"_dl_relocate_static_pie");

@@ -86,7 +86,7 @@ impl Symbolizer {
     ) -> Symbolizer {
         let build_id = binary.as_ref().and_then(|binary| binary.build_id()).or(build_id);
         let own = binary.as_ref().map(|binary| &*binary.elf).filter(|elf| elf.is_intact());
-        let kept = binary.as_ref().and_then(|binary| binary.debug_file.clone());
+        let kept = binary.as_ref().and_then(|binary| binary.kept_debug_file.clone());
         let is_complete = own.is_some_and(Elf::has_all_names);
         let find = || search.find_debug_file(own, path, build_id).map(Arc::new);
         let debug = if is_complete { None } else { kept.or_else(find) };

@@ -195,6 +195,22 @@ fn a_debug_file_serves_without_its_binary() {
 }
 
 #[test]
+fn a_debug_file_that_was_opened_early_still_gives_call_frames() {
+    let Some(workshop) = Workshop::with(&TOOLS) else { return };
+    workshop.run(&format!(
+        "{BUILD} -fno-exceptions -fno-asynchronous-unwind-tables -fno-unwind-tables"
+    ));
+    let hot = workshop.open(&Search::default()).offset_of(workshop.address("hot")).unwrap();
+    workshop.run(&format!("{SPLIT}; install -D app.debug root/usr/lib/debug$PWD/app.debug"));
+    let open = || Search::default().find_binary(&workshop.path("app"), None).unwrap();
+    let inside = Search { roots: vec![workshop.path("root")], ..Search::default() };
+    let binary = open().with_debug_file(&inside);
+    workshop.run("rm -r root");
+    assert_eq!(open().function_around(hot), None);
+    assert!(binary.function_around(hot).unwrap().contains(&hot));
+}
+
+#[test]
 fn only_the_recorded_build_is_found() {
     let Some(workshop) = Workshop::with(&TOOLS) else { return };
     workshop.run(&format!("{BUILD} -Wl,--build-id=md5; mkfifo pipe"));
