@@ -20,11 +20,7 @@ pub fn code_in_core(path: &Path, address: u64, size: usize) -> Option<(Arch, Vec
     (&file).take(HEADERS_SIZE).read_to_end(&mut headers).ok()?;
     let header = FileHeader64::<Endianness>::parse(&*headers).ok()?;
     let endian = header.endian().ok().filter(|_| header.is_little_endian())?;
-    let arch = match header.e_machine(endian) {
-        elf::EM_X86_64 => Arch::X86_64,
-        elf::EM_AARCH64 => Arch::Arm64,
-        _ => return None,
-    };
+    let arch = Arch::from_elf_machine(header.e_machine(endian).0.into())?;
     let segments = header.program_headers(endian, &*headers).ok()?.iter();
     let offset = segments.filter(|it| it.p_type(endian) == elf::PT_LOAD).find_map(|segment| {
         let within = address.checked_sub(segment.p_vaddr(endian))?;

@@ -26,7 +26,7 @@ pub use core_file::code_in_core;
 pub use demangle::demangle;
 pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
-pub use search::{Artifact, Missing, Search, Server};
+pub use search::{Artifact, Missing, Search, Server, is_same_build_id};
 pub use symbolizer::{Detail, Region, Resolved, SourceFrame, Symbolizer};
 
 /// A position in a file: the same in every process, wherever the file is mapped.
@@ -44,4 +44,15 @@ pub enum Arch {
     X86_64,
     /// 64-bit little-endian Arm.
     Arm64,
+}
+
+impl Arch {
+    /// The one with this `e_machine`.
+    pub fn from_elf_machine(machine: u32) -> Option<Arch> {
+        match object::elf::Machine(machine.try_into().ok()?) {
+            object::elf::EM_X86_64 => Some(Arch::X86_64),
+            object::elf::EM_AARCH64 => Some(Arch::Arm64),
+            _ => None,
+        }
+    }
 }

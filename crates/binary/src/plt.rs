@@ -9,6 +9,7 @@ use crate::elf::{Elf, Section, SlotTarget};
 use crate::symbols::Symbols;
 use crate::{Arch, ElfAddress};
 
+pub(crate) const X86_ENDBR: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const ARM64_BTI: u32 = 0xd503_245f;
 const ARM64_BR_X17: u32 = 0xd61f_0220;
 const ARM64_PUSH_X16_X30: u32 = 0xa9bf_7bf0;
@@ -118,7 +119,7 @@ pub(crate) fn pushed_at(elf: &Elf, address: ElfAddress) -> Option<i32> {
     let mut executed = code.get(offset & !15..offset)?;
     loop {
         let (size, pushes) = match executed {
-            [0xf3, 0x0f, 0x1e, 0xfa, ..] => (4, 0),
+            _ if executed.starts_with(X86_ENDBR) => (4, 0),
             [0xff, 0x25, ..] | [0x41, 0xbb, ..] => (6, 0),
             [0xff, 0x35, ..] => (6, 8),
             [0x68, ..] => (5, 8),

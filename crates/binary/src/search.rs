@@ -234,10 +234,15 @@ fn is_known(id: &[u8]) -> bool {
 }
 
 pub(crate) fn has_build_id(elf: &Elf, recorded: &[u8]) -> bool {
-    elf.build_id.as_deref().is_some_and(|own| match recorded.strip_prefix(own) {
+    elf.build_id.as_deref().is_some_and(|own| is_same_build_id(recorded, own))
+}
+
+/// Whether `recorded` is the build-id `own`, in the padded or cut form that perf stores.
+pub fn is_same_build_id(recorded: &[u8], own: &[u8]) -> bool {
+    match recorded.strip_prefix(own) {
         Some(padding) => !is_known(padding),
         None => recorded.len() == RECORDED_ID_SIZE && own.starts_with(recorded),
-    })
+    }
 }
 
 fn as_path(bytes: &[u8]) -> &Path {

@@ -38,7 +38,7 @@ impl Storage {
             file.read_exact_at(&mut bytes, 0)?;
             return Ok(Storage::Owned(bytes));
         }
-        #[allow(unsafe_code)]
+        #[expect(unsafe_code, reason = "file mapping")]
         // SAFETY: the map is only read, by parsers that check every bound. Another process can
         // still rewrite the file, so readers that come back later ask `is_intact` first.
         let map = unsafe { Mmap::map(file)? };

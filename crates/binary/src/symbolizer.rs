@@ -154,11 +154,7 @@ impl Symbolizer {
 
     /// The address that the linker gave to the symbol with this mangled name.
     pub fn symbol_address(&self, name: &str) -> Option<u64> {
-        let mut tables = self
-            .files()
-            .filter(|elf| elf.is_intact())
-            .flat_map(|elf| [SymbolTable::Full, SymbolTable::Dynamic].map(|table| (elf, table)));
-        tables.find_map(|(elf, table)| {
+        self.symbol_tables().find_map(|(elf, table)| {
             let mut address = None;
             elf.visit_symbols(table, |symbol| {
                 if symbol.name == name.as_bytes() {
@@ -171,6 +167,11 @@ impl Symbolizer {
 
     fn files(&self) -> impl Iterator<Item = &Arc<Elf>> {
         self.debug.iter().chain(self.binary.iter().map(|binary| &binary.elf))
+    }
+
+    fn symbol_tables(&self) -> impl Iterator<Item = (&Arc<Elf>, SymbolTable)> {
+        let files = self.files().filter(|elf| elf.is_intact());
+        files.flat_map(|elf| [(elf, SymbolTable::Full), (elf, SymbolTable::Dynamic)])
     }
 
     fn dwarf_file(&self) -> Option<&Arc<Elf>> {

@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use crate::plt::X86_ENDBR;
 use crate::symbols::Symbols;
 use crate::{Arch, Binary, ElfAddress};
 
 /// No vDSO has this much code.
 const MOST_CODE: usize = 64 << 10;
-const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
 /// The addresses and the name of the inner function that holds `address`.
 pub(crate) fn inner_function(
@@ -44,13 +44,10 @@ pub(crate) fn inner_function(
             match symbols.find(ElfAddress(jump.from)) {
                 Some(entry) => {
                     let name = String::from_utf8_lossy(entry.name);
-                    let before = binary
-                        .elf
-                        .bytes_from(entry.start)
-                        .get(..(jump.from - entry.start.0) as usize)?;
+                    let code = binary.elf.bytes_from(entry.start);
+                    let before = code.get(..(jump.from - entry.start.0) as usize)?;
                     // An entry that is nothing but a jump lends its name to the function behind it.
-                    if callee == start && !jump.is_call && (before.is_empty() || before == ENDBR64)
-                    {
+                    if callee == start && !jump.is_call && matches!(before, [] | X86_ENDBR) {
                         return Some((start..end, name.into()));
                     }
                     entries.insert(entry.name, name);

@@ -5,7 +5,6 @@ mod cache;
 mod settings;
 mod transfer;
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -184,8 +183,8 @@ impl<'a> Request<'a> {
     }
 
     fn accepts(&self, path: &Path) -> bool {
-        let binary = || Binary::from_file(&File::open(path).ok()?, path).ok();
-        self.build_id.is_none_or(|id| binary().is_some_and(|binary| binary.has_build_id(id)))
+        let has = |id| Binary::open(path, path).is_some_and(|(binary, _)| binary.has_build_id(id));
+        self.build_id.is_none_or(has)
     }
 }
 

@@ -75,7 +75,7 @@ fn write_switch(switch: Switch, out: &mut String) {
     }
 }
 
-/// The types that nothing but this text needs.
+/// Field by field, so that a record that is too short shows those that it has.
 fn write_undecoded(kind: u32, body: &mut Cursor, out: &mut String) -> Result<(), Malformed> {
     match kind {
         kind::NAMESPACES => write_namespaces(body, out)?,

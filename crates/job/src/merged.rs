@@ -3,7 +3,8 @@
 //! It is a magic number, a version, and two zstd frames of protocol buffers: an outline with its
 //! length in front, then the rest. Never reuse a tag or a code.
 
-mod wire;
+mod body;
+mod outline;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -13,7 +14,8 @@ use prost::Message;
 use tison_format::{Error, Malformed};
 use tison_profile::{Job, Profile};
 
-use self::wire::{Body, Outline};
+use self::body::Body;
+use self::outline::Outline;
 
 const MAGIC: &[u8; 8] = b"TISONJOB";
 const VERSION: u32 = 1;
@@ -76,4 +78,13 @@ pub(crate) fn read(path: &Path) -> Result<Profile, Error> {
     let mut input = File::open(path)?;
     let (_, job, offset) = read_start(&mut input)?;
     decompress::<Body>(input, offset)?.profile(job).ok_or(DAMAGED.at(offset))
+}
+
+/// A value's code is its position in its list.
+fn code_of<T: PartialEq>(list: &[T], value: T) -> u32 {
+    list.iter().position(|known| *known == value).unwrap_or(0) as u32
+}
+
+fn value_of<T: Copy>(list: &[T], code: u32) -> Option<T> {
+    list.get(code as usize).copied()
 }

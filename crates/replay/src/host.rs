@@ -96,9 +96,3 @@ pub(crate) fn vdso() -> Option<Binary> {
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
     Binary::from_bytes(bytes).ok()
 }
-
-/// Whether two build-ids are the same. Old versions of perf pad them with zeros to 20 bytes.
-pub(crate) fn is_same_build_id(first: &[u8], second: &[u8]) -> bool {
-    let significant = |id: &[u8]| id.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-    first[..significant(first)] == second[..significant(second)]
-}

@@ -25,6 +25,7 @@ mod recap;
 mod sequence;
 mod space;
 mod stream;
+mod text;
 mod trace;
 mod transcribe;
 mod transcript;

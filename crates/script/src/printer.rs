@@ -1,20 +1,21 @@
-//! One line, or one block with a stack, for each sample.
+//! Printing a recording: the layout of each event, and the fields that start every line.
 
+mod sample;
 mod trace;
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use foldhash::HashMap;
-use tison_format::{Attr, Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
+use tison_format::{Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
 use tison_inspect::RegisterNames;
-use tison_profile::{Code, Filter, Quality, printable};
-use tison_replay::{Entry, Options, Outcome, Place, SampleEntry, Wanted};
-use tison_replay::{Made, Streamed, Synthesis, trace_event};
+use tison_profile::{Filter, Quality, printable};
+use tison_replay::{
+    Entry, Made, Options, Outcome, Place, Streamed, Synthesis, Wanted, trace_event,
+};
 
 use self::trace::TraceState;
 use crate::fields::{Field, FieldError, Fields};
-use crate::place::PlaceWriter;
 
 const FLUSH_SIZE: usize = 256 << 10;
 const MOST_CACHED_PLACES: usize = 1 << 18;
@@ -196,9 +197,6 @@ impl<'a> Printer<'a> {
         {
             self.prefix(event, comm, stamp, (record.kind, record.misc), out);
             tison_inspect::write_record(self.header, record, out);
-            if !out.ends_with('\n') {
-                out.push('\n');
-            }
         }
     }
 
@@ -248,131 +246,5 @@ impl<'a> Printer<'a> {
             TimeStyle::FromPrevious => self.time_origin.replace(time).unwrap_or(time),
         };
         time.saturating_sub(origin)
-    }
-
-    fn sample(&mut self, entry: &SampleEntry, code: &Code, out: &mut String) {
-        let (sample, filter) = (&entry.sample, &self.settings.filter);
-        let Layout { fields, shows_stack, .. } = self.layouts[entry.event];
-        if fields.is_empty()
-            || !filter.accepts_thread(sample.pid, sample.tid, entry.comm)
-            || !filter.accepts_location(code, entry.leaf.location)
-        {
-            return;
-        }
-        let stamp = SampleId {
-            thread: Some((sample.pid, sample.tid)),
-            time: sample.time,
-            id: None,
-            cpu: sample.cpu,
-        };
-        self.prefix(entry.event, entry.comm, stamp, (tison_format::kind::SAMPLE, sample.misc), out);
-        self.layouts[entry.event].period_and_label(sample.period, out);
-        let writer = PlaceWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
-        self.payload(entry, &writer, out);
-        if fields.contains(Field::IP) {
-            if shows_stack {
-                self.stack(entry.stack, &writer, out)
-            } else {
-                writer.leaf(entry.leaf, out)
-            }
-        }
-        for (field, registers) in
-            [(Field::IREGS, sample.interrupt_registers), (Field::UREGS, sample.user_registers)]
-        {
-            if let Some(registers) = registers.filter(|_| fields.contains(field)) {
-                self.registers.write(&registers, out);
-            }
-        }
-        if fields.intersects(Field::BRANCHES) {
-            branches(entry, &writer, out);
-        }
-        if let Some(address) = sample.physical_address.filter(|_| fields.contains(Field::PHYS_ADDR))
-        {
-            put!(out, "{address:16x}");
-        }
-        out.push('\n');
-    }
-
-    /// The fields between the event's name and the instruction.
-    fn payload(&self, entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
-        let (sample, fields) = (&entry.sample, writer.fields);
-        let attr = &self.header.events()[entry.event].attr;
-        if fields.contains(Field::TRACE)
-            && attr.kind == Attr::TYPE_TRACEPOINT
-            && !sample.raw.is_empty()
-        {
-            let mut text = String::new();
-            let function = |address| {
-                let place = entry.traced_functions.iter().find(|place| place.address == address)?;
-                let location = &writer.code.locations[place.location];
-                Some((
-                    writer.code.functions[location.symbol()?].name.clone(),
-                    location.symbol_offset,
-                ))
-            };
-            self.tracepoints.write_fields(attr, sample.raw, &function, &mut text);
-            out.push_str(&printable(&text));
-        }
-        if let Some(data) = entry.data.filter(|_| fields.contains(Field::ADDR)) {
-            put!(out, "{:16x}", data.address);
-            let is_page_fault =
-                attr.kind == Attr::TYPE_SOFTWARE && matches!(attr.config, 2 | 5 | 6);
-            if is_page_fault {
-                writer.names(&writer.code.locations[data.location], out);
-            }
-        }
-        if let Some(source) = sample.data_source.filter(|_| fields.contains(Field::DATA_SRC)) {
-            tison_inspect::write_data_source(source, out);
-        }
-        let word = sample.weight.unwrap_or(0);
-        let (weight, latency) = match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
-            true => (word & 0xffff_ffff, word >> 32 & 0xffff),
-            false => (word, 0),
-        };
-        for (field, value) in [(Field::WEIGHT, weight), (Field::INS_LAT, latency)] {
-            if fields.contains(field) {
-                put!(out, "{value:16}");
-            }
-        }
-    }
-
-    fn stack(&mut self, stack: &[Place], writer: &PlaceWriter, out: &mut String) {
-        if self.stack_lines.len() > MOST_CACHED_PLACES {
-            self.stack_lines.clear();
-        }
-        out.push('\n');
-        for &place in stack {
-            out.push_str(self.stack_lines.entry((place, writer.fields)).or_insert_with(|| {
-                let mut lines = String::new();
-                writer.stack_lines(place, &mut lines);
-                lines.into()
-            }));
-        }
-    }
-}
-
-fn branches(entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
-    let fields = writer.fields;
-    let end = |place: Place, out: &mut String| {
-        let location = &writer.code.locations[place.location];
-        if fields.contains(Field::BRSTACK) {
-            put!(out, "{:#x}", place.address);
-        } else if fields.contains(Field::BRSTACKSYM) {
-            writer.symbol(location, location.frames.last(), true, out);
-        } else {
-            put!(out, "{:#x}", location.offset);
-        }
-        if fields.contains(Field::DSO) {
-            writer.module(location, out);
-        }
-    };
-    for (branch, places) in entry.sample.branches.iter().zip(entry.branches.chunks_exact(2)) {
-        if fields.contains(Field::BRSTACK) || !fields.contains(Field::BRSTACKSYM) {
-            out.push(' ');
-        }
-        end(places[0], out);
-        out.push('/');
-        end(places[1], out);
-        tison_inspect::write_branch_flags(&branch, out);
     }
 }

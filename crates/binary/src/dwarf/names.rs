@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gimli::UnitOffset;
+use gimli::{
+    DW_LANG_C, DW_LANG_C11, DW_LANG_C17, DW_LANG_C89, DW_LANG_C99, DW_LANG_Go, DwLang, UnitOffset,
+};
 
 use super::files::{Files, UnitId};
 use super::unit::{EntryId, Unit};
@@ -14,6 +16,9 @@ use crate::demangle;
 const MAX_DEPTH: u32 = 32;
 /// A longer qualifier is left out.
 const MAX_QUALIFIER_SIZE: usize = 16 << 10;
+/// C has no qualified names, and Go writes them out.
+const WITHOUT_OWNERS: [DwLang; 6] =
+    [DW_LANG_C, DW_LANG_C89, DW_LANG_C99, DW_LANG_C11, DW_LANG_C17, DW_LANG_Go];
 
 #[derive(Default)]
 pub(super) struct Names {
@@ -74,13 +79,7 @@ impl Names {
 
     /// The namespace, type, module or function in which an entry is declared.
     fn owner(&mut self, unit: &Unit<'_>, entry: UnitOffset) -> Option<EntryId> {
-        use gimli::{DW_LANG_C, DW_LANG_C11, DW_LANG_C17, DW_LANG_C89, DW_LANG_C99, DW_LANG_Go};
-        if let Some(DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | DW_LANG_C17) =
-            unit.language
-        {
-            return None;
-        }
-        if unit.language == Some(DW_LANG_Go) {
+        if unit.language.is_some_and(|language| WITHOUT_OWNERS.contains(&language)) {
             return None;
         }
         let owners = self.owners.entry(unit.id).or_insert_with(|| {

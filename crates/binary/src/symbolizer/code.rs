@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{Detail, SourceFrame, Symbolizer, address_without_binary};
-use crate::elf::SymbolTable;
 use crate::variables::Variables;
 use crate::{Arch, ElfAddress, FileOffset, demangle};
 
@@ -48,20 +47,18 @@ impl Symbolizer {
     /// whether it is global.
     pub fn functions_named(&self, name: &str) -> Vec<(Range<u64>, bool)> {
         let mut found = BTreeMap::new();
-        for elf in self.files() {
-            for table in [SymbolTable::Full, SymbolTable::Dynamic] {
-                elf.visit_symbols(table, |symbol| {
-                    let own = String::from_utf8_lossy(symbol.name);
-                    let own = own.split('@').next().unwrap_or_default();
-                    if symbol.code_end.is_some()
-                        && (own == name || demangle(own) == name)
-                        && let Some(FileOffset(start)) = self.offset_of(symbol.address)
-                    {
-                        let is_global = symbol.binding == object::elf::STB_GLOBAL;
-                        found.insert(start, (start..start.saturating_add(symbol.size), is_global));
-                    }
-                });
-            }
+        for (elf, table) in self.symbol_tables() {
+            elf.visit_symbols(table, |symbol| {
+                let own = String::from_utf8_lossy(symbol.name);
+                let own = own.split('@').next().unwrap_or_default();
+                if symbol.code_end.is_some()
+                    && (own == name || demangle(own) == name)
+                    && let Some(FileOffset(start)) = self.offset_of(symbol.address)
+                {
+                    let is_global = symbol.binding == object::elf::STB_GLOBAL;
+                    found.insert(start, (start..start.saturating_add(symbol.size), is_global));
+                }
+            });
         }
         found.into_values().collect()
     }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::rule::{Guess, Offsets, Rule};
 use crate::elf::Elf;
-use crate::plt::arm64_instructions;
+use crate::plt::{X86_ENDBR, arm64_instructions};
 use crate::{Arch, ElfAddress};
 
-const X86_ENDBR: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const X86_PUSH_FP: u8 = 0x55;
 const X86_SET_FP: &[u8] = &[0x48, 0x89, 0xe5];
 const X86_SYSCALL: &[u8] = &[0x0f, 0x05];

@@ -6,8 +6,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::fs::OFlags;
+
+use crate::text::read_text;
 
 /// A larger file is not read. SQLite's amalgamation has 9 MB.
 const LARGEST_SOURCE: u64 = 32 << 20;
@@ -28,11 +29,9 @@ impl SourceFile {
         (about.is_file() && (1..=LARGEST_SOURCE).contains(&about.len())).then_some(())?;
         let flags = OFlags::NONBLOCK.bits().cast_signed();
         let file = OpenOptions::new().read(true).custom_flags(flags).open(path).ok()?;
-        let (mut decoder, mut bytes) = (DecodeReaderBytesBuilder::new(), Vec::new());
-        let mut input = decoder.utf8_passthru(true).strip_bom(true).build(file.take(about.len()));
-        input.read_to_end(&mut bytes).ok()?;
+        let text = read_text(file.take(about.len())).ok()?;
         // Compilers count each of these as the end of a line.
-        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Some(Self { text, modified: about.modified().ok() })
     }
 

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashMap;
 use rustix::fs::OFlags;
 use tison_binary::Search;
@@ -20,6 +19,7 @@ use tison_profile::Unnamed;
 use super::file::has_inode;
 use super::process::{Process, below};
 use crate::host::Recorded;
+use crate::text::read_text;
 
 /// The times of files and of processes are each only good to a tick of the clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(30);
@@ -210,17 +210,12 @@ impl Jit {
         if self.is_superseded.load(Ordering::Relaxed) {
             return Err(Unnamed::JitStale);
         }
-        let read = || {
-            let size = file.metadata()?.len();
-            if size == known_size {
-                return Ok(None);
-            }
-            let mut bytes = Vec::new();
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder.utf8_passthru(true).strip_bom(true).build(&file).read_to_end(&mut bytes)?;
-            Ok(Some((Functions::from_perf_map(&String::from_utf8_lossy(&bytes)), size)))
-        };
-        read().map_err(|_: std::io::Error| Unnamed::JitUndescribed)
+        let size = file.metadata().map_err(|_| Unnamed::JitUndescribed)?.len();
+        if size == known_size {
+            return Ok(None);
+        }
+        let text = read_text(file).map_err(|_| Unnamed::JitUndescribed)?;
+        Ok(Some((Functions::from_perf_map(&text), size)))
     }
 
     fn home(&self, search: &Search) -> Result<&Home, Unnamed> {

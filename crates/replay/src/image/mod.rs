@@ -170,7 +170,7 @@ impl Image {
             }
             ImageKind::Vdso { is_local } => {
                 let is_right = |vdso: &Binary| match (self.build_id(), vdso.build_id()) {
-                    (Some(recorded), Some(local)) => host::is_same_build_id(recorded, local),
+                    (Some(recorded), Some(_)) => vdso.has_build_id(recorded),
                     _ => is_local,
                 };
                 let local = host::vdso().filter(|vdso| search.symfs.is_none() && is_right(vdso));

@@ -11,7 +11,7 @@ use tison_format::Header;
 use tison_profile::{Code, CodeStore, LocationId};
 
 use super::source::{Environment, Source};
-use super::{Name, Namer};
+use super::{Lookup, Name, Namer};
 use crate::Options;
 use crate::decode::{Site, Sites};
 use crate::image::Image;
@@ -46,10 +46,8 @@ impl Spot {
 
     fn look_up(&self, source: &mut Source, environment: &Environment) -> Name {
         let Site::Code { offset, is_return, .. } = self.site else { return Name::default() };
-        let newest = u64::MAX;
-        let mut name = source.name(offset.wrapping_sub(is_return.into()), newest, environment);
-        name.symbol_offset = name.symbol_offset.wrapping_add(is_return.into());
-        name
+        let newest = Lookup { is_return, load_time: u64::MAX };
+        source.name(offset, newest, environment)
     }
 }
 
@@ -98,7 +96,7 @@ impl BackgroundNamer {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.requests.is_empty() || self.backlog.load(Ordering::Acquire) > 0
+        self.backlog.load(Ordering::Acquire) > 0
     }
 
     /// Has the symbols of those `spots` looked up that still wait for their names.

@@ -1,7 +1,7 @@
 //! The code of functions from this machine, found as their names are.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -16,6 +16,7 @@ use super::{Known, Namer};
 use crate::Options;
 use crate::code::{Guide, outline};
 use crate::image::Image;
+use crate::inference::lock;
 
 /// A module's files, opened when its code is first asked for.
 pub(super) struct LocalStore {
@@ -38,7 +39,7 @@ impl fmt::Debug for LocalStore {
 
 impl CodeStore for LocalStore {
     fn body(&self, start: u64, name: &str) -> Result<Body, NoCode> {
-        let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut source = lock(&self.source);
         source.local(false, &self.environment).body(start, name, true, &self.environment)
     }
 

@@ -67,12 +67,11 @@ impl JitNames {
 
     pub fn body(&self, start: u64, name: &str) -> Result<Body, NoCode> {
         let mut compiled = self.compiled(start, name).ok_or(NoCode::Generated)?;
-        let (arch, bytes) = match compiled.function.code().ok_or(NoCode::Generated)? {
-            (_, bytes) if bytes.len() as u64 > LARGEST_BODY => return Err(NoCode::TooLarge),
-            (62, bytes) => (Arch::X86_64, bytes),
-            (183, bytes) => (Arch::Arm64, bytes),
-            _ => return Err(NoCode::UnknownArchitecture),
-        };
+        let (machine, bytes) = compiled.function.code().ok_or(NoCode::Generated)?;
+        if bytes.len() as u64 > LARGEST_BODY {
+            return Err(NoCode::TooLarge);
+        }
+        let arch = Arch::from_elf_machine(machine).ok_or(NoCode::UnknownArchitecture)?;
         Ok(outline(arch, start, start, bytes.to_vec(), &mut compiled))
     }
 

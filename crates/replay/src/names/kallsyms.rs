@@ -1,14 +1,12 @@
 //! /proc/kallsyms, or a copy of it.
 
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use super::Name;
+use crate::text::read_text;
 
 /// kallsyms gives no sizes. No function is this long, so an address further on is in none.
 const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -28,10 +26,7 @@ struct Symbol {
 impl SymbolTable {
     /// `None` unless it has addresses, which the kernel hides from most users.
     pub fn read(path: &Path) -> Option<Arc<Self>> {
-        let (mut decoder, mut bytes) = (DecodeReaderBytesBuilder::new(), Vec::new());
-        let file = File::open(path).ok()?;
-        decoder.utf8_passthru(true).strip_bom(true).build(file).read_to_end(&mut bytes).ok()?;
-        let table = Self::parse(String::from_utf8_lossy(&bytes).into_owned());
+        let table = Self::parse(File::open(path).and_then(read_text).ok()?);
         (!table.symbols.is_empty()).then(|| Arc::new(table))
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tison_binary::{Binary, Detail, Search, Symbolizer};
+use tison_binary::{Binary, Detail, Search, Symbolizer, is_same_build_id};
 use tison_profile::Unnamed;
 
 use super::Name;
@@ -112,12 +112,13 @@ impl KernelNames {
             _ if base == 0 => return Err(Unnamed::KernelRestricted),
             // If it moved during the recording, another module may have had its old place.
             _ if environment.is_live && base != start => false,
-            Some((recorded, loaded)) => host::is_same_build_id(recorded, &loaded),
+            Some((recorded, loaded)) => is_same_build_id(recorded, &loaded),
             None => base == start && environment.has_local_release,
         };
-        is_same
-            .then(|| Ok(names(running_table(environment)?, base)))
-            .ok_or(Unnamed::KernelChanged)?
+        if !is_same {
+            return Err(Unnamed::KernelChanged);
+        }
+        Ok(names(running_table(environment)?, base))
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -195,7 +196,7 @@ fn kernel_table(image: &Image, environment: &Environment) -> Result<Arc<SymbolTa
         return Err(Unnamed::FileMissing);
     }
     let is_running = match image.build_id().zip(host::kernel_build_id()) {
-        Some((recorded, running)) => host::is_same_build_id(recorded, &running),
+        Some((recorded, running)) => is_same_build_id(recorded, &running),
         None => environment.has_local_release,
     };
     let cached = || {

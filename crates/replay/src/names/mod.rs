@@ -61,6 +61,13 @@ struct Lookup {
     load_time: u64,
 }
 
+impl Lookup {
+    /// The offset of the instruction that is meant, and when it was put there.
+    fn key(self, offset: u64) -> (u64, u64) {
+        (offset.wrapping_sub(self.is_return.into()), self.load_time)
+    }
+}
+
 /// A module and its locations.
 struct Known {
     id: ModuleId,
@@ -126,18 +133,13 @@ impl Namer {
         self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
         self.name_new_locations();
         self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
+        let is_kernel = |it: &Known| matches!(it.source.image().kind, ImageKind::Kernel { .. });
         // A recorder to which the kernel's addresses are hidden writes no mapping for it.
-        if !self
-            .modules
-            .iter()
-            .any(|known| matches!(known.source.image().kind, ImageKind::Kernel { .. }))
-        {
+        if !self.modules.iter().any(is_kernel) {
             for &id in self.locations.values() {
-                let location = &mut self.code.locations[id];
-                if (location.privilege, location.unnamed)
-                    == (Privilege::Kernel, Some(Unnamed::Unmapped))
-                {
-                    location.unnamed = Some(Unnamed::KernelRestricted);
+                let Location { privilege, unnamed, .. } = &mut self.code.locations[id];
+                if *privilege == Privilege::Kernel && *unnamed == Some(Unnamed::Unmapped) {
+                    *unnamed = Some(Unnamed::KernelRestricted);
                 }
             }
         }
@@ -240,16 +242,9 @@ impl Namer {
             };
             for (id, lookup) in self.modules[index].locations.clone() {
                 let Location { offset, privilege, .. } = self.code.locations[id];
-                for load_time in dump.changes(offset.wrapping_sub(lookup.is_return.into())) {
-                    last.insert(
-                        id,
-                        self.location(
-                            Some(&image),
-                            offset,
-                            privilege,
-                            Lookup { load_time, ..lookup },
-                        ),
-                    );
+                for load_time in dump.changes(lookup.key(offset).0) {
+                    let lookup = Lookup { load_time, ..lookup };
+                    last.insert(id, self.location(Some(&image), offset, privilege, lookup));
                 }
             }
         }
@@ -266,11 +261,8 @@ impl Namer {
         let look_up = |known: &mut &mut Known| {
             let new =
                 &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
-            let name = |&(id, Lookup { is_return, load_time }): &(LocationId, Lookup)| {
-                let offset = code.locations[id].offset.wrapping_sub(is_return.into());
-                let mut name = known.source.name(offset, load_time, environment);
-                name.symbol_offset = name.symbol_offset.wrapping_add(is_return.into());
-                (id, name)
+            let name = |&(id, lookup): &(LocationId, Lookup)| {
+                (id, known.source.name(code.locations[id].offset, lookup, environment))
             };
             new.iter().map(name).collect::<Vec<_>>()
         };

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 use tison_binary::{Detail, FileOffset, Missing, Resolved, Search, Symbolizer};
 use tison_format::{FileIdentity, Header, features};
 use tison_profile::{CodeStore, ModuleKind, Unnamed};
 
-use super::Name;
 use super::jit::JitNames;
 use super::kallsyms::SymbolTable;
 use super::kernel::KernelNames;
 use super::stored::{StoredModule, StoredNames};
+use super::{Lookup, Name};
 use crate::image::{Image, ImageKind};
+use crate::inference::lock;
 use crate::{Options, host};
 
 /// What all modules share.
@@ -66,11 +67,11 @@ impl Environment {
     }
 
     pub fn warn(&self, warning: String) {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(warning);
+        lock(&self.warnings).insert(warning);
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+        lock(&self.warnings).iter().cloned().collect()
     }
 
     pub fn detail(&self) -> Detail {
@@ -158,11 +159,14 @@ impl Source {
         }
     }
 
-    pub fn name(&mut self, offset: u64, load_time: u64, environment: &Environment) -> Name {
+    /// A return address has the name of the call before it, and its own distance from the symbol.
+    pub fn name(&mut self, offset: u64, lookup: Lookup, environment: &Environment) -> Name {
+        let (offset, load_time) = lookup.key(offset);
         let mut name = match self.stored.as_ref().and_then(|module| module.get(offset, load_time)) {
             None => self.local_name(false, offset, load_time, environment),
             Some(stored) => self.improve(&stored, offset, load_time, environment).unwrap_or(stored),
         };
+        name.symbol_offset = name.symbol_offset.wrapping_add(lookup.is_return.into());
         if !environment.inlines && name.frames.len() > 1 {
             // The symbol keeps the line of the instruction, which is the innermost frame's.
             let symbol = name.frames.pop().map(|frame| frame.name);

@@ -18,13 +18,9 @@ pub(super) fn encode(code: &Code, modules: &[Known], environment: &Environment) 
     let encode_module = |Known { id, source, locations, .. }: &Known| {
         let image = source.image();
         // A return address is stored as the call before it, which is what was looked up.
-        let looked_up = |&(id, Lookup { is_return, load_time }): &(LocationId, Lookup)| {
+        let looked_up = |&(id, lookup): &(LocationId, Lookup)| {
             let location = &code.locations[id];
-            (
-                (location.offset.wrapping_sub(is_return.into()), load_time),
-                u64::from(is_return),
-                location,
-            )
+            (lookup.key(location.offset), u64::from(lookup.is_return), location)
         };
         let mut locations: Vec<_> = locations.iter().map(looked_up).collect();
         locations.sort_by_key(|&(key, ..)| key);

@@ -1,21 +1,14 @@
-//! The messages of a merged file. Reading checks every index.
+//! The body of a merged file: its stacks, names and totals. Reading checks every index.
 
 use prost::Message;
 use tison_format::trailer;
 use tison_profile::{
     Activity, Code, CodeStores, Event, Frame, Function, FunctionTotal, Job, Location, Module,
-    ModuleKind, Privilege, Profile, Rank, RankState, Row, Stacks, Table, Thread, Unit, Unnamed,
-    Weight,
+    ModuleKind, Privilege, Profile, Rank, Row, Stacks, Table, Thread, Unit, Unnamed, Weight,
 };
 
-/// A value's code is its position in its list.
-const STATES: [RankState; 5] = [
-    RankState::Whole,
-    RankState::Signalled,
-    RankState::Killed,
-    RankState::Damaged,
-    RankState::Unreadable,
-];
+use super::{code_of, value_of};
+
 const KINDS: [ModuleKind; 6] = [
     ModuleKind::Application,
     ModuleKind::Library,
@@ -32,81 +25,10 @@ const PRIVILEGES: [Privilege; 5] = [
     Privilege::GuestUser,
 ];
 
-fn code_of<T: PartialEq>(list: &[T], value: T) -> u32 {
-    list.iter().position(|known| *known == value).unwrap_or(0) as u32
-}
-
-fn value_of<T: Copy>(list: &[T], code: u32) -> Option<T> {
-    list.get(code as usize).copied()
-}
-
 /// An index into a table of `count` items.
 fn id<I: From<u32>>(index: impl Into<u64>, count: usize) -> Option<I> {
     let index = index.into();
     (index < count as u64).then(|| I::from(index as u32))
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct Outline {
-    #[prost(string, tag = 1)]
-    pub run: String,
-    #[prost(string, tag = 2)]
-    name: String,
-    /// The first and the last rank of each range.
-    #[prost(uint32, repeated, tag = 3)]
-    expected: Vec<u32>,
-    #[prost(message, repeated, tag = 4)]
-    ranks: Vec<WireRank>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct WireRank {
-    #[prost(uint32, tag = 1)]
-    number: u32,
-    #[prost(string, tag = 2)]
-    host: String,
-    #[prost(uint32, tag = 3)]
-    state: u32,
-}
-
-impl Outline {
-    pub fn new(run: &str, job: &Job) -> Self {
-        let rank = |rank: &Rank| WireRank {
-            number: rank.number,
-            host: rank.host.clone(),
-            state: code_of(&STATES, rank.state),
-        };
-        Self {
-            run: run.into(),
-            name: job.name.clone(),
-            expected: job
-                .expected
-                .iter()
-                .flat_map(|range| [*range.start(), *range.end()])
-                .collect(),
-            ranks: job.ranks.iter().map(rank).collect(),
-        }
-    }
-
-    pub fn job(&self) -> Option<Job> {
-        let rank = |rank: &WireRank| {
-            Some(Rank {
-                host: rank.host.clone(),
-                ..Rank::new(rank.number, value_of(&STATES, rank.state)?)
-            })
-        };
-        Some(Job {
-            name: self.name.clone(),
-            expected: self
-                .expected
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&[first, last]| first..=last)
-                .collect(),
-            ranks: self.ranks.iter().map(rank).collect::<Option<_>>()?,
-        })
-    }
 }
 
 #[derive(Clone, PartialEq, Message)]

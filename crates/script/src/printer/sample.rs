@@ -1,0 +1,137 @@
+//! One line, or one block with a stack, for each recorded sample.
+
+use tison_format::{Attr, SampleId, SampleType, kind};
+use tison_profile::{Code, printable};
+use tison_replay::{Place, SampleEntry};
+
+use super::{Layout, MOST_CACHED_PLACES, Printer};
+use crate::fields::Field;
+use crate::place::PlaceWriter;
+
+impl Printer<'_> {
+    pub(super) fn sample(&mut self, entry: &SampleEntry, code: &Code, out: &mut String) {
+        let (sample, filter) = (&entry.sample, &self.settings.filter);
+        let Layout { fields, shows_stack, .. } = self.layouts[entry.event];
+        if fields.is_empty()
+            || !filter.accepts_thread(sample.pid, sample.tid, entry.comm)
+            || !filter.accepts_location(code, entry.leaf.location)
+        {
+            return;
+        }
+        let stamp = SampleId {
+            thread: Some((sample.pid, sample.tid)),
+            time: sample.time,
+            id: None,
+            cpu: sample.cpu,
+        };
+        self.prefix(entry.event, entry.comm, stamp, (kind::SAMPLE, sample.misc), out);
+        self.layouts[entry.event].period_and_label(sample.period, out);
+        let writer = PlaceWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
+        self.payload(entry, &writer, out);
+        if fields.contains(Field::IP) {
+            if shows_stack {
+                self.stack(entry.stack, &writer, out)
+            } else {
+                writer.leaf(entry.leaf, out)
+            }
+        }
+        for (field, registers) in
+            [(Field::IREGS, sample.interrupt_registers), (Field::UREGS, sample.user_registers)]
+        {
+            if let Some(registers) = registers.filter(|_| fields.contains(field)) {
+                self.registers.write(&registers, out);
+            }
+        }
+        if fields.intersects(Field::BRANCHES) {
+            branches(entry, &writer, out);
+        }
+        if let Some(address) = sample.physical_address.filter(|_| fields.contains(Field::PHYS_ADDR))
+        {
+            put!(out, "{address:16x}");
+        }
+        out.push('\n');
+    }
+
+    /// The fields between the event's name and the instruction.
+    fn payload(&self, entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
+        let (sample, fields) = (&entry.sample, writer.fields);
+        let attr = &self.header.events()[entry.event].attr;
+        if fields.contains(Field::TRACE)
+            && attr.kind == Attr::TYPE_TRACEPOINT
+            && !sample.raw.is_empty()
+        {
+            let mut text = String::new();
+            let function = |address| {
+                let place = entry.traced_functions.iter().find(|place| place.address == address)?;
+                let location = &writer.code.locations[place.location];
+                Some((
+                    writer.code.functions[location.symbol()?].name.clone(),
+                    location.symbol_offset,
+                ))
+            };
+            self.tracepoints.write_fields(attr, sample.raw, &function, &mut text);
+            out.push_str(&printable(&text));
+        }
+        if let Some(data) = entry.data.filter(|_| fields.contains(Field::ADDR)) {
+            put!(out, "{:16x}", data.address);
+            let is_page_fault =
+                attr.kind == Attr::TYPE_SOFTWARE && matches!(attr.config, 2 | 5 | 6);
+            if is_page_fault {
+                writer.names(&writer.code.locations[data.location], out);
+            }
+        }
+        if let Some(source) = sample.data_source.filter(|_| fields.contains(Field::DATA_SRC)) {
+            tison_inspect::write_data_source(source, out);
+        }
+        let word = sample.weight.unwrap_or(0);
+        let (weight, latency) = match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
+            true => (word & 0xffff_ffff, word >> 32 & 0xffff),
+            false => (word, 0),
+        };
+        for (field, value) in [(Field::WEIGHT, weight), (Field::INS_LAT, latency)] {
+            if fields.contains(field) {
+                put!(out, "{value:16}");
+            }
+        }
+    }
+
+    pub(super) fn stack(&mut self, stack: &[Place], writer: &PlaceWriter, out: &mut String) {
+        if self.stack_lines.len() > MOST_CACHED_PLACES {
+            self.stack_lines.clear();
+        }
+        out.push('\n');
+        for &place in stack {
+            out.push_str(self.stack_lines.entry((place, writer.fields)).or_insert_with(|| {
+                let mut lines = String::new();
+                writer.stack_lines(place, &mut lines);
+                lines.into()
+            }));
+        }
+    }
+}
+
+fn branches(entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
+    let fields = writer.fields;
+    let end = |place: Place, out: &mut String| {
+        let location = &writer.code.locations[place.location];
+        if fields.contains(Field::BRSTACK) {
+            put!(out, "{:#x}", place.address);
+        } else if fields.contains(Field::BRSTACKSYM) {
+            writer.symbol(location, location.frames.last(), true, out);
+        } else {
+            put!(out, "{:#x}", location.offset);
+        }
+        if fields.contains(Field::DSO) {
+            writer.module(location, out);
+        }
+    };
+    for (branch, places) in entry.sample.branches.iter().zip(entry.branches.chunks_exact(2)) {
+        if fields.contains(Field::BRSTACK) || !fields.contains(Field::BRSTACKSYM) {
+            out.push(' ');
+        }
+        end(places[0], out);
+        out.push('/');
+        end(places[1], out);
+        tison_inspect::write_branch_flags(&branch, out);
+    }
+}
