@@ -59,7 +59,7 @@ fn a_map_is_found_under_the_pid_and_the_tmp_of_another_namespace() {
 #[test]
 fn names_and_lines_follow_the_time_at_which_code_was_replaced() {
     let bench = with_generator();
-    let order = "tison script -F ip,sym,srcline | grep -A1 -E 'early|late' | grep -Eo 'early|late|script.js:[0-9]+' | paste - - | uniq";
+    let order = "tison script -F ip,sym,srcline | grep -A1 -E ' (early|late)$' | grep -Eo 'early|late|script.js:[0-9]+' | paste - - | uniq";
     let expected = "early\tscript.js:60\nlate\tscript.js:120\n";
     assert_eq!(
         bench
