@@ -80,8 +80,6 @@ pub struct Sample<'a> {
     pub interrupt_registers: Option<Registers<'a>>,
     /// The data's physical address.
     pub physical_address: Option<u64>,
-    /// The cgroup's id.
-    pub cgroup: Option<u64>,
     /// The size of the data's page.
     pub data_page_size: Option<u64>,
     /// The size of the instruction's page.
@@ -244,7 +242,7 @@ impl<'a> Sample<'a> {
             self.interrupt_registers = parse_registers(attr.sample_regs_intr, cursor)?;
         }
         self.physical_address = cursor.u64_if(has(SampleType::PHYS_ADDR))?;
-        self.cgroup = cursor.u64_if(has(SampleType::CGROUP))?;
+        cursor.u64_if(has(SampleType::CGROUP))?;
         self.data_page_size = cursor.u64_if(has(SampleType::DATA_PAGE_SIZE))?;
         self.code_page_size = cursor.u64_if(has(SampleType::CODE_PAGE_SIZE))?;
         Ok(())
