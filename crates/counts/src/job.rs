@@ -1,80 +1,13 @@
-//! The counts of a job's ranks: one file for each, and their sum and spread.
+//! The sum and the spread of the counts of a job's ranks.
 
 use std::fmt::Write;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
-use tison_format::{Attr, AttrFlags};
 use tison_profile::{Job, RankState, printable, range_text};
 
-use crate::{Column, Summary, derived};
-
-/// What one rank counted. It is kept as JSON, so fields may be added but never renamed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct RankCounts {
-    /// From 0.
-    pub rank: u32,
-    /// The number of ranks, if the launcher told.
-    pub size: Option<u32>,
-    /// The node's name.
-    pub host: String,
-    /// What the scheduler calls the launch, or empty.
-    pub step: String,
-    /// When the rank started, in nanoseconds since 1970.
-    pub start: u64,
-    /// What was counted, as the heading of `stat` names it.
-    pub subject: String,
-    /// Whether a signal cut the run short.
-    pub was_signalled: bool,
-    seconds: f64,
-    events: Vec<EventCount>,
-    metrics: Vec<MetricValue>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct EventCount {
-    name: String,
-    unit: String,
-    /// `None` if it was not counted.
-    value: Option<f64>,
-    is_estimate: bool,
-    /// The attr's type, config and flags, which tell what can be derived from it.
-    attr: (u32, u64, u64),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct MetricValue {
-    name: String,
-    unit: String,
-    value: Option<f64>,
-}
-
-impl RankCounts {
-    /// Takes the figures of a summary whose only scope is the whole target.
-    pub fn with_counts(self, summary: &Summary) -> Self {
-        let cells = summary.rows.values().next().into_iter().flatten().zip(&summary.columns);
-        let (mut events, mut metrics) = (Vec::<EventCount>::new(), Vec::new());
-        for (cell, column) in cells.filter_map(|(cell, column)| Some((cell.as_ref()?, column))) {
-            let parts = cell
-                .figures
-                .iter()
-                .flatten()
-                .filter_map(|figure| Some((figure.metric.clone()?, figure.value)));
-            metrics.extend(parts.map(|((name, unit), value)| MetricValue { name, unit, value }));
-            // Metrics can share an event, which is then counted once for each.
-            if events.iter().all(|event| event.name != column.name) {
-                events.push(EventCount {
-                    name: column.name.clone(),
-                    unit: column.unit.clone(),
-                    value: cell.spread.mean(),
-                    is_estimate: cell.total.partial_share().is_some(),
-                    attr: (column.attr.kind, column.attr.config, column.attr.flags.bits()),
-                });
-            }
-        }
-        Self { seconds: summary.seconds.mean().unwrap_or(0.0), events, metrics, ..self }
-    }
-}
+use crate::rank::{EventCount, MetricValue};
+use crate::{Column, RankCounts, derived};
 
 /// One event, metric or time across ranks.
 #[derive(Debug, Serialize)]
@@ -95,7 +28,14 @@ struct Line {
 }
 
 impl Line {
-    fn new(name: &str, unit: &str, values: &[(u32, f64)]) -> Self {
+    /// Over the ranks that have a `value`.
+    fn new(
+        name: &str,
+        unit: &str,
+        ranks: &[RankCounts],
+        value: impl Fn(&RankCounts) -> Option<f64>,
+    ) -> Self {
+        let values: Vec<_> = ranks.iter().filter_map(|it| Some((it.rank, value(it)?))).collect();
         let numbers = || values.iter().map(|&(_, value)| value);
         let (sum, max) = (numbers().reduce(|sum, value| sum + value), numbers().reduce(f64::max));
         Self {
@@ -111,6 +51,31 @@ impl Line {
             decimals: 3,
         }
     }
+
+    fn of_event(EventCount { name, unit, .. }: &EventCount, ranks: &[RankCounts]) -> Self {
+        let mut all = ranks.iter().flat_map(|rank| &rank.events);
+        let value = |rank: &RankCounts| rank.events.iter().find(|it| it.name == *name)?.value;
+        Self {
+            is_estimate: all.any(|it| it.name == *name && it.is_estimate),
+            decimals: if unit.is_empty() { 0 } else { 2 },
+            ..Self::new(name, unit, ranks, value)
+        }
+    }
+
+    /// A job's rate is all its work over the `seconds` of its slowest rank.
+    fn of_metric(
+        MetricValue { name, unit, .. }: &MetricValue,
+        ranks: &[RankCounts],
+        seconds: f64,
+    ) -> Self {
+        let value = |rank: &RankCounts| rank.metrics.iter().find(|it| it.name == *name)?.value;
+        let line = Self::new(name, unit, ranks, value);
+        let sum = match unit.ends_with("/s") {
+            true => Self::new(name, unit, ranks, |it| Some(value(it)? * it.seconds / seconds)).sum,
+            false => line.sum.filter(|_| unit == "GFLOP"),
+        };
+        Self { sum, ..line }
+    }
 }
 
 /// The counts of the ranks of one launch.
@@ -125,59 +90,20 @@ pub struct JobCounts<'a> {
 impl<'a> JobCounts<'a> {
     /// `job` tells which ranks are not among `ranks`. A figure is over the ranks that measured it.
     pub fn new(ranks: &'a [RankCounts], job: &'a Job) -> Self {
-        let across = |value: &dyn Fn(&RankCounts) -> Option<f64>| -> Vec<(u32, f64)> {
-            ranks.iter().filter_map(|rank| Some((rank.rank, value(rank)?))).collect()
-        };
-        let elapsed = Line {
-            sum: None,
-            ..Line::new("time elapsed", "seconds", &across(&|rank| Some(rank.seconds)))
-        };
-        let seconds = elapsed.max.unwrap_or(0.0);
-
-        let (mut events, mut columns) = (Vec::<Line>::new(), Vec::new());
+        let elapsed = Line::new("time elapsed", "seconds", ranks, |rank| Some(rank.seconds));
+        let (seconds, elapsed) = (elapsed.max.unwrap_or(0.0), Line { sum: None, ..elapsed });
+        let (mut events, mut columns) = (Vec::new(), Vec::<Column>::new());
         for event in ranks.iter().flat_map(|rank| &rank.events) {
-            if let Some(line) = events.iter_mut().find(|line| line.name == event.name) {
-                line.is_estimate |= event.is_estimate;
-                continue;
+            if columns.iter().all(|column| column.name != event.name) {
+                events.push(Line::of_event(event, ranks));
+                columns.push(event.column());
             }
-            let values = across(&|rank| rank.events.iter().find(|it| it.name == event.name)?.value);
-            let decimals = if event.unit.is_empty() { 0 } else { 2 };
-            events.push(Line {
-                is_estimate: event.is_estimate,
-                decimals,
-                ..Line::new(&event.name, &event.unit, &values)
-            });
-            let (kind, config, flags) = event.attr;
-            let attr =
-                Attr { kind, config, flags: AttrFlags::from_bits_retain(flags), ..Attr::default() };
-            columns.push(Column {
-                name: event.name.clone(),
-                unit: event.unit.clone(),
-                attr,
-                ..Column::default()
-            });
         }
-
         let mut metrics = Vec::<Line>::new();
-        for MetricValue { name, unit, .. } in ranks.iter().flat_map(|rank| &rank.metrics) {
-            if metrics.iter().any(|line| line.name == *name) {
-                continue;
+        for metric in ranks.iter().flat_map(|rank| &rank.metrics) {
+            if metrics.iter().all(|line| line.name != metric.name) {
+                metrics.push(Line::of_metric(metric, ranks, seconds));
             }
-            let value = |rank: &RankCounts| rank.metrics.iter().find(|it| it.name == *name)?.value;
-            let mut line = Line::new(name, unit, &across(&value));
-            line.sum = match unit.strip_suffix("/s") {
-                // A job's rate is all its work over the time of its slowest rank.
-                Some(_) => {
-                    Line::new(
-                        name,
-                        unit,
-                        &across(&|rank| Some(value(rank)? * rank.seconds / seconds)),
-                    )
-                    .sum
-                }
-                None => line.sum.filter(|_| unit == "GFLOP"),
-            };
-            metrics.push(line);
         }
         // Sums over different sets of ranks have no meaningful ratio.
         let sums: Vec<_> =
@@ -185,11 +111,8 @@ impl<'a> JobCounts<'a> {
         for (index, column) in columns.iter().enumerate() {
             for figure in derived::figures(&columns, &sums, index, seconds) {
                 let unit = format!("{} {}", figure.suffix, figure.label);
-                metrics.push(Line {
-                    sum: figure.value,
-                    ranks: ranks.len(),
-                    ..Line::new(&column.name, unit.trim(), &[])
-                });
+                let line = Line::new(&column.name, unit.trim(), ranks, |_| None);
+                metrics.push(Line { sum: figure.value, ranks: ranks.len(), ..line });
             }
         }
         Self { ranks, job, elapsed, events, metrics }
@@ -272,8 +195,10 @@ impl<'a> JobCounts<'a> {
 
 #[cfg(test)]
 mod tests {
+    use tison_format::Attr;
+
     use super::*;
-    use crate::{Count, Figure, Run, Scope};
+    use crate::{Count, Figure, Run, Scope, Summary};
 
     /// A rank that ran `instructions` in 1,000 cycles, and did 6 GFLOP in `seconds`.
     fn rank(rank: u32, seconds: f64, instructions: Option<f64>) -> RankCounts {
@@ -315,6 +240,21 @@ mod tests {
                 .iter()
                 .any(|line| line.unit == "insn per cycle" && line.sum == Some(2.0))
         );
+    }
+
+    #[test]
+    fn metrics_of_one_name_stay_apart() {
+        let column = |name: &str| Column { name: name.into(), ..Column::default() };
+        let mut run = Run { columns: vec![column("atom"), column("core")], ..Run::default() };
+        (0..2).for_each(|index| run.add(Scope::All, index, Count::exact(1.0, 1, 1)));
+        let mut summary = Summary::default();
+        summary.add(&run);
+        summary.add_metric(0..1, |_, _| vec![Figure::of_metric("ipc", "", Some(1.0))]);
+        summary.add_metric(1..2, |_, _| vec![Figure::of_metric("ipc", "", Some(3.0))]);
+        let (ranks, job) = ([RankCounts::default().with_counts(&summary)], Job::default());
+        let metrics = JobCounts::new(&ranks, &job).metrics;
+        let means: Vec<_> = metrics.iter().map(|line| (&*line.name, line.mean)).collect();
+        assert_eq!(means, [("ipc (atom)", Some(1.0)), ("ipc (core)", Some(3.0))]);
     }
 
     #[test]

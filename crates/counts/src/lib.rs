@@ -7,14 +7,15 @@ mod count;
 mod derived;
 mod job;
 mod layout;
+mod rank;
 mod run;
 mod spread;
 mod summary;
 
 pub use count::Count;
 pub use derived::Figure;
-pub use job::{JobCounts, RankCounts};
+pub use job::JobCounts;
 pub use layout::{Format, Printer};
+pub use rank::RankCounts;
 pub use run::{Column, Run, Scope};
-pub use spread::Spread;
 pub use summary::Summary;

@@ -23,6 +23,7 @@ pub struct Column {
 
 /// The part of the machine or of the target that a count belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Scope {
     /// The whole target.
     All,

@@ -4,7 +4,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// A running mean and variance, by Welford's method.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Spread {
+pub(crate) struct Spread {
     count: f64,
     mean: f64,
     squares: f64,
@@ -30,7 +30,7 @@ impl Spread {
     }
 
     /// The standard error as a percentage of the mean, or 0.
-    pub(crate) fn noise(&self) -> f64 {
+    pub fn noise(&self) -> f64 {
         self.standard_error().filter(|_| self.mean > 0.0).map_or(0.0, |e| 100.0 * e / self.mean)
     }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{Column, Count, Figure, Run, Scope, Spread, derived};
+use crate::spread::Spread;
+use crate::{Column, Count, Figure, Run, Scope, derived};
 
 /// One event in one scope, over all runs.
 #[derive(Clone, Debug, Default)]

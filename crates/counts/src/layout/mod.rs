@@ -13,6 +13,7 @@ const INTERVALS_UNDER_A_HEADING: usize = 25;
 
 /// How counts are written. None depends on the locale.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// Aligned columns, for people.
     Text {
