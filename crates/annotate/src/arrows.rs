@@ -11,16 +11,16 @@ const LONGEST_COLD: usize = 60;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Jump {
     /// The instruction that jumps.
-    pub from: usize,
+    pub(crate) from: usize,
     /// Its target.
     pub to: usize,
     /// 0 is next to the text. `None` for a jump that is not drawn, as others matter more.
-    pub lane: Option<usize>,
+    pub(crate) lane: Option<usize>,
 }
 
 impl Jump {
     /// `↑` or `↓`.
-    pub fn direction(&self) -> char {
+    pub(crate) fn direction(&self) -> char {
         if self.to <= self.from { '↑' } else { '↓' }
     }
 
@@ -37,7 +37,7 @@ impl Jump {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Arrows {
     /// Every jump within the function, in order of `from`.
-    pub jumps: Vec<Jump>,
+    pub(crate) jumps: Vec<Jump>,
     lanes: Lanes,
     is_target: Vec<bool>,
 }
@@ -88,11 +88,6 @@ impl Arrows {
     /// The jump that an instruction makes.
     pub fn jump_at(&self, instruction: usize) -> Option<&Jump> {
         self.jumps.get(self.jumps.binary_search_by_key(&instruction, |jump| jump.from).ok()?)
-    }
-
-    /// The characters in each margin.
-    pub fn width(&self) -> usize {
-        self.lanes.0.len() + 1
     }
 
     /// The margin of an instruction, such as `│┌→`. It ends in `↑` or `↓` at a jump.

@@ -21,7 +21,7 @@ pub struct Options {
 #[derive(Clone, Debug)]
 pub struct Listing {
     /// Its name, bytes and line table.
-    pub body: Body,
+    pub(crate) body: Body,
     /// The short name of its module.
     pub module: String,
     /// The events. Every [`Weights`] is indexed as these are.
@@ -33,7 +33,7 @@ pub struct Listing {
     /// In order of address, with each loop before those inside it.
     pub loops: Vec<Loop>,
     /// The text of those of its source files that were found.
-    pub sources: Vec<Arc<Source>>,
+    pub(crate) sources: Vec<Arc<Source>>,
     /// What the reader should know.
     pub warnings: Vec<Warning>,
 }
@@ -44,7 +44,7 @@ pub struct Instruction {
     /// Its address, text, flow and arithmetic.
     pub decoded: tison_disasm::Instruction,
     /// The index of its first byte in the body.
-    pub offset: usize,
+    pub(crate) offset: usize,
     /// Its samples.
     pub weights: Weights,
     /// The innermost loop that it is in.
@@ -56,9 +56,9 @@ pub struct Instruction {
 pub enum Line {
     /// This hot loop starts here.
     Loop(usize),
-    /// From this instruction on, the code is another function's: see [`Listing::scope`].
+    /// From this instruction on, the code is another function's.
     Scope(usize),
-    /// From this instruction on, the code is another line's: see [`Listing::source_text`].
+    /// From this instruction on, the code is another line's.
     Source(usize),
     /// This instruction.
     Instruction(usize),
@@ -140,18 +140,9 @@ impl Listing {
     }
 
     /// The instruction that starts at an address.
-    pub fn index_of(&self, address: u64) -> Option<usize> {
+    pub(crate) fn index_of(&self, address: u64) -> Option<usize> {
         let offset = address.wrapping_sub(self.body.address);
         self.instructions.binary_search_by_key(&offset, |it| it.offset as u64).ok()
-    }
-
-    /// The instructions with samples in a column, hottest first.
-    pub fn hottest(&self, column: usize) -> Vec<usize> {
-        let weight = |&index: &usize| self.instructions[index].weights.get(column);
-        let mut order: Vec<_> =
-            (0..self.instructions.len()).filter(|it| weight(it).samples > 0).collect();
-        order.sort_by_key(|index| std::cmp::Reverse(weight(index).period));
-        order
     }
 
     /// An instruction's function and line, and then each call that it was inlined through.
@@ -166,7 +157,7 @@ impl Listing {
     }
 
     /// The name of what an instruction refers to, here or elsewhere, as in `main+0x1c`.
-    pub fn label(&self, instruction: usize) -> Option<String> {
+    pub(crate) fn label(&self, instruction: usize) -> Option<String> {
         let step = self.instructions[instruction].decoded.step;
         let offset = step.flow.target().or(step.reference)?.wrapping_sub(self.body.address);
         let (name, offset) = match self.target(instruction) {
@@ -190,6 +181,19 @@ impl Listing {
             let _ = write!(text, " <{label}>");
         }
         text
+    }
+
+    /// What one of [`Listing::lines`] says.
+    pub fn line_text(&self, line: Line, full_paths: bool) -> String {
+        match line {
+            Line::Instruction(index) => self.text(index),
+            Line::Loop(index) => self.describe_loop(index),
+            Line::Scope(index) => self.scope(index, full_paths).unwrap_or_default(),
+            Line::Source(index) => {
+                let text = self.source_text(index).map(|text| text.trim_start().into());
+                text.or_else(|| self.place(index, full_paths)).unwrap_or("(no line)".into())
+            }
+        }
     }
 
     /// Instructions and hot loops in order, and `with_source` the lines that they come from.

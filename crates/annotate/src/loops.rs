@@ -54,21 +54,19 @@ const RESTARTS: &str = "runtime.morestack";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loop {
     /// The instruction at which it is entered.
-    pub entry: usize,
+    pub(crate) entry: usize,
     /// Its first instruction.
     pub first: usize,
     /// Its last instruction.
     pub last: usize,
-    /// How many instructions it has outside its inner loops.
-    pub size: usize,
     /// The loop around it.
-    pub parent: Option<usize>,
+    pub(crate) parent: Option<usize>,
     /// How many loops are around it.
     pub depth: usize,
     /// Its samples, with those of its inner loops.
-    pub total: Weights,
+    pub(crate) total: Weights,
     /// Its samples outside its inner loops.
-    pub own: Weights,
+    pub(crate) own: Weights,
     /// Its arithmetic outside its inner loops.
     pub verdict: Verdict,
 }
@@ -111,7 +109,6 @@ pub(crate) fn find(listing: &mut Listing) {
             entry: cycle.entry,
             first: cycle.members[0],
             last: cycle.members[cycle.members.len() - 1],
-            size: 0,
             parent: cycle.parent,
             depth: cycle.depth,
             total,
@@ -123,7 +120,6 @@ pub(crate) fn find(listing: &mut Listing) {
         let Some(inner) = instruction.in_loop.map(|index| &mut listing.loops[index]) else {
             continue;
         };
-        inner.size += 1;
         inner.own.add(&instruction.weights);
         instruction.decoded.arithmetic.into_iter().for_each(|it| inner.verdict.add(it));
     }

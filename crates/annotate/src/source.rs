@@ -31,7 +31,7 @@ pub struct SourceLine {
     /// With tabs as spaces.
     pub text: Option<String>,
     /// The function that it is in, if it has code.
-    pub function: Option<Arc<str>>,
+    pub(crate) function: Option<Arc<str>>,
     /// Its first instruction, or its hottest if it has samples.
     pub instruction: Option<usize>,
     /// The samples in its own instructions.
@@ -48,7 +48,7 @@ impl Listing {
     }
 
     /// The text of an instruction's own line, with tabs as spaces.
-    pub fn source_text(&self, instruction: usize) -> Option<String> {
+    pub(crate) fn source_text(&self, instruction: usize) -> Option<String> {
         let frame = self.frames(instruction).first()?;
         self.source(frame.file.as_ref()?)?.line(frame.line).map(without_tabs)
     }
@@ -59,7 +59,7 @@ impl Listing {
     }
 
     /// Whose code an instruction is, as in `square(): math.h, inlined into work at main.c:12`.
-    pub fn scope(&self, instruction: usize, full_paths: bool) -> Option<String> {
+    pub(crate) fn scope(&self, instruction: usize, full_paths: bool) -> Option<String> {
         let (frame, callers) = self.frames(instruction).split_first()?;
         let mut text = format!("{}():", frame.function);
         text.extend(frame.file.iter().map(|file| format!(" {}", shorten(file, full_paths))));

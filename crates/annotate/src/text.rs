@@ -14,6 +14,7 @@ const WARM: f64 = 0.5;
 
 /// What each event's column holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cell {
     /// A share.
     #[default]
@@ -205,27 +206,18 @@ impl Writer<'_> {
             false => format!("{number:<4} "),
         };
         for line in listing.lines(!options.no_source) {
-            let (number, index, text) = match line {
+            let (number, index) = match line {
                 Line::Instruction(index) => {
                     self.instruction(index, width)?;
                     continue;
                 }
-                Line::Loop(index) => {
-                    (0, listing.loops[index].first, Some(listing.describe_loop(index)))
-                }
-                Line::Scope(index) => (0, index, listing.scope(index, options.full_paths)),
-                Line::Source(index) => {
-                    let text = listing.source_text(index).map(|text| text.trim_start().into());
-                    let text = text.or_else(|| listing.place(index, options.full_paths));
-                    (
-                        listing.frames(index)[0].line,
-                        index,
-                        text.or_else(|| Some("(no line)".into())),
-                    )
-                }
+                Line::Loop(index) => (0, listing.loops[index].first),
+                Line::Scope(index) => (0, index),
+                Line::Source(index) => (listing.frames(index)[0].line, index),
             };
+            let text = listing.line_text(line, options.full_paths);
             let number = if number == 0 { String::new() } else { number.to_string() };
-            self.remark(margin, &(lead_in(&number, index) + &text.unwrap_or_default()))?;
+            self.remark(margin, &(lead_in(&number, index) + &text))?;
         }
         Ok(())
     }

@@ -8,15 +8,15 @@ use tison_disasm::{Arithmetic, Operation, Width};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
     /// The widest arithmetic on vectors, floating-point if there is any.
-    pub vector: Option<Arithmetic>,
+    pub(crate) vector: Option<Arithmetic>,
     /// The widest arithmetic on scalars, floating-point if there is any.
-    pub scalar: Option<Arithmetic>,
+    pub(crate) scalar: Option<Arithmetic>,
     /// The widest load or store of a vector.
-    pub transfer: Option<Width>,
+    transfer: Option<Width>,
     /// How many instructions compute on vectors.
-    pub vector_count: usize,
+    vector_count: usize,
     /// How many compute on a single floating-point number.
-    pub scalar_float_count: usize,
+    scalar_float_count: usize,
 }
 
 impl Verdict {

@@ -95,6 +95,10 @@ fn nested() -> Body {
     Body { spans, ..body(&bytes.concat()) }
 }
 
+fn object(listing: &Listing) -> Value {
+    serde_json::from_str(&json(listing)).unwrap()
+}
+
 fn bare(listing: &Listing, options: TextOptions) -> String {
     let text = text(listing, &options);
     text.lines().skip(2).map(|line| format!("{line}\n")).collect()
@@ -127,8 +131,7 @@ fn nested_loops_have_their_own_shares_verdicts_and_arrows() {
 
 ";
     assert_eq!(bare(&listing, TextOptions { lanes: true, ..TextOptions::default() }), expected);
-    assert_eq!(listing.loops[0].total.get(0).samples, 100);
-    assert_eq!(listing.hottest(0), [1, 0]);
+    assert_eq!(object(&listing)["loops"][0]["total"][0]["samples"], 100);
 }
 
 #[test]
@@ -249,8 +252,7 @@ fn hostile_names_and_source_stay_text() {
         assert!(!text.contains(|it: char| it.is_control() && it != '\n' && it != '\t'), "{text}");
         assert!(!text.contains("\"\n"), "{text}");
     }
-    let object: Value = serde_json::from_str(&json(&listing)).unwrap();
-    assert_eq!(object["instructions"][0]["target"]["name"], evil);
+    assert_eq!(object(&listing)["instructions"][0]["target"]["name"], evil);
 }
 
 proptest! {
@@ -268,15 +270,15 @@ proptest! {
         let listing = list(Body { architecture, ..body(&bytes) }, &["cpu-clock"], &samples, None);
         let placed: u64 = listing.instructions.iter().map(|it| it.weights.get(0).samples).sum();
         prop_assert_eq!(placed as usize, offsets.iter().filter(|&&it| it < bytes.len() as u64).count());
-        for (index, outer) in listing.loops.iter().enumerate() {
-            let inner = listing.loops.iter().filter(|it| it.parent == Some(index));
-            let inner: u64 = inner.map(|it| it.total.get(0).samples).sum();
-            prop_assert_eq!(outer.total.get(0).samples, outer.own.get(0).samples + inner);
+        let loops = object(&listing)["loops"].as_array().unwrap().clone();
+        let samples = |it: &Value, part: &str| it[part][0]["samples"].as_u64().unwrap();
+        for (index, outer) in loops.iter().enumerate() {
+            let inner = loops.iter().filter(|it| it["parent"] == index);
+            let inner: u64 = inner.map(|it| samples(it, "total")).sum();
+            prop_assert_eq!(samples(outer, "total"), samples(outer, "self") + inner);
         }
-        for index in 0..listing.instructions.len() {
-            prop_assert_eq!(listing.arrows.beside(index).chars().count(), listing.arrows.width());
-        }
+        let width = |index| listing.arrows.beside(index).chars().count();
+        prop_assert!((0..listing.instructions.len()).all(|index| width(index) == width(0)));
         prop_assert!(every_text(&listing).all(|text| text.contains("<f>:")));
-        prop_assert!(serde_json::from_str::<Value>(&json(&listing)).is_ok());
     }
 }

@@ -178,7 +178,3 @@ pub fn grouped(number: u64) -> String {
 pub fn samples(count: u64) -> String {
     format!("{} sample{}", grouped(count), if count == 1 { "" } else { "s" })
 }
-
-pub fn percent(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
-}

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use tison_annotate::percent;
 use tison_profile::{
     CallFrame, EventId, Filter, FlatStacks, FunctionId, ModuleKind, Profile, Row, Symbol, Thread,
     Weight,
@@ -13,7 +14,6 @@ use tison_profile::{
 use tison_views::report::Names;
 
 use crate::Settings;
-use crate::canvas::percent;
 
 /// A part of the profile, by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -210,7 +210,7 @@ impl Data {
     }
 
     pub fn share(&self, weight: Weight) -> f64 {
-        percent(weight.period, self.whole.period)
+        percent(weight, self.whole)
     }
 
     /// Empty for a frame such as `[truncated]`.

@@ -91,6 +91,13 @@ fn everything_opens_to_callees_and_a_leaf_to_its_callers() {
 }
 
 #[test]
+fn opening_everything_brings_the_selected_entry_to_the_top() {
+    let screen = screen("↓E");
+    let first = screen.lines().nth(3).unwrap();
+    assert!(first.starts_with("> 80.00%") && first.ends_with("▾ app      spin"), "{screen}");
+}
+
+#[test]
 fn callers_open_in_a_table_sorted_by_self() {
     check(
         screen("s<↓\n"),

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use crossterm::event::KeyCode;
 use ratatui::style::{Modifier, Style};
+use tison_annotate::percent;
 use tison_profile::{ModuleKind, Symbol, Weight};
 
 use super::list::movement;
 use super::{Hint, Pane, Reply, nothing_to_show};
 use crate::Feed;
-use crate::canvas::{Canvas, Pen, percent, samples};
+use crate::canvas::{Canvas, Pen, samples};
 use crate::data::{Data, Target};
 use crate::look::{self, Colours};
 use crate::tree::{Path, ROOT, Tree, Way};
@@ -208,7 +209,7 @@ impl Flame {
             facts.push(format!("self {:.2}%", data.share(node.own)));
         }
         if self.zoomed() != ROOT && node.depth > self.tree.nodes[self.zoomed()].depth {
-            let part = percent(node.total.period, self.tree.nodes[self.zoomed()].total.period);
+            let part = percent(node.total, self.tree.nodes[self.zoomed()].total);
             facts.push(format!("{part:.1}% of zoom"));
         }
         if !self.search.is_empty() {

@@ -1,11 +1,12 @@
 //! One function, with its callers above it and its callees below, the heaviest nearest to it.
 
 use crossterm::event::KeyCode;
+use tison_annotate::percent;
 use tison_profile::{Symbol, Weight};
 
 use super::list::Cursor;
 use super::{Hint, Pane, Reply};
-use crate::canvas::{Canvas, SHARE_WIDTH, percent};
+use crate::canvas::{Canvas, SHARE_WIDTH};
 use crate::data::{Data, Target, key_of};
 use crate::{Feed, look};
 
@@ -121,8 +122,8 @@ impl Pane for Neighbours {
         pen.skip(bar + 12).put("Symbol", look::STRONG);
         for (row, index) in self.cursor.visible(self.lines.len(), canvas.height).enumerate() {
             let (line, mut pen) = (&self.lines[index], canvas.line(row));
-            let part = percent(line.weight.period, self.total.period);
-            pen.skip(1).share(percent(line.weight.period, data.whole_of_any_code.period)).right(
+            let part = percent(line.weight, self.total);
+            pen.skip(1).share(percent(line.weight, data.whole_of_any_code)).right(
                 &format!("{part:.2}%"),
                 SHARE_WIDTH + 1,
                 look::PLAIN,

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crossterm::event::KeyCode;
+use tison_annotate::percent;
 use tison_profile::{Profile, Row, Thread, Weight};
 
 use super::list::Cursor;
 use super::{Hint, Pane, Reply, nothing_to_show};
-use crate::canvas::{Canvas, SHARE_WIDTH, percent};
+use crate::canvas::{Canvas, SHARE_WIDTH};
 use crate::data::{Data, Zoom, thread_key};
 use crate::{Feed, look};
 
@@ -74,7 +75,7 @@ impl Pane for Threads {
         let number = |id: i32| if id < 0 { "-".into() } else { id.to_string() };
         for (row, index) in self.cursor.visible(self.threads.len(), canvas.height).enumerate() {
             let ((thread, weight), mut pen) = (&self.threads[index], canvas.line(row));
-            let share = percent(weight.period, data.all.period);
+            let share = percent(*weight, data.all);
             pen.skip(1).share(share).skip(1).bar(share, share, bar);
             pen.right(&data.count(*weight), 11, look::PLAIN);
             pen.right(&number(thread.pid), 9, look::FAINT).right(

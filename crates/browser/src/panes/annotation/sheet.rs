@@ -130,15 +130,8 @@ impl Sheet {
     }
 
     pub fn text(&self, row: Row) -> String {
-        let listing = &self.listing;
         match row {
-            Row::Code(Line::Instruction(index)) => listing.text(index),
-            Row::Code(Line::Loop(index)) => listing.describe_loop(index),
-            Row::Code(Line::Scope(index)) => listing.scope(index, false).unwrap_or_default(),
-            Row::Code(Line::Source(index)) => {
-                let text = listing.source_text(index).map(|text| text.trim_start().into());
-                text.or_else(|| listing.place(index, false)).unwrap_or("(no line)".into())
-            }
+            Row::Code(line) => self.listing.line_text(line, false),
             Row::File(file) => {
                 let SourceFile { path, has_text, .. } = &self.files[file];
                 match has_text {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use tison_annotate::percent;
 use tison_profile::{Aspect, SortKey, Weight};
 use tison_views::report::{Field, GraphStyle, GraphValue};
 
 use super::entries::Entries;
 use super::outline::{Outline, Spot};
-use crate::canvas::{Pen, SHARE_WIDTH, grouped, percent, width};
+use crate::canvas::{Pen, SHARE_WIDTH, grouped, width};
 use crate::data::Data;
 use crate::look;
 use crate::tree::{ROOT, Way};
@@ -94,7 +95,7 @@ impl Columns {
     pub fn draw_entry(&self, outline: &mut Outline, entry: usize, pen: &mut Pen) {
         let (data, entries) = (outline.data, outline.entries);
         let cost = entries.get(entry).costs[0];
-        let share = |weight: Weight| percent(weight.period, entries.whole.period);
+        let share = |weight: Weight| percent(weight, entries.whole);
         for &(field, width) in &self.figures {
             match field {
                 Field::Samples => pen.skip(1).right(&data.count(cost.own), width, look::PLAIN),
@@ -122,7 +123,7 @@ impl Columns {
         let (node, graph) = (&tree.nodes[spot.node], &data.settings.options.graph);
         let base =
             if graph.style == GraphStyle::Fractal { tree.nodes[node.parent].total } else { whole };
-        let share = |weight: Weight| percent(weight.period, base.period);
+        let share = |weight: Weight| percent(weight, base);
         // Among callers, a sample that goes no further has reached its root.
         let own = Some(node.own).filter(|_| has_self && tree.way == Way::Callees);
         let weights = [Some(node.total), own].into_iter().zip(&self.figures);

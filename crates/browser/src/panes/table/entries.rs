@@ -3,10 +3,10 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use tison_annotate::percent;
 use tison_profile::{Aspect, Entry, Grouping, Query, SortKey, Value, Visit, Visits, Weight};
 use tison_views::report::{Error, Field, Plan};
 
-use crate::canvas::percent;
 use crate::data::{Data, Target, key_of};
 
 /// Enough to come back from a zoom of each kind.
@@ -76,7 +76,7 @@ impl Entries {
         let chosen = grouping.totals.first().filter(|_| options.relative);
         let whole = chosen.map_or(data.all, |total| total.chosen);
         let (mut all, visits) = grouping.detach();
-        all.retain(|it| percent(it.costs[0].total.period, whole.period) >= options.percent_limit);
+        all.retain(|it| percent(it.costs[0].total, whole) >= options.percent_limit);
         let (visits, origin, (shown, texts)) =
             (visits.into(), Origin::of(data), Default::default());
         Ok(Self { plan, all, shown, visits, origin, texts, whole })

@@ -120,6 +120,10 @@ impl Table {
         }
         let is_bare = outline.is_open(spot) && outline.children(spot).is_empty();
         self.select(data, spot);
+        if key == KeyCode::Char('E') {
+            // The line above would be the last of another entry's tree, which would have to be built.
+            self.row = 0;
+        }
         Some(match is_bare {
             true => Reply::Say("No branch to show this way; < shows callers and > callees".into()),
             false => Reply::Done,

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use tison_profile::{Aspect, Order, SortKey, Visit};
+use tison_profile::{Aspect, Order, Row, SortKey, Visit};
 use tison_views::report::GraphStyle;
 
 use super::entries::Entries;
@@ -231,20 +231,21 @@ fn grow(data: &Data, entries: &Entries, entry: usize, way: Option<Way>) -> Tree 
     let visits = entries.visits(data, entry);
     // An entry that is one function need not be named again in its tree.
     let own = usize::from(query.keys.contains(&SortKey::Code(Aspect::Symbol)));
+    // Asked only where it is needed, since it misses the cache.
+    let sampled_frames = |row: &Row| {
+        let first = &profile.code.locations[*profile.stacks.get(row.stack).first()?];
+        let is_leaf = first.symbol() == profile.code.locations[row.leaf].symbol();
+        is_leaf.then_some(first.frames.len().max(1))
+    };
     let path = |way: Way, visit: &Visit| {
         let row = &profile.rows[visit.row];
         let stack = flat.range(row.stack);
-        let first = profile.stacks.get(row.stack).first().map(|&it| &profile.code.locations[it]);
-        let is_leaf =
-            first.is_some_and(|it| it.symbol() == profile.code.locations[row.leaf].symbol());
         let steps = match (way, visit.frames) {
             (Way::Callees, Some((_, outermost))) => stack.start..stack.start + outermost + 1 - own,
             (Way::Callers, Some((innermost, _))) => stack.start + innermost + own..stack.end,
             (Way::Callees, None) if query.children => 0..0,
-            (Way::Callers, None) if is_leaf => {
-                stack.start + own * first.map_or(0, |it| it.frames.len().max(1))..stack.end
-            }
-            (_, None) => stack,
+            (Way::Callers, None) => stack.start + own * sampled_frames(row).unwrap_or(0)..stack.end,
+            (Way::Callees, None) => stack,
         };
         Path::new(steps, row.weight)
     };
