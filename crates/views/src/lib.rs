@@ -1,5 +1,6 @@
 //! A profile as tables, text and flame graphs.
 
+mod aligned;
 pub mod balance;
 pub mod diff;
 pub mod flamegraph;

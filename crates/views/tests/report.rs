@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tison_profile::*;
+use tison_views::balance::{BalanceReport, Members};
 use tison_views::report::{Error, NeighbourReport, Options, Report, Side};
 
 /// Stacks are written root first, with `;` between frames and `+` before an inlined one.
@@ -184,4 +185,21 @@ fn an_unknown_function_gets_the_nearest_names() {
         panic!("`Relax` was found");
     };
     assert_eq!(nearest, ["relax_all", "solver::relax", "rleax"]);
+}
+
+#[test]
+fn a_host_has_no_ratio_to_a_median_of_nothing() {
+    let mut profile = profile(&[("main", 1)]);
+    let event = EventId(0);
+    profile.job.ranks.extend((0..).zip([0, 0, 1000]).map(|(number, samples)| {
+        let own = Weight { samples, period: samples };
+        let (function, activity) = (FunctionId(0), Activity::Computation);
+        let totals = vec![FunctionTotal { event, function, activity, own, total: own }];
+        let host = format!("node{number}");
+        Rank { number, host, state: RankState::Whole, events: vec![event], totals }
+    }));
+    let balance = &Balance::of_ranks(&profile.job, event);
+    let report =
+        BalanceReport { profile: &profile, balance, members: Members::Ranks, percent_limit: 0.0 };
+    assert!(report.findings().contains(&"Outlying hosts: node2".into()), "{:?}", report.findings());
 }

@@ -14,18 +14,22 @@ export const VERDICTS = /** @type {Record<string, {label: string, className: str
 /** @param {number} number @param {(size: number) => string} spell */
 export const signed = (number, spell) => (number < 0 ? "−" : number > 0 ? "+" : "") + spell(Math.abs(number));
 
-/** @param {number} relative */
-const relativeText = (relative) => signed(relative, (size) => `${(100 * size).toFixed(size < 10 ? 1 : 0)}%`);
+/** @param {number} relative @param {(number: number) => number} round picks the last digit */
+function relativeText(relative, round = Math.round) {
+  const places = Math.abs(relative) < 10 ? 1 : 0;
+  return signed(round(relative * 10 ** (2 + places)), (size) => `${(size / 10 ** places).toFixed(places)}%`);
+}
 
 /** @param {Change} change */
 export function changeText({ relative, before, after }) {
   return relative === null ? (after && !before ? "new" : "–") : relativeText(relative);
 }
 
-/** @param {Change} change */
+/** Rounded outwards, so that it never looks narrower than it is. @param {Change} change */
 export function intervalText({ low, high }) {
-  if (high === null) return low > -1 ? `${relativeText(low)} or more` : "unbounded";
-  return `${relativeText(low)} to ${relativeText(high)}`;
+  const least = relativeText(low, Math.floor);
+  if (high === null) return low > -1 ? `${least} or more` : "unbounded";
+  return `${least} to ${relativeText(high, Math.ceil)}`;
 }
 
 /** @param {Change} change */

@@ -6,12 +6,15 @@ mod text;
 
 use std::io::{self, Write};
 
+use foldhash::HashMap;
 use tison_profile::{
     Activity, Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, join_ranges,
     range_text,
 };
 
 pub(crate) use self::json::gaps_object;
+
+const MOST_HEAT_ROWS: usize = 30;
 
 /// Who is compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +122,23 @@ impl BalanceReport<'_> {
             self.balance.members.iter().map(|it| it.by_activity.iter().sum()).fold(0.0, f64::max);
         let least = busiest * self.percent_limit / 100.0;
         self.balance.functions.iter().filter(move |it| it.own.max > 0.0 && it.own.max >= least)
+    }
+
+    /// The rows of a heat map, computation first: the heaviest functions, each with the period
+    /// that each member spent in it.
+    pub fn heat_rows(&self) -> Vec<(&FunctionSpread, Vec<f64>)> {
+        let members = &self.balance.members;
+        let mut functions: Vec<_> = self.functions().collect();
+        functions.sort_by(|first, second| second.own.max.total_cmp(&first.own.max));
+        functions.truncate(MOST_HEAT_ROWS);
+        functions.sort_by_key(|function| function.activity);
+        let row_of: HashMap<_, usize> = functions.iter().map(|it| it.function).zip(0..).collect();
+        let mut periods = vec![vec![0.0; members.len()]; functions.len()];
+        for (column, member) in members.iter().enumerate() {
+            let shown = member.totals.iter().filter_map(|it| Some((row_of.get(&it.function)?, it)));
+            shown.for_each(|(&row, total)| periods[row][column] += total.own.period as f64);
+        }
+        functions.into_iter().zip(periods).collect()
     }
 
     /// The function's name, and its module's.

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use tison_profile::{Activity, Member, printable};
 
 use super::{BalanceReport, Members, gap_notes};
+use crate::aligned::{self, Column, Heading};
 
 /// Beyond this many members, only those with the most and the least computation are listed.
 const MOST_LISTED: usize = 32;
@@ -46,10 +47,11 @@ pub(super) fn findings(report: &BalanceReport) -> Vec<String> {
         outliers.map(|member| format!("{} ({})", report.label(member), times_median(member)));
     lines.extend(listing(&format!("Outlying {noun}s, against the median"), outliers.collect()));
     if report.members == Members::Ranks {
-        let hosts = balance
-            .outlying_places()
-            .into_iter()
-            .map(|(host, ratio)| format!("{host} ({ratio:.2}x)"));
+        // Against a median of nothing there is no ratio.
+        let spell = |(host, ratio): (&str, f64)| {
+            if ratio.is_finite() { format!("{host} ({ratio:.2}x)") } else { host.into() }
+        };
+        let hosts = balance.outlying_places().into_iter().map(spell);
         lines.extend(listing("Outlying hosts", hosts.collect()));
     }
     lines.push(shares(report));
@@ -114,17 +116,19 @@ fn shares(report: &BalanceReport) -> String {
 }
 
 fn write_functions(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
-    let headings =
-        ["Min", "Mean", "Max", "Slowest", "Imbalance", "Saving", "Kind", "Shared Object", "Symbol"];
-    let rows = report.functions().map(|function| {
-        let (own, (name, module)) = (function.own, report.names(function));
-        let mut cells: Vec<_> =
-            [own.min, own.mean, own.max].map(|period| report.number(period)).into();
-        cells.extend(report.blame(function));
-        cells.extend([heading(function.activity), module, name].map(String::from));
-        cells
-    });
-    write_table(&headings, 6, rows.collect(), out)
+    let functions: Vec<_> = report.functions().map(|it| (it, report.blame(it))).collect();
+    let columns = [
+        Column::of_figures("Min", &functions, |(it, _)| report.number(it.own.min)),
+        Column::of_figures("Mean", &functions, |(it, _)| report.number(it.own.mean)),
+        Column::of_figures("Max", &functions, |(it, _)| report.number(it.own.max)),
+        Column::of_figures("Slowest", &functions, |(_, [slowest, ..])| slowest.clone()),
+        Column::of_figures("Imbalance", &functions, |(_, [_, ratio, _])| ratio.clone()),
+        Column::of_figures("Saving", &functions, |(_, [.., saving])| saving.clone()),
+        Column::of_text("Kind", &functions, |(it, _)| heading(it.activity).into()),
+        Column::of_text("Shared Object", &functions, |(it, _)| report.names(it).1.into()),
+        Column::of_text("Symbol", &functions, |(it, _)| report.names(it).0.into()),
+    ];
+    aligned::write(&columns, Heading::Ruled, out)
 }
 
 fn write_members(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
@@ -140,45 +144,11 @@ fn write_members(report: &BalanceReport, out: &mut impl Write) -> io::Result<()>
     }
     let (first, last) =
         if report.members == Members::Ranks { ("Rank", "Host") } else { ("Thread", "Command") };
-    let kinds = activities(report);
-    let headings: Vec<_> =
-        [first].into_iter().chain(kinds.iter().map(|&it| heading(it))).chain([last]).collect();
-    let rows = members.into_iter().map(|member| {
-        let figures =
-            kinds.iter().map(|&activity| report.number(member.by_activity[activity as usize]));
-        [report.label(member)].into_iter().chain(figures).chain([member.place.clone()]).collect()
-    });
-    write_table(&headings, 1 + kinds.len(), rows.collect(), out)
-}
-
-/// The first `numeric` columns are aligned to the right.
-fn write_table(
-    headings: &[&str],
-    numeric: usize,
-    rows: Vec<Vec<String>>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let width = |column: usize| {
-        let cells = rows.iter().filter(|_| column + 1 < headings.len());
-        cells
-            .map(|row| printable(&row[column]).chars().count())
-            .fold(headings[column].len(), usize::max)
-    };
-    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
-    let mut write_line = |start: &str, cells: Vec<&str>| {
-        let mut line = String::from(start);
-        for (column, (cell, width)) in cells.into_iter().map(printable).zip(&widths).enumerate() {
-            let padding = " ".repeat(width.saturating_sub(cell.chars().count()));
-            line += &if column < numeric {
-                format!(" {padding}{cell} ")
-            } else {
-                format!(" {cell}{padding} ")
-            };
-        }
-        writeln!(out, "{}", line.trim_end())
-    };
-    let dots: Vec<String> = widths.iter().map(|&width| ".".repeat(width)).collect();
-    write_line("#", headings.to_vec())?;
-    write_line("#", dots.iter().map(String::as_str).collect())?;
-    rows.iter().try_for_each(|row| write_line(" ", row.iter().map(String::as_str).collect()))
+    let mut columns = vec![Column::of_figures(first, &members, |it| report.label(it))];
+    for &activity in activities(report) {
+        let figure = |member: &&Member| report.number(member.by_activity[activity as usize]);
+        columns.push(Column::of_figures(heading(activity), &members, figure));
+    }
+    columns.push(Column::of_text(last, &members, |it| it.place.clone()));
+    aligned::write(&columns, Heading::Ruled, out)
 }

@@ -1,33 +1,21 @@
 //! The columns of a comparison's tables.
 
 use tison_compare::{Change, Comparison, Counter, Entry};
-use tison_profile::printable;
 
 use super::{Compute, Options, SYMBOL, words};
+use crate::aligned::Column;
 use crate::report::Field;
-
-/// A heading, and a cell for each row. All are safe for a terminal.
-pub(super) struct Column {
-    pub heading: String,
-    pub is_figure: bool,
-    pub cells: Vec<String>,
-}
 
 /// Makes columns for some rows.
 pub(super) struct Rows<'a, T>(pub &'a Comparison, pub &'a [T]);
 
 impl<T> Rows<'_, T> {
     fn figure(&self, heading: &str, cell: impl Fn(&T) -> String) -> Column {
-        Column {
-            heading: heading.into(),
-            is_figure: true,
-            cells: self.1.iter().map(cell).collect(),
-        }
+        Column::of_figures(heading, self.1, cell)
     }
 
     fn text(&self, heading: &str, cell: impl Fn(&T) -> String) -> Column {
-        let column = self.figure(heading, |row| printable(&cell(row)).into_owned());
-        Column { is_figure: false, ..column }
+        Column::of_text(heading, self.1, cell)
     }
 
     fn interval_heading(&self) -> String {

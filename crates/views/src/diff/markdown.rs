@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use tison_compare::Comparison;
 use tison_profile::printable;
 
-use super::columns::{Column, Part, Rows, counters};
+use super::columns::{Part, Rows, counters};
 use super::{MAJOR_PERCENT, Options, move_note, words};
+use crate::aligned::Column;
 
 /// Writes one event's section, in GitHub's dialect.
 pub fn write_markdown(

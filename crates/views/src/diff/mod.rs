@@ -45,6 +45,7 @@ pub struct Options {
 
 /// The figure that perf sets beside the baseline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Compute {
     /// The difference of shares.
     Delta,
@@ -59,6 +60,7 @@ pub enum Compute {
 
 /// What orders the entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Order {
     /// The share before.
     Baseline,

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use tison_compare::Comparison;
 use tison_profile::printable;
 
-use super::columns::{Column, Part, Rows, counters};
+use super::columns::{Part, Rows, counters};
 use super::{Options, move_note, words};
+use crate::aligned::{self, Column};
 
 /// Writes one event's tables. With a separator there is one, which starts with perf's columns.
 pub fn write_text(
@@ -22,10 +23,7 @@ pub fn write_text(
         format!("Total:  {}", words::sentence(comparison, &comparison.total)),
     ])?;
     page.comments(words::method(comparison))?;
-    match &options.separator {
-        Some(separator) => page.separated(comparison, separator),
-        None => page.tables(comparison),
-    }
+    if options.separator.is_some() { page.one_table(comparison) } else { page.tables(comparison) }
 }
 
 struct Page<'a, W> {
@@ -72,29 +70,11 @@ impl<W: Write> Page<'_, W> {
 
     fn table(&mut self, columns: impl IntoIterator<Item = Column>) -> io::Result<()> {
         let columns: Vec<_> = columns.into_iter().collect();
-        let width = |(index, column): (usize, &Column)| {
-            // The last holds names, which can be very long.
-            let cells = column.cells.iter().filter(|_| index + 1 < columns.len());
-            cells.chain([&column.heading]).map(|it| it.chars().count()).max().unwrap_or(0)
-        };
-        let widths: Vec<_> = columns.iter().enumerate().map(width).collect();
-        let mut line = |start: &str, cell: &dyn Fn(&Column, usize) -> String| {
-            let padded = columns.iter().zip(&widths).map(|(column, &width)| {
-                let text = cell(column, width);
-                let gap = " ".repeat(width.saturating_sub(text.chars().count()));
-                if column.is_figure { gap + &text } else { text + &gap }
-            });
-            writeln!(self.out, "{start}{}", padded.collect::<Vec<_>>().join("  ").trim_end())
-        };
-        if !self.options.quiet {
-            line("# ", &|column, _| column.heading.clone())?;
-            line("# ", &|_, width| ".".repeat(width))?;
-            line("#", &|_, _| String::new())?;
-        }
-        (0..columns[0].cells.len()).try_for_each(|row| line("  ", &|it, _| it.cells[row].clone()))
+        let Options { separator, quiet, .. } = self.options;
+        aligned::write_as_perf(&columns, separator.as_deref(), *quiet, self.out)
     }
 
-    fn separated(&mut self, comparison: &Comparison, separator: &str) -> io::Result<()> {
+    fn one_table(&mut self, comparison: &Comparison) -> io::Result<()> {
         let entries = self.options.entries(comparison, 0.0);
         let rows = Rows(comparison, &entries);
         let mut columns = rows.of_perf(self.options);
@@ -103,14 +83,6 @@ impl<W: Write> Page<'_, W> {
         if comparison.has_stacks {
             columns.extend(rows.of_plain_change(Part::Total));
         }
-        let line = |cell: &dyn Fn(&Column) -> &String| {
-            // As in perf, which is why the separator cannot be a dot.
-            let cells = columns.iter().map(|column| cell(column).replace(separator, "."));
-            cells.collect::<Vec<_>>().join(separator)
-        };
-        if !self.options.quiet {
-            writeln!(self.out, "# {}", line(&|column| &column.heading))?;
-        }
-        (0..entries.len()).try_for_each(|row| writeln!(self.out, "{}", line(&|it| &it.cells[row])))
+        self.table(columns)
     }
 }

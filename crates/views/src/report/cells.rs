@@ -150,7 +150,7 @@ fn is_ragged(key: SortKey) -> bool {
     key == SortKey::Time || key.aspect().is_some_and(|aspect| aspect != Aspect::Module)
 }
 
-pub(super) fn length(text: &str) -> usize {
+fn length(text: &str) -> usize {
     text.chars().count()
 }
 
@@ -166,7 +166,7 @@ pub(super) fn push_repeated(out: &mut String, character: char, count: usize) {
 }
 
 /// Adds spaces until what was written from `start` on is `width` wide.
-pub(super) fn pad(out: &mut String, start: usize, width: usize) {
+fn pad(out: &mut String, start: usize, width: usize) {
     push_repeated(out, ' ', width.saturating_sub(length(&out[start..])));
 }
 

@@ -7,6 +7,7 @@ use super::{Error, GraphStyle, Options};
 
 /// A column, and something to sort by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Field {
     /// An entry's value for a key.
     Key(SortKey),
@@ -69,7 +70,7 @@ pub(super) fn names() -> String {
 
 impl Field {
     /// As `--sort` spells it.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         FIELDS.iter().find(|it| it.2 == self).map_or("", |it| it.0)
     }
 
@@ -140,22 +141,7 @@ impl Layout {
         }
         let children = stacks && !options.no_children && !options.hierarchy;
         let only_fields = options.fields.as_ref().is_some_and(|list| !list.starts_with('+'));
-        let default =
-            if branches { "comm,dso_from,symbol_from,symbol_to,cycles" } else { "comm,dso,symbol" };
-        let mut groups = match options.sort.as_deref() {
-            None if only_fields => Vec::new(),
-            None => parse_list("--sort", default)?,
-            Some(list) => match list.strip_prefix('+') {
-                Some(more) => {
-                    [parse_list("--sort", default)?, parse_list("--sort", more)?].concat()
-                }
-                None => parse_list("--sort", list)?,
-            },
-        };
-        if options.parent.is_some() {
-            groups.push(vec![Field::Key(SortKey::Parent)]);
-        }
-
+        let groups = sort_groups(options, only_fields, branches)?;
         let mut sort = groups.concat();
         let mut columns = Vec::new();
         if !only_fields {
@@ -177,17 +163,7 @@ impl Layout {
         let columns = distinct(columns.iter().chain(&sort).copied());
         let sort = distinct(sort.iter().chain(&columns).copied());
 
-        let mut levels = Vec::<Vec<SortKey>>::new();
-        for group in if options.hierarchy { groups } else { vec![sort.clone()] } {
-            let keys = distinct(group.into_iter()).into_iter().filter_map(Field::key);
-            let keys: Vec<_> = keys.filter(|key| !levels.concat().contains(key)).collect();
-            if !keys.is_empty() {
-                levels.push(keys);
-            }
-        }
-        if levels.is_empty() {
-            levels.push(Vec::new());
-        }
+        let levels = levels(if options.hierarchy { groups } else { vec![sort.clone()] });
         let usual = if options.no_children { Order::CalleeFirst } else { Order::CallerFirst };
         Ok(Self {
             columns,
@@ -204,6 +180,44 @@ impl Layout {
     pub fn keys(&self) -> Vec<SortKey> {
         self.levels.concat()
     }
+}
+
+/// What `--sort` and `--parent` ask for, or else the usual keys.
+fn sort_groups(
+    options: &Options,
+    only_fields: bool,
+    branches: bool,
+) -> Result<Vec<Vec<Field>>, Error> {
+    let default =
+        if branches { "comm,dso_from,symbol_from,symbol_to,cycles" } else { "comm,dso,symbol" };
+    let mut groups = match options.sort.as_deref() {
+        None if only_fields => Vec::new(),
+        None => parse_list("--sort", default)?,
+        Some(list) => match list.strip_prefix('+') {
+            Some(more) => [parse_list("--sort", default)?, parse_list("--sort", more)?].concat(),
+            None => parse_list("--sort", list)?,
+        },
+    };
+    if options.parent.is_some() {
+        groups.push(vec![Field::Key(SortKey::Parent)]);
+    }
+    Ok(groups)
+}
+
+/// The keys that each group adds to those before it. There is always one level.
+fn levels(groups: Vec<Vec<Field>>) -> Vec<Vec<SortKey>> {
+    let mut levels = Vec::<Vec<SortKey>>::new();
+    for group in groups {
+        let keys = distinct(group.into_iter()).into_iter().filter_map(Field::key);
+        let keys: Vec<_> = keys.filter(|key| !levels.concat().contains(key)).collect();
+        if !keys.is_empty() {
+            levels.push(keys);
+        }
+    }
+    if levels.is_empty() {
+        levels.push(Vec::new());
+    }
+    levels
 }
 
 fn distinct(fields: impl Iterator<Item = Field>) -> Vec<Field> {

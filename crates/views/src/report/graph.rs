@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use tison_profile::{CallNode, CallTree, Symbol, Threshold, Weight, printable};
 
 use super::names::Names;
-use super::table::Trees;
+use super::trees::Trees;
 use super::{GraphOptions, GraphStyle, GraphValue, percent};
 
 const MARGIN: &str = "            ";

@@ -9,7 +9,7 @@ use tison_profile::{
 
 use super::fields::Field;
 use super::names::Names;
-use super::table::{Trees, lines_with_trees};
+use super::trees::{Trees, lines_with_trees};
 use super::{Report, percent, unnamed};
 
 type Object = Map<String, Json>;

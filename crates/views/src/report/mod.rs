@@ -11,6 +11,7 @@ mod neighbours;
 mod plan;
 mod stdio;
 mod table;
+mod trees;
 mod unnamed;
 
 use std::io::{self, Write};

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use serde_json::{Value as Json, json};
 use tison_profile::{EventId, Neighbours, Profile, Symbol, Weight, printable};
 
-use super::cells::{length, pad};
 use super::names::Names;
 use super::{Error, Options, comments, json, percent};
+use crate::aligned::{self, Column};
 
 /// How many names are offered in place of an unknown one.
 const SUGGESTIONS: usize = 5;
@@ -20,6 +20,12 @@ pub enum Side {
     Callers,
     /// The functions that it calls.
     Callees,
+}
+
+impl Side {
+    fn noun(self) -> &'static str {
+        if self == Self::Callers { "Caller" } else { "Callee" }
+    }
 }
 
 /// The direct callers or callees of a function, for each event.
@@ -53,9 +59,8 @@ impl<'a> NeighbourReport<'a> {
         Ok(Self { names: Names { profile, options }, function, side, events })
     }
 
-    /// The neighbours that reach the percent limit.
-    fn shown(&self, found: &Neighbours, whole: Weight) -> Vec<(Symbol, Weight)> {
-        let all = if self.side == Side::Callers { &found.callers } else { &found.callees };
+    /// Those of `all` that reach the percent limit.
+    fn shown(&self, all: &[(Symbol, Weight)], whole: Weight) -> Vec<(Symbol, Weight)> {
         let limit = self.names.options.percent_limit;
         all.iter().filter(|it| percent(it.1.period, whole.period) >= limit).copied().collect()
     }
@@ -67,51 +72,57 @@ impl<'a> NeighbourReport<'a> {
             comments::write_opening(out, profile, &options.filter, &[])?;
         }
         for (event, whole, found) in &self.events {
-            let (title, heading, end_name, end) = match self.side {
-                Side::Callers => ("Callers", "Caller", "[no caller]", found.outermost),
-                Side::Callees => ("Callees", "Callee", "[self]", found.innermost),
-            };
-            let name = |&(symbol, weight): &(Symbol, Weight)| {
-                let module = &profile.code.modules[symbol.module(&profile.code)].name;
-                (weight, module.as_str(), self.names.symbol(symbol))
-            };
-            let mut lines: Vec<_> = self.shown(found, *whole).iter().map(name).collect();
-            lines.extend((end.samples > 0).then(|| (end, "", end_name.into())));
-            lines.sort_by_key(|line| Reverse(line.0.period));
-
-            let mut rows = Vec::new();
-            for (weight, module, name) in lines {
-                let share = |whole: Weight| format!("{:.2}%", percent(weight.period, whole.period));
-                let (samples, period) = (weight.samples.to_string(), weight.period.to_string());
-                let (module, name) = (printable(module).into(), printable(&name).into());
-                rows.push([share(*whole), share(found.total), samples, period, module, name]);
-            }
             if !options.quiet {
                 comments::write_events(out, profile, options, &[*event], false, *whole)?;
                 let share = percent(found.total.period, whole.period);
-                let function = printable(self.function);
-                writeln!(out, "# {title} of {function}, whose total is {share:.2}%\n#")?;
+                let (noun, function) = (self.side.noun(), printable(self.function));
+                writeln!(out, "# {noun}s of {function}, whose total is {share:.2}%\n#")?;
             }
-            let headings = ["Overhead", "Share", "Samples", "Period", "Shared Object", heading];
-            write_rows(out, options, headings.map(String::from), &rows)?;
+            let columns = self.columns(found, *whole);
+            aligned::write_as_perf(&columns, options.separator.as_deref(), options.quiet, out)?;
+            writeln!(out)?;
         }
         Ok(())
+    }
+
+    fn columns(&self, found: &Neighbours, whole: Weight) -> Vec<Column> {
+        let Names { profile: Profile { code, .. }, options } = self.names;
+        let (all, end_name, end) = match self.side {
+            Side::Callers => (&found.callers, "[no caller]", found.outermost),
+            Side::Callees => (&found.callees, "[self]", found.innermost),
+        };
+        let line = |(symbol, weight): (Symbol, Weight)| {
+            (weight, code.modules[symbol.module(code)].name.as_str(), self.names.symbol(symbol))
+        };
+        let mut lines: Vec<_> = self.shown(all, whole).into_iter().map(line).collect();
+        lines.extend((end.samples > 0).then(|| (end, "", end_name.into())));
+        lines.sort_by_key(|line| Reverse(line.0.period));
+
+        let share = |part: Weight, of: Weight| format!("{:.2}%", percent(part.period, of.period));
+        let mut columns = vec![
+            Column::of_figures("Overhead", &lines, |(weight, ..)| share(*weight, whole)),
+            Column::of_figures("Share", &lines, |(weight, ..)| share(*weight, found.total)),
+            Column::of_figures("Samples", &lines, |(weight, ..)| weight.samples.to_string()),
+            Column::of_figures("Period", &lines, |(weight, ..)| weight.period.to_string()),
+            Column::of_text("Shared Object", &lines, |&(_, module, _)| module.into()),
+            Column::of_text(self.side.noun(), &lines, |(.., name)| name.to_string()),
+        ];
+        columns.retain(|column| options.show_period || column.heading != "Period");
+        columns
     }
 
     /// Writes one JSON object, with both the callers and the callees.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let Names { profile, options } = self.names;
-        let mut opening = json::opening(profile, &self.names.options.filter);
+        let mut opening = json::opening(profile, &options.filter);
         opening["function"] = self.function.into();
         json::write_list(out, opening, "events", &self.events, |out, (event, whole, found)| {
             let list = |all: &[(Symbol, Weight)]| -> Json {
-                let limit = options.percent_limit;
-                let shown = all.iter().filter(|it| percent(it.1.period, whole.period) >= limit);
                 let neighbour = |&(symbol, weight): &(Symbol, Weight)| {
                     let symbol = json::symbol(&profile.code, symbol);
                     json!({"symbol": symbol, "total": json::share(weight, *whole)})
                 };
-                shown.map(neighbour).collect()
+                self.shown(all, *whole).iter().map(neighbour).collect()
             };
             let mut object = json::event(profile, *event, *whole);
             object["total"] = json::share(found.total, *whole);
@@ -122,41 +133,6 @@ impl<'a> NeighbourReport<'a> {
         })?;
         writeln!(out)
     }
-}
-
-/// Writes four columns of figures and two of names.
-fn write_rows(
-    out: &mut dyn Write,
-    options: &Options,
-    headings: [String; 6],
-    rows: &[[String; 6]],
-) -> io::Result<()> {
-    let widths: [usize; 6] = std::array::from_fn(|column| {
-        rows.iter().chain([&headings]).map(|row| length(&row[column])).fold(0, usize::max)
-    });
-    let text = |row: &[String; 6]| {
-        let mut cells = Vec::new();
-        for column in (0..6).filter(|&column| column != 3 || options.show_period) {
-            let (mut cell, width) = (row[column].clone(), widths[column]);
-            match (&options.separator, column) {
-                (Some(separator), _) => cell = cell.replace(separator, "."),
-                (None, 0..4) => cell = format!("{cell:>width$}"),
-                (None, 4) => pad(&mut cell, 0, width),
-                (None, _) => {}
-            }
-            cells.push(cell);
-        }
-        cells.join(options.separator.as_deref().unwrap_or("  "))
-    };
-    if !options.quiet {
-        writeln!(out, "# {}", text(&headings))?;
-        if options.separator.is_none() {
-            writeln!(out, "# {}\n#", text(&widths.map(|width| ".".repeat(width))))?;
-        }
-    }
-    let margin = if options.separator.is_some() { "" } else { "  " };
-    rows.iter().try_for_each(|row| writeln!(out, "{margin}{}", text(row)))?;
-    writeln!(out)
 }
 
 impl Error {

@@ -63,8 +63,5 @@ pub(super) fn layout(profile: &Profile, options: &Options) -> Result<Layout, Err
 pub fn caveats(profile: &Profile, filter: &Filter) -> String {
     // Unnamed samples are listed by module instead.
     let quality = Quality { unnamed: None, ..profile.quality.clone() };
-    let mut unnamed = Vec::new();
-    // Writing to memory cannot fail.
-    let _ = unnamed::write_text(&mut unnamed, profile, filter);
-    crate::quality::comments(&quality) + &String::from_utf8_lossy(&unnamed)
+    crate::quality::comments(&quality) + &unnamed::text(profile, filter)
 }

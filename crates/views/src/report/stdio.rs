@@ -7,7 +7,8 @@ use tison_profile::{Symbol, Value, printable};
 use super::cells::{Cells, Column, push_repeated};
 use super::graph::Graphs;
 use super::names::Names;
-use super::table::{Table, TableLine, Trees, lines_with_trees};
+use super::table::{Table, TableLine};
+use super::trees::{Trees, lines_with_trees};
 use super::{Report, comments};
 
 /// How far each level of a hierarchy is indented.

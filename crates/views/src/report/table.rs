@@ -2,17 +2,15 @@
 
 use std::cmp::Ordering;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashMap;
+use foldhash::HashMap;
 use rayon::prelude::*;
 use regex_lite::Regex;
 use tison_profile::{
-    Aspect, CallPaths, CallTree, Cost, Entry, EventId, Grouping, Order, Profile, Query, SortKey,
-    Threshold, Value, Weight,
+    Aspect, Cost, Entry, EventId, Grouping, Order, Profile, Query, SortKey, Value, Weight,
 };
 
 use super::fields::{Field, Layout};
-use super::{Error, GraphStyle, Options, percent};
+use super::{Error, Options, percent};
 
 /// The entries of one event, or of a group of events.
 pub(super) struct Table<'a> {
@@ -139,7 +137,7 @@ fn lines(
     limit: f64,
 ) -> Vec<TableLine> {
     // For each level, the entries to show under each entry of the level before.
-    let mut under = vec![HashMap::<&[Value], Vec<usize>, RandomState>::default(); levels.len()];
+    let mut under = vec![HashMap::<&[Value], Vec<usize>>::default(); levels.len()];
     for (level, grouping) in levels.iter().enumerate() {
         let entries = &grouping.entries;
         let share = |entry: &Entry| percent(entry.costs[0].total.period, whole.period);
@@ -210,68 +208,4 @@ fn compare_values(profile: &Profile, key: SortKey, a: Value, b: Value) -> Orderi
 /// Taken as signed, the kernel's addresses come first, as in perf.
 fn offset(value: &Value) -> Option<i64> {
     value.unnamed_offset().map(u64::cast_signed)
-}
-
-/// The call trees of a table's lines. Each is built when it is asked for.
-pub(super) struct Trees {
-    pub paths: CallPaths,
-    pub threshold: Threshold,
-    index_of_line: Vec<Option<usize>>,
-}
-
-impl Trees {
-    /// `None` if no line has a tree.
-    pub fn new(
-        table: &Table,
-        profile: &Profile,
-        options: &Options,
-        layout: &Layout,
-    ) -> Option<Self> {
-        if !layout.graphs || !profile.events[table.events()[0]].has_stacks {
-            return None;
-        }
-        let usual = if options.percent_limit > 0.0 { options.percent_limit } else { 0.5 };
-        let fraction = options.graph.threshold.unwrap_or(usual) / 100.0;
-        let (threshold, least) = match options.graph.style {
-            GraphStyle::Fractal => (Threshold::OfSiblings(fraction), 0),
-            _ => {
-                let least = (table.wholes[0].period as f64 * fraction) as u64;
-                (Threshold::Period(least), least)
-            }
-        };
-        let mut entries = Vec::new();
-        let index = |&line: &TableLine| {
-            let entry = table.entry(line);
-            let total = entry.costs[0].total;
-            let innermost = line.level + 1 == table.levels.len();
-            (innermost && total.samples > 0 && total.period >= least).then(|| {
-                entries.push(entry);
-                entries.len() - 1
-            })
-        };
-        let index_of_line = table.lines.iter().map(index).collect();
-        let paths = || CallPaths::new(table.finest(), &entries, options.graph.key);
-        (!entries.is_empty()).then(|| Self { paths: paths(), threshold, index_of_line })
-    }
-
-    fn of_line(&self, index: usize) -> Option<CallTree<'_>> {
-        Some(self.paths.tree(self.index_of_line[index]?, self.threshold))
-    }
-}
-
-/// Each line with its tree. Trees are built in parallel, a few at a time to bound the memory.
-pub(super) fn lines_with_trees<'t>(
-    table: &'t Table,
-    trees: Option<&'t Trees>,
-) -> impl Iterator<Item = (TableLine, Option<CallTree<'t>>)> {
-    const BATCH: usize = 32;
-    table.lines.chunks(BATCH).enumerate().flat_map(move |(batch, lines)| {
-        let indices = batch * BATCH..batch * BATCH + lines.len();
-        let any = |trees: &&Trees| trees.index_of_line[indices.clone()].iter().any(Option::is_some);
-        let built = match trees.filter(any) {
-            Some(trees) => indices.into_par_iter().map(|index| trees.of_line(index)).collect(),
-            None => vec![None; lines.len()],
-        };
-        lines.iter().copied().zip(built)
-    })
 }

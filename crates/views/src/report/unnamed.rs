@@ -1,7 +1,5 @@
 //! The modules that cost the most samples their names, each with its reason and its remedy.
 
-use std::io::{self, Write};
-
 use serde_json::{Value as Json, json};
 use tison_profile::{Filter, Module, ModuleKind, Profile, Unnamed, printable};
 
@@ -23,26 +21,23 @@ fn all_samples(profile: &Profile) -> u64 {
     profile.rows.iter().map(|row| row.weight.samples).sum()
 }
 
-pub(super) fn write_text(
-    out: &mut dyn Write,
-    profile: &Profile,
-    filter: &Filter,
-) -> io::Result<()> {
+/// As comment lines.
+pub(super) fn text(profile: &Profile, filter: &Filter) -> String {
     let (list, all) = (profile.unnamed_samples(filter), all_samples(profile));
     let notable = list.iter().take_while(|entry| percent(entry.samples, all) >= LEAST_PERCENT);
     if notable.clone().next().is_none() {
-        return Ok(());
+        return String::new();
     }
     let sum = list.iter().map(|entry| entry.samples).sum();
-    writeln!(out, "# Unnamed Samples: {sum} of {all} ({:.2}%)", percent(sum, all))?;
+    let mut text = format!("# Unnamed Samples: {sum} of {all} ({:.2}%)\n", percent(sum, all));
     for entry in notable.take(MOST_LISTED) {
         let module = &profile.code.modules[entry.module];
         let Advice { reason, remedy, .. } = advice(module, entry.reason);
         let share = percent(entry.samples, all);
-        writeln!(out, "# {share:7.2}%  {}: {reason}", printable(&module.name))?;
-        writeln!(out, "#           {}", printable(&remedy))?;
+        text += &format!("# {share:7.2}%  {}: {reason}\n", printable(&module.name));
+        text += &format!("#           {}\n", printable(&remedy));
     }
-    Ok(())
+    text
 }
 
 pub(super) fn json(profile: &Profile, filter: &Filter) -> Json {
