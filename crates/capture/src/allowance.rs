@@ -4,8 +4,9 @@ use rustix::param::page_size;
 use rustix::process::{Resource, geteuid, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
+use crate::launcher::ranks_on_node;
 use crate::system::read_value;
-use crate::{cpus, paranoid_level, ranks_on_node};
+use crate::{cpus, paranoid_level};
 
 /// Even where nothing limits them, a job's rings take only this much for each CPU of the node...
 const JOB_BYTES_PER_CPU: usize = 4 << 20;

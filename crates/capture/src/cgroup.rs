@@ -25,7 +25,7 @@ impl Cgroup {
     }
 
     /// Its tasks while they run on `cpu`. The place is good for as long as `self` lives.
-    pub fn on(&self, cpu: u32) -> Place {
+    pub(crate) fn on(&self, cpu: u32) -> Place {
         Place { thread: None, cpu: Some(cpu), cgroup: Some(self.0.as_raw_fd()) }
     }
 }

@@ -46,7 +46,7 @@ pub struct Exit {
     /// Its own time, and that of the descendants that it waited for.
     pub cpu_time: CpuTime,
     /// How often those left a CPU.
-    pub context_switches: u64,
+    pub(crate) context_switches: u64,
     /// How long its first thread was ready to run and had no CPU, if the kernel tells.
     pub time_queued: Option<Duration>,
 }

@@ -8,14 +8,13 @@ use std::time::Instant;
 
 use memmap2::MmapMut;
 use rustix::param::page_size;
-use rustix::time::{ClockId, clock_gettime};
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags, EventDesc, SampleType};
 
 use crate::error::During;
 use crate::ring::Ring;
 use crate::sampling::interrupts;
-use crate::system::{nanoseconds, now};
+use crate::system::now;
 use crate::{Counter, Error, Place, Rate, Sampling, Stacks, negotiate};
 
 const TRIAL: &str = "measure what a sample costs";
@@ -61,11 +60,6 @@ impl Cost {
     pub fn of_sample(&self, copied_bytes: f64) -> f64 {
         self.sample + self.byte * copied_bytes
     }
-}
-
-/// The CPU time of all of this process's threads, in nanoseconds.
-pub(crate) fn own_cpu_time() -> u64 {
-    nanoseconds(clock_gettime(ClockId::ProcessCPUTime))
 }
 
 /// A software event on the calling thread, still disabled.

@@ -45,7 +45,7 @@ pub struct Counter {
 /// A counter's totals, those of its inherited copies included. `None` is what its attr did not
 /// ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reading {
+pub(crate) struct Reading {
     /// The count.
     pub value: u64,
     /// Nanoseconds for which it was enabled.
@@ -58,7 +58,7 @@ pub struct Reading {
 
 impl Counter {
     /// Opens `attr` exactly as it is, in the group of `leader` if there is one.
-    pub fn open(attr: &Attr, place: Place, leader: Option<&Self>) -> io::Result<Self> {
+    pub(crate) fn open(attr: &Attr, place: Place, leader: Option<&Self>) -> io::Result<Self> {
         let mut bytes = attr.to_bytes(attr.smallest_size());
         let thread = c_long::from(place.cgroup.or(place.thread).unwrap_or(-1));
         let flags = FLAG_FD_CLOEXEC | place.cgroup.map_or(0, |_| FLAG_PID_CGROUP);
@@ -78,12 +78,12 @@ impl Counter {
     }
 
     /// Starts it and its inherited copies.
-    pub fn enable(&self) -> io::Result<()> {
+    pub(crate) fn enable(&self) -> io::Result<()> {
         self.control(ENABLE, 0)
     }
 
     /// Stops it and its inherited copies.
-    pub fn disable(&self) -> io::Result<()> {
+    pub(crate) fn disable(&self) -> io::Result<()> {
         self.control(DISABLE, 0)
     }
 
@@ -116,7 +116,7 @@ impl Counter {
     }
 
     /// Its totals so far. Its attr must not have [`ReadFormat::GROUP`].
-    pub fn read(&self) -> io::Result<Reading> {
+    pub(crate) fn read(&self) -> io::Result<Reading> {
         let mut buffer = [0; 5 * 8];
         let length = rustix::io::read(&self.descriptor, &mut buffer)?;
         let mut words = buffer[..length].as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));

@@ -9,7 +9,7 @@ use std::{env, fs, iter, process};
 
 use tison_format::trailer::Placement;
 
-use crate::system::field;
+use crate::system::{field, status_of};
 
 /// Slurm numbers its batch, extern and interactive steps from here up.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
@@ -27,7 +27,7 @@ pub fn placement() -> Option<Placement> {
 }
 
 /// How many ranks of this launch share the node: 1 outside a job, or if the launcher does not tell.
-pub fn ranks_on_node() -> u32 {
+pub(crate) fn ranks_on_node() -> u32 {
     Surroundings::OURS.launch().and_then(|launch| launch.ranks_on_node).unwrap_or(1).max(1)
 }
 
@@ -151,9 +151,7 @@ fn digest<const N: usize>(marks: [Option<String>; N]) -> String {
 
 /// Where mpirun listens. Hydra tells this only to its proxy, which is one of our ancestors.
 fn hydra_control_port() -> Option<String> {
-    let parent = |pid: &u32| {
-        field(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, "PPid")?.parse().ok()
-    };
+    let parent = |pid: &u32| field(&status_of(pid)?, "PPid")?.parse().ok();
     iter::successors(parent(&process::id()), parent).find_map(|pid| {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
         line.split('\0').skip_while(|&word| word != "--control-port").nth(1).map(String::from)

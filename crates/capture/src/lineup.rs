@@ -45,6 +45,11 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    /// Whether a recording shows it. The first gear stands for all.
+    pub fn is_shown(&self) -> bool {
+        matches!(self.role, Role::Steady | Role::Gear(0))
+    }
+
     /// The nanoseconds between its samples, if it is a clock.
     pub fn clock_period(&self) -> Option<f64> {
         let (attr, number) = (&self.event.attr, self.event.attr.sample_period as f64);
@@ -172,7 +177,7 @@ fn set_frequency(attr: &mut Attr, hertz: f64) {
 
 /// The user's events as a recording shows them, still without ids.
 pub(crate) fn shown_events(slots: &[Slot]) -> Vec<EventDesc> {
-    let shown = slots.iter().filter(|slot| matches!(slot.role, Role::Steady | Role::Gear(0)));
+    let shown = slots.iter().filter(|slot| slot.is_shown());
     let describe = |slot: &Slot| {
         let mut attr = slot.event.attr.clone();
         if let Some(hertz) = slot.nominal {

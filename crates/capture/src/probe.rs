@@ -6,21 +6,18 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::param::page_size;
-use rustix::time::{ClockId, clock_gettime};
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags, SampleType, kind};
 
 use crate::error::During;
 use crate::negotiate::diagnose;
 use crate::ring::Ring;
-use crate::system::{nanoseconds, read_value};
+use crate::sampling::ring_for_copies;
+use crate::system::{read_value, thread_cpu_time};
 use crate::{Counter, Error, Place, cpus, read_memory};
 
 /// The most CPU time to spend waiting for a first sample.
 const LONGEST_SPIN: Duration = Duration::from_millis(100);
-/// The most that a recording asks for: for one ring, and for all.
-const LARGEST_RING: usize = 4 << 20;
-const ALL_RINGS: usize = 128 << 20;
 
 /// Opens `event` exactly as it is, without starting it.
 pub fn open(event: &Event, place: Place) -> Result<Counter, Error> {
@@ -35,9 +32,8 @@ pub fn delivers_samples(event: &Event, period: u64) -> Result<bool, Error> {
     let counter = open(&Event { attr, ..event.clone() }, Place::HERE)?;
     let mut ring = Ring::map(&counter, page_size()).map_err(|_| Error::LockedMemory)?;
     counter.enable().during("enable an event")?;
-    let used = || Duration::from_nanos(nanoseconds(clock_gettime(ClockId::ThreadCPUTime)));
-    let (start, mut has_sample) = (used(), false);
-    while !has_sample && used() - start < LONGEST_SPIN {
+    let (start, mut has_sample) = (thread_cpu_time(), false);
+    while !has_sample && thread_cpu_time() - start < LONGEST_SPIN {
         (0..10_000).for_each(|step| _ = std::hint::black_box(step));
         ring.drain(|record| has_sample |= record.starts_with(&kind::SAMPLE.to_ne_bytes()));
     }
@@ -48,7 +44,7 @@ pub fn delivers_samples(event: &Event, period: u64) -> Result<bool, Error> {
 pub fn largest_rings(event: &Event) -> Result<(usize, usize), Error> {
     let cpus = cpus::reachable().during("list the CPUs in /sys")?;
     let on_cpu = |&cpu: &u32| Place { cpu: Some(cpu), ..Place::HERE };
-    let mut size = (ALL_RINGS / cpus.len().next_power_of_two()).clamp(512 << 10, LARGEST_RING);
+    let mut size = ring_for_copies(cpus.len());
     while size >= page_size() {
         let counters = cpus.iter().map(|cpu| open(event, on_cpu(cpu)));
         let counters = counters.collect::<Result<Vec<_>, _>>()?;

@@ -22,6 +22,7 @@ pub enum Rate {
 
 /// How closely a frequency is followed.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Pace {
     /// As it is.
     Exact,
@@ -33,6 +34,7 @@ pub enum Pace {
 
 /// What a sample tells of the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stacks {
     /// Nothing.
     None,
@@ -129,17 +131,16 @@ impl Sampling {
     /// For each of `cpus` rings: the best size, the one below which samples suffer at ordinary
     /// rates, and the least that works.
     pub(crate) fn ring_sizes(&self, cpus: usize) -> [usize; 3] {
-        const ALL_RINGS: usize = 128 * MIB;
-        let share = (ALL_RINGS / cpus.next_power_of_two()).clamp(USUAL_RING, 32 * MIB);
         let (sample, enough, least) = match self.stacks {
-            Stacks::Copied { size: None } => (16 * KIB, share.min(4 * MIB), 16 * KIB),
+            Stacks::Copied { size: None } => (16 * KIB, ring_for_copies(cpus), 16 * KIB),
             Stacks::Copied { size: Some(size) } => {
-                (size as usize, share.min(4 * MIB), 2 * size as usize + 4 * KIB)
+                (size as usize, ring_for_copies(cpus), 2 * size as usize + 4 * KIB)
             }
             _ => (512, USUAL_RING, 0),
         };
         let least = least.max(page_size()).next_power_of_two();
-        let best = (sample * self.samples_to_hold()).next_power_of_two().clamp(enough, share);
+        let best = (sample * self.samples_to_hold()).next_power_of_two();
+        let best = best.clamp(enough, largest_ring(cpus));
         self.ring_size.map_or([best, enough, least], |size| [size.max(least), size, least])
     }
 
@@ -215,6 +216,16 @@ impl Sampling {
             attr.sample_stack_user = size.unwrap_or_else(|| self.affordable_copy(ring_size));
         }
     }
+}
+
+fn largest_ring(cpus: usize) -> usize {
+    const ALL_RINGS: usize = 128 * MIB;
+    (ALL_RINGS / cpus.next_power_of_two()).clamp(USUAL_RING, 32 * MIB)
+}
+
+/// The size of each of `cpus` rings that is enough for copies of stacks at ordinary rates.
+pub(crate) fn ring_for_copies(cpus: usize) -> usize {
+    largest_ring(cpus).min(4 * MIB)
 }
 
 /// Whether samples come from a timer or a counter, and not from the kernel's code as it passes.

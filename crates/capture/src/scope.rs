@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use crate::target::threads_of;
+use crate::system::{all_processes, threads_of};
 use crate::{Cgroup, Control, Error, Target, cpus};
 
 /// A target, and what narrows it.
@@ -90,9 +90,4 @@ impl Scope {
     pub(crate) fn needs_tracker(&self) -> bool {
         matches!(self.target, Target::Cpus(_) | Target::Threads(_))
     }
-}
-
-pub(crate) fn all_processes() -> Vec<i32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{env, fs};
 
-use crate::system::{field, paranoid_level, read_value};
+use crate::system::{field, paranoid_level, read_value, status_of};
 
 const CAP_SYS_ADMIN: u8 = 21;
 const CAP_PERFMON: u8 = 38;
@@ -36,6 +36,7 @@ pub struct Standing {
 /// What runs a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "these are the products' names")]
+#[non_exhaustive]
 pub enum Container {
     Kubernetes,
     Podman,
@@ -46,7 +47,7 @@ pub enum Container {
 impl Standing {
     /// This process's.
     pub fn read() -> Self {
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let status = status_of("self").unwrap_or_default();
         let mask = |key| field(&status, key).and_then(|mask| u64::from_str_radix(mask, 16).ok());
         let users = fs::read_to_string("/proc/self/uid_map").ok();
         let signs = [
@@ -96,7 +97,7 @@ impl Standing {
     }
 
     /// How to get past the paranoid level without changing it for everyone.
-    pub fn grant(&self) -> String {
+    pub(crate) fn grant(&self) -> String {
         let capability = self.capability();
         let short = capability.trim_start_matches("CAP_");
         match self.container.filter(|_| !self.can_be_granted()) {

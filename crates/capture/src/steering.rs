@@ -9,16 +9,14 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::time::{ClockId, clock_gettime};
 use tison_format::AttrFlags;
 
 use crate::control::Request;
-use crate::cost::own_cpu_time;
 use crate::error::During;
 use crate::gears::{Pilot, Stint, random};
 use crate::lineup::{Role, Slot};
 use crate::sources::Sources;
-use crate::system::nanoseconds;
+use crate::system::{own_cpu_time, thread_cpu_time};
 use crate::{Control, Error, Schedule};
 
 /// A thread that is being created during a switch inherits the old state, so each switch is
@@ -148,7 +146,7 @@ impl Steering {
                 shift_at = self.next_shift(effort);
             }
         }
-        self.course.own_time = Duration::from_nanos(own_cpu_time() - own_before);
+        self.course.own_time = own_cpu_time() - own_before;
         Ok(self.course)
     }
 
@@ -229,7 +227,7 @@ impl Steering {
             seconds: self.course.time_on.as_secs_f64(),
             samples: self.meter.samples.load(Ordering::Relaxed) as f64,
             copied_bytes: self.meter.copied_bytes.load(Ordering::Relaxed) as f64,
-            own_seconds: own_cpu_time() as f64 / 1e9,
+            own_seconds: own_cpu_time().as_secs_f64(),
         }
     }
 
@@ -254,13 +252,12 @@ impl Steering {
         });
         *last = total;
         self.publish_interval();
-        let thread_time = || nanoseconds(clock_gettime(ClockId::ThreadCPUTime));
-        let start = thread_time();
+        let start = thread_cpu_time();
         if self.pilot.gear != gear {
             self.enables_first = !self.enables_first;
             self.switch()?;
         }
-        Ok(Duration::from_nanos(thread_time() - start))
+        Ok(thread_cpu_time() - start)
     }
 
     fn publish_interval(&self) {

@@ -8,7 +8,7 @@ mod process;
 use tison_format::{Attr, AttrFlags, Comm, EventDesc, Mmap, SampleId};
 
 use crate::Target;
-use crate::scope::all_processes;
+use crate::system::all_processes;
 
 /// Writes records with the layout of the event that tracks mappings and tasks.
 struct Records<'a> {

@@ -1,8 +1,10 @@
 //! Small facts from /proc, /sys and the clocks.
 
-use std::fs;
+use std::fmt::Display;
+use std::fs::{self, DirEntry};
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
@@ -15,6 +17,29 @@ pub(crate) fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
 pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+}
+
+/// The `status` of a task in /proc, whose name need not be UTF-8.
+pub(crate) fn status_of(task: impl Display) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{task}/status")).ok()?).into())
+}
+
+/// The numbers of the entries of `folder` that are `prefix` and a number, in ascending order.
+pub(crate) fn numbered<T: FromStr + Ord>(folder: &str, prefix: &str) -> Vec<T> {
+    let number = |entry: DirEntry| entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut numbers: Vec<_> = entries.filter_map(number).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+pub(crate) fn all_processes() -> Vec<i32> {
+    numbered("/proc", "")
+}
+
+/// In ascending order, and empty if the process is gone.
+pub(crate) fn threads_of(pid: i32) -> Vec<i32> {
+    numbered(&format!("/proc/{pid}/task"), "")
 }
 
 /// The sysctl `kernel.perf_event_paranoid`.
@@ -34,4 +59,14 @@ pub(crate) fn nanoseconds(time: Timespec) -> u64 {
 /// The monotonic clock's time, in nanoseconds.
 pub fn now() -> u64 {
     nanoseconds(clock_gettime(ClockId::Monotonic))
+}
+
+/// The CPU time of all of this process's threads.
+pub(crate) fn own_cpu_time() -> Duration {
+    Duration::from_nanos(nanoseconds(clock_gettime(ClockId::ProcessCPUTime)))
+}
+
+/// The CPU time of the calling thread.
+pub(crate) fn thread_cpu_time() -> Duration {
+    Duration::from_nanos(nanoseconds(clock_gettime(ClockId::ThreadCPUTime)))
 }

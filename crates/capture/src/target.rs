@@ -6,6 +6,7 @@ use std::time::Duration;
 use tison_format::range_list;
 
 use crate::error::During;
+use crate::system::threads_of;
 use crate::{CpuTime, Error, cpus};
 
 /// The tasks to watch. Threads and processes that they start are watched too.
@@ -89,13 +90,4 @@ impl Target {
             Self::Cpus(_) => &[],
         }
     }
-}
-
-/// In ascending order, and empty if the process is gone.
-pub(crate) fn threads_of(pid: i32) -> Vec<i32> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let mut threads: Vec<i32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    threads.sort_unstable();
-    threads
 }

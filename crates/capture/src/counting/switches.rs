@@ -6,12 +6,12 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::{fs, io};
+use std::io;
 
 use tison_format::{Attr, AttrFlags};
 
 use crate::ring::Odometer;
-use crate::system::field;
+use crate::system::{field, status_of};
 use crate::{Counter, Counting, Exit, Place, Target};
 
 const SWITCH_RECORD: i64 = 8;
@@ -106,8 +106,7 @@ impl Switches {
 }
 
 fn switches_so_far(pid: i32) -> u64 {
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
+    let status = status_of(pid).unwrap_or_default();
     let keys = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
     keys.iter().filter_map(|key| field(&status, key)?.parse::<u64>().ok()).sum()
 }

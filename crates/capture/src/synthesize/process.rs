@@ -7,8 +7,7 @@ use tison_format::{AttrFlags, CpuMode, FileIdentity, Mmap, Task};
 
 use super::Records;
 use super::identity::BuildIds;
-use crate::system::field;
-use crate::target::threads_of;
+use crate::system::{field, status_of, threads_of};
 
 #[derive(Default)]
 pub(super) struct Describer {
@@ -20,8 +19,7 @@ impl Describer {
     /// Adds the threads and the mappings of the process that has the thread `member`.
     /// `None` if it has gone, or was added before.
     pub fn describe(&mut self, member: i32, records: &mut Records) -> Option<()> {
-        let status = fs::read(format!("/proc/{member}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
+        let status = status_of(member)?;
         let number = |key| field(&status, key)?.parse::<i32>().ok();
         let (pid, parent) = (number("Tgid")?, number("PPid")?);
         self.described.insert(pid).then_some(())?;

@@ -1,6 +1,7 @@
 //! Opening a list of events on a target, with one ring for each CPU.
 
-use std::collections::HashSet;
+mod opening;
+
 use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
@@ -8,27 +9,20 @@ use tison_events::Group;
 use tison_format::features::{self, Features};
 use tison_format::{Attr, AttrFlags, BranchType, EventDesc, Header};
 
-use crate::allowance;
+use self::opening::Opening;
 use crate::cost::{Cost, Effort};
-use crate::error::During;
 use crate::gears::{self, Budget, Pilot};
 use crate::intake::Intake;
-use crate::lineup::{Lineup, Role, Slot, shown_events};
-use crate::negotiate::diagnose;
+use crate::lineup::{Lineup, Slot, shown_events};
 use crate::ring::Ring;
-use crate::sources::{Source, Sources};
+use crate::sources::Sources;
 use crate::steering::Steering;
-use crate::target::threads_of;
+use crate::system::threads_of;
 use crate::{
-    Batches, Clock, Counter, Drain, Error, Pace, Place, Sampling, Schedule, Scope, Target,
-    negotiate, queue, synthesize,
+    Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, allowance, queue,
+    synthesize,
 };
 
-/// A thread can escape only if its parent escaped the pass before, so a few passes are enough.
-/// More would give the descendants of a busy thread one copy of the events for each.
-const ENOUGH_PASSES: usize = 4;
-/// Counting those in which a thread ended before we reached it, and so may have had a child.
-const MOST_PASSES: usize = 64;
 const BUDGET_GEARS: usize = 5;
 /// Each gear is copied for each CPU whenever a thread starts, and shifted for each thread. Past
 /// these numbers, varying the period costs more than it is worth.
@@ -158,8 +152,7 @@ impl Sampler {
         if events.iter().any(|event| has_branch_samples(&event.attr)) {
             features.set(features::BRANCH_STACK, Vec::new());
         }
-        let first_gear = slots.iter().filter(|s| matches!(s.role, Role::Steady | Role::Gear(0)));
-        let shown: Vec<_> = first_gear.collect();
+        let shown: Vec<_> = slots.iter().filter(|slot| slot.is_shown()).collect();
         let groups = shown.chunk_by(|a, b| a.group == b.group).filter(|group| group.len() > 1);
         let describe = |group: &[&Slot]| features::Group {
             name: "{anon_group}".into(),
@@ -208,123 +201,4 @@ fn budget(lineup: &Lineup) -> Result<Option<Budget>, Error> {
     let full_rate = timed.map(|event| event.attr.sample_period as f64).sum();
     let cost = Cost::measure(&events, Effort::Careful)?;
     Ok(Some(Budget { share, full_rate, cost }))
-}
-
-/// One attempt to open a sampler's slots everywhere.
-struct Opening<'a> {
-    sampler: &'a mut Sampler,
-    scope: &'a Scope,
-    cpus: &'a [u32],
-    ring_size: usize,
-    /// For each slot. All descriptors of an event must agree, so only the first may change it.
-    is_settled: Vec<bool>,
-}
-
-impl<'a> Opening<'a> {
-    fn new(sampler: &'a mut Sampler, scope: &'a Scope, cpus: &'a [u32], ring_size: usize) -> Self {
-        let is_launched = matches!(scope.target, Target::Launched(_));
-        for slot in &mut sampler.sources.slots {
-            let is_first_gear = [Role::Steady, Role::Gear(sampler.pilot.gear)].contains(&slot.role);
-            let is_due = slot.role == Role::Tracker || (is_first_gear && sampler.starts_at_exec);
-            let flags = &mut slot.event.attr.flags;
-            let is_leader = flags.contains(AttrFlags::DISABLED);
-            flags.set(AttrFlags::ENABLE_ON_EXEC, is_launched && is_leader && is_due);
-        }
-        let is_settled = vec![false; sampler.sources.slots.len()];
-        Self { sampler, scope, cpus, ring_size, is_settled }
-    }
-
-    /// Lists the threads again after opening them, since one that started meanwhile inherits the
-    /// events only if its parent had them already.
-    fn open_threads(mut self) -> Result<(), Error> {
-        let (mut seen, mut clean_passes, mut refusal) = (HashSet::new(), 0, None);
-        for pass in 0..MOST_PASSES {
-            let mut threads = self.scope.tracked_threads();
-            threads.retain(|&thread| seen.insert(thread));
-            if threads.is_empty() || clean_passes == ENOUGH_PASSES {
-                break;
-            }
-            self.sampler.may_overlap = pass > 0;
-            let mut is_clean = true;
-            for thread in threads {
-                match (0..self.cpus.len()).try_for_each(|ring| self.open_at(thread, ring)) {
-                    Ok(()) => {}
-                    Err(Error::NoProcess(_)) => is_clean = false,
-                    Err(error @ Error::NotYours(_)) if self.scope.is_lenient => {
-                        self.sampler.concessions.refused_threads += 1;
-                        refusal = Some(error);
-                    }
-                    Err(Error::NotYours(thread)) => {
-                        let mut chosen = self.scope.target.processes().iter().copied();
-                        let typed = chosen.find(|&id| threads_of(id).contains(&thread));
-                        return Err(Error::NotYours(typed.unwrap_or(thread)));
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-            clean_passes += usize::from(is_clean);
-        }
-        if let Some(&pid) = self.scope.target.processes().first()
-            && self.sampler.rings.len() < self.cpus.len()
-        {
-            return Err(refusal.unwrap_or(Error::NoProcess(pid)));
-        }
-        match self.is_settled.iter().position(|is_settled| !is_settled) {
-            Some(slot) => Err(Error::NoCpu(self.sampler.sources.slots[slot].event.name.clone())),
-            None => Ok(()),
-        }
-    }
-
-    /// Opens every slot that belongs on `thread` and the CPU of `ring`.
-    fn open_at(&mut self, thread: Option<i32>, ring: usize) -> Result<(), Error> {
-        let cpu = self.cpus[ring];
-        let mut sources: Vec<Source> = Vec::new();
-        for (index, slot) in self.sampler.sources.slots.iter_mut().enumerate() {
-            let leader = sources.iter().find(|source| source.slot == slot.leader);
-            let mut place = Place { thread, cpu: Some(cpu), cgroup: None };
-            if slot.role != Role::Tracker {
-                if !self.scope.is_sampled(thread, cpu)
-                    || slot.event.cpus.as_ref().is_some_and(|cpus| !cpus.contains(&cpu))
-                    || (slot.leader != index && leader.is_none())
-                {
-                    continue;
-                }
-                if let Some(Some(cgroup)) = self.scope.cgroups.get(slot.group) {
-                    place = cgroup.on(cpu);
-                }
-            }
-            let (event, leader) = (&mut slot.event, leader.map(|source| &source.counter));
-            let counter = if self.is_settled[index] {
-                Counter::open(&event.attr, place, leader)
-                    .map_err(|why| diagnose(event, place, why))?
-            } else {
-                // A refusal for one thread must not narrow the event for the next.
-                let mut trial = event.clone();
-                let counter = negotiate(&mut trial, place, leader)?;
-                (*event, self.is_settled[index]) = (trial, true);
-                counter
-            };
-            counter.apply_filter(event)?;
-            let id = counter.id().during("read an event's id")?;
-            sources.push(Source { counter, slot: index, id });
-        }
-        sources.into_iter().try_for_each(|source| self.connect(source, ring))
-    }
-
-    fn connect(&mut self, source: Source, ring: usize) -> Result<(), Error> {
-        let by_cpu = &mut self.sampler.sources.by_cpu;
-        if let Some(sources) = by_cpu.get_mut(ring) {
-            source.counter.share_ring_of(&sources[0].counter).during("share a buffer")?;
-            sources.push(source);
-            return Ok(());
-        }
-        self.sampler.rings.push(match Ring::map(&source.counter, self.ring_size) {
-            Err(why) if matches!(why.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
-                return Err(Error::LockedMemory);
-            }
-            result => result.during("map the kernel's buffer")?,
-        });
-        by_cpu.push(vec![source]);
-        Ok(())
-    }
 }
