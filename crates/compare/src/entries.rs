@@ -46,56 +46,48 @@ pub(crate) struct Ledger {
 
 struct Books<'a> {
     catalog: &'a Catalog,
+    design: &'a Design,
     keys: &'a [SortKey],
-    runs: usize,
+    has_functions: bool,
+    has_sources: bool,
     accounts: Vec<Account>,
     by_values: HashMap<(Vec<String>, Option<u32>), usize>,
     /// Within one run: by context, the function's site and the line's site.
     by_sites: HashMap<(usize, u32, u32), usize>,
+    flows: Flows,
+    /// How many have been entered.
+    stacks: usize,
 }
 
 impl Ledger {
     pub fn new(runs: &[&Run], catalog: &Catalog, design: &Design, options: &Options) -> Self {
         let keys = &options.keys[..];
         let has = |aspect| keys.contains(&SortKey::Code(aspect));
-        let tracks_moves = has(Aspect::Symbol) && !has(Aspect::File) && !has(Aspect::Line);
-        let (by_values, by_sites) = Default::default();
-        let mut books =
-            Books { catalog, keys, runs: runs.len(), accounts: Vec::new(), by_values, by_sites };
+        let mut books = Books {
+            catalog,
+            design,
+            keys,
+            has_functions: has(Aspect::Symbol),
+            has_sources: has(Aspect::File) || has(Aspect::Line),
+            accounts: Vec::new(),
+            by_values: HashMap::default(),
+            by_sites: HashMap::default(),
+            flows: Flows::default(),
+            stacks: 0,
+        };
         let [mut all, mut chosen] = [(); 2].map(|()| vec![Amount::default(); runs.len()]);
-        let (mut flows, mut steps, mut serial) = (Flows::default(), Vec::new(), 0);
+        let mut steps = Vec::new();
         for (position, run) in runs.iter().enumerate() {
             books.by_sites.clear();
             for stack in &run.stacks {
-                let (context, amount) = (&run.contexts[stack.context], stack.amount);
-                all[position] += amount;
-                if !catalog.accepts(context) {
-                    continue;
-                }
-                catalog.read(position, run, stack, &mut steps);
-                let context = (stack.context, context);
-                serial += 1;
-                let (symbol, innermost) = (symbol_position(&steps), steps[steps.len() - 1]);
-                let owner = books.account(context, steps[symbol], innermost);
-                let is_chosen = catalog.accepts_leaf(&steps);
-                if is_chosen {
-                    chosen[position] += amount;
-                }
-                if is_chosen || has(Aspect::Symbol) {
-                    books.accounts[owner].own[position] += amount;
-                    books.accounts[owner].count(position, amount, serial);
-                }
-                for &step in &steps {
-                    if has(Aspect::Symbol) || catalog.function(&step).is_chosen {
-                        let account = books.account(context, step, step);
-                        books.accounts[account].count(position, amount, serial);
+                let context = &run.contexts[stack.context];
+                all[position] += stack.amount;
+                if catalog.accepts(context) {
+                    catalog.read(position, run, stack, &mut steps);
+                    if catalog.accepts_leaf(&steps) {
+                        chosen[position] += stack.amount;
                     }
-                }
-                let lasting = if tracks_moves { lasting_position(catalog, &steps) } else { symbol };
-                let heir = books.account(context, steps[lasting], innermost);
-                books.accounts[heir].lasting[position] += amount;
-                if heir != owner {
-                    flows.add(owner, heir, lasting > symbol, design.signed(position, amount));
+                    books.enter(position, (stack.context, context), &steps, stack.amount);
                 }
             }
         }
@@ -111,8 +103,8 @@ impl Ledger {
             all: Summary::new(&all, design),
             chosen: Summary::new(&chosen, design),
             lines: books.accounts.into_iter().map(line).collect(),
-            flows,
-            has_functions: has(Aspect::Symbol),
+            flows: books.flows,
+            has_functions: books.has_functions,
         }
     }
 
@@ -179,6 +171,35 @@ impl Account {
 }
 
 impl Books<'_> {
+    /// Enters a stack of the run at `position` in the accounts of its frames.
+    fn enter(
+        &mut self,
+        position: usize,
+        context: (usize, &Context),
+        steps: &[Step],
+        amount: Amount,
+    ) {
+        let Self { catalog, has_functions, .. } = *self;
+        self.stacks += 1;
+        let (symbol, innermost) = (symbol_position(steps), steps[steps.len() - 1]);
+        let owner = self.account(context, steps[symbol], innermost);
+        if has_functions || catalog.accepts_leaf(steps) {
+            self.accounts[owner].own[position] += amount;
+            self.accounts[owner].count(position, amount, self.stacks);
+        }
+        for &step in steps.iter().filter(|step| has_functions || catalog.function(step).is_chosen) {
+            let account = self.account(context, step, step);
+            self.accounts[account].count(position, amount, self.stacks);
+        }
+        let tracks_moves = has_functions && !self.has_sources;
+        let lasting = if tracks_moves { lasting_position(catalog, steps) } else { symbol };
+        let heir = self.account(context, steps[lasting], innermost);
+        self.accounts[heir].lasting[position] += amount;
+        if heir != owner {
+            self.flows.add(owner, heir, lasting > symbol, self.design.signed(position, amount));
+        }
+    }
+
     /// The account of the function of `step`, at the source line of `line`.
     fn account(&mut self, context: (usize, &Context), step: Step, line: Step) -> usize {
         let sites = (context.0, step.index, line.index);
@@ -198,9 +219,9 @@ impl Books<'_> {
         };
         let values = self.keys.iter().zip(&context.1.values).map(value).collect();
         // As in perf, functions of one name in two modules are two entries.
-        let symbol = self.keys.contains(&SortKey::Code(Aspect::Symbol)).then_some(step.function);
+        let symbol = self.has_functions.then_some(step.function);
         let index = *self.by_values.entry((values, symbol)).or_insert_with_key(|(values, _)| {
-            let zeros = || vec![Amount::default(); self.runs];
+            let zeros = || vec![Amount::default(); self.design.runs.iter().sum()];
             self.accounts.push(Account {
                 values: values.clone(),
                 function: step.function,

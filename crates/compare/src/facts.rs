@@ -25,15 +25,15 @@ pub struct Facts {
     /// Those of the command, without its name.
     pub arguments: Option<String>,
     /// The ranks that were read.
-    pub ranks: Option<usize>,
+    pub(crate) ranks: Option<usize>,
     /// The part of the samples that were lost.
     pub lost: f64,
     /// The part of the samples whose stacks do not reach their root.
-    pub truncated: f64,
+    pub(crate) truncated: f64,
     /// Whether the kernel paused the sampling.
-    pub was_throttled: bool,
+    pub(crate) was_throttled: bool,
     /// Whether a rank's program or recorder was killed.
-    pub was_cut_short: bool,
+    pub(crate) was_cut_short: bool,
 }
 
 impl Facts {

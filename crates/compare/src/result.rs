@@ -229,7 +229,7 @@ impl Entry {
     }
 
     /// Whether a move is all that is known to have happened to its own cost.
-    pub fn has_only_moved(&self) -> bool {
+    pub(crate) fn has_only_moved(&self) -> bool {
         self.moved.is_some() && self.verdict() == Verdict::CannotTell
     }
 

@@ -17,7 +17,7 @@ pub(crate) const UNKNOWN: &str = "[unknown]";
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     /// What messages call it.
-    pub name: String,
+    pub(crate) name: String,
     /// How it was recorded, as far as that is known.
     pub facts: Facts,
     /// What was counted over the whole run.

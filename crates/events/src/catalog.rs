@@ -70,7 +70,7 @@ impl Catalog {
     }
 
     /// The processor, as `PERF_CPUID` would give it.
-    pub fn cpu_id(&self) -> String {
+    pub(crate) fn cpu_id(&self) -> String {
         self.id_of(self.pmus().iter().find(|pmu| pmu.is_core))
     }
 

@@ -94,7 +94,7 @@ pub struct Tracepoint {
     /// Such as `sched`.
     pub system: String,
     /// Such as `sched_switch`.
-    pub name: String,
+    pub(crate) name: String,
 }
 
 impl Default for Event {

@@ -105,18 +105,7 @@ impl Catalog {
             found = self.equivalent(name, |name| self.named(name, terms).unwrap_or_default());
         }
         if !found.is_empty() {
-            for (event, _) in &mut found {
-                let own = text.terms.filter(|terms| !terms.is_empty());
-                event.name = match (
-                    event.pmu.as_ref().filter(|_| event.is_hybrid || event.is_uncore),
-                    own,
-                ) {
-                    (Some(pmu), Some(own)) => format!("{pmu}/{},{own}/", event.name),
-                    (Some(pmu), None) => format!("{pmu}/{}/", event.name),
-                    (None, Some(own)) => format!("{}/{own}/", event.name),
-                    (None, None) => continue,
-                };
-            }
+            found.iter_mut().for_each(|(event, _)| name_in_full(event, text.terms));
             return Ok((found, rest));
         }
         if modifiers::are_letters(rest) {
@@ -131,14 +120,16 @@ impl Catalog {
             });
         }
         let (point, letters) = rest.split_once(':').unwrap_or((rest, ""));
+        Ok((self.tracepoints(name, point)?, letters))
+    }
+
+    fn tracepoints(&self, system: &str, name: &str) -> Result<Found<'_>, Error> {
         let tracefs = self.tracefs();
-        for tracepoint in tracefs.matching(name, point)? {
-            found.push((tracefs.event(tracepoint)?, None));
+        let points = tracefs.matching(system, name)?;
+        if points.is_empty() {
+            return Err(self.unknown_tracepoint(&format!("{system}:{name}")));
         }
-        if found.is_empty() {
-            return Err(self.unknown_tracepoint(&format!("{name}:{point}")));
-        }
-        Ok((found, letters))
+        points.into_iter().map(|point| Ok((tracefs.event(point)?, None))).collect()
     }
 
     fn pmus_called(&self, typed: &str) -> Vec<&Pmu> {
@@ -260,6 +251,17 @@ impl Catalog {
         }
         Ok(event)
     }
+}
+
+/// Adds its terms to a bare name, and its PMU where several could have it.
+fn name_in_full(event: &mut Event, terms: Option<&str>) {
+    let pmu = event.pmu.as_ref().filter(|_| event.is_hybrid || event.is_uncore);
+    event.name = match (pmu, terms.filter(|terms| !terms.is_empty())) {
+        (Some(pmu), Some(terms)) => format!("{pmu}/{},{terms}/", event.name),
+        (Some(pmu), None) => format!("{pmu}/{}/", event.name),
+        (None, Some(terms)) => format!("{}/{terms}/", event.name),
+        (None, None) => return,
+    };
 }
 
 /// The name in a term such as `cycles` or `event=cycles`, which is neither a field nor a setting.

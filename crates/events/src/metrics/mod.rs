@@ -12,8 +12,6 @@ use crate::{Catalog, Error, Event, Group, generic, modifiers, terms};
 /// A metric, as one kind of core measures it.
 #[derive(Clone, Debug)]
 pub struct Metric {
-    /// Such as `flops`, or on a hybrid CPU `flops (cpu_core)`.
-    pub name: String,
     /// The events to count. Each group fits the counters, even beside the NMI watchdog.
     pub groups: Vec<Group>,
     /// What the figures leave out.
@@ -116,7 +114,7 @@ impl Catalog {
         let mut found = Vec::new();
         let mut blind = Vec::new();
         for core in self.cores() {
-            match known.recipes.iter().find_map(|recipe| self.follow(recipe, known.name, core)) {
+            match known.recipes.iter().find_map(|recipe| self.follow(recipe, core)) {
                 Some(metric) => found.push(metric),
                 None => blind.push(&*core.name),
             }
@@ -142,7 +140,7 @@ impl Catalog {
         Ok(found)
     }
 
-    fn follow(&self, recipe: &Recipe, name: &str, core: &Pmu) -> Option<Metric> {
+    fn follow(&self, recipe: &Recipe, core: &Pmu) -> Option<Metric> {
         let suits = recipe.tables.is_empty() || recipe.tables.contains(&self.table(core)?.name);
         let has_smt = || {
             read_text(self.settings.sysfs.join("devices/system/cpu/smt/active")).as_deref()
@@ -154,7 +152,6 @@ impl Catalog {
         let group =
             |names: &&str| names.split_whitespace().map(|name| self.input(name, core)).collect();
         Some(Metric {
-            name: if self.is_hybrid() { format!("{name} ({})", core.name) } else { name.into() },
             groups: recipe.groups.iter().map(group).collect::<Option<_>>()?,
             note: recipe.note.map(String::from),
             formula: recipe.formula,

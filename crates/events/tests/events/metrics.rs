@@ -170,8 +170,8 @@ fn groups_fit_beside_the_watchdog() {
 #[test]
 fn a_core_that_cannot_measure_says_so() {
     let metrics = Machine::new("adl").catalog().metrics("flops,ipc").unwrap();
-    let names: Vec<_> = metrics.iter().map(|metric| &*metric.name).collect();
-    assert_eq!(names, ["flops (cpu_core)", "ipc (cpu_atom)", "ipc (cpu_core)"]);
+    let cores: Vec<_> = metrics.iter().map(|it| it.groups[0][0].pmu.as_deref()).collect();
+    assert_eq!(cores, ["cpu_core", "cpu_atom", "cpu_core"].map(Some));
     assert!(metrics[0].note.as_ref().unwrap().contains("leaves out the work done on cpu_atom"));
     assert_eq!(metrics[1].groups[0][0].attr.config, 10 << 32 | INSTRUCTIONS);
 
