@@ -37,7 +37,9 @@ fn profile(scratch: &Scratch, file: &str) -> Profile {
 fn body_in(profile: &Profile, name: &str) -> Result<Body, NoCode> {
     let code = &profile.code;
     let (function, _) = code.functions.iter().find(|(_, it)| it.name == name).expect(name);
-    tison_replay::bodies(code, &code.pieces_of(function)).remove(0)
+    let pieces = code.locations.iter().filter_map(|(id, _)| code.piece_of(id));
+    let first = pieces.filter(|piece| piece.function == function).min().expect(name);
+    tison_replay::bodies(code, &[first]).remove(0)
 }
 
 fn hot_body(scratch: &Scratch) -> Result<Body, NoCode> {

@@ -226,6 +226,7 @@ impl Balance {
         let middle = median(means.clone());
         self.far_from_median(&means)
             .into_iter()
+            .filter(|_| middle > 0.0)
             .map(|index| (names[index], means[index] / middle))
             .collect()
     }

@@ -95,11 +95,4 @@ impl Code {
         let function = location.symbol().filter(|_| has_code)?;
         Some(Piece { module: location.module, function, start })
     }
-
-    /// The distinct pieces of a function that any location is in, in order of module and start.
-    pub fn pieces_of(&self, function: FunctionId) -> Vec<Piece> {
-        let pieces = self.locations.iter().filter_map(|(id, _)| self.piece_of(id));
-        let distinct: BTreeSet<_> = pieces.filter(|piece| piece.function == function).collect();
-        distinct.into_iter().collect()
-    }
 }

@@ -23,7 +23,8 @@ impl Profile {
         for row in &self.rows {
             let location = &self.code.locations[row.leaf];
             if let Some(reason) = location.unnamed.filter(|_| filter.accepts(self, row)) {
-                *counts.entry((location.module, reason)).or_default() += row.weight.samples;
+                let count: &mut u64 = counts.entry((location.module, reason)).or_default();
+                *count = count.saturating_add(row.weight.samples);
             }
         }
         let entry = |((module, reason), samples)| UnnamedSamples { module, reason, samples };

@@ -1,120 +1,21 @@
 //! The parallel stage: each sample's addresses as places in images.
 
-use std::ops::Range;
-use std::sync::Arc;
+mod sites;
 
-use foldhash::HashMap;
-use tison_binary::Search;
+use std::ops::Range;
+
 use tison_format::{
     BranchType, CpuMode, Error, Header, Record, Sample, SampleType, Tracepoints, context, kind,
 };
 use tison_profile::{Privilege, Quality};
 
+pub(crate) use self::sites::{Site, Sites};
 use crate::Options;
 use crate::chain::{self, Ending, Link, Marks};
-use crate::image::{Image, Jit};
 use crate::inference::Histories;
 use crate::machine::Context;
 use crate::sequence::{Chunk, Item};
 use crate::unwind::{StackUnwinder, Stop};
-
-/// A place in code, independent of where it was loaded.
-#[derive(Clone)]
-pub(crate) enum Site {
-    Code {
-        image: Option<Arc<Image>>,
-        offset: u64,
-        privilege: Privilege,
-        is_return: bool,
-        /// When generated code was put there, if a jitdump file tells. Otherwise 0.
-        load_time: u64,
-    },
-    /// The frame that stands for the missing root of a stack.
-    Cut(Ending),
-}
-
-/// The distinct addresses of one chunk. Only these need to be looked up by the collector.
-#[derive(Default)]
-pub(crate) struct Sites {
-    /// Each with its runtime address.
-    pub list: Vec<(u64, Site)>,
-    /// By address, then by context and the other fields of a link.
-    index: HashMap<(u64, u64), u32>,
-    /// The variants of sites in generated code, by load time.
-    loads: HashMap<(u32, u64), u32>,
-    has_generated_code: bool,
-}
-
-impl Sites {
-    #[inline]
-    fn code(&mut self, link: Link, context: &Context) -> u32 {
-        let Link { address, privilege, is_return } = link;
-        let space = match privilege {
-            Privilege::User => Some(&context.user),
-            Privilege::Kernel => Some(&context.kernel),
-            _ => None,
-        };
-        // The chunk keeps its snapshots alive, so no two of them have the same identity.
-        let tag = space.map_or(0, |space| space.identity()) << 4 | (privilege as u64) << 1;
-        let mut is_generated = false;
-        let site = self.intern((address, tag | u64::from(is_return)), || {
-            let mapping =
-                space.and_then(|space| space.find(address.wrapping_sub(is_return.into())));
-            let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
-            is_generated = mapping.is_some_and(|mapping| mapping.image.jit.is_some());
-            Site::Code {
-                image: mapping.map(|mapping| mapping.image.clone()),
-                offset,
-                privilege,
-                is_return,
-                load_time: 0,
-            }
-        });
-        self.has_generated_code |= is_generated;
-        site
-    }
-
-    /// The site for the code that was there at `time`: generated code is replaced without a record.
-    fn at_time(&mut self, site: u32, time: u64, search: &Search) -> u32 {
-        let (address, Site::Code { image: Some(ref image), offset, privilege, is_return, .. }) =
-            self.list[site as usize]
-        else {
-            return site;
-        };
-        let load_time =
-            |jit: &Arc<Jit>| jit.load_time(offset.wrapping_sub(is_return.into()), time, search);
-        let Some(load_time @ 1..) = image.jit.as_ref().map(load_time) else { return site };
-        let image = Some(Arc::clone(image));
-        *self.loads.entry((site, load_time)).or_insert_with(|| {
-            self.list
-                .push((address, Site::Code { image, offset, privilege, is_return, load_time }));
-            self.list.len() as u32 - 1
-        })
-    }
-
-    /// An address whose mode the sample does not tell: a branch's end, or data.
-    fn either_mode(&mut self, address: u64, context: &Context) -> u32 {
-        let is_kernel =
-            context.user.find(address).is_none() && context.kernel.find(address).is_some();
-        let privilege = if is_kernel { Privilege::Kernel } else { Privilege::User };
-        self.code(Link { address, privilege, is_return: false }, context)
-    }
-
-    fn cut(&mut self, ending: Ending) -> u32 {
-        self.intern((0, u64::MAX - ending as u64), || Site::Cut(ending))
-    }
-
-    #[inline]
-    fn intern(&mut self, key: (u64, u64), site: impl FnOnce() -> Site) -> u32 {
-        // Nearly every site is known, and `entry` costs twice what `get` does.
-        if let Some(&known) = self.index.get(&key) {
-            return known;
-        }
-        self.index.insert(key, self.list.len() as u32);
-        self.list.push((key.0, site()));
-        self.list.len() as u32 - 1
-    }
-}
 
 /// A sample, with its places as indices into [`Sites`].
 pub(crate) struct Resolved<'a> {
@@ -202,8 +103,8 @@ impl<'a> Decoder<'a> {
         chunk: &Chunk,
         mut visit: impl FnMut(&mut Decoded, usize, Option<Resolved>),
     ) -> Decoded {
-        let mut decoded = Decoded::default();
-        decoded.sites.index.reserve(self.last_site_count);
+        let sites = Sites::with_capacity(self.last_site_count);
+        let mut decoded = Decoded { sites, ..Decoded::default() };
         for (index, item) in chunk.items.iter().enumerate() {
             if item.record.kind != kind::SAMPLE {
                 visit(&mut decoded, index, None);
@@ -269,10 +170,12 @@ impl<'a> Decoder<'a> {
             decoded.quality.beyond_copy += u64::from(stop == Stop::OutOfMemory);
             true
         } else if let Some(Record::DeferredChain { chain: frames, .. }) = deferred {
-            self.rebuild(sample, [context::USER].into_iter().chain(frames.iter()))
+            self.rebuild(sample, [context::USER].into_iter().chain(frames.iter()));
+            true
         } else if let Some(newest) = sample.branches.iter().next().filter(|_| has_branch_calls) {
             let calls = [newest.to].into_iter().chain(sample.branches.iter().map(|call| call.from));
-            self.rebuild(sample, calls.flat_map(|address| [context::USER, address]))
+            self.rebuild(sample, calls.flat_map(|address| [context::USER, address]));
+            true
         } else {
             sample.user_registers.is_some()
                 && self.unwinder.add_leaf_caller(sample, &context.user, &mut self.chain).is_some()
@@ -299,10 +202,9 @@ impl<'a> Decoder<'a> {
     }
 
     /// Replaces the user part of the sample's chain.
-    fn rebuild(&mut self, sample: &Sample, user_part: impl Iterator<Item = u64>) -> bool {
+    fn rebuild(&mut self, sample: &Sample, user_part: impl Iterator<Item = u64>) {
         self.chain.clear();
         self.chain.extend(chain::kernel_part(sample.chain.iter()).chain(user_part));
-        true
     }
 
     fn apply_marks(&mut self, marks: Marks, decoded: &mut Decoded) {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 use tison_binary::{Binary, Search};
-use tison_format::{AttrFlags, ByteOrder, Header, build_id_in_notes, features};
+use tison_format::{AttrFlags, Cursor, Header, build_id_in_notes, features};
 
 /// Where and when a recording was made, as far as its header tells.
 pub(crate) struct Recorded {
@@ -28,13 +28,10 @@ impl Recorded {
             header.features.string(feature).is_some_and(|it| it.as_bytes() == local)
         };
         let epoch = || {
-            let clocks = header
-                .features
-                .get(features::CLOCK_DATA)
-                .filter(|_| header.order == ByteOrder::Little)?;
-            let word = |at: usize| Some(u64::from_le_bytes(*clocks.get(at..)?.first_chunk()?));
-            SystemTime::UNIX_EPOCH
-                .checked_add(Duration::from_nanos(word(8)?.checked_sub(word(16)?)?))
+            let mut clocks = Cursor::new(header.features.get(features::CLOCK_DATA)?, header.order);
+            let (_version_and_clock, wall, own) =
+                (clocks.u64(), clocks.u64().ok()?, clocks.u64().ok()?);
+            SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(wall.checked_sub(own)?))
         };
         let attr = header.events().first().map(|event| &event.attr);
         Self {

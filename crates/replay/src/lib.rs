@@ -39,7 +39,7 @@ pub use live::{Live, LiveOptions, Snapshot, Window};
 pub use names::{NameCache, find_code_by_build_id};
 pub use options::{Options, Outcome};
 pub use quality::{quality_of_section, quality_section, stored_quality};
-pub use stream::{Entry, Place, SampleEntry, Wanted, stream, stream_with_trace};
+pub use stream::{Entry, Place, SampleEntry, Wanted, stream};
 pub use tison_binary::Search;
 pub use tison_pt::{Branch, BranchKind};
 pub use trace::{Made, Period, Streamed, Synthesis, TraceEntry, trace_event};

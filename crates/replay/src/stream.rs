@@ -73,20 +73,8 @@ pub struct SampleEntry<'a> {
 }
 
 /// Calls `visit` for each record in order of time, until it breaks.
+/// The events that `synthesis` makes of an Intel PT trace come among the records.
 pub fn stream(
-    reader: Reader,
-    options: &Options,
-    wanted: Wanted,
-    mut visit: impl FnMut(Entry, &Code) -> ControlFlow<()>,
-) -> (Quality, Outcome) {
-    stream_with_trace(reader, options, wanted, None, |streamed, code| match streamed {
-        Streamed::Recorded(entry) => visit(entry, code),
-        Streamed::Traced(_) => ControlFlow::Continue(()),
-    })
-}
-
-/// As [`stream`], with the events that `synthesis` makes of an Intel PT trace among the records.
-pub fn stream_with_trace(
     reader: Reader,
     options: &Options,
     wanted: Wanted,

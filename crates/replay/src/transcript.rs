@@ -88,7 +88,7 @@ impl Transcript {
     /// The `BUILD_ID` feature section, for the modules that were hit.
     pub fn build_id_table(&self) -> Vec<u8> {
         let mut namer = Namer::live(&self.header, &live_options(false));
-        namer.locate(&sites(self.places.iter()));
+        namer.locate(&self.places.iter().map(|(site, _)| site).collect());
         namer.build_id_table()
     }
 
@@ -99,7 +99,7 @@ impl Transcript {
         };
         let places = self.places.iter().filter(is_wanted);
         let mut namer = Namer::live(&self.header, &live_options(naming.lines));
-        let locations = namer.locate(&sites(places.clone()));
+        let locations = namer.locate(&places.clone().map(|(site, _)| site).collect());
         let replaced = namer.locate_replaced_code();
         if in_own_pool(naming.lines, || namer.name_new_locations()).is_none() {
             return Named::default();
@@ -122,10 +122,4 @@ pub(crate) fn in_own_pool<T: Send>(lines: bool, work: impl FnOnce() -> T + Send)
     let most = if lines { 8 } else { 2 };
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(most));
     Some(rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?.install(work))
-}
-
-fn sites<'a>(places: impl Iterator<Item = &'a (Site, u64)>) -> Sites {
-    let mut sites = Sites::default();
-    sites.list.extend(places.map(|(site, _)| (0, site.clone())));
-    sites
 }

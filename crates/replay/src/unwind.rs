@@ -115,19 +115,19 @@ impl<'a> StackUnwinder<'a> {
         let Some((history, time)) = history.zip(sample.time) else { return Stop::OutOfMemory };
         let mut memory = Extended { copy, history: &lock(&history), time };
         let copied = chain.len();
-        let stop = loop {
+        loop {
             match self.unwinder.step_warily(&mut cursor, &code, &mut memory) {
                 Step::Caller if is_full(chain) => return Stop::TooDeep,
                 Step::Caller => {
                     chain::push_frame(chain, cursor.pc(), cursor.is_exact(), chain.len() == copied)
                 }
                 Step::Root => return Stop::Root,
-                Step::NeedsMemory(_) | Step::Lost => break Stop::OutOfMemory,
+                Step::NeedsMemory(_) | Step::Lost => break,
             }
-        };
+        }
         // Only a walk that arrives at the root, or at the limit, vouches for the frames that it inferred.
         chain.truncate(copied);
-        stop
+        Stop::OutOfMemory
     }
 
     /// Replaces `chain` with the sample's frame-pointer chain and the caller that it skips, if it

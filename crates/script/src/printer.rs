@@ -164,7 +164,7 @@ impl<'a> Printer<'a> {
             ..trace
         });
         let (quality, outcome) =
-            tison_replay::stream_with_trace(reader, &options, wanted, trace, |entry, code| {
+            tison_replay::stream(reader, &options, wanted, trace, |entry, code| {
                 match entry {
                     Streamed::Recorded(Entry::Sample(sample)) => {
                         self.sample(sample, code, &mut text)

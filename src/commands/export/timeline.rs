@@ -8,9 +8,7 @@ use anyhow::{bail, ensure};
 use tison_export::{Moment, Timeline};
 use tison_format::Reader;
 use tison_profile::{Code, Filter};
-use tison_replay::{
-    Made, Options, Outcome, Streamed, Synthesis, TraceEntry, Wanted, stream_with_trace,
-};
+use tison_replay::{Made, Options, Outcome, Streamed, Synthesis, TraceEntry, Wanted, stream};
 
 use crate::input::{Input, NameArgs, Recording, SelectionArgs};
 use crate::output::{Outfile, warn};
@@ -85,8 +83,7 @@ fn write(
         }
         if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let (_, outcome) =
-        stream_with_trace(reader, options, Wanted::default(), Some(synthesis), visit);
+    let (_, outcome) = stream(reader, options, Wanted::default(), Some(synthesis), visit);
     written.and_then(|()| timeline.finish()).map(|()| (outcome, has_time))
 }
 

@@ -108,8 +108,7 @@ impl Snapshot {
         }
         writer.push(&records.bytes);
 
-        let mut sites = Sites::default();
-        sites.list.extend(self.spots.iter().map(|spot| (0, spot.site.clone())));
+        let sites: Sites = self.spots.iter().map(|spot| &spot.site).collect();
         let mut transcript = Transcript::new(Arc::clone(&self.header));
         transcript.add(&sites, &samples);
         transcript.quality = self.profile.quality.clone();

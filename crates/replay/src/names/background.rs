@@ -119,8 +119,7 @@ impl BackgroundNamer {
     /// The code of `spots`, which are distinct, with the names known so far. Each has the location
     /// of its index.
     pub fn code(&mut self, spots: &[Arc<Spot>]) -> Code {
-        let mut sites = Sites::default();
-        sites.list.extend(spots.iter().map(|spot| (0, spot.site.clone())));
+        let sites: Sites = spots.iter().map(|spot| &spot.site).collect();
         let mut namer = Namer::live(&self.header, &Options::default());
         namer.locate(&sites);
         let awaited = Name::symbol(AWAITED.into(), 0);

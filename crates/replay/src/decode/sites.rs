@@ -1,0 +1,121 @@
+//! The distinct places in code that a chunk's samples mention.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tison_binary::Search;
+use tison_profile::Privilege;
+
+use crate::chain::{Ending, Link};
+use crate::image::{Image, Jit};
+use crate::machine::Context;
+
+/// A place in code, independent of where it was loaded.
+#[derive(Clone)]
+pub(crate) enum Site {
+    Code {
+        image: Option<Arc<Image>>,
+        offset: u64,
+        privilege: Privilege,
+        is_return: bool,
+        /// When generated code was put there, if a jitdump file tells. Otherwise 0.
+        load_time: u64,
+    },
+    /// The frame that stands for the missing root of a stack.
+    Cut(Ending),
+}
+
+/// The distinct addresses of one chunk. Only these need to be looked up by the collector.
+#[derive(Default)]
+pub(crate) struct Sites {
+    /// Each with its runtime address.
+    pub list: Vec<(u64, Site)>,
+    /// By address, then by context and the other fields of a link.
+    index: HashMap<(u64, u64), u32>,
+    /// The variants of sites in generated code, by load time.
+    loads: HashMap<(u32, u64), u32>,
+    pub(super) has_generated_code: bool,
+}
+
+/// Sites that have no runtime address, for a namer to locate.
+impl<'a> FromIterator<&'a Site> for Sites {
+    fn from_iter<I: IntoIterator<Item = &'a Site>>(sites: I) -> Self {
+        Self { list: sites.into_iter().map(|site| (0, site.clone())).collect(), ..Self::default() }
+    }
+}
+
+impl Sites {
+    pub(super) fn with_capacity(count: usize) -> Self {
+        let index = HashMap::with_capacity_and_hasher(count, Default::default());
+        Self { index, ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn code(&mut self, link: Link, context: &Context) -> u32 {
+        let Link { address, privilege, is_return } = link;
+        let space = match privilege {
+            Privilege::User => Some(&context.user),
+            Privilege::Kernel => Some(&context.kernel),
+            _ => None,
+        };
+        // The chunk keeps its snapshots alive, so no two of them have the same identity.
+        let tag = space.map_or(0, |space| space.identity()) << 4 | (privilege as u64) << 1;
+        let mut is_generated = false;
+        let site = self.intern((address, tag | u64::from(is_return)), || {
+            let mapping =
+                space.and_then(|space| space.find(address.wrapping_sub(is_return.into())));
+            let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
+            is_generated = mapping.is_some_and(|mapping| mapping.image.jit.is_some());
+            Site::Code {
+                image: mapping.map(|mapping| mapping.image.clone()),
+                offset,
+                privilege,
+                is_return,
+                load_time: 0,
+            }
+        });
+        self.has_generated_code |= is_generated;
+        site
+    }
+
+    /// The site for the code that was there at `time`: generated code is replaced without a record.
+    pub(super) fn at_time(&mut self, site: u32, time: u64, search: &Search) -> u32 {
+        let (address, Site::Code { image: Some(ref image), offset, privilege, is_return, .. }) =
+            self.list[site as usize]
+        else {
+            return site;
+        };
+        let load_time =
+            |jit: &Arc<Jit>| jit.load_time(offset.wrapping_sub(is_return.into()), time, search);
+        let Some(load_time @ 1..) = image.jit.as_ref().map(load_time) else { return site };
+        let image = Some(Arc::clone(image));
+        *self.loads.entry((site, load_time)).or_insert_with(|| {
+            self.list
+                .push((address, Site::Code { image, offset, privilege, is_return, load_time }));
+            self.list.len() as u32 - 1
+        })
+    }
+
+    /// An address whose mode the sample does not tell: a branch's end, or data.
+    pub(super) fn either_mode(&mut self, address: u64, context: &Context) -> u32 {
+        let is_kernel =
+            context.user.find(address).is_none() && context.kernel.find(address).is_some();
+        let privilege = if is_kernel { Privilege::Kernel } else { Privilege::User };
+        self.code(Link { address, privilege, is_return: false }, context)
+    }
+
+    pub(super) fn cut(&mut self, ending: Ending) -> u32 {
+        self.intern((0, u64::MAX - ending as u64), || Site::Cut(ending))
+    }
+
+    #[inline]
+    fn intern(&mut self, key: (u64, u64), site: impl FnOnce() -> Site) -> u32 {
+        // Nearly every site is known, and `entry` costs twice what `get` does.
+        if let Some(&known) = self.index.get(&key) {
+            return known;
+        }
+        self.index.insert(key, self.list.len() as u32);
+        self.list.push((key.0, site()));
+        self.list.len() as u32 - 1
+    }
+}

@@ -1,0 +1,199 @@
+//! Applying ordered records to the machine, and gathering them into chunks with their contexts.
+
+use foldhash::HashMap;
+use tison_format::{AttrFlags, Header, Malformed, RawRecord, Record, SampleType, context, kind};
+
+use super::{Chunk, Consumer, Item, Totals};
+use crate::image::Images;
+use crate::machine::Machine;
+
+const CHUNK_ITEMS: usize = 16_384;
+const CHUNK_BYTES: usize = 2 << 20;
+const MOST_DEFERRED_SAMPLES: usize = 1 << 16;
+
+#[derive(Clone)]
+pub(super) struct Stamped {
+    pub record: RawRecord,
+    pub event: u32,
+    pub thread: (i32, i32),
+}
+
+pub(super) struct Tagger<'a> {
+    header: &'a Header,
+    consumer: Consumer<'a>,
+    pub images: Images,
+    pub machine: Machine,
+    pub totals: Totals,
+    pub chunk: Chunk,
+    chunk_bytes: usize,
+    /// Each thread's context in this chunk, until a record changes the machine.
+    contexts: HashMap<(i32, i32), u32>,
+    /// The last total of each counter, by id and, when it is inherited, by thread.
+    counters: HashMap<(u64, i32), u64>,
+    /// Samples whose user frames are still to come, by tid and cookie.
+    awaiting_frames: HashMap<(i32, u64), Vec<(usize, Stamped)>>,
+    /// How many have ever waited, which gives their order, and how many wait now.
+    arrivals: usize,
+    waiting: usize,
+    pub is_open: bool,
+}
+
+impl<'a> Tagger<'a> {
+    pub fn new(header: &'a Header, consumer: Consumer<'a>) -> Self {
+        let mut images = Images::new(header);
+        images.is_live = consumer.is_live;
+        Self {
+            header,
+            consumer,
+            images,
+            machine: Machine::new(header),
+            totals: Totals { lost_by_event: vec![0; header.events().len()], ..Totals::default() },
+            chunk: Chunk::default(),
+            chunk_bytes: 0,
+            contexts: HashMap::default(),
+            counters: HashMap::default(),
+            awaiting_frames: HashMap::default(),
+            arrivals: 0,
+            waiting: 0,
+            is_open: true,
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, stamped: Stamped) {
+        let offset = stamped.record.offset;
+        let taken = match stamped.record.kind {
+            kind::SAMPLE => self.take_sample(stamped),
+            _ => self.take_other(stamped),
+        };
+        if let Err(malformed) = taken {
+            self.totals.outcome.note_damage(malformed.at(offset));
+        }
+    }
+
+    #[inline]
+    fn take_sample(&mut self, stamped: Stamped) -> Result<(), Malformed> {
+        let event = stamped.event as usize;
+        if self.header.events()[event].attr.flags.contains(AttrFlags::DEFER_CALLCHAIN) {
+            let mut end = self.header.sample(&stamped.record, event)?.chain.iter().rev();
+            if let (Some(cookie), Some(context::USER_DEFERRED)) = (end.next(), end.next()) {
+                drop(end);
+                let waiting = self.awaiting_frames.entry((stamped.thread.1, cookie)).or_default();
+                waiting.push((self.arrivals, stamped));
+                self.arrivals += 1;
+                self.waiting += 1;
+                if self.waiting > MOST_DEFERRED_SAMPLES {
+                    self.give_up_on_frames();
+                }
+                return Ok(());
+            }
+        }
+        self.deliver(stamped, None)
+    }
+
+    /// Adds a sample to the chunk: once, or once for each counter that advanced.
+    #[inline]
+    fn deliver(&mut self, stamped: Stamped, frames: Option<&RawRecord>) -> Result<(), Malformed> {
+        let header = self.header;
+        let attr = &header.events()[stamped.event as usize].attr;
+        if !attr.sample_type.contains(SampleType::READ) || self.consumer.is_live {
+            self.add(stamped, None, frames);
+            return Ok(());
+        }
+        let tid = if attr.flags.contains(AttrFlags::INHERIT) { stamped.thread.1 } else { -1 };
+        let sample = header.sample(&stamped.record, stamped.event as usize)?;
+        for counter in sample.counters() {
+            let id = counter.id.or(sample.id).unwrap_or(0);
+            let Some(event) = header.event_with_id(id) else {
+                self.totals.outcome.unknown_samples += 1;
+                continue;
+            };
+            let before = self.counters.insert((id, tid), counter.value).unwrap_or(0);
+            if counter.value > before {
+                self.add(stamped.clone(), Some((event as u32, counter.value - before)), frames);
+            }
+        }
+        Ok(())
+    }
+
+    /// Delivers the samples that still wait for user frames, without them.
+    pub fn give_up_on_frames(&mut self) {
+        let mut waiting: Vec<_> = self.awaiting_frames.drain().flat_map(|(_, list)| list).collect();
+        self.waiting = 0;
+        waiting.sort_by_key(|&(arrival, _)| arrival);
+        for (_, stamped) in waiting {
+            // It was decoded once already, to find its cookie.
+            let _ = self.deliver(stamped, None);
+        }
+    }
+
+    fn take_other(&mut self, mut stamped: Stamped) -> Result<(), Malformed> {
+        let record = self.header.decode(&stamped.record)?;
+        // A thread's last record still bears its name.
+        let is_exit = matches!(record, Record::Exit(_));
+        if self.consumer.wants_records && is_exit {
+            self.add(stamped.clone(), None, None);
+        }
+        match record {
+            Record::Lost { count, .. } => {
+                self.totals.lost_in_rings = self.totals.lost_in_rings.saturating_add(count);
+            }
+            Record::LostSamples(count) => {
+                let lost = &mut self.totals.lost_by_event[stamped.event as usize];
+                *lost = lost.saturating_add(count);
+            }
+            Record::Throttle => self.totals.throttles += 1,
+            Record::DeferredChain { cookie, .. } => {
+                let waiting =
+                    self.awaiting_frames.remove(&(stamped.thread.1, cookie)).unwrap_or_default();
+                self.waiting -= waiting.len();
+                for (_, sample) in waiting {
+                    self.deliver(sample, Some(&stamped.record))?;
+                }
+            }
+            Record::Other | Record::Switch(_) => {}
+            _ => {
+                self.machine.apply(&record, &mut self.images);
+                if !self.contexts.is_empty() {
+                    self.contexts = HashMap::default();
+                }
+            }
+        }
+        if self.consumer.wants_records && !is_exit {
+            if let Record::Comm(comm) = record {
+                stamped.thread = (comm.pid, comm.tid);
+            }
+            self.add(stamped, None, None);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, stamped: Stamped, counter: Option<(u32, u64)>, frames: Option<&RawRecord>) {
+        let Stamped { record, event, thread } = stamped;
+        let context = *self.contexts.entry(thread).or_insert_with(|| {
+            self.chunk.contexts.push(self.machine.context(
+                thread.0,
+                thread.1,
+                !self.consumer.is_live,
+            ));
+            self.chunk.contexts.len() as u32 - 1
+        });
+        if let Some(frames) = frames {
+            self.chunk.deferred.insert(self.chunk.items.len(), frames.clone());
+        }
+        self.chunk_bytes += record.bytes.len();
+        self.chunk.items.push(Item { record, event, context, counter });
+        if self.chunk.items.len() >= CHUNK_ITEMS || self.chunk_bytes >= CHUNK_BYTES {
+            self.flush();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        let next = Chunk { items: Vec::with_capacity(self.chunk.items.len()), ..Chunk::default() };
+        let chunk = std::mem::replace(&mut self.chunk, next);
+        self.is_open = self.is_open && (self.consumer.send)(chunk);
+        self.chunk_bytes = 0;
+        self.contexts.clear();
+    }
+}
