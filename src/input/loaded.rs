@@ -28,9 +28,7 @@ impl Loaded {
         let sampled = profile.events.iter().filter(|&(id, _)| has_samples(id));
         let (ids, events): (Vec<_>, Vec<_>) = sampled.map(|(id, it)| (id, it.name.clone())).unzip();
         let Some(name) = name.filter(|_| !ids.is_empty()) else { return Ok(ids.first().copied()) };
-        let is_base = |full: &String| full.rsplit_once(':').is_some_and(|(base, _)| base == name);
-        let found = events.iter().position(|full| full == name).or(events.iter().position(is_base));
-        let found = found.ok_or(tison_folded::Error::NoSuchEvent { wanted: name.into(), events });
+        let found = tison_folded::find_event(events, name);
         Ok(Some(ids[found.context(self.origin.name.clone())?]))
     }
 

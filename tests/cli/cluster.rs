@@ -109,7 +109,9 @@ fn cancelled_and_crashed_ranks_are_named_and_keep_their_samples() {
         # Starts four ranks that work and then sleep, and waits until all have samples on disk.
         start() {
             srun -N4 -J $1 $T record -g -o $1 sh -c './split 60; exec sleep 200' 2>$1.log &
-            until [ "$($T script -i $1 -F comm -G 2>/dev/null | uniq | grep -c split)" = 4 ]; do sleep 0.3; done
+            for rank in 0 1 2 3; do
+                until $T collapse -i $1 --rank $rank 2>/dev/null | grep -q 'heavy;spin'; do sleep 0.3; done
+            done
             job=$(squeue -h -n $1 -o %i)
         }
         start job; scancel $job; wait

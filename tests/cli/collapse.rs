@@ -109,6 +109,16 @@ fn events_are_never_added_together() {
 }
 
 #[test]
+fn an_event_that_was_recorded_twice_counts_once() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    scratch.shell("$TISON record -q -c 1 -e faults:u,faults:u ./split 1").success();
+    let both = scratch.shell("$TISON script -F tid | wc -l").success();
+    let folded: u64 = sums(&scratch.tison(&["collapse"]).success()).values().sum();
+    assert_eq!((2 * folded).to_string(), both.trim());
+}
+
+#[test]
 fn names_cannot_steer_the_terminal() {
     assert_eq!(
         collapse(b"a\x1b[2J 1 1.0: e:\n\t1 f\x07\xff (/a)\n"),

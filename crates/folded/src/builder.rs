@@ -8,7 +8,7 @@ use hashbrown::{HashMap, HashTable};
 use rayon::prelude::*;
 
 use crate::names::text_of;
-use crate::{Cost, Error, Folded, Frame, Kind, Measure, Options, Stack, Unreadable};
+use crate::{Cost, Error, Folded, Frame, Kind, Measure, Options, Stack, Unreadable, find_event};
 
 /// The stacks of every event in a part of the input.
 pub(crate) struct Builder<'a> {
@@ -153,14 +153,14 @@ impl<'a> Builder<'a> {
     pub fn finish(self) -> Result<Folded, Error> {
         let Self { options, frames, mut events, unreadable, .. } = self;
         if events.is_empty() {
-            let filtered = options.filters();
+            let filtered = !options.filter.is_everything();
             let garbage = unreadable.filter(|_| !filtered);
             return Err(garbage.map_or(Error::NoSamples { filtered }, Error::NotStacks));
         }
         // Text that starts in mid-stack has a first sample without an event.
         events.sort_by_key(|event| (event.name.is_empty(), event.first.0));
         let chosen = match &options.event {
-            Some(wanted) => find_event(&events, wanted)?,
+            Some(wanted) => find_event(events.iter().map(EventStacks::title).collect(), wanted)?,
             None => 0,
         };
         let chosen = events.remove(chosen);
@@ -191,21 +191,6 @@ impl EventStacks {
 
     fn samples(&self) -> u64 {
         self.stacks.iter().fold(0, |sum, stack| sum.saturating_add(stack.cost.samples))
-    }
-}
-
-/// The event with that name, or else the only one that has it before its modifiers.
-fn find_event(events: &[EventStacks], wanted: &str) -> Result<usize, Error> {
-    let names: Vec<_> = events.iter().map(EventStacks::title).collect();
-    if let Some(exact) = names.iter().position(|name| name == wanted) {
-        return Ok(exact);
-    }
-    let mut close = (0..names.len()).filter(|&index| {
-        names[index].strip_prefix(wanted).is_some_and(|rest| rest.starts_with([':', '/']))
-    });
-    match (close.next(), close.next()) {
-        (Some(only), None) => Ok(only),
-        _ => Err(Error::NoSuchEvent { wanted: wanted.to_owned(), events: names }),
     }
 }
 

@@ -20,6 +20,6 @@ mod write;
 pub use count::Count;
 pub use error::Error;
 pub use model::{Cost, Folded, Frame, Kind, Measure, Stack, Unreadable};
-pub use options::{Options, ThreadLabel};
+pub use options::{Options, ThreadLabel, find_event};
 pub use profile::from_profile;
 pub use text::from_text;

@@ -2,6 +2,8 @@
 
 use tison_profile::Filter;
 
+use crate::Error;
+
 /// What to fold, and how to name it. Folded text has its names already, and keeps them.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -42,8 +44,18 @@ impl Options {
     pub(crate) fn filters_leaves(&self) -> bool {
         !(self.filter.modules.is_empty() && self.filter.symbols.is_empty())
     }
+}
 
-    pub(crate) fn filters(&self) -> bool {
-        self.filters_threads() || self.filters_leaves()
+/// The index of the event with that name, or else of the only one that has it before its modifiers.
+pub fn find_event(names: Vec<String>, wanted: &str) -> Result<usize, Error> {
+    if let Some(exact) = names.iter().position(|name| name == wanted) {
+        return Ok(exact);
+    }
+    let mut close = (0..names.len()).filter(|&index| {
+        names[index].strip_prefix(wanted).is_some_and(|rest| rest.starts_with([':', '/']))
+    });
+    match (close.next(), close.next()) {
+        (Some(only), None) => Ok(only),
+        _ => Err(Error::NoSuchEvent { wanted: wanted.to_owned(), events: names }),
     }
 }

@@ -37,57 +37,45 @@ pub(crate) fn split_count(line: &[u8]) -> Option<(&[u8], Count)> {
     (!stack.is_empty()).then_some((stack, count))
 }
 
-/// One worker's state.
-pub(crate) struct Parser {
-    measure: Measure,
+pub(crate) fn parse(measure: Measure, chunk: &Chunk, builder: &mut Builder) {
+    let mut stack = Vec::new();
+    // Where each frame's text ends. Sorted lines share most frames with the line before.
+    let mut ends: Vec<usize> = Vec::new();
+    let mut previous: &[u8] = b"";
+    for (number, line) in chunk.lines() {
+        let line = line.trim_ascii_start();
+        if line.is_empty() || is_comment(line) {
+            continue;
+        }
+        let Some((text, cost)) = split(line, measure) else {
+            builder.skip(number, line);
+            continue;
+        };
+        let shared = shared_length(previous, text);
+        ends.truncate(ends.partition_point(|&end| end + 1 < shared));
+        stack.truncate(ends.len());
+        let resume = ends.last().map_or(0, |end| end + 1);
+        let mut start = resume;
+        for end in memchr_iter(b';', &text[resume..]).map(|at| resume + at).chain([text.len()]) {
+            if !is_in_array_type(&text[start..end], &text[end..]) {
+                stack.push(frame(&text[start..end], builder));
+                ends.push(end);
+                start = end + 1;
+            }
+        }
+        previous = text;
+        let event = builder.event(b"", number, measure);
+        builder.add(event, &stack, cost);
+    }
 }
 
-impl Parser {
-    pub fn new(measure: Measure) -> Self {
-        Self { measure }
+fn split(line: &[u8], measure: Measure) -> Option<(&[u8], Cost)> {
+    let (mut text, weight) = split_count(line)?;
+    let mut before = Count::ZERO;
+    if measure == Measure::Comparison {
+        (text, before) = split_count(text)?;
     }
-
-    pub fn parse(&mut self, chunk: &Chunk, builder: &mut Builder) {
-        let mut stack = Vec::new();
-        // Where each frame's text ends. Sorted lines share most frames with the line before.
-        let mut ends: Vec<usize> = Vec::new();
-        let mut previous: &[u8] = b"";
-        for (number, line) in chunk.lines() {
-            let line = line.trim_ascii_start();
-            if line.is_empty() || is_comment(line) {
-                continue;
-            }
-            let Some((text, cost)) = self.split(line) else {
-                builder.skip(number, line);
-                continue;
-            };
-            let shared = shared_length(previous, text);
-            ends.truncate(ends.partition_point(|&end| end + 1 < shared));
-            stack.truncate(ends.len());
-            let resume = ends.last().map_or(0, |end| end + 1);
-            let mut start = resume;
-            for end in memchr_iter(b';', &text[resume..]).map(|at| resume + at).chain([text.len()])
-            {
-                if !is_in_array_type(&text[start..end], &text[end..]) {
-                    stack.push(frame(&text[start..end], builder));
-                    ends.push(end);
-                    start = end + 1;
-                }
-            }
-            previous = text;
-            let event = builder.event(b"", number, self.measure);
-            builder.add(event, &stack, cost);
-        }
-    }
-
-    fn split<'a>(&self, line: &'a [u8]) -> Option<(&'a [u8], Cost)> {
-        let (mut text, weight) = split_count(line)?;
-        let mut before = Count::ZERO;
-        if self.measure == Measure::Comparison {
-            (text, before) = split_count(text)?;
-        }
-        Some((text, Cost { samples: 0, weight, before }))
-    }
+    Some((text, Cost { samples: 0, weight, before }))
 }
 
 fn frame(text: &[u8], builder: &mut Builder) -> u32 {

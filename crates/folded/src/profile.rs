@@ -1,7 +1,7 @@
 //! Folds a profile.
 
-use hashbrown::HashMap;
-use tison_profile::{Code, LocationId, ModuleKind, Profile};
+use hashbrown::{HashMap, HashSet};
+use tison_profile::{Code, EventId, LocationId, ModuleKind, Profile, Table};
 
 use crate::builder::Builder;
 use crate::names::{Symbol, UNKNOWN, is_java, text_of};
@@ -14,8 +14,9 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
     // The frames of each location, for each way of naming.
     let mut namings = HashMap::new();
     let mut stack = Vec::new();
+    let has_namesake = later_namesakes(profile);
     for (position, row) in (0..).zip(&profile.rows) {
-        if !options.filter.accepts(profile, row) {
+        if has_namesake[row.event] || !options.filter.accepts(profile, row) {
             continue;
         }
         let thread = &profile.threads[row.thread];
@@ -40,6 +41,13 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
         builder.add(event, &stack, Cost { samples, weight, ..Cost::default() });
     }
     builder.finish()
+}
+
+/// Whether an earlier event that has samples has the same name. Their sum would count time twice.
+fn later_namesakes(profile: &Profile) -> Table<EventId, bool> {
+    let mut names = HashSet::new();
+    let events = profile.events.iter();
+    events.map(|(id, it)| profile.rows_of(id).next().is_some() && !names.insert(&it.name)).collect()
 }
 
 /// Up to `depth` frames of a location, outermost first.

@@ -31,12 +31,18 @@ pub fn from_text(reader: impl Read + Send, options: &Options) -> Result<Folded, 
         let chunks = Chunks::new(head, reader, script::boundary);
         return fold(chunks, workers, options, script::Parser::default, script::Parser::parse);
     }
-    if options.filters() || options.event.is_some() {
+    if !options.filter.is_everything() || options.event.is_some() {
         return Err(Error::CannotFilter);
     }
     let measure = plain::measure(lines(whole_lines));
     let chunks = Chunks::new(head, reader, plain::boundary);
-    fold(chunks, workers, options, || plain::Parser::new(measure), plain::Parser::parse)
+    fold(
+        chunks,
+        workers,
+        options,
+        || measure,
+        |&mut measure, chunk, builder| plain::parse(measure, chunk, builder),
+    )
 }
 
 /// Each worker takes the next chunk when it is free, and their sums are merged at the end.

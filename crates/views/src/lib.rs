@@ -5,5 +5,6 @@ pub mod balance;
 pub mod diff;
 pub mod flamegraph;
 mod markup;
+mod numbers;
 pub mod quality;
 pub mod report;

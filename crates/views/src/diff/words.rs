@@ -3,7 +3,7 @@
 use tison_compare::{Change, Comparison, Entry, Interval, Side, Verdict};
 use tison_profile::Unit;
 
-use crate::flamegraph::amounts::{duration, grouped};
+use crate::numbers::{duration, grouped};
 
 /// With fewer runs a side, Student's critical values are in the tens or hundreds.
 const ENOUGH_RUNS: usize = 5;

@@ -114,9 +114,9 @@ impl<'a> DiffGraph<'a> {
         let comparison = self.comparison;
         let [before, after] = [&comparison.before, &comparison.after].map(words::side);
         let event = words::event(comparison).map_or(String::new(), |event| event + " · ");
-        let confidence = match comparison.basis {
-            Basis::UnknownNoise => String::new(),
-            _ => format!(
+        let confidence = match comparison.basis.has_verdicts() {
+            false => String::new(),
+            true => format!(
                 " All colours hold at once with {} confidence.",
                 words::confidence(comparison)
             ),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use tison_folded::{Count, Measure};
 
 use super::FlameGraph;
-use super::amounts::grouped;
 use super::palette::{Meaning, Rgb, Shades, UNMARKED};
+use crate::numbers::grouped;
 
 impl FlameGraph<'_> {
     pub(super) fn title(&self) -> &str {

@@ -21,7 +21,10 @@ pub struct Imbalance(HashMap<String, Meaning>);
 impl Imbalance {
     /// A difference that sampling alone could make counts as none.
     pub fn new(balance: &Balance, code: &Code) -> Self {
-        let meanings = balance.functions.iter().map(|function| {
+        // Namesakes in different modules are one frame, which gets the colour of the heaviest.
+        let mut functions = Vec::from_iter(&balance.functions);
+        functions.sort_by(|a, b| a.computation.mean.total_cmp(&b.computation.mean));
+        let meanings = functions.into_iter().map(|function| {
             let spread = function.computation;
             let is_real = balance.is_above_noise(spread.saving(), spread.mean);
             let level = LEVELS

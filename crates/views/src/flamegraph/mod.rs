@@ -1,6 +1,6 @@
 //! Folded stacks as an SVG that stands alone.
 
-pub(crate) mod amounts;
+mod amounts;
 mod difference;
 mod heading;
 mod imbalance;
@@ -172,10 +172,7 @@ impl<'a> FlameGraph<'a> {
     }
 
     fn meaning(&self, frame: &Frame) -> Meaning {
-        match self.options.palette {
-            palette if palette.shows_imbalance() => self.options.imbalance.meaning(frame),
-            palette => palette.meaning(frame),
-        }
+        self.options.palette.meaning(frame, &self.options.imbalance)
     }
 
     /// A weight as a percentage of the whole.

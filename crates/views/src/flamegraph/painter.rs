@@ -5,11 +5,11 @@ use std::sync::OnceLock;
 use tison_folded::Measure;
 
 use super::FlameGraph;
-use super::amounts::Decimals;
 use super::layout::Block;
 use super::palette::{Palette, Rgb, Shades};
 use super::svg::Look;
 use crate::markup::Escaped;
+use crate::numbers::Decimals;
 
 pub(super) struct Painter<'a> {
     graph: &'a FlameGraph<'a>,

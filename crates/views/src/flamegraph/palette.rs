@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tison_folded::{Frame, Kind};
 
-use super::Error;
+use super::{Error, Imbalance};
 
 /// A colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,8 +136,9 @@ impl Palette {
         SAND.at(0.0)
     }
 
-    pub(super) fn meaning(self, frame: &Frame) -> Meaning {
+    pub(super) fn meaning(self, frame: &Frame, imbalance: &Imbalance) -> Meaning {
         let (order, label, shades) = match (self.0, frame.kind) {
+            (Scheme::Imbalance, _) => return imbalance.meaning(frame),
             (Scheme::Plain(_), Kind::Unknown) => {
                 return Meaning { order: 0, label: None, shades: GREY };
             }
@@ -146,7 +147,6 @@ impl Palette {
             (_, Kind::Thread) => (7, "thread", SAND),
             (Scheme::Chain, _) if frame.name.ends_with("_[w]") => (1, "waker", AQUA),
             (Scheme::Chain, _) => (0, "blocked", BLUE),
-            (Scheme::Imbalance, _) => return Meaning { order: 0, label: None, shades: SAND },
             (Scheme::Kind, Kind::Application) => (0, "application", ORANGE),
             (Scheme::Kind, Kind::Library) => (1, "library", YELLOW),
             (Scheme::Kind, Kind::Kernel) => (2, "kernel", BLUE),

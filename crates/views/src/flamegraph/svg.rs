@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 
 use super::Options;
-use super::amounts::Decimals;
 use super::layout::Block;
 use crate::markup::Escaped;
+use crate::numbers::Decimals;
 
 const STYLE: &str = include_str!("flamegraph.css");
 const SCRIPT: &str = include_str!("flamegraph.js");
