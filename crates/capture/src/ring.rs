@@ -23,7 +23,6 @@ const DATA_TAIL: usize = 1032;
 /// A page of control words, then the data.
 pub(crate) struct Ring {
     map: MmapRaw,
-    size: usize,
     /// A record that wraps around the end is put together here.
     joined: Vec<u8>,
 }
@@ -33,13 +32,13 @@ impl Ring {
     pub fn map(counter: &Counter, size: usize) -> io::Result<Self> {
         let map =
             MmapOptions::new().len(page_size() + size).map_raw(counter.as_fd().as_raw_fd())?;
-        Ok(Self { map, size, joined: Vec::new() })
+        Ok(Self { map, joined: Vec::new() })
     }
 
     #[cfg(test)]
     pub fn in_memory() -> Self {
         let map = MmapOptions::new().len(2 * page_size()).map_anon().unwrap().into();
-        Self { map, size: page_size(), joined: Vec::new() }
+        Self { map, joined: Vec::new() }
     }
 
     pub fn mapped_size(&self) -> usize {
@@ -74,26 +73,36 @@ impl Ring {
 
     /// Shows each waiting record to `visit`, then gives their space back to the kernel.
     pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
-        let base = self.map.as_mut_ptr();
-        // SAFETY: both words are aligned, lie in the first page, and are only used atomically.
-        let [head, tail] =
-            [DATA_HEAD, DATA_TAIL].map(|at| unsafe { AtomicU64::from_ptr(base.add(at).cast()) });
-        let (start, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        let offset = start as usize & (self.size - 1);
-        let length = (end.wrapping_sub(start) as usize).min(self.size);
-        let before_wrap = length.min(self.size - offset);
-        // SAFETY: both parts lie in the data pages, between the tail and the head, where the
-        // kernel does not write until the tail moves.
-        let (first, second) = unsafe {
-            let data = base.add(page_size());
-            (
-                slice::from_raw_parts(data.add(offset), before_wrap),
-                slice::from_raw_parts(data, length - before_wrap),
-            )
-        };
+        let tail = self.word(DATA_TAIL).load(Ordering::Relaxed);
+        let head = self.word(DATA_HEAD).load(Ordering::Acquire);
+        // SAFETY: the kernel does not write between the tail and the head until the tail moves.
+        let [first, second] =
+            unsafe { bytes_before(&self.map, page_size(), head, head.wrapping_sub(tail)) };
         visit_records(first, second, &mut self.joined, &mut visit);
-        tail.store(end, Ordering::Release);
+        self.word(DATA_TAIL).store(head, Ordering::Release);
     }
+}
+
+/// The `length` bytes up to the position `end` of the ring that fills `map` from `start` on, or as
+/// many as it holds: those before it wraps, and those after.
+///
+/// # Safety
+///
+/// Nothing may write to those bytes while they are borrowed.
+pub(crate) unsafe fn bytes_before(
+    map: &MmapRaw,
+    start: usize,
+    end: u64,
+    length: u64,
+) -> [&[u8]; 2] {
+    let size = map.len().checked_sub(start).expect("the ring starts in its mapping");
+    let length = length.min(size as u64) as usize;
+    let offset = end.wrapping_sub(length as u64) as usize % size;
+    let before_wrap = length.min(size - offset);
+    // SAFETY: both parts lie in the mapping.
+    [(offset, before_wrap), (0, length - before_wrap)].map(|(offset, length)| unsafe {
+        slice::from_raw_parts(map.as_ptr().add(start + offset), length)
+    })
 }
 
 /// A ring that the kernel overwrites without end, of which only the position is read.

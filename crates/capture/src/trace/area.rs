@@ -1,14 +1,14 @@
 //! The AUX area: a ring of trace bytes that the processor writes, beside a ring of records.
 #![expect(unsafe_code, reason = "the processor writes to this memory while we read it")]
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::Ordering;
-use std::{io, ptr};
 
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::Counter;
-use crate::ring::Ring;
+use crate::ring::{Ring, bytes_before};
 
 /// Offsets in `struct perf_event_mmap_page`.
 const AUX_HEAD: usize = 1056;
@@ -75,20 +75,9 @@ impl Area {
 
     /// The `length` bytes up to `end`, or as many as the area holds. `None` for no bytes.
     fn before(&self, end: u64, length: u64) -> Option<Piece> {
-        let size = self.map.len();
-        let length = length.min(size as u64) as usize;
-        let offset = end.wrapping_sub(length as u64);
-        let start = offset as usize % size;
-        let before_wrap = length.min(size - start);
-        let mut bytes = vec![0; length];
-        let (first, second) = bytes.split_at_mut(before_wrap);
-        // SAFETY: both parts lie in the mapping. The processor does not write to them: they are
-        // between the tail and the head, or tracing is off.
-        unsafe {
-            ptr::copy_nonoverlapping(self.map.as_ptr().add(start), first.as_mut_ptr(), first.len());
-            ptr::copy_nonoverlapping(self.map.as_ptr(), second.as_mut_ptr(), second.len());
-        }
-        (length > 0).then_some(Piece { offset, bytes })
+        // SAFETY: the bytes are between the tail and the head, or tracing is off.
+        let bytes = unsafe { bytes_before(&self.map, 0, end, length) }.concat();
+        (!bytes.is_empty()).then(|| Piece { offset: end.wrapping_sub(bytes.len() as u64), bytes })
     }
 }
 
