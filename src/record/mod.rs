@@ -3,6 +3,7 @@
 mod claim;
 mod closing;
 mod destination;
+mod ending;
 pub mod job;
 mod opening;
 mod options;

@@ -1,31 +1,25 @@
 //! One recording, from start to end.
 
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::ExitStatusExt;
+use std::os::fd::AsFd;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{io, mem, panic, thread};
 
 use anyhow::Result;
-use rustix::process::Signal;
-use tison_capture::{Child, Error, HeldChild, Supervisor, Target, Wake};
+use tison_capture::{Error, HeldChild, Supervisor, Target};
 
 use super::destination::parse_switch;
+use super::ending::{see_stream_out, settle};
 use super::options::parse_call_graph;
 use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
-use super::transcript::{Scribe, Stop};
+use super::transcript::Scribe;
 use super::{Destination, Options, Outcome, trace};
-use crate::output::message;
 use crate::watch::Watch;
 
-/// A command's events end a moment before it can be waited for.
-const LAST_MOMENTS: Duration = Duration::from_millis(200);
 /// /proc gives CPU time in hundredths of a second, which is too coarse for less than this.
 const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
-/// After a signal, how long a stream's reader has to take the rest.
-const LAST_CALL: Duration = Duration::from_millis(1500);
 
 /// Records into `destination` until the command ends, the watched processes end, or a signal comes.
 /// A process can do this once.
@@ -107,8 +101,8 @@ fn record(
         let waited = watch.wait(Some(copy_ended.as_fd()), None);
         drain.stop();
         let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
-        if is_stream && !reader_keeps_up(&mut watch, copy_ended.as_fd()) {
-            abandon_stream(&watch);
+        if is_stream {
+            see_stream_out(&mut watch, copy_ended.as_fd());
         }
         let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         (duration, cpu_time, waited, copied)
@@ -117,10 +111,8 @@ fn record(
 
     let is_launched = matches!(target, Target::Launched(_));
     let course = tally.as_ref().map(|tally| tally.course.clone()).unwrap_or_default();
-    if is_launched && course.was_stopped {
-        watch.signal.get_or_insert(Signal::TERM.as_raw());
-    }
-    let waited = waited.and(after_sampling(&mut watch, scribe.stop(), is_launched));
+    let (settled, fatal_signal) =
+        settle(&mut watch, scribe.stop(), is_launched, course.was_stopped);
     let time_running = tally.as_ref().map_or(Duration::ZERO, |tally| tally.time_running);
     let is_all_watched = plan.sampling.inherits && scribe.stop().is_none();
     let is_time_exact = is_launched || time_running >= COARSE_CPU_TIME;
@@ -140,15 +132,10 @@ fn record(
     };
     let (usage_so_far, runs_on) =
         (usage(&watch), scribe.stop().is_some() && watch.signal.is_none());
-    // A launcher signals the command and us at once, and either may be seen first.
-    let died_of = watch.exit.and_then(|exit| exit.status.signal());
-    let ended_by =
-        died_of.or(watch.signal).or_else(|| watch.exit.and_then(|_| supervisor.take_signal()));
-    let fatal_signal = ended_by.filter(|_| is_launched);
     let written = scribe.finish(transcript, &usage_so_far, fatal_signal, supervisor);
     let status = watch.conclude(is_launched)?;
     *progress = Progress::Ended(status);
-    let written = waited.and(written)?;
+    let written = waited.and(settled).and(written)?;
     Ok(Outcome {
         path: written.path.clone(),
         events: header.events().to_vec(),
@@ -159,30 +146,9 @@ fn record(
         usage: if runs_on { usage_so_far } else { usage(&watch) },
         status,
         exit: watch.exit,
-        signal: watch.signal.or(ended_by.filter(|_| died_of.is_none())),
+        signal: watch.signal,
         traced: None,
     })
-}
-
-/// Waits until the rest of a stream is written, which a signal allows little time.
-pub fn reader_keeps_up(watch: &mut Watch, copy_ended: BorrowedFd) -> bool {
-    let mut deadline = watch.signal.map(|_| Instant::now() + LAST_CALL);
-    loop {
-        match watch.supervisor.wait(None, Some(copy_ended), deadline) {
-            Ok(Wake::Signal(signal)) => {
-                watch.signal.get_or_insert(signal);
-                deadline.get_or_insert(Instant::now() + LAST_CALL);
-            }
-            wake => return !matches!(wake, Ok(Wake::Deadline)),
-        }
-    }
-}
-
-/// A blocked write cannot be called off, so the process ends here.
-pub fn abandon_stream(watch: &Watch) -> ! {
-    message("error: the stream's reader takes no more, so the last records were not written");
-    watch.child.iter().filter(|_| watch.exit.is_none()).for_each(Child::terminate);
-    tison_capture::die_of(watch.signal.unwrap_or(Signal::TERM.as_raw()))
 }
 
 /// A command that is not found may have been meant as a flag's value.
@@ -199,22 +165,4 @@ fn hint_at_flag(error: Error, options: &Options, destination: &Destination) -> E
     };
     let reason = format!("command not found; if it is a flag's value, write {flag}{word}");
     Error::Exec { command: word.clone(), reason: io::Error::other(reason) }
-}
-
-/// Deals with a target that has not been seen to end when the sampling has, perhaps by `stop`.
-pub fn after_sampling(watch: &mut Watch, stop: Option<&Stop>, is_target: bool) -> Result<()> {
-    if !is_target || watch.exit.is_some() || watch.signal.is_some() {
-        return Ok(());
-    }
-    match stop {
-        None => watch.wait(None, Some(Instant::now() + LAST_MOMENTS))?,
-        Some(Stop::SizeLimit) => watch.signal = Some(Signal::TERM.as_raw()),
-        Some(Stop::ReaderLeft) => {}
-        Some(Stop::Failed(error)) => {
-            let rank = tison_capture::placement().map(|it| format!("rank {}: ", it.rank));
-            let rank = rank.unwrap_or_default();
-            message(format_args!("{rank}recording has stopped: {error}; the command runs on"));
-        }
-    }
-    Ok(())
 }

@@ -6,11 +6,9 @@ mod summary;
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::ExitStatusExt;
 use std::{mem, panic, thread};
 
 use anyhow::{Context, Result, anyhow};
-use rustix::process::Signal;
 use tison_capture::{HeldChild, Round, Rounds, Supervisor, Target, Tracer, Tracing};
 use tison_events::ProcessorTrace;
 use tison_format::trailer::Trailer;
@@ -18,10 +16,11 @@ use tison_format::{Header, PtInfo, Writer};
 
 pub use self::args::{TraceArgs, plan};
 pub use self::summary::Traced;
+use super::ending::{see_stream_out, settle};
 use super::outcome::Usage;
 use super::output::Output;
 use super::preamble::Preamble;
-use super::session::{Progress, abandon_stream, after_sampling, reader_keeps_up};
+use super::session::Progress;
 use super::transcript::{Stop, Written};
 use super::{Destination, Options, Outcome, Plan};
 use crate::output::tell;
@@ -58,13 +57,10 @@ pub fn run(
     let tally = rounds.finish();
 
     let is_launched = matches!(scope.target, Target::Launched(_));
-    if is_launched && tally.course.was_stopped {
-        watch.signal.get_or_insert(Signal::TERM.as_raw());
-    }
     let stop = copied.unwrap_or_else(|error| Some(Stop::Failed(io::Error::other(error))));
-    let waited = after_sampling(&mut watch, stop.as_ref(), is_launched);
-    let died_of = watch.exit.and_then(|exit| exit.status.signal()).or(watch.signal);
-    let written = finish(writer, output, stop, died_of.filter(|_| is_launched));
+    let (waited, fatal_signal) =
+        settle(&mut watch, stop.as_ref(), is_launched, tally.course.was_stopped);
+    let written = finish(writer, output, stop, fatal_signal);
     let status = watch.conclude(is_launched)?;
     *progress = Progress::Ended(status);
     let written = waited.and(written)?;
@@ -113,8 +109,8 @@ fn beside<T: Send>(
         });
         let waited = watch.wait(Some(ended.as_fd()), None);
         drop(going_on);
-        if is_stream && !reader_keeps_up(watch, ended.as_fd()) {
-            abandon_stream(watch);
+        if is_stream {
+            see_stream_out(watch, ended.as_fd());
         }
         waited.and(worker.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
     })

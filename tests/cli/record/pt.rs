@@ -35,14 +35,18 @@ impl Machine {
         self.shell(TISON, &format!("record {arguments}"))
     }
 
-    /// How many turns of the loop perf decodes for `command`, with no error.
+    /// How many turns of the loop perf and tison both decode for `command`, with no error.
     fn branches(&self, perf: &Path, command: &str) -> usize {
-        let text =
-            self.0.run(perf, &["script", "--itrace=be", "-F", "comm,flags,ip,sym"]).success();
-        assert!(!text.contains("error"), "{}", &text[..text.len().min(1000)]);
-        let is_turn = |line: &&str| line.contains(" jcc ") && line.ends_with(" spin");
-        let lines = text.lines().filter(is_turn);
-        lines.filter(|line| line.split_whitespace().next() == Some(command)).count()
+        let [theirs, ours] = [perf, Path::new(TISON)].map(|program| {
+            let flags = ["script", "--itrace=be", "-F", "comm,flags,ip,sym"];
+            let text = self.0.run(program, &flags).success();
+            assert!(!text.contains("error"), "{}", &text[..text.len().min(1000)]);
+            let is_turn = |line: &&str| line.contains(" jcc ") && line.ends_with(" spin");
+            let lines = text.lines().filter(is_turn);
+            lines.filter(|line| line.split_whitespace().next() == Some(command)).count()
+        });
+        assert_eq!(ours, theirs);
+        ours
     }
 
     fn attr(&self) -> Attr {
@@ -83,7 +87,7 @@ fn the_attr_is_perfs() {
 }
 
 #[test]
-fn perf_decodes_each_process_from_a_ring_that_wrapped_and_filled() {
+fn each_process_is_decoded_from_a_ring_that_wrapped_and_filled() {
     let Some(perf) = tool("perf") else { return };
     let machine = Machine::new("skl");
     let both = "sh -c './self_traced; cp self_traced twin; ./twin'";
@@ -93,6 +97,47 @@ fn perf_decodes_each_process_from_a_ring_that_wrapped_and_filled() {
 
     machine.record("-e intel_pt//u --per-thread ./self_traced thread").success();
     assert_eq!(machine.branches(&perf, "self_traced"), BRANCHES);
+}
+
+#[test]
+fn a_recording_is_decoded_through_a_pipe() {
+    let line =
+        "record -e intel_pt//u -o - ./self_traced | $RECORDER script -i - --itrace=b -F flags";
+    let flags = Machine::new("skl").shell(TISON, line).success();
+    assert_eq!(flags.lines().filter(|line| line.contains(" jcc ")).count(), BRANCHES);
+}
+
+#[test]
+fn a_running_thread_or_user_is_traced() {
+    let Some(perf) = tool("perf") else { return };
+    let machine = Machine::new("skl");
+    let attach = |launcher: &str, target: &str| {
+        let line = format!(
+            "rm -f ready go done; mkfifo -m 666 ready go done; chmod 777 .
+             {launcher} sh -c 'echo >ready; read _ <go; exec ./self_traced 3>done' >&- 2>&- &
+             read _ <ready; record -e intel_pt//u {target} -- sh -c 'echo >go; cat done' || kill $!"
+        );
+        machine.shell(TISON, &line).success();
+        assert_eq!(machine.branches(&perf, "self_traced"), BRANCHES, "{target}");
+    };
+    attach("", "-t $!");
+    if rustix::process::geteuid().is_root() {
+        let uid = 8_000_000 + std::process::id();
+        attach(&format!("setpriv --reuid={uid}"), &format!("-u {uid}"));
+    } else {
+        crate::support::skip::<()>("root");
+    }
+}
+
+#[test]
+fn a_signal_that_comes_as_the_command_exits_is_recorded() {
+    let machine = Machine::new("skl");
+    // The recorder wakes to find both.
+    let command = "kill -STOP $PPID; kill -TERM $PPID; \
+        (until grep -q zombie /proc/$$/status; do sleep 0.01; done; kill -CONT $PPID) &";
+    machine.record(&format!("-e intel_pt//u sh -c '{command}'"));
+    let reader = Reader::open(&machine.0.path("perf.data")).unwrap();
+    assert_eq!(reader.header().trailer.as_ref().unwrap().fatal_signal, 15);
 }
 
 #[test]
