@@ -2,12 +2,12 @@
 
 #![no_main]
 
-use tison_pt::{Blocks, Code, Decoder, Packets, Step, Timing, overlap};
+use tison_pt::{Blocks, Code, Decoder, Follower, Packets, Run, Timing, overlap};
 
 const PAGE: u64 = 4096;
 
-/// Each page starts with the bytes, and ends in a hole.
-struct Pages<'a>(&'a [u8]);
+/// Each page starts with the bytes, and ends in a hole. It counts the instructions that ran.
+struct Pages<'a>(&'a [u8], usize);
 
 impl Code for Pages<'_> {
     fn key(&self, _: u64) -> u64 {
@@ -23,6 +23,12 @@ impl Code for Pages<'_> {
     }
 }
 
+impl Follower for Pages<'_> {
+    fn ran(&mut self, run: Run) {
+        self.1 += run.instructions().count();
+    }
+}
+
 /// How many steps there are, and how many instructions.
 fn decode(trace: &[u8], code: &[u8], piece: usize) -> (usize, usize) {
     let timing = Timing {
@@ -32,17 +38,12 @@ fn decode(trace: &[u8], code: &[u8], piece: usize) -> (usize, usize) {
         max_non_turbo_ratio: 24,
     };
     let (mut decoder, mut blocks) = (Decoder::new(timing), Blocks::default());
-    let (mut steps, mut instructions) = (0, 0);
+    let (mut steps, mut pages) = (0, Pages(code, 0));
     for piece in trace.chunks(piece) {
         decoder.feed(piece);
-        while let Some(step) = decoder.next(&mut blocks, &mut Pages(code)) {
-            steps += 1;
-            if let Step::Run(run) = step {
-                instructions += run.instructions().count();
-            }
-        }
+        steps += std::iter::from_fn(|| decoder.follow(&mut blocks, &mut pages)).count();
     }
-    (steps, instructions)
+    (steps, pages.1)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

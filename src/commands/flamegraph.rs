@@ -205,6 +205,7 @@ fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::R
     let stacks = source.read(folding, options.palette.shows_imbalance())?;
     if let Some(loaded @ Loaded { profile, .. }) = &stacks.recording {
         options.notes = gap_notes(&profile.job);
+        options.notes.extend(tison_views::quality::trace_gaps(&profile.quality));
         let event = loaded.event(stacks.folded.event.as_deref())?;
         if let Some(event) = event.filter(|_| options.palette.shows_imbalance()) {
             options.imbalance =

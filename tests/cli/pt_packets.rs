@@ -59,7 +59,7 @@ fn every_kind_of_packet_is_dumped_as_perf_does_from_a_file_or_a_pipe() {
 }
 
 #[test]
-fn public_traces_have_the_expected_packets() {
+fn public_traces_have_the_expected_packets_in_a_possible_order() {
     let Some(folder) = corpus("intel-pt") else { return };
     let mut count = 0;
     for answers in fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -77,6 +77,8 @@ fn public_traces_have_the_expected_packets() {
         let buffers = answers["pt_packets"]["buffers"].as_array().unwrap().iter();
         let expected: Vec<_> = buffers.map(|buffer| buffer["sha256"].as_str().unwrap()).collect();
         assert_eq!(found, expected, "{name}");
+        let said = scratch.tison(&["script", "--symfs", "."]).stderr;
+        assert!(said.contains("the trace has") && !said.contains("disagree"), "{name}: {said}");
         count += found.len();
     }
     assert!(count > 0, "the corpus has no traces");

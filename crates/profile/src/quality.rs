@@ -1,5 +1,6 @@
 //! What a profile cannot show.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Counts of trouble with the data. `None` is what the recording does not tell.
@@ -36,6 +37,8 @@ pub struct Quality {
     /// The part of the run by which the target's CPU time falls short of it. Threads that ran at
     /// once make this less than the time for which none ran.
     pub off_cpu: Option<TimeShare>,
+    /// The places where an instruction trace could not be followed, counted by their cause.
+    pub gaps: Option<BTreeMap<String, u64>>,
 }
 
 /// Why stacks do not reach their root.
@@ -94,6 +97,12 @@ impl Quality {
         self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);
         self.hidden_kernel = sum(self.hidden_kernel, other.hidden_kernel, add_shares);
         self.off_cpu = sum(self.off_cpu, other.off_cpu, add_shares);
+        if let Some(others) = &other.gaps {
+            let gaps = self.gaps.get_or_insert_default();
+            for (cause, count) in others {
+                *gaps.entry(cause.clone()).or_default() += count;
+            }
+        }
     }
 
     /// Adds the counts of other samples.

@@ -1,7 +1,7 @@
 //! The traced code, as a cache of basic blocks.
 
 use foldhash::HashMap;
-use iced_x86::{DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use iced_x86::{DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
 
 use crate::step::{BranchKind, GapReason};
 
@@ -28,6 +28,8 @@ pub(crate) enum Exit {
     Call,
     IndirectCall,
     Return,
+    /// An indirect jump after the stack pointer was loaded.
+    Leap,
     /// Any other branch whose target is in a TIP. It leaves the stack of returns alone.
     Indirect(BranchKind),
 }
@@ -122,6 +124,7 @@ impl Blocks {
     fn decode(&mut self, bytes: &[u8], ip: u64, bits: u8) -> Result<Block, GapReason> {
         let mut decoder = iced_x86::Decoder::with_ip(bits.into(), bytes, ip, DecoderOptions::NONE);
         let mut block = Block { first: self.lengths.len() as u32, ..Block::default() };
+        let mut has_new_stack = false;
         while block.exit == Exit::Onward {
             let instruction = decoder.decode();
             match decoder.last_error() {
@@ -134,20 +137,27 @@ impl Blocks {
             block.size += block.last_length;
             block.count += 1;
             block.target = instruction.near_branch_target();
-            block.exit = exit(&instruction);
+            block.exit = exit(&instruction, has_new_stack);
+            has_new_stack |= loads_stack_pointer(&instruction);
             self.lengths.push(block.last_length);
         }
         Ok(block)
     }
 }
 
-fn exit(instruction: &Instruction) -> Exit {
+fn loads_stack_pointer(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Lea | Mnemonic::Pop)
+        && matches!(instruction.op0_register(), Register::RSP | Register::ESP)
+}
+
+fn exit(instruction: &Instruction, has_new_stack: bool) -> Exit {
     use Mnemonic::*;
     match instruction.mnemonic() {
         Call if instruction.is_call_near() => Exit::Call,
         Call if instruction.is_call_near_indirect() => Exit::IndirectCall,
         Call => Exit::Indirect(BranchKind::Call),
         Jmp if instruction.is_jmp_short_or_near() => Exit::Jump,
+        Jmp if has_new_stack => Exit::Leap,
         Jmp => Exit::Indirect(BranchKind::Jump),
         Ret => Exit::Return,
         Retf => Exit::Indirect(BranchKind::Return),

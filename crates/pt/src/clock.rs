@@ -29,7 +29,7 @@ struct Crystal {
 pub(crate) struct Clock {
     timing: Timing,
     pub(crate) reference: u64,
-    pub(crate) now: Option<u64>,
+    now: Option<u64>,
     pub(crate) cycles: u64,
     last_tsc: Option<u64>,
     crystal: Option<Crystal>,
@@ -44,7 +44,7 @@ fn scale(value: u64, numerator: u32, denominator: u32) -> Option<u64> {
     u64::try_from(scaled).ok().filter(|_| numerator != 0)
 }
 
-/// Each packet's method returns the new time, if it changed.
+/// The method of a packet that tells the time returns that, if it changed.
 impl Clock {
     pub(crate) fn new(timing: Timing) -> Self {
         Self {
@@ -100,14 +100,11 @@ impl Clock {
         self.advance(self.by_cycles()?)
     }
 
-    /// Returns whether the ratio changed.
-    pub(crate) fn cbr(&mut self, ratio: u8) -> bool {
-        let changed = ratio != self.cbr;
-        if changed {
+    pub(crate) fn cbr(&mut self, ratio: u8) {
+        if ratio != self.cbr {
             self.anchor = self.by_cycles().unwrap_or(self.anchor);
             (self.cbr, self.cycles_since) = (ratio, 0);
         }
-        changed
     }
 
     fn by_cycles(&self) -> Option<u64> {

@@ -1,7 +1,8 @@
 //! Intel Processor Trace: packets, and the flow that they describe.
 //!
 //! [`Packets`] splits bytes into packets. A [`Decoder`] follows them through the traced [`Code`],
-//! and yields [`Step`]s: runs of instructions, times, and gaps where the flow is not known.
+//! shows a [`Follower`] each run of instructions, and stops at each [`Step`]: a time, a PTWRITE or
+//! a gap.
 //! Layouts and rules are those of the Intel SDM, volume 3, "Intel Processor Trace".
 
 mod blocks;
@@ -14,8 +15,8 @@ mod step;
 
 pub use blocks::{Blocks, Code};
 pub use clock::Timing;
-pub use flow::Decoder;
+pub use flow::{Decoder, Follower};
 pub use overlap::overlap;
 pub use packet::{Ip, Packet, Tnt};
 pub use parse::{BadPacket, Packets};
-pub use step::{Branch, BranchKind, Gap, GapReason, Run, Step};
+pub use step::{Branch, BranchKind, GapReason, Run, Step};

@@ -10,6 +10,7 @@ pub struct Tnt {
 
 impl Tnt {
     /// The highest set bit of `payload` marks where the outcomes start.
+    #[inline]
     pub(crate) fn below_stop_bit(payload: u64) -> Option<Self> {
         Some(Self { bits: payload, count: payload.checked_ilog2()? })
     }
@@ -107,8 +108,8 @@ pub enum Packet {
     Stop,
     /// Model-specific maintenance data.
     Mnt(u64),
-    /// The operand of a PTWRITE, of 8 bytes if `wide` and else 4.
-    Ptw { payload: u64, wide: bool, fup: bool },
+    /// The operand of a PTWRITE.
+    Ptw { payload: u64, fup: bool },
     /// Execution stopped, to save power.
     ExStop { fup: bool },
     /// The hints (low half) and extensions (high half) of an MWAIT.

@@ -60,6 +60,13 @@ pub(crate) struct Parser {
 }
 
 impl Parser {
+    /// The commonest packet, which is one byte.
+    #[inline]
+    pub(crate) fn short_tnt(&self, byte: u8) -> Option<Tnt> {
+        let is_one = byte & 1 == 0 && byte > 2 && self.item_size.is_none();
+        Tnt::below_stop_bit(u64::from(byte >> 1)).filter(|_| is_one)
+    }
+
     #[inline]
     pub(crate) fn parse(&mut self, bytes: &[u8]) -> Parsed {
         let (packet, length) = self.packet(bytes)?;
@@ -180,8 +187,8 @@ fn extended(bytes: &[u8]) -> Parsed {
         0x73 => {
             sized(5, &|n| Packet::Tma { ctc: n as u16, fast_counter: (n >> 24) as u16 & 0x1ff })
         }
-        0x12 | 0x92 => sized(4, &|payload| Packet::Ptw { payload, wide: false, fup }),
-        0x32 | 0xb2 => sized(8, &|payload| Packet::Ptw { payload, wide: true, fup }),
+        0x12 | 0x92 => sized(4, &|payload| Packet::Ptw { payload, fup }),
+        0x32 | 0xb2 => sized(8, &|payload| Packet::Ptw { payload, fup }),
         0xc2 => sized(8, &Packet::Mwait),
         0x22 => sized(2, &|n| Packet::Pwre(n as u16)),
         0xa2 => sized(5, &Packet::Pwrx),

@@ -1,11 +1,9 @@
 //! What a decoder yields.
 
-/// One thing that a trace tells, in the order of execution.
+/// What a trace tells between two [`Run`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step<'a> {
-    /// Instructions ran.
-    Run(Run<'a>),
-    /// The time stamp counter has reached this value. No code has been read since the step before,
+pub enum Step {
+    /// The time stamp counter has reached this value. No code has been read since the last run,
     /// so this is the place to apply mappings and context switches, or turn to another CPU.
     Time(u64),
     /// A PTWRITE instruction ran.
@@ -17,10 +15,13 @@ pub enum Step<'a> {
         /// Whether the trace gave the address in a packet of its own.
         exact_ip: bool,
     },
-    /// The ratio of the core's clock to the bus clock changed.
-    Cbr(u8),
     /// The flow is unknown from here to the next [`BranchKind::Begin`].
-    Gap(Gap),
+    Gap {
+        /// Why.
+        reason: GapReason,
+        /// The address that decoding had reached, if any.
+        ip: Option<u64>,
+    },
 }
 
 /// Instructions that follow each other in memory, and ran one after the other.
@@ -36,9 +37,19 @@ pub struct Run<'a> {
     pub branch: Option<Branch>,
     /// Whether the instructions ran inside a transaction.
     pub in_transaction: bool,
+    /// Whether they load the stack pointer and then jump to a computed address, as `longjmp` does.
+    pub is_leap: bool,
+    /// The core cycles that CYC packets have counted. It changes with the runs that they time.
+    pub cycles: u64,
 }
 
 impl<'a> Run<'a> {
+    /// Instructions with nothing else to tell.
+    #[inline]
+    pub fn plain(start: u64, lengths: &'a [u8]) -> Self {
+        Self { start, lengths, branch: None, in_transaction: false, is_leap: false, cycles: 0 }
+    }
+
     /// The address and length of each instruction.
     pub fn instructions(&self) -> impl Iterator<Item = (u64, u8)> + use<'a> {
         self.lengths.iter().scan(self.start, |next, &length| {
@@ -100,6 +111,7 @@ pub enum BranchKind {
 
 impl BranchKind {
     /// Whether the last instruction of the run is the branch.
+    #[inline]
     pub fn is_instruction(self) -> bool {
         use BranchKind::*;
         !matches!(
@@ -109,24 +121,13 @@ impl BranchKind {
     }
 }
 
-/// A place where the flow was lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gap {
-    /// Why.
-    pub reason: GapReason,
-    /// The address that decoding had reached, if any.
-    pub ip: Option<u64>,
-    /// How many bytes of trace the decoder had read.
-    pub offset: u64,
-}
-
 /// Why the flow was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, thiserror::Error)]
 pub enum GapReason {
     /// An OVF packet.
     #[error("the processor dropped packets")]
     Overflow,
-    /// Bytes that are no packet.
+    /// Bytes that are no packet, or a branch while tracing is off.
     #[error("the trace is damaged")]
     BadPacket,
     /// [`Code`](crate::Code) has nothing at the address.

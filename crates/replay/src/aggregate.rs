@@ -74,6 +74,7 @@ pub fn profile_among_many(
             let stack = sums.stack(stack);
             sums.add(Row { stack, ..row });
         });
+        quality.gaps = Some(counts.gaps);
     }
     let (code, warnings) = namer.finish(names);
     totals.outcome.warnings.extend(warnings);

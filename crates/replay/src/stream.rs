@@ -93,8 +93,8 @@ pub fn stream(
             let sequencer = Sequencer::new(header, consumer);
             match synthesis.filter(|_| header.trace.is_some()) {
                 Some(synthesis) => {
-                    let mut listing = Listing::new(synthesis, options, wanted.records);
-                    trace::read(sequencer, reader, options, &mut listing)
+                    let listing = Listing::new(synthesis, options, wanted.records);
+                    trace::list(sequencer, reader, options, listing)
                 }
                 None => sequencer.read(reader, options),
             }

@@ -38,7 +38,15 @@ pub fn figures(quality: &Quality) -> Vec<String> {
         time("Hidden Kernel Time", quality.hidden_kernel, "of CPU time"),
         time("Time Off CPU", quality.off_cpu, "elapsed"),
     ];
-    lines.into_iter().flatten().collect()
+    lines.into_iter().flatten().chain(trace_gaps(quality)).collect()
+}
+
+/// A line on what is missing from an instruction trace, if anything is.
+pub fn trace_gaps(quality: &Quality) -> Option<String> {
+    let gaps = quality.gaps.as_ref()?;
+    let (cause, most) = gaps.iter().max_by_key(|&(_, count)| count)?;
+    let total: u64 = gaps.values().sum();
+    Some(format!("Trace Gaps: {total}, in which nothing was counted; {most} where {cause}"))
 }
 
 /// For each figure that is large, its key in JSON, and what it means and what to do about it.
@@ -66,6 +74,9 @@ pub(crate) fn json(quality: &Quality) -> Json {
     let of_unwound = |count: u64| (quality.unwound > 0).then_some(count);
     let time = |TimeShare { part, whole }| json!({"seconds": part.as_secs_f64(), "of_seconds": whole.as_secs_f64()});
     let remedies = remedies(quality).into_iter().map(|(key, remedy)| (key.into(), remedy.into()));
+    let gaps = quality.gaps.as_ref().map(|gaps| {
+        Json::from_iter(gaps.iter().map(|(cause, count)| json!({"cause": cause, "count": count})))
+    });
     json!({
         "samples": quality.samples,
         "lost": quality.lost,
@@ -77,6 +88,7 @@ pub(crate) fn json(quality: &Quality) -> Json {
         "unnamed": quality.unnamed,
         "hidden_kernel": quality.hidden_kernel.map(time),
         "off_cpu": quality.off_cpu.map(time),
+        "gaps": gaps,
         "remedies": remedies.collect::<Map<_, _>>(),
     })
 }

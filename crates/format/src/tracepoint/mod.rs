@@ -84,6 +84,12 @@ impl Tracepoints {
         fields.map(|field| field.name.as_str()).collect()
     }
 
+    /// The integer field `name` of a sample's raw bytes.
+    pub fn number(&self, attr: &Attr, raw: &[u8], name: &str) -> Option<u64> {
+        let field = self.get(attr)?.fields.iter().find(|field| field.name == name)?;
+        field::integer(field.bytes(raw, self.machine.order)?, self.machine.order)
+    }
+
     /// The addresses for which [`Self::write_fields`] would ask for names.
     pub fn function_addresses(&self, attr: &Attr, raw: &[u8]) -> Vec<u64> {
         let addresses = RefCell::new(Vec::new());

@@ -1,14 +1,12 @@
 //! The bytes that wait to be decoded.
 
-use crate::packet::Packet;
+use crate::packet::{Packet, Tnt};
 use crate::parse::{BadPacket, PSB, Parser, find_psb};
 
 #[derive(Debug, Default)]
 pub(super) struct Input {
     bytes: Vec<u8>,
     position: usize,
-    /// How many bytes came before `bytes`.
-    dropped: u64,
     /// Whether `position` is known to be the start of a packet.
     aligned: bool,
     parser: Parser,
@@ -16,8 +14,7 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn feed(&mut self, trace: &[u8]) {
-        self.bytes.drain(..self.position);
-        self.dropped += std::mem::take(&mut self.position) as u64;
+        self.bytes.drain(..std::mem::take(&mut self.position));
         self.bytes.extend_from_slice(trace);
     }
 
@@ -25,8 +22,11 @@ impl Input {
         (self.position, self.aligned) = (self.bytes.len(), false);
     }
 
-    pub(super) fn offset(&self) -> u64 {
-        self.dropped + self.position as u64
+    /// The next packet, if it is a short TNT.
+    #[inline]
+    pub(super) fn short_tnt(&mut self) -> Option<Tnt> {
+        let &byte = self.bytes.get(self.position).filter(|_| self.aligned)?;
+        self.parser.short_tnt(byte).inspect(|_| self.position += 1)
     }
 
     /// The next packet, or `None` until more is fed. After an error, the next is a PSB.
@@ -34,6 +34,13 @@ impl Input {
     pub(super) fn next(&mut self) -> Option<Result<Packet, BadPacket>> {
         if !self.aligned {
             self.align()?;
+        }
+        // Skylake's erratum SKD007: an OVF may take the place of all but the first byte of a CYC.
+        if let [first, 0x02, rest @ ..] = &self.bytes[self.position..]
+            && first & 7 == 7
+            && *rest.first()? == 0xf3
+        {
+            self.position += 1;
         }
         match self.parser.parse(&self.bytes[self.position..]) {
             Ok((packet, length)) => {

@@ -30,7 +30,16 @@ pub(super) struct Status {
 
 impl Decoder {
     /// Takes in one packet, if there is one.
+    #[inline(always)]
     pub(super) fn listen(&mut self) -> Option<()> {
+        match self.input.short_tnt() {
+            Some(outcomes) => self.tnt(outcomes),
+            None => self.listen_to_any()?,
+        }
+        Some(())
+    }
+
+    fn listen_to_any(&mut self) -> Option<()> {
         match self.input.next()? {
             Ok(Packet::Pad) => {}
             Ok(Packet::Tnt(outcomes)) => self.tnt(outcomes),
@@ -48,7 +57,7 @@ impl Decoder {
             Packet::Mtc(mtc) => time = self.clock.mtc(mtc),
             Packet::Cyc(cycles) => time = self.clock.cyc(cycles),
             Packet::Tma { ctc, fast_counter } => self.clock.tma(ctc, fast_counter),
-            Packet::Cbr(ratio) if self.clock.cbr(ratio) => self.ready.push_back(Step::Cbr(ratio)),
+            Packet::Cbr(ratio) => self.clock.cbr(ratio),
             Packet::Psb => self.psb(),
             Packet::PsbEnd => self.psb_end(),
             Packet::TipPge(ip) => self.enable(ip),
@@ -56,17 +65,19 @@ impl Decoder {
             Packet::Fup(ip) => self.fup(ip),
             Packet::ModeExec { bits, .. } => self.mode(bits),
             Packet::ModeTsx { in_transaction, abort } => self.transaction(in_transaction, abort),
-            Packet::Ptw { payload, fup, .. } => self.ptwrite(payload, fup),
+            Packet::Ptw { payload, fup } => self.ptwrite(payload, fup),
             Packet::ExStop { fup: true }
             | Packet::Bep { fup: true }
             | Packet::Cfe { fup: true, .. } => self.binding = Binding::Aside,
             Packet::Ovf => {
                 self.lose_packets(GapReason::Overflow);
-                self.binding = Binding::Resume;
+                (self.binding, self.last_ip) = (Binding::Resume, 0);
             }
             _ => {}
         }
-        self.ready.extend(time.map(Step::Time));
+        if let Some(time) = time {
+            self.tell(Step::Time(time));
+        }
     }
 
     fn lose_packets(&mut self, reason: GapReason) {
@@ -84,8 +95,11 @@ impl Decoder {
 
     /// A packet that cannot come now.
     fn unexpected(&mut self) {
-        if self.state != State::Lost {
-            self.lose(GapReason::Mismatch);
+        match self.state {
+            State::On => self.lose(GapReason::Mismatch),
+            // No code was being followed, so none can be at fault.
+            State::Off => self.lose(GapReason::BadPacket),
+            State::Lost => {}
         }
         self.binding = Binding::None;
     }
@@ -116,7 +130,7 @@ impl Decoder {
         let Some(ip) = self.expand(ip) else { return self.unexpected() };
         self.binding = Binding::None;
         if self.state == State::On {
-            // Some processors put an address in a PSB's status just before they enable tracing.
+            // Errata BDM70 and APL12: a PSB or an OVF may get an address while tracing is off.
             if !std::mem::take(&mut self.is_presumed_on) || self.awaits_tip {
                 self.lose(GapReason::Mismatch);
             } else if ip == self.ip {
@@ -147,7 +161,7 @@ impl Decoder {
         }
         match (std::mem::replace(&mut self.binding, Binding::None), ip) {
             (Binding::Aside, _) | (Binding::Resume, None) => {}
-            (Binding::Resume, Some(ip)) => self.begin(ip),
+            (Binding::Resume, Some(ip)) => self.presume_on(ip),
             (Binding::Event(event), Some(ip)) => self.happens_at(ip, event),
             (Binding::None, Some(ip)) => {
                 self.binding = Binding::Source(ip, BranchKind::Asynchronous)
@@ -196,7 +210,7 @@ impl Decoder {
         } else if self.state == State::On && !self.awaits_tip {
             self.goal = Some(Goal::Ptwrite(payload));
         } else {
-            self.ready.push_back(Step::Ptwrite { ip: None, payload, exact_ip: false });
+            self.tell(Step::Ptwrite { ip: None, payload, exact_ip: false });
         }
     }
 

@@ -1,7 +1,7 @@
 //! Packets and code to the flow of execution.
 //!
 //! The decoder takes turns. It reads packets until one says something about the flow (`listen`),
-//! then follows the code until that is used up (`walk`). So it yields no instruction that the trace
+//! then follows the code until that is used up (`walk`). So it shows no instruction that the trace
 //! does not vouch for, and it can stop at any byte to wait for more.
 
 mod input;
@@ -14,11 +14,18 @@ use std::collections::VecDeque;
 use crate::blocks::{Blocks, Code};
 use crate::clock::{Clock, Timing};
 use crate::packet::Tnt;
-use crate::step::{Branch, BranchKind, Gap, GapReason, Run, Step};
+use crate::step::{Branch, BranchKind, GapReason, Run, Step};
 use input::Input;
 use listen::{Binding, Status};
 use returns::Returns;
-use walk::LoopWatch;
+use walk::{LoopWatch, Stuck};
+
+/// What is shown the flow, and has the code.
+pub trait Follower: Code {
+    /// Takes each run in the order of execution. It is called from a place of its own for each kind
+    /// of branch, so that most of it folds away when it is inlined.
+    fn ran(&mut self, run: Run);
+}
 
 /// What is known of the flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,19 +67,17 @@ enum Event {
     Mode,
 }
 
-/// A [`Run`] that does not borrow its lengths yet.
+/// What waits to be told.
 #[derive(Clone, Copy, Debug)]
-struct Walked {
-    start: u64,
-    first: u32,
-    count: u8,
-    branch: Option<Branch>,
-    in_transaction: bool,
+enum Ready {
+    /// One without instructions.
+    Run(Run<'static>),
+    Step(Step),
 }
 
 /// Follows one stream of trace: that of a CPU, or of a thread.
 ///
-/// [`feed`](Self::feed) it, and call [`next`](Self::next) until that wants more.
+/// [`feed`](Self::feed) it, and call [`follow`](Self::follow) until that wants more.
 #[derive(Debug)]
 pub struct Decoder {
     input: Input,
@@ -90,14 +95,14 @@ pub struct Decoder {
     /// The walk is at an indirect branch whose TIP comes after the outcomes in hand.
     awaits_tip: bool,
     binding: Binding,
-    /// Only a PSB has said that tracing is on.
+    /// Only a PSB, or the FUP after an overflow, has said that tracing is on.
     is_presumed_on: bool,
     /// Set between a PSB and its end.
     status: Option<Status>,
     returns: Returns,
     watch: LoopWatch,
     cycles: u64,
-    ready: VecDeque<Step<'static>>,
+    ready: VecDeque<Ready>,
 }
 
 impl Decoder {
@@ -132,7 +137,7 @@ impl Decoder {
     }
 
     /// Says that the next bytes do not continue those before, as after lost data. Whatever has not
-    /// been decoded is dropped, and decoding starts again at a PSB. No gap is yielded.
+    /// been decoded is dropped, and decoding starts again at a PSB. No gap is told.
     pub fn restart(&mut self) {
         self.input.restart();
         self.clock.lose_track();
@@ -146,29 +151,20 @@ impl Decoder {
         self.clock.reference = tsc;
     }
 
-    /// The last [`Step::Time`]. It goes back only if the trace's own TSC does.
-    pub fn time(&self) -> Option<u64> {
-        self.clock.now
-    }
-
-    /// The core cycles that CYC packets have counted. It changes with the runs that they time.
-    pub fn cycles(&self) -> u64 {
-        self.cycles
-    }
-
-    /// The next step, or `None` if the bytes that were fed tell no more.
-    #[inline(always)]
-    pub fn next<'a>(&mut self, blocks: &'a mut Blocks, code: &mut impl Code) -> Option<Step<'a>> {
+    /// Shows `follower` the runs up to the next step, and returns that. `None` means that the bytes
+    /// that were fed tell no more.
+    #[inline]
+    pub fn follow(&mut self, blocks: &mut Blocks, follower: &mut impl Follower) -> Option<Step> {
         loop {
-            if let Some(step) = self.ready.pop_front() {
-                return Some(step);
-            }
-            if self.goal.is_none() && (self.outcomes.is_empty() || self.awaits_tip) {
+            if !self.ready.is_empty() {
+                match self.ready.pop_front()? {
+                    Ready::Run(run) => follower.ran(run),
+                    Ready::Step(step) => return Some(step),
+                }
+            } else if self.goal.is_none() && (self.outcomes.is_empty() || self.awaits_tip) {
                 self.listen()?;
-            } else if let Some(walked) = self.walk(blocks, code) {
-                let Walked { start, first, count, branch, in_transaction } = walked;
-                let lengths = blocks.lengths(first, count);
-                return Some(Step::Run(Run { start, lengths, branch, in_transaction }));
+            } else if let Err(Stuck::Lost(reason)) = self.walk(blocks, follower) {
+                self.fail(reason);
             }
         }
     }
@@ -182,9 +178,22 @@ impl Decoder {
         );
     }
 
+    fn presume_on(&mut self, ip: u64) {
+        self.begin(ip);
+        self.is_presumed_on = true;
+    }
+
+    fn tell(&mut self, step: Step) {
+        self.ready.push_back(Ready::Step(step));
+    }
+
     fn tell_branch(&mut self, start: u64, branch: Branch) {
-        let (branch, in_transaction) = (Some(branch), self.in_transaction);
-        self.ready.push_back(Step::Run(Run { start, lengths: &[], branch, in_transaction }));
+        self.ready.push_back(Ready::Run(self.stamp(Run::plain(start, &[]), Some(branch))));
+    }
+
+    #[inline(always)]
+    fn stamp<'a>(&self, run: Run<'a>, branch: Option<Branch>) -> Run<'a> {
+        Run { branch, in_transaction: self.in_transaction, cycles: self.cycles, ..run }
     }
 
     /// A packet has been matched with the code.
@@ -198,7 +207,7 @@ impl Decoder {
     #[cold]
     fn lose(&mut self, reason: GapReason) {
         let ip = (self.state == State::On).then_some(self.ip);
-        self.ready.push_back(Step::Gap(Gap { reason, ip, offset: self.input.offset() }));
+        self.tell(Step::Gap { reason, ip });
         self.forget_flow();
     }
 

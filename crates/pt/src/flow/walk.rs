@@ -1,8 +1,8 @@
 //! Following the code, one block at a time, to where the packets say.
 
-use super::{Decoder, Event, Goal, State, Walked};
-use crate::blocks::{Block, Blocks, Code, Exit};
-use crate::step::{Branch, BranchKind, GapReason, Step};
+use super::{Decoder, Event, Follower, Goal, State};
+use crate::blocks::{Block, Blocks, Exit};
+use crate::step::{Branch, BranchKind, GapReason, Run, Step};
 
 /// Finds a cycle among the blocks that are passed without using a packet, by Brent's method.
 #[derive(Debug, Default)]
@@ -25,19 +25,21 @@ impl LoopWatch {
 
 /// A block at its address.
 #[derive(Clone, Copy)]
-struct Placed {
+struct Placed<'a> {
+    run: Run<'a>,
     exit: Exit,
     last: u64,
     end: u64,
     target: u64,
 }
 
-impl Placed {
+impl<'a> Placed<'a> {
     #[inline]
-    fn new(block: Block, start: u64) -> Self {
+    fn new(block: Block, start: u64, blocks: &'a Blocks) -> Self {
+        let run = Run::plain(start, blocks.lengths(block.first, block.count));
         let end = start.wrapping_add(block.size.into());
         let last = end.wrapping_sub(block.last_length.into());
-        Self { exit: block.exit, last, end, target: block.target }
+        Self { run, exit: block.exit, last, end, target: block.target }
     }
 
     #[inline]
@@ -56,6 +58,7 @@ impl Placed {
             Exit::Call if direct => BranchKind::Call,
             Exit::IndirectCall => BranchKind::Call,
             Exit::Return => BranchKind::Return,
+            Exit::Leap => BranchKind::Jump,
             Exit::Indirect(kind) => kind,
             _ => return None,
         };
@@ -64,7 +67,7 @@ impl Placed {
 }
 
 /// Why a block cannot be left.
-enum Stuck {
+pub(super) enum Stuck {
     /// More packets will tell.
     Waiting,
     Lost(GapReason),
@@ -73,50 +76,46 @@ enum Stuck {
 impl Decoder {
     /// Goes through one block at most.
     #[inline(always)]
-    pub(super) fn walk(&mut self, blocks: &mut Blocks, code: &mut impl Code) -> Option<Walked> {
+    pub(super) fn walk(
+        &mut self,
+        blocks: &mut Blocks,
+        follower: &mut impl Follower,
+    ) -> Result<(), Stuck> {
         let start = self.ip;
         if let Some(Goal::At(ip, event)) = self.goal
             && ip == start
         {
             self.goal = None;
             self.happen(ip, event);
-            return None;
+            return Ok(());
         }
-        let block = blocks.at(start, self.bits, code).map_err(|reason| self.fail(reason)).ok()?;
-        let Block { first, count, .. } = block;
-        let walked =
-            Walked { start, first, count, branch: None, in_transaction: self.in_transaction };
-        if let Some(Goal::At(ip, _)) = self.goal
-            && ip.wrapping_sub(start) < block.size.into()
-        {
-            let count = self.stop_inside(blocks.lengths(first, count), ip)?;
-            return Some(Walked { count, ..walked });
-        }
-        match self.leave(Placed::new(block, start)) {
-            Ok(branch) => return Some(Walked { branch, ..walked }),
-            Err(Stuck::Waiting) => {}
-            Err(Stuck::Lost(reason)) => self.fail(reason),
-        }
-        None
-    }
-
-    /// Moves on to `ip`, and returns how many instructions come before it.
-    fn stop_inside(&mut self, lengths: &[u8], ip: u64) -> Option<u8> {
-        let mut address = self.ip;
-        for (count, &length) in (1..=u8::MAX).zip(lengths) {
-            address = address.wrapping_add(length.into());
-            if address == ip {
+        let block = blocks.at(start, self.bits, follower).map_err(Stuck::Lost)?;
+        let block = Placed::new(block, start, blocks);
+        match self.goal {
+            Some(Goal::At(ip, _)) if ip.wrapping_sub(start) < block.end.wrapping_sub(start) => {
+                let count = block.run.instructions().position(|(address, _)| address == ip);
+                let count = count.ok_or(Stuck::Lost(GapReason::Mismatch))?;
                 self.ip = ip;
-                return Some(count);
+                follower.ran(self.stamp(Run::plain(start, &block.run.lengths[..count]), None));
+                return Ok(());
             }
+            Some(Goal::Disable(to)) => {
+                if let Some(branch) = block.leaving_for(to) {
+                    // The other half of a call or return is not traced, so the stack stays as it is.
+                    (self.state, self.goal) = (State::Off, None);
+                    self.progress();
+                    follower.ran(self.stamp(block.run, Some(branch)));
+                    return Ok(());
+                }
+            }
+            _ => {}
         }
-        self.fail(GapReason::Mismatch);
-        None
+        self.leave(block, follower)
     }
 
     /// Gives up the walk, but not what the packet in hand says by itself.
     #[cold]
-    fn fail(&mut self, reason: GapReason) {
+    pub(super) fn fail(&mut self, reason: GapReason) {
         let goal = self.goal;
         self.lose(reason);
         match goal {
@@ -128,43 +127,60 @@ impl Decoder {
 
     fn tell_ptwrite(&mut self, ip: Option<u64>, payload: u64) {
         self.goal = None;
-        self.ready.push_back(Step::Ptwrite { ip, payload, exact_ip: false });
+        self.tell(Step::Ptwrite { ip, payload, exact_ip: false });
     }
 
     #[inline(always)]
-    fn leave(&mut self, block: Placed) -> Result<Option<Branch>, Stuck> {
-        if let Some(Goal::Disable(to)) = self.goal
-            && let Some(branch) = block.leaving_for(to)
-        {
-            // The other half of a call or return is not traced, so the stack stays as it is.
-            (self.state, self.goal) = (State::Off, None);
-            self.progress();
-            return Ok(Some(branch));
-        }
-        let (kind, to) = match block.exit {
-            Exit::Conditional => match self.outcome()? {
-                true => (BranchKind::Taken, block.target),
-                false => (BranchKind::NotTaken, block.end),
-            },
-            Exit::Jump => (BranchKind::Jump, self.unaided(block.target)?),
+    fn leave(&mut self, block: Placed, follower: &mut impl Follower) -> Result<(), Stuck> {
+        match block.exit {
+            Exit::Conditional => {
+                let (kind, to) = match self.outcome()? {
+                    true => (BranchKind::Taken, block.target),
+                    false => (BranchKind::NotTaken, block.end),
+                };
+                follower.ran(self.go(block, kind, to));
+            }
+            Exit::Jump => {
+                let to = self.unaided(block.target)?;
+                follower.ran(self.go(block, BranchKind::Jump, to));
+            }
             Exit::Call => {
                 // A call of the next instruction only reads the address, and never returns.
                 if block.target != block.end {
                     self.returns.push(block.end);
                 }
-                (BranchKind::Call, self.unaided(block.target)?)
+                let to = self.unaided(block.target)?;
+                follower.ran(self.go(block, BranchKind::Call, to));
             }
             Exit::IndirectCall => {
                 let to = self.indirect()?;
                 self.returns.push(block.end);
-                (BranchKind::Call, to)
+                follower.ran(self.go(block, BranchKind::Call, to));
             }
-            Exit::Return => (BranchKind::Return, self.return_address()?),
-            Exit::Indirect(kind) => (kind, self.indirect()?),
-            Exit::Onward | Exit::Ptwrite => return self.run_on(block).map(|()| None),
-        };
+            Exit::Return => {
+                let to = self.return_address()?;
+                follower.ran(self.go(block, BranchKind::Return, to));
+            }
+            Exit::Leap => {
+                let to = self.indirect()?;
+                follower.ran(Run { is_leap: true, ..self.go(block, BranchKind::Jump, to) });
+            }
+            Exit::Indirect(kind) => {
+                let to = self.indirect()?;
+                follower.ran(self.go(block, kind, to));
+            }
+            Exit::Onward | Exit::Ptwrite => {
+                self.run_on(block)?;
+                follower.ran(self.stamp(block.run, None));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn go<'a>(&mut self, block: Placed<'a>, kind: BranchKind, to: u64) -> Run<'a> {
         self.ip = to;
-        Ok(Some(block.branch(kind, to)))
+        self.stamp(block.run, Some(block.branch(kind, to)))
     }
 
     #[inline]
@@ -257,14 +273,13 @@ impl Decoder {
                 }
             }
             Event::Ptwrite(payload) => {
-                self.ready.push_back(Step::Ptwrite { ip: Some(ip), payload, exact_ip: true });
+                self.tell(Step::Ptwrite { ip: Some(ip), payload, exact_ip: true });
             }
             Event::Psb => {
                 self.returns.clear();
                 self.bits = self.next_bits;
                 if !is_on {
-                    self.begin(ip);
-                    self.is_presumed_on = true;
+                    self.presume_on(ip);
                 }
             }
             Event::Mode => self.bits = self.next_bits,

@@ -84,6 +84,33 @@ fn an_interrupt_comes_between_two_instructions() {
 }
 
 #[test]
+fn a_jump_after_a_new_stack_pointer_is_a_leap() {
+    let (from_r8, to_r8) = ([0x4c, 0x89, 0xc4], [0x49, 0x89, 0xe0]);
+    assert_eq!(follow(&[&from_r8, &JMP_RAX], &[&tip(7)]), "1000 1003 Jump 1003>7 leap");
+    assert_eq!(follow(&[&to_r8, &JMP_RAX], &[&tip(7)]), "1000 1003 Jump 1003>7");
+}
+
+#[test]
+fn packets_about_the_machine_leave_the_flow_alone() {
+    let code: &[&[u8]] = &[&[0x74, 0x00], &JMP_RAX];
+    let asides: [&[u8]; 5] = [
+        // PIP, VMCS and MNT.
+        b"\x02\x43\x01\x01\0\0\0\0\x02\xc8\x01\0\0\0\x02\x02\xc3\x88\x09\0\0\0\0\0\0\0",
+        // MWAIT, PWRE, EXSTOP with its FUP, and PWRX.
+        b"\x02\xc2\x20\0\0\0\x01\0\0\0\x02\x22\x80\x21\x02\xe2\x3d\0\x10\x02\xa2\x12\x01\0\0\0",
+        // A block, whose item starts as a TNT would.
+        b"\x02\x63\x81\x0c\x07\0\0\0\x02\x33",
+        // EVD and CFE.
+        b"\x02\x53\x02\x09\0\0\0\0\0\0\0\x02\x13\x01\x0e",
+        b"\x02\x03\x20\0\0\0",
+    ];
+    for aside in asides {
+        let steps = follow(code, &[aside, &tnt("T"), aside, &tip(7)]);
+        assert_eq!(steps, "1000 Taken 1000>1002, 1002 Jump 1002>7", "{aside:x?}");
+    }
+}
+
+#[test]
 fn far_branches_are_told_apart() {
     let kinds: [(&[u8], _); 6] = [
         (&[0xcd, 0x80], "Interrupt"),
@@ -173,11 +200,11 @@ fn long_straight_code_is_followed_whole() {
 fn code_is_read_again_under_another_key() {
     let (mut decoder, mut blocks) = (Decoder::new(Timing::default()), Blocks::default());
     decoder.feed(&[sync(BASE), tip(BASE)].concat());
-    let mut memory = Memory { key: 1, bytes: JMP_RAX.into() };
-    assert_eq!(drain(&mut decoder, &mut blocks, &mut memory)[1], "1000 Jump 1000>1000");
+    let memory = Memory { key: 1, bytes: JMP_RAX.into() };
+    assert_eq!(drain(&mut decoder, &mut blocks, &memory)[1], "1000 Jump 1000>1000");
     for (key, expected) in [(2, "1000 Return 1000>1000"), (1, "1000 Jump 1000>1000")] {
         decoder.feed(&tip(BASE));
-        let steps = drain(&mut decoder, &mut blocks, &mut Memory { key, bytes: vec![RET] });
+        let steps = drain(&mut decoder, &mut blocks, &Memory { key, bytes: vec![RET] });
         assert_eq!(steps, [expected]);
     }
 }

@@ -17,10 +17,35 @@ fn damage_is_skipped_up_to_the_next_psb() {
 }
 
 #[test]
+fn a_branch_while_tracing_is_off_is_no_fault_of_the_code() {
+    assert_eq!(follow(&[&SYSCALL], &[OFF, &tnt("NT")]), "1000 Syscall 1000>0 end, BadPacket 0");
+}
+
+#[test]
 fn an_overflow_ends_at_the_next_address() {
     for resume in [fup(BASE), pge(BASE), sync(BASE)] {
         assert_eq!(follow(&[&SYSCALL], &[OVF, &resume, OFF]), format!("Overflow 1000, {AGAIN}"));
     }
+}
+
+#[test]
+fn an_address_after_an_overflow_owes_nothing_to_those_before() {
+    let low_16_bits = [0x3d, 0x00, 0x10];
+    let steps = follow(&[&SYSCALL], &[&tip(0x7f00_0000_0000), OVF, &low_16_bits, OFF]);
+    assert!(steps.ends_with(AGAIN), "{steps}");
+}
+
+#[test]
+fn an_overflow_may_cut_a_cyc_short() {
+    let steps = follow(&[&SYSCALL], &[&[0xf7], OVF, &fup(BASE), OFF]);
+    assert_eq!(steps, format!("Overflow 1000, {AGAIN}"));
+    assert_eq!(follow(&[&SYSCALL], &[&[0x07, 0x02], OFF]), "1000 Syscall 1000>0 end @32");
+}
+
+#[test]
+fn an_overflow_may_get_an_address_while_tracing_is_off() {
+    let steps = follow(&[&SYSCALL], &[OVF, &fup(0x9000), &pge(BASE), OFF]);
+    assert_eq!(steps, format!("Overflow 1000, Begin 0>9000, {AGAIN}"));
 }
 
 #[test]
@@ -64,12 +89,12 @@ fn a_loop_that_needs_no_packets_ends() {
 #[test]
 fn a_restart_drops_half_a_packet_and_waits_for_a_psb() {
     let (mut decoder, mut blocks) = (Decoder::new(Timing::default()), Blocks::default());
-    let mut memory = Memory { key: 0, bytes: SYSCALL.into() };
+    let memory = Memory { key: 0, bytes: SYSCALL.into() };
     decoder.feed(&[&sync(BASE), &tip(BASE)[..3]].concat());
-    assert_eq!(drain(&mut decoder, &mut blocks, &mut memory), ["Begin 0>1000"]);
+    assert_eq!(drain(&mut decoder, &mut blocks, &memory), ["Begin 0>1000"]);
     decoder.restart();
     decoder.feed(&[&tip(BASE), &sync(BASE), OFF].concat());
-    assert_eq!(drain(&mut decoder, &mut blocks, &mut memory).join(", "), AGAIN);
+    assert_eq!(drain(&mut decoder, &mut blocks, &memory).join(", "), AGAIN);
 }
 
 #[test]

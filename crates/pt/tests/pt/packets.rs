@@ -19,7 +19,7 @@ fn each_packet_has_its_fields_and_is_cut_without_its_last_byte() {
         (b"\x02\x73\x34\x12\0\xff\x01", Tma { ctc: 0x1234, fast_counter: 0x1ff }),
         (b"\x0f\x03\x02", Cyc(1 + 32 + 4096)),
         (b"\x02\xc3\x88\x09\0\0\0\0\0\0\0", Mnt(9)),
-        (b"\x02\xb2\x09\0\0\0\0\0\0\x01", Ptw { payload: 9 + (1 << 56), wide: true, fup: true }),
+        (b"\x02\xb2\x09\0\0\0\0\0\0\x01", Ptw { payload: 9 + (1 << 56), fup: true }),
         (b"\x02\x62", ExStop { fup: false }),
         (b"\x02\xc2\x20\0\0\0\x01\0\0\0", Mwait(0x1_0000_0020)),
         (b"\x02\x22\x80\x21", Pwre(0x2180)),

@@ -1,4 +1,4 @@
-use tison_pt::{Blocks, Code, Decoder, Step, Timing};
+use tison_pt::{Blocks, Code, Decoder, Follower, Run, Step, Timing};
 
 pub const BASE: u64 = 0x1000;
 pub const PSB: &[u8] = b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
@@ -18,13 +18,19 @@ pub struct Memory {
     pub bytes: Vec<u8>,
 }
 
-impl Code for Memory {
+/// Keeps each run and step in words.
+struct Diary<'a> {
+    memory: &'a Memory,
+    entries: Vec<String>,
+}
+
+impl Code for Diary<'_> {
     fn key(&self, _: u64) -> u64 {
-        self.key
+        self.memory.key
     }
 
     fn read(&mut self, address: u64, into: &mut [u8]) -> usize {
-        let rest = self.bytes.get(address.wrapping_sub(BASE) as usize..).unwrap_or_default();
+        let rest = self.memory.bytes.get(address.wrapping_sub(BASE) as usize..).unwrap_or_default();
         let size = rest.len().min(into.len());
         into[..size].copy_from_slice(&rest[..size]);
         size
@@ -69,25 +75,30 @@ pub fn sync(ip: u64) -> Vec<u8> {
     [PSB, &fup(ip), PSBEND].concat()
 }
 
-fn describe(step: Step) -> String {
-    match step {
-        Step::Run(run) => {
-            let mut words: Vec<_> = run.instructions().map(|(ip, _)| format!("{ip:x}")).collect();
-            if let Some(branch) = run.branch {
-                words.push(format!("{:?} {:x}>{:x}", branch.kind, branch.from, branch.to));
-                words.extend(branch.ends_trace.then(|| "end".into()));
-            }
-            words.extend(run.in_transaction.then(|| "tx".into()));
-            words.join(" ")
+impl Follower for Diary<'_> {
+    fn ran(&mut self, run: Run) {
+        let mut words: Vec<_> = run.instructions().map(|(ip, _)| format!("{ip:x}")).collect();
+        if let Some(branch) = run.branch {
+            words.push(format!("{:?} {:x}>{:x}", branch.kind, branch.from, branch.to));
+            words.extend(branch.ends_trace.then(|| "end".into()));
         }
-        Step::Gap(gap) => format!("{:?} {:x}", gap.reason, gap.ip.unwrap_or(0)),
-        Step::Ptwrite { ip, payload, .. } => format!("Ptwrite {payload} {:x}", ip.unwrap_or(0)),
-        other => format!("{other:?}"),
+        words.extend(run.in_transaction.then(|| "tx".into()));
+        words.extend(run.is_leap.then(|| "leap".into()));
+        words.extend((run.cycles > 0).then(|| format!("@{}", run.cycles)));
+        self.entries.push(words.join(" "));
     }
 }
 
-pub fn drain(decoder: &mut Decoder, blocks: &mut Blocks, memory: &mut Memory) -> Vec<String> {
-    std::iter::from_fn(|| decoder.next(blocks, memory).map(describe)).collect()
+pub fn drain(decoder: &mut Decoder, blocks: &mut Blocks, memory: &Memory) -> Vec<String> {
+    let mut diary = Diary { memory, entries: Vec::new() };
+    while let Some(step) = decoder.follow(blocks, &mut diary) {
+        diary.entries.push(match step {
+            Step::Gap { reason, ip } => format!("{reason:?} {:x}", ip.unwrap_or(0)),
+            Step::Ptwrite { ip, payload, .. } => format!("Ptwrite {payload} {:x}", ip.unwrap_or(0)),
+            Step::Time(time) => format!("Time({time})"),
+        });
+    }
+    diary.entries
 }
 
 /// Each step in words. They must be the same when the trace is fed a byte at a time.
@@ -95,10 +106,10 @@ pub fn decode_timed(timing: Timing, code: &[u8], packets: &[&[u8]]) -> Vec<Strin
     let trace = packets.concat();
     let [whole, bytewise] = [usize::MAX, 1].map(|size| {
         let (mut decoder, mut blocks) = (Decoder::new(timing), Blocks::default());
-        let mut memory = Memory { key: 0, bytes: code.to_vec() };
+        let memory = Memory { key: 0, bytes: code.to_vec() };
         let steps = trace.chunks(size).flat_map(|piece| {
             decoder.feed(piece);
-            drain(&mut decoder, &mut blocks, &mut memory)
+            drain(&mut decoder, &mut blocks, &memory)
         });
         steps.collect::<Vec<_>>()
     });

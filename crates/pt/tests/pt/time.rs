@@ -58,18 +58,15 @@ fn the_top_of_the_tsc_comes_from_the_reference() {
     let mut decoder = Decoder::new(TIMING);
     decoder.set_reference((5 << 56) + 10);
     decoder.feed(&[PSB, &tsc((1 << 56) - 10)].concat());
-    drain(&mut decoder, &mut Blocks::default(), &mut Memory { key: 0, bytes: vec![] });
-    assert_eq!(decoder.time(), Some((5 << 56) - 10));
+    let steps = drain(&mut decoder, &mut Blocks::default(), &Memory { key: 0, bytes: vec![] });
+    assert_eq!(steps, [format!("Time({})", (5u64 << 56) - 10)]);
 }
 
 #[test]
 fn cycles_change_with_the_branch_that_they_time() {
-    let (mut decoder, mut blocks) = (Decoder::new(TIMING), Blocks::default());
-    let mut memory = Memory { key: 0, bytes: vec![0xeb, 0x00, 0x74, 0xfc] };
-    decoder.feed(&[&sync(BASE)[..], &cyc(9), &tnt("T"), &cyc(4), &tnt("T")].concat());
-    let cycles = std::iter::from_fn(|| {
-        decoder.next(&mut blocks, &mut memory)?;
-        Some(decoder.cycles())
-    });
-    assert_eq!(cycles.collect::<Vec<_>>(), [0, 0, 9, 9, 13]);
+    assert_eq!(
+        follow(&[&[0xeb, 0x00, 0x74, 0xfc]], &[&cyc(9), &tnt("T"), &cyc(4), &tnt("T")]),
+        "1000 Jump 1000>1002, 1002 Taken 1002>1000 @9, 1000 Jump 1000>1002 @9, \
+        1002 Taken 1002>1000 @13"
+    );
 }

@@ -37,6 +37,8 @@ pub(crate) struct Calls {
     resume: Option<u64>,
     /// Stacks that were left without a return, each with the address that leads back to it.
     parked: Vec<(u64, Stack)>,
+    /// The stack that an abort of the current transaction leads back to.
+    before_transaction: Option<Stack>,
 }
 
 impl Calls {
@@ -57,19 +59,17 @@ impl Calls {
         child
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn follow(&mut self, run: &Run, branch: Branch, memory: &mut Memory) {
-        match branch.kind {
-            BranchKind::Taken | BranchKind::NotTaken if !branch.ends_trace => {}
-            _ => self.follow_rarer(run, branch, memory),
-        }
-    }
-
-    fn follow_rarer(&mut self, run: &Run, branch: Branch, memory: &mut Memory) {
         use BranchKind::*;
         let Branch { from, to, kind, ends_trace } = branch;
         let next = from.wrapping_add(run.lengths.last().copied().unwrap_or(0).into());
         match kind {
+            // It undoes any calls and returns since the transaction began.
+            TransactionAbort => {
+                self.stack = self.before_transaction.take().unwrap_or_default();
+                self.resume = ends_trace.then_some(to);
+            }
             Call | Syscall | Interrupt | Asynchronous if ends_trace => self.resume = Some(next),
             Return if ends_trace => drop(self.stack.frames.pop()),
             _ if ends_trace => {}
@@ -77,20 +77,15 @@ impl Calls {
             Call if to == next => {}
             Call | Syscall | Interrupt => self.push(next, true),
             Asynchronous => self.push(next, false),
-            Return => self.return_to(to, run),
             Sysret | Iret if !is_kernel(to) => {
                 self.leave_kernel();
                 self.arrive(to, memory);
             }
-            Iret => self.return_to(to, run),
+            Return | Iret => self.return_to(to, run),
             Begin => self.arrive(to, memory),
-            Jump => {
-                if let Some(function) = memory.leap(run, to) {
-                    self.unwind_into(function);
-                }
-            }
-            // It undoes any calls and returns since the transaction began.
-            TransactionAbort => self.stack = Stack::default(),
+            Jump if run.is_leap => self.leap(to, memory),
+            TransactionBegin => self.before_transaction = Some(self.stack.clone()),
+            TransactionCommit => self.before_transaction = None,
             _ => {}
         }
     }
@@ -103,23 +98,35 @@ impl Calls {
         self.stack.frames.push(Frame { address, is_return, node: None });
     }
 
-    #[inline]
+    #[inline(always)]
     fn return_to(&mut self, to: u64, run: &Run) {
         let frames = &mut self.stack.frames;
         // A retpoline overwrites its return address and returns at once: that is a jump.
         if frames.last().is_some_and(|top| top.address == to || is_retpoline(run, top)) {
             frames.pop();
-        } else if is_kernel(to) {
+        } else {
+            self.return_elsewhere(to);
+        }
+    }
+
+    #[cold]
+    fn return_elsewhere(&mut self, to: u64) {
+        if is_kernel(to) {
             self.lose_kernel_frames();
         } else {
             // As `swapcontext` does. Its own frame leads back here.
-            self.resume = frames.pop().map(|top| top.address);
+            self.resume = self.stack.frames.pop().map(|top| top.address);
             self.switch_to(to);
         }
     }
 
-    /// Drops the frames that a jump into `function` abandons, if only one frame can be meant.
-    fn unwind_into(&mut self, function: std::ops::Range<u64>) {
+    /// Drops the frames that `longjmp` or an exception abandons, if only one frame can be meant.
+    fn leap(&mut self, to: u64, memory: &Memory) {
+        let function = memory.function_around(to).unwrap_or(0..0);
+        // A tail call may follow an epilogue that loads the stack pointer too.
+        if function.start == to {
+            return;
+        }
         let frames = self.stack.frames.iter().enumerate();
         let mut found =
             frames.filter(|(_, frame)| function.contains(&frame.address.wrapping_sub(1)));
@@ -146,11 +153,15 @@ impl Calls {
     }
 
     /// Tracing starts, or the kernel returns.
-    fn arrive(&mut self, to: u64, memory: &Memory) {
+    fn arrive(&mut self, to: u64, memory: &mut Memory) {
         const SYSCALL_LENGTH: u64 = 2;
         let frames = &mut self.stack.frames;
-        if self.resume.is_some_and(|resume| [0, SYSCALL_LENGTH].contains(&resume.wrapping_sub(to)))
-        {
+        // A system call may be restarted, and an `int` is traced as an interrupt before it.
+        let leads_here = |resume: u64| {
+            [0, SYSCALL_LENGTH].contains(&resume.wrapping_sub(to))
+                || memory.is_interrupt(resume, to)
+        };
+        if self.resume.is_some_and(leads_here) {
             self.resume = None;
         } else if self.resume.is_none() && frames.last().is_some_and(|top| top.address == to) {
             // Code that a filter leaves out has returned.
@@ -191,6 +202,7 @@ impl Calls {
 }
 
 /// Whether a run that ends in a return is the `mov %reg,(%rsp); ret` behind a call's trap.
+#[inline(always)]
 fn is_retpoline(run: &Run, top: &Frame) -> bool {
     const LONGEST_TRAP: u64 = 16;
     run.lengths == [4, 1] && run.start.wrapping_sub(top.address) <= LONGEST_TRAP
@@ -213,7 +225,7 @@ mod tests {
         for &(kind, from, to) in branches {
             let branch = Branch { from, to, kind, ends_trace: to == 0 };
             let lengths = if kind.is_instruction() { &[2][..] } else { &[] };
-            let run = Run { start: from, lengths, branch: Some(branch), in_transaction: false };
+            let run = Run { branch: Some(branch), ..Run::plain(from, lengths) };
             calls.follow(&run, branch, &mut memory);
         }
         (calls.stack.frames.iter().map(|frame| frame.address).collect(), calls.stack.is_whole)

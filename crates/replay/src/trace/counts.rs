@@ -1,5 +1,6 @@
 //! A trace summed for a profile: by block and stack first, and by instruction once at the end.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -8,7 +9,9 @@ use tison_profile::{EventId, LocationId, Row, StackId, Table, ThreadId, Weight};
 use tison_pt::Run;
 
 use super::calls::Stack;
-use super::synthesis::{Event, Made, Scene, Sink, Synthesis, trace_event};
+use super::gaps::Cause;
+use super::sink::{Event, Scene, Sink};
+use super::synthesis::{Made, Synthesis, trace_event};
 use crate::chain::Ending;
 use crate::decode::{Site, Sites};
 use crate::{Options, Slicing};
@@ -64,6 +67,8 @@ pub(crate) struct Counts {
     sum_index: HashMap<(u64, u64, u64), u32>,
     leaves: Vec<u32>,
     spent: u64,
+    /// How many there were, by cause.
+    pub gaps: BTreeMap<String, u64>,
 }
 
 impl Counts {
@@ -92,6 +97,7 @@ impl Counts {
             sum_index: HashMap::default(),
             leaves: Vec::new(),
             spent: 0,
+            gaps: BTreeMap::new(),
         })
     }
 
@@ -108,13 +114,8 @@ impl Counts {
         let Stack { frames, is_whole } = &*scene.stack;
         match frames.last() {
             _ if self.synthesis.stacks.is_none() => WHOLE,
-            None => {
-                if *is_whole {
-                    WHOLE
-                } else {
-                    TRUNCATED
-                }
-            }
+            None if *is_whole => WHOLE,
+            None => TRUNCATED,
             Some(top) => top.node.unwrap_or_else(|| self.add_nodes(scene)),
         }
     }
@@ -250,8 +251,11 @@ impl Sink for Counts {
     }
 
     fn event(&mut self, event: Event, scene: &mut Scene) {
-        let run = Run { start: event.address, lengths: &[0], branch: None, in_transaction: false };
-        self.add(event.kind, &run, event.period, scene);
+        self.add(event.kind, &Run::plain(event.address, &[0]), event.period, scene);
+    }
+
+    fn gap(&mut self, cause: &Cause, _: u64, _: &mut Scene) {
+        *self.gaps.entry(cause.to_string()).or_default() += 1;
     }
 
     #[inline]

@@ -9,7 +9,8 @@ use tison_pt::Branch;
 
 use super::counts::DEEPEST;
 use super::gaps::Cause;
-use super::synthesis::{Event, Made, Scene, Sink, Synthesis};
+use super::sink::{Event, Scene, Sink};
+use super::synthesis::{Made, Synthesis};
 use crate::chain::Ending;
 use crate::decode::{Site, Sites};
 use crate::names::Namer;
@@ -75,7 +76,6 @@ struct Line {
     instructions: u64,
 }
 
-#[derive(Clone, PartialEq)]
 struct Speaker {
     comm: Arc<str>,
     thread: (i32, i32),
@@ -203,10 +203,13 @@ impl Sink for Listing {
     }
 
     #[inline]
-    fn batch(&mut self, is_urgent: bool) -> Option<Batch> {
-        let Batch { lines, stacks, .. } = &self.batch;
-        let is_full = lines.len() >= BATCH_LINES || stacks.len() >= BATCH_FRAMES;
-        (is_full || is_urgent && !lines.is_empty()).then(|| {
+    fn is_full(&self) -> bool {
+        self.batch.lines.len() >= BATCH_LINES || self.batch.stacks.len() >= BATCH_FRAMES
+    }
+
+    fn batch(&mut self) -> Option<Batch> {
+        let is_full = self.is_full();
+        (!self.batch.lines.is_empty()).then(|| {
             self.has_speaker = false;
             let lines = Vec::with_capacity(if is_full { BATCH_LINES + 256 } else { 0 });
             std::mem::replace(&mut self.batch, Batch { lines, ..Batch::default() })

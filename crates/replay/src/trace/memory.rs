@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_binary::{Binary, FileOffset, Missing};
-use tison_disasm::{Disassembler, Flow, Isa, Syntax};
 use tison_format::Header;
 use tison_profile::{Privilege, printable};
-use tison_pt::Run;
 
 use super::gaps::Cause;
 use crate::Options;
@@ -43,9 +41,6 @@ pub(crate) struct Memory<'a> {
     kernel: KernelText,
     /// By the key of the image, and the offset.
     pages: HashMap<(u32, u64), Result<Vec<u8>, Cause>>,
-    /// By key, start of the run and target.
-    leaps: HashMap<(u32, u64, u64), Option<Range<u64>>>,
-    disassembler: Disassembler,
 }
 
 impl<'a> Memory<'a> {
@@ -57,8 +52,6 @@ impl<'a> Memory<'a> {
             last_key: 0,
             kernel: KernelText::new(header, options),
             pages: HashMap::default(),
-            leaps: HashMap::default(),
-            disassembler: Disassembler::new(Isa::X86_64, Syntax::Att),
         }
     }
 
@@ -140,33 +133,17 @@ impl<'a> Memory<'a> {
         self.binary(address).is_some_and(|(binary, offset)| binary.is_entry(offset))
     }
 
-    /// For a jump that abandons frames, as `longjmp` and exceptions do: the function in which it
-    /// lands, or an empty range if that is not known.
-    #[inline]
-    pub fn leap(&mut self, run: &Run, to: u64) -> Option<Range<u64>> {
-        let key = (self.key(run.start), run.start, to);
-        if let Some(known) = self.leaps.get(&key) {
-            return known.clone();
-        }
-        let leap = self.loads_stack_pointer(run).then(|| self.function_around(to).unwrap_or(0..0));
-        // A tail call may follow an epilogue that loads it too.
-        let leap = leap.filter(|function| function.start != to);
-        self.leaps.insert(key, leap.clone());
-        leap
+    /// Whether the code from `start` to `end` is one `int` instruction.
+    pub fn is_interrupt(&mut self, start: u64, end: u64) -> bool {
+        let opcode = match end.wrapping_sub(start) {
+            1 => 0xcc,
+            2 => 0xcd,
+            _ => return false,
+        };
+        self.code(start).is_ok_and(|code| code[0] == opcode)
     }
 
-    /// Whether a run does so and then jumps through a register or memory.
-    fn loads_stack_pointer(&mut self, run: &Run) -> bool {
-        let mut bytes = vec![0; run.lengths.iter().map(|&length| usize::from(length)).sum()];
-        self.read(run.start, &mut bytes);
-        let instructions = self.disassembler.all(&bytes, run.start);
-        instructions.last().is_some_and(|last| last.step.flow == Flow::Jump(None))
-            && instructions.iter().any(|it| {
-                matches!(&*it.mnemonic, "mov" | "lea" | "pop") && it.operands.ends_with("%rsp")
-            })
-    }
-
-    fn function_around(&self, address: u64) -> Option<Range<u64>> {
+    pub fn function_around(&self, address: u64) -> Option<Range<u64>> {
         let (binary, offset) = self.binary(address)?;
         let Range { start, end } = binary.function_around(offset)?;
         let place = |other: FileOffset| address.wrapping_add(other.0.wrapping_sub(offset.0));

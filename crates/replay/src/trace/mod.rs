@@ -8,22 +8,37 @@ mod counts;
 mod gaps;
 mod listing;
 mod memory;
+mod pace;
 mod ring;
 mod sideband;
+mod sink;
+mod stream;
+mod switches;
 mod synthesis;
 mod tracer;
+mod turn;
 
-use tison_format::{Reader, kind};
+use tison_format::{Reader, SampleType};
 
 pub(crate) use self::counts::Counts;
 pub(crate) use self::listing::{Batch, KnownSites, Listing};
 pub use self::listing::{Streamed, TraceEntry};
 use self::sideband::Sideband;
-use self::synthesis::Sink;
+use self::sink::Sink;
 pub use self::synthesis::{Made, Period, Synthesis, trace_event};
 use self::tracer::Tracer;
 use crate::Options;
 use crate::sequence::{Sequencer, Totals};
+
+/// [`read`] for a stream. Streams are generic, and would each compile a decoder of their own.
+pub(crate) fn list(
+    sequencer: Sequencer,
+    reader: Reader,
+    options: &Options,
+    mut listing: Listing,
+) -> Totals {
+    read(sequencer, reader, options, &mut listing)
+}
 
 /// Reads a recording that has a trace. Its other records go through `sequencer` as ever.
 pub(crate) fn read(
@@ -34,18 +49,10 @@ pub(crate) fn read(
 ) -> Totals {
     let header = std::sync::Arc::clone(reader.header());
     let (sideband, rings) = Sideband::read(reader, sequencer.outcome());
-    let mut tracer = Tracer::new(&header, options, &sideband, rings, sequencer, sink);
-    for (time, record) in &sideband.records {
-        tracer.run_until(*time);
-        tracer.note(record);
-        if record.kind == kind::SAMPLE || tracer.sink.shows_records() {
-            tracer.send(true);
-        }
-        tracer.sequencer.push(record.clone());
-        tracer.sequencer.release(u64::MAX);
-        if !tracer.sequencer.is_open() {
-            break;
-        }
+    if header.events().iter().any(|event| event.attr.sample_type.contains(SampleType::AUX)) {
+        let warning = "the pieces of trace inside samples are not decoded. Record without \
+            --aux-sample, and with -S for the last moments only";
+        sequencer.outcome().warnings.push(warning.into());
     }
-    tracer.finish()
+    Tracer::new(&header, options, &sideband, rings, sequencer, sink).read()
 }

@@ -1,14 +1,14 @@
-//! The records around a trace: which thread runs where, and with which mappings.
+//! The records around a trace, in order of time, and the pieces of each ring.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tison_format::{
-    Aux, AuxTrace, Cursor, Header, Malformed, Mmap, RawRecord, Reader, Record, SampleId,
-    TraceStart, kind,
+    Aux, AuxTrace, Header, Malformed, Mmap, RawRecord, Reader, Record, SampleId, kind,
 };
 
 use super::ring::Ring;
+use super::stream::Stream;
 use crate::Outcome;
 
 /// Bounds the search for a mapping that is recorded after its first use.
@@ -24,7 +24,7 @@ pub(super) struct Sideband {
 }
 
 impl Sideband {
-    pub fn read(reader: Reader, outcome: &mut Outcome) -> (Self, Vec<Ring>) {
+    pub fn read(reader: Reader, outcome: &mut Outcome) -> (Self, Vec<(Ring, Stream)>) {
         let header = std::sync::Arc::clone(reader.header());
         let mut sideband = Self::default();
         let mut pieces: BTreeMap<u32, Vec<AuxTrace>> = BTreeMap::new();
@@ -58,7 +58,12 @@ impl Sideband {
                 sideband.mappings.entry(mmap.pid).or_default().push(index);
             }
         }
-        let rings = pieces.into_values().map(|pieces| Ring::new(&header, pieces, &losses));
+        let rings = pieces.into_values().map(|pieces| {
+            let ring = Ring::new(&header, &pieces[0]);
+            let own = losses.iter().filter(|(stamp, _)| ring.owns(stamp)).map(|&(_, end)| end);
+            let stream = Stream::new(&header, &pieces, own);
+            (ring, stream)
+        });
         (sideband, rings.collect())
     }
 
@@ -80,29 +85,7 @@ impl Sideband {
 }
 
 /// Empty for a record that has none. The sequencer reports one that is malformed.
-fn stamp(header: &Header, record: &RawRecord) -> SampleId {
+pub(super) fn stamp(header: &Header, record: &RawRecord) -> SampleId {
     let event = kind::is_from_kernel(record.kind).then(|| header.event_of(record)).flatten();
     event.and_then(|event| header.stamp(record, event).ok()).unwrap_or_default()
-}
-
-/// The CPU on which a record says that a thread starts to run, and its pid or -1, and its tid.
-pub(super) fn switch_in(header: &Header, record: &RawRecord) -> Option<(u32, (i32, i32))> {
-    const NEXT_PID_OFFSET: usize = 56;
-    let stamp = stamp(header, record);
-    let thread = match header.decode(record).ok()? {
-        Record::Switch(switch) if switch.is_out => switch.other?,
-        Record::Switch(_) => stamp.thread?,
-        Record::Sample(sample) => {
-            let name = &header.events()[header.event_of(record)?].name;
-            let next =
-                sample.raw.get(NEXT_PID_OFFSET..).filter(|_| name == "sched:sched_switch")?;
-            return Some((sample.cpu?, (-1, Cursor::new(next, header.order).i32().ok()?)));
-        }
-        _ if record.kind == kind::ITRACE_START => {
-            let TraceStart { pid, tid } = TraceStart::parse(record, header.order).ok()?;
-            (pid, tid)
-        }
-        _ => return None,
-    };
-    Some((stamp.cpu?, thread))
 }

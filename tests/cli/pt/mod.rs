@@ -2,10 +2,13 @@
 
 #![cfg(target_arch = "x86_64")]
 
+mod staged;
+mod timeline;
+
 use std::collections::BTreeMap;
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Scratch, corpus, tool};
 
@@ -98,6 +101,9 @@ fn tison_and_perf_decode_exactly_the_stepped_addresses() {
             }
         }
     }
+    encode(&scratch, "tsc,cpus,pipe", &["a"]);
+    let piped = scratch.shell("cat perf.data | $TISON script -i - --itrace=i1i -F tid,ip");
+    assert_same(&addresses_of(&piped.success(), truths[0].pid), &truths[0].addresses, "a pipe");
 }
 
 #[test]
@@ -115,6 +121,12 @@ fn gaps_are_named_and_nothing_is_guessed() {
         let known = found.len() - after.len();
         assert!((4900..=5000).contains(&known), "{known}");
         assert_same(&found, &[&addresses[..known], after].concat(), term);
+        let report = scratch.tison(&["report", "--json"]).success();
+        let report: Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["quality"]["gaps"], json!([{"cause": cause, "count": 1}]));
+        for view in [&["report", "--stdio"][..], &["flamegraph", "-o", "-"]] {
+            assert!(scratch.tison(view).success().contains("Trace Gaps: 1, "), "{view:?}");
+        }
         let stacks = folded(&scratch, &[]);
         let mut late = stacks.keys().filter(|stack| stack.ends_with(";from_library")).peekable();
         assert!(late.peek().is_some() && late.all(|stack| stack.contains("[truncated]")));
@@ -226,33 +238,6 @@ fn lines_are_laid_out_as_perf_lays_them_out() {
     assert!(ipc.contains(" IPC: 0.") && ipc.contains('/'), "{ipc}");
     assert_eq!(scratch.tison(&["script", "--no-itrace"]).success(), "");
     assert!(scratch.tison(&["script", "--itrace=bx"]).failure().contains("`x`, for transactions"));
-
-    check_timeline(&scratch, "");
-    let total = encode(&scratch, "untimed", &["a"]);
-    assert_eq!(check_timeline(&scratch, "is one instruction"), total);
-}
-
-/// Returns its length in nanoseconds.
-fn check_timeline(scratch: &Scratch, warning: &str) -> u64 {
-    let ran = scratch.tison(&["export", "--format", "chrome"]);
-    assert!(ran.stderr.contains(warning) && ran.stderr.is_empty() == warning.is_empty());
-    let file: Value = serde_json::from_str(&ran.success()).unwrap();
-    let (mut open, mut calls, mut times) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for event in file["traceEvents"].as_array().unwrap() {
-        times.extend(event["ts"].as_f64());
-        if event["ph"] == "B" {
-            let name = event["name"].as_str().unwrap();
-            *calls.entry((open.last().copied(), name)).or_insert(0) += 1;
-            open.push(name);
-        } else if event["ph"] == "E" {
-            open.pop().unwrap();
-        }
-    }
-    assert!(open.is_empty() && times.is_sorted());
-    assert_eq!(calls[&(Some("main"), "fibonacci")], 1);
-    assert_eq!(calls[&(Some("fibonacci"), "fibonacci")], 176);
-    assert_eq!(calls[&(Some("main"), "after_leap")], 1);
-    ((times[times.len() - 1] - times[0]) * 1000.0).round() as u64
 }
 
 #[test]
