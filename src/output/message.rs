@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use tison_format::Attr;
 use tison_profile::printable;
 
 /// Writes `text` as it is. A terminal that has hung up must not end the run.
@@ -22,6 +23,15 @@ pub fn warn(text: impl Display) {
 
 pub fn tell_error(error: &anyhow::Error) {
     message(format_args!("error: {error:#}"));
+}
+
+/// What `-vv` shows of an event.
+pub fn tell_attr(attr: &Attr, verbosity: u8) {
+    if verbosity > 1 {
+        let mut text = String::new();
+        tison_inspect::write_attr_block(attr, &mut text);
+        tell(&text);
+    }
 }
 
 /// As in "1 rank" and "2 ranks".

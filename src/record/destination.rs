@@ -63,6 +63,10 @@ pub struct Destination {
     #[arg(short, long)]
     pub quiet: bool,
 
+    /// With -vv, print each event's attr
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+
     /// Set when the recording is one rank of a job.
     #[arg(skip)]
     pub placement: Option<Placement>,
@@ -82,6 +86,7 @@ impl Default for Destination {
             no_code: false,
             with_source: false,
             quiet: false,
+            verbose: 0,
             placement: None,
         }
     }

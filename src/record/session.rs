@@ -16,6 +16,7 @@ use super::output::Output;
 use super::plan::{Copies, Plan};
 use super::transcript::Scribe;
 use super::{Destination, Options, Outcome, trace};
+use crate::output::tell_attr;
 use crate::watch::Watch;
 
 /// /proc gives CPU time in hundredths of a second, which is too coarse for less than this.
@@ -42,7 +43,7 @@ pub fn run_with_progress(
 ) -> Result<Outcome> {
     let mut plan = Plan::new(options)?;
     if let Some(trace) = trace::plan(&mut plan, options, destination)? {
-        return trace::run(trace, plan, options, destination, progress);
+        return trace::run(trace, plan, destination, progress);
     }
     // Before signals are caught: opening a named pipe waits for its reader.
     let output = Output::claim(destination)?;
@@ -78,6 +79,7 @@ fn record(
     let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
     let (sampler, header, target) = plan.open(held.as_ref().map(HeldChild::pid))?;
+    header.events().iter().for_each(|event| tell_attr(&event.attr, destination.verbose));
     held.iter().try_for_each(|held| on_held(held.pid()))?;
     let is_stream = output.is_stream();
     let mut scribe = Scribe::begin(output, &header, &plan, supervisor)?;

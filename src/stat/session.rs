@@ -11,7 +11,7 @@ use tison_counts::Run;
 use super::notes::Notes;
 use super::plan::{Plan, has_ended};
 use super::sheet::Sheet;
-use crate::output::tell;
+use crate::output::{tell, tell_attr};
 use crate::watch::Watch;
 
 /// Nothing wakes us when a task that is not our child ends, so we look this often.
@@ -53,11 +53,7 @@ pub fn measure<'a>(
     let launched = || Target::Launched(held.as_ref().map_or(0, HeldChild::pid));
     let target = plan.target.clone().unwrap_or_else(launched);
     let counters = Counters::open(&plan.requests, plan.counting, &target, &mut |attr| {
-        if options.output.verbose > 1 {
-            let mut text = String::new();
-            tison_inspect::write_attr_block(attr, &mut text);
-            tell(&text);
-        }
+        tell_attr(attr, options.output.verbose);
     })?;
     let (sheet, watch) = (Sheet::new(plan, &counters, &target), Watch::new(supervisor, None));
     let last = (Instant::now(), Some(CpuTime::default()));

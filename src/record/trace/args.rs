@@ -22,10 +22,6 @@ pub struct TraceArgs {
     /// Give each thread a buffer, and not each CPU; threads that start later are left out
     #[arg(long)]
     per_thread: bool,
-
-    /// With -vv, print each event's attr before it is opened
-    #[arg(short, long, action = clap::ArgAction::Count)]
-    pub verbose: u8,
 }
 
 fn parse_snapshots(text: &str) -> Result<Snapshots, &'static str> {
@@ -46,7 +42,7 @@ pub fn plan(
     let Some(mut trace) = plan.processor_trace()? else {
         ensure!(
             *flags == TraceArgs::default() && sizes.trace.is_none(),
-            "-S, -v, --per-thread and the second size of -m are for a trace; add -e intel_pt//u"
+            "-S, --per-thread and the second size of -m are for a trace; add -e intel_pt//u"
         );
         return Ok(None);
     };

@@ -22,14 +22,13 @@ use super::output::Output;
 use super::preamble::Preamble;
 use super::session::Progress;
 use super::transcript::{Stop, Written};
-use super::{Destination, Options, Outcome, Plan};
-use crate::output::tell;
+use super::{Destination, Outcome, Plan};
+use crate::output::tell_attr;
 use crate::watch::Watch;
 
 pub fn run(
     (trace, tracing): (ProcessorTrace, Tracing),
     mut plan: Plan,
-    options: &Options,
     destination: &Destination,
     progress: &mut Progress,
 ) -> Result<Outcome> {
@@ -39,9 +38,7 @@ pub fn run(
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
     let scope = plan.take_scope(held.as_ref().map(HeldChild::pid))?;
     let tracer = Tracer::open(&trace, tracing, &scope, plan.schedule.has_pauses(), |attr| {
-        let mut text = String::new();
-        tison_inspect::write_attr_block(attr, &mut text);
-        tell(if options.trace.verbose > 1 { &text } else { "" });
+        tell_attr(attr, destination.verbose);
     })?;
     let (header, info) =
         (Header::new(tracer.events(), tison_capture::machine_features()), tracer.info());

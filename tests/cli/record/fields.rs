@@ -146,3 +146,12 @@ fn branches_need_a_hardware_event() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn verbose_flags_are_taken_and_two_show_the_attr() {
+    let period = "{ sample_period, sample_freq }   7\n";
+    for (flag, is_shown) in [("-v", false), ("-vv", true)] {
+        let (_, told) = record_faults(&format!("{flag} -e page-faults:u -c7"));
+        assert_eq!(told.contains(period), is_shown, "{told}");
+    }
+}

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use tison_compare::{Basis, Change, Comparison, Node, Verdict};
+use tison_compare::{Change, Comparison, Node, Verdict};
 use tison_folded::{Cost, Stack};
 
 use super::layout::{self, Block};
