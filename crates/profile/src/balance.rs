@@ -214,7 +214,7 @@ impl Balance {
     }
 
     /// The hosts whose ranks' mean computation is far from the other hosts', with their ratio to
-    /// the median host.
+    /// the median host, which is infinite if that computed nothing.
     pub fn outlying_places(&self) -> Vec<(&str, f64)> {
         let mut places = BTreeMap::<&str, (f64, f64)>::new();
         for member in &self.members {
@@ -226,7 +226,6 @@ impl Balance {
         let middle = median(means.clone());
         self.far_from_median(&means)
             .into_iter()
-            .filter(|_| middle > 0.0)
             .map(|index| (names[index], means[index] / middle))
             .collect()
     }
