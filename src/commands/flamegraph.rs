@@ -180,7 +180,8 @@ fn record_and_draw(
         !svg.ends_with(DEFAULT_RECORDING),
         "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
     );
-    let mut destination = record::Destination { no_code: true, ..Default::default() };
+    let names_early = recording.sample.overhead.is_none();
+    let mut destination = record::Destination { no_code: true, names_early, ..Default::default() };
     if access(".", Access::WRITE_OK).is_err() {
         destination.output = folder_of(svg).join(DEFAULT_RECORDING);
     }

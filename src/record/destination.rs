@@ -67,6 +67,10 @@ pub struct Destination {
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub verbose: u8,
 
+    /// Set when somebody waits for the names, and no budget counts the recorder's CPU time.
+    #[arg(skip)]
+    pub names_early: bool,
+
     /// Set when the recording is one rank of a job.
     #[arg(skip)]
     pub placement: Option<Placement>,
@@ -87,6 +91,7 @@ impl Default for Destination {
             with_source: false,
             quiet: false,
             verbose: 0,
+            names_early: false,
             placement: None,
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem, panic, thread};
 
 use anyhow::Result;
-use tison_capture::{Error, HeldChild, Supervisor, Target};
+use tison_capture::{Error, HeldChild, Supervisor, Tally, Target};
 
 use super::destination::parse_switch;
 use super::ending::{see_stream_out, settle};
@@ -109,7 +109,12 @@ fn record(
         let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         (duration, cpu_time, waited, copied)
     });
-    let tally = drain.finish();
+    let naming_time = transcript.early_naming_time();
+    let mut tally = drain.finish();
+    if let Ok(Tally { course, .. }) = &mut tally {
+        // Naming is no part of the overhead: it comes after the run, or takes an idle core.
+        course.own_time = course.own_time.saturating_sub(naming_time);
+    }
 
     let is_launched = matches!(target, Target::Launched(_));
     let course = tally.as_ref().map(|tally| tally.course.clone()).unwrap_or_default();

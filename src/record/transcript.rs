@@ -300,6 +300,10 @@ impl Sink for Copying<'_> {
         if self.scribe.output.destination.placement.is_some() { JOB_WORKERS } else { usize::MAX }
     }
 
+    fn names_early(&self) -> bool {
+        self.scribe.output.destination.names_early
+    }
+
     fn may_switch(&self) -> bool {
         self.scribe.rotation.is_some()
     }

@@ -122,7 +122,7 @@ impl Header {
     }
 
     /// The thread and time of a record that `event` made, without decoding the rest.
-    #[inline]
+    #[inline(always)]
     pub fn stamp(&self, record: &RawRecord, event: usize) -> Result<SampleId, Malformed> {
         let attr = &self.events[event].attr;
         if record.kind != kind::SAMPLE {

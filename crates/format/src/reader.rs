@@ -181,7 +181,7 @@ impl Reader {
 impl Iterator for Reader {
     type Item = Result<RawRecord, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if let Some(record) = self.read_ahead.pop_front() {
             return Some(Ok(record));
@@ -235,7 +235,7 @@ impl Records {
         self.last_word = Some(error);
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Result<Option<RawRecord>, Error> {
         if let Some(inflater) = &mut self.inflater
             && let Some(record) = inflater.next(self.order)?

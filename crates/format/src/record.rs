@@ -24,7 +24,7 @@ pub struct RawRecord {
 
 impl RawRecord {
     /// Takes the first record off `buffer`, unless only a part of it is there.
-    #[inline]
+    #[inline(always)]
     pub fn split_from(
         buffer: &mut Bytes,
         order: ByteOrder,
@@ -40,7 +40,7 @@ impl RawRecord {
     }
 
     /// The length of the record at the start of `bytes`, or as much of it as they reveal.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn length(bytes: &[u8], order: ByteOrder) -> Result<u64, Malformed> {
         if bytes.len() < HEADER_SIZE {
             return Ok(HEADER_SIZE as u64);

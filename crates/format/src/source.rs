@@ -13,9 +13,10 @@ use crate::{ByteOrder, Error, RawRecord};
 
 const MAPPED_WINDOW: u64 = 4 << 20;
 const STREAM_WINDOW: usize = 256 << 10;
-/// The processor's own read-ahead does not follow steps of this size.
+const CACHE_LINE: usize = 64;
+/// Of a record of this size, only the start is read here.
 const LARGE_RECORD: usize = 1024;
-const RECORDS_AHEAD: usize = 16;
+const LINES_AHEAD: usize = 64;
 
 /// Something to take ranges of: a file, or bytes in memory.
 #[derive(Clone)]
@@ -95,14 +96,14 @@ impl Source {
         !self.window.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, order: ByteOrder) -> Result<Option<RawRecord>, Error> {
         loop {
             let offset = self.offset;
             let record = RawRecord::split_from(&mut self.window, order, offset);
             if let Some(record) = record.map_err(|error| error.at(offset))? {
                 self.offset += record.bytes.len() as u64;
-                if record.bytes.len() >= LARGE_RECORD && self.offset >= self.fetched {
+                if self.offset >= self.fetched {
                     self.fetch_ahead(record.bytes.len());
                 }
                 return Ok(Some(record));
@@ -117,13 +118,16 @@ impl Source {
     }
 
     /// Each header tells where the next is, so their cache misses would come one after another.
-    /// Samples with stack copies all have one size, which lets the misses overlap.
+    /// Even steps let them overlap, and samples with stack copies all have one size.
+    #[inline(never)]
     fn fetch_ahead(&mut self, size: usize) {
-        let ahead = &self.window[..self.window.len().min(size.saturating_mul(RECORDS_AHEAD))];
-        black_box(ahead.iter().step_by(size).fold(0, |sum, byte| sum ^ byte));
+        let step = if size >= LARGE_RECORD { size } else { CACHE_LINE };
+        let ahead = &self.window[..self.window.len().min(step.saturating_mul(LINES_AHEAD))];
+        black_box(ahead.iter().step_by(step).fold(0, |sum, byte| sum ^ byte));
         self.fetched = self.offset + ahead.len() as u64;
     }
 
+    #[cold]
     fn refill(&mut self, needed: u64) -> io::Result<()> {
         match &mut self.input {
             Input::Store(store, end) => {

@@ -100,7 +100,7 @@ impl<'a> Sequencer<'a> {
         self.finish()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: RawRecord) {
         let offset = record.offset;
         if let Err(malformed) = self.try_push(record) {
@@ -108,7 +108,7 @@ impl<'a> Sequencer<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_push(&mut self, record: RawRecord) -> Result<(), Malformed> {
         let outcome = &mut self.tagger.totals.outcome;
         if record.kind != kind::SAMPLE && kind::name(record.kind).is_none() {

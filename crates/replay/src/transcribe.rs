@@ -31,6 +31,11 @@ pub trait Sink {
         usize::MAX
     }
 
+    /// Whether to look up names while the recording goes on, whenever a core is idle.
+    fn names_early(&self) -> bool {
+        false
+    }
+
     /// Whether it may ever answer [`Next::Switch`].
     fn may_switch(&self) -> bool;
 
@@ -70,6 +75,9 @@ pub fn transcribe(
     };
     let arrivals = &Arrivals::new(header, &options.search, memory);
     let mut collector = Collector::new(header, sink.may_switch());
+    if sink.names_early() {
+        collector.transcript.name_early();
+    }
     let totals = pipeline::run(
         sink.most_workers(),
         |send| arrivals.sequence(batches, &mut Images::new(header), send),
@@ -85,6 +93,7 @@ pub fn transcribe(
             ControlFlow::Continue(())
         },
     );
+    collector.transcript.stop_naming_early();
     (collector.transcript, totals.outcome.damage.or(collector.damage))
 }
 

@@ -1,6 +1,7 @@
 //! What went into one file of a live recording, and the names that the file needs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use tison_format::Header;
@@ -8,7 +9,7 @@ use tison_format::trailer::Trailer;
 use tison_profile::{Privilege, Quality};
 
 use crate::decode::{Site, Sites};
-use crate::names::Namer;
+use crate::names::{HeadStart, Namer};
 use crate::{HotCode, Options};
 
 /// A file's worth of records, whose addresses have no names yet.
@@ -23,6 +24,7 @@ pub struct Transcript {
     /// Each distinct place in code, and how many samples hit it.
     places: Vec<(Site, u64)>,
     index: HashMap<(Option<u32>, u64, Privilege, bool), usize>,
+    head_start: Option<HeadStart>,
 }
 
 /// Which names to look up. A reader looks for the others in the files that it can find.
@@ -59,7 +61,21 @@ impl Transcript {
             header,
             places: Vec::new(),
             index: HashMap::default(),
+            head_start: None,
         }
+    }
+
+    pub(crate) fn name_early(&mut self) {
+        self.head_start = Some(HeadStart::new(Namer::live(&self.header, &live_options(true))));
+    }
+
+    pub(crate) fn stop_naming_early(&self) {
+        self.head_start.iter().for_each(HeadStart::stop);
+    }
+
+    /// The CPU time that has gone into names already: see [`crate::Sink::names_early`].
+    pub fn early_naming_time(&self) -> Duration {
+        self.head_start.as_ref().and_then(HeadStart::cpu_time).unwrap_or_default()
     }
 
     /// Takes in `samples`, each as its leaf among `sites` and its time.
@@ -72,6 +88,7 @@ impl Transcript {
                 self.time_range = Some((first.min(time), last.max(time)));
             }
         }
+        let known = self.places.len();
         for ((_, site), hits) in sites.list.iter().zip(hits) {
             let &Site::Code { ref image, offset, privilege, is_return, .. } = site else {
                 continue;
@@ -82,6 +99,9 @@ impl Transcript {
                 self.places.len() - 1
             });
             self.places[index].1 += hits;
+        }
+        if let Some(head_start) = &self.head_start {
+            head_start.request(self.places[known..].iter().map(|(site, _)| site.clone()).collect());
         }
     }
 
@@ -99,6 +119,7 @@ impl Transcript {
         };
         let places = self.places.iter().filter(is_wanted);
         let mut namer = Namer::live(&self.header, &live_options(naming.lines));
+        namer.head_start = self.head_start.clone().filter(|_| naming.lines);
         let locations = namer.locate(&places.clone().map(|(site, _)| site).collect());
         let replaced = namer.locate_replaced_code();
         if in_own_pool(naming.lines, || namer.name_new_locations()).is_none() {

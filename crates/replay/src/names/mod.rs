@@ -2,6 +2,7 @@
 
 pub(crate) mod background;
 mod bodies;
+mod head_start;
 mod jit;
 mod kallsyms;
 mod kernel;
@@ -23,6 +24,7 @@ use tison_profile::{
 
 use self::bodies::LocalStore;
 pub use self::bodies::find_code_by_build_id;
+pub(crate) use self::head_start::HeadStart;
 pub(crate) use self::kernel_code::KernelText;
 pub use self::source::NameCache;
 use self::source::{Environment, Source};
@@ -92,6 +94,8 @@ pub(crate) struct Namer {
     functions: HashMap<(ModuleId, Arc<str>), FunctionId>,
     files: HashMap<Arc<str>, FileId>,
     has_new_locations: bool,
+    /// Has opened some of the files already, for the same detail.
+    pub head_start: Option<HeadStart>,
 }
 
 impl Namer {
@@ -108,6 +112,7 @@ impl Namer {
             functions: HashMap::default(),
             files: HashMap::default(),
             has_new_locations: false,
+            head_start: None,
         }
     }
 
@@ -255,10 +260,11 @@ impl Namer {
         if !std::mem::take(&mut self.has_new_locations) || !self.environment.symbols {
             return;
         }
-        let Self { code, environment, .. } = self;
+        let Self { code, environment, head_start, .. } = self;
         let mut waiting: Vec<_> =
             self.modules.iter_mut().filter(|known| known.named < known.locations.len()).collect();
         let look_up = |known: &mut &mut Known| {
+            head_start.iter().for_each(|early| early.hand_over(&mut known.source));
             let new =
                 &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
             let name = |&(id, lookup): &(LocationId, Lookup)| {

@@ -124,6 +124,11 @@ impl Source {
         }
     }
 
+    /// `other` must be of the same image.
+    pub fn take_files(&mut self, other: &mut Self) {
+        self.files = std::mem::take(&mut other.files);
+    }
+
     pub fn image(&self) -> &Arc<Image> {
         &self.image
     }

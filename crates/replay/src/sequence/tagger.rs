@@ -59,7 +59,7 @@ impl<'a> Tagger<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, stamped: Stamped) {
         let offset = stamped.record.offset;
         let taken = match stamped.record.kind {
@@ -71,7 +71,7 @@ impl<'a> Tagger<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_sample(&mut self, stamped: Stamped) -> Result<(), Malformed> {
         let event = stamped.event as usize;
         if self.header.events()[event].attr.flags.contains(AttrFlags::DEFER_CALLCHAIN) {
@@ -92,7 +92,7 @@ impl<'a> Tagger<'a> {
     }
 
     /// Adds a sample to the chunk: once, or once for each counter that advanced.
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, stamped: Stamped, frames: Option<&RawRecord>) -> Result<(), Malformed> {
         let header = self.header;
         let attr = &header.events()[stamped.event as usize].attr;
@@ -168,7 +168,7 @@ impl<'a> Tagger<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, stamped: Stamped, counter: Option<(u32, u64)>, frames: Option<&RawRecord>) {
         let Stamped { record, event, thread } = stamped;
         let context = *self.contexts.entry(thread).or_insert_with(|| {
