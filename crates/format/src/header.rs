@@ -146,6 +146,17 @@ impl Header {
         Sample::parse(record.misc, record.body(), &self.events[event].attr, self.order)
     }
 
+    /// As [`Self::sample`], in place. A sample is large enough that moving it shows in a profile.
+    #[inline]
+    pub fn sample_into<'a>(
+        &self,
+        record: &'a RawRecord,
+        event: usize,
+        sample: &mut Sample<'a>,
+    ) -> Result<(), Malformed> {
+        sample.replace(record.misc, record.body(), &self.events[event].attr, self.order)
+    }
+
     /// Decodes any record. A sample of an unknown event is [`Record::Other`].
     pub fn decode<'a>(&self, record: &'a RawRecord) -> Result<Record<'a>, Malformed> {
         match (record.kind, self.event_of(record)) {

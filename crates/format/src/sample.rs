@@ -174,41 +174,53 @@ impl<'a> Sample<'a> {
         attr: &Attr,
         order: ByteOrder,
     ) -> Result<Self, Malformed> {
+        let mut sample = Self::default();
+        sample.replace(misc, body, attr, order).map(|()| sample)
+    }
+
+    #[inline]
+    pub(crate) fn replace(
+        &mut self,
+        misc: u16,
+        body: &'a [u8],
+        attr: &Attr,
+        order: ByteOrder,
+    ) -> Result<(), Malformed> {
         let has = |field| attr.sample_type.intersects(field);
         let cursor = &mut Cursor::new(body, order);
         let position = |cursor: &Cursor| body.len() - cursor.rest().len();
-        let mut sample = Self { misc, body, pid: -1, tid: -1, ..Self::default() };
+        *self = Self { misc, body, pid: -1, tid: -1, ..Self::default() };
 
-        sample.id = cursor.u64_if(has(SampleType::IDENTIFIER))?;
-        sample.ip = cursor.u64_if(has(SampleType::IP))?.unwrap_or(0);
+        self.id = cursor.u64_if(has(SampleType::IDENTIFIER))?;
+        self.ip = cursor.u64_if(has(SampleType::IP))?.unwrap_or(0);
         if has(SampleType::TID) {
-            (sample.pid, sample.tid) = (cursor.i32()?, cursor.i32()?);
+            (self.pid, self.tid) = (cursor.i32()?, cursor.i32()?);
         }
-        sample.time = cursor.u64_if(has(SampleType::TIME))?;
-        sample.addr = cursor.u64_if(has(SampleType::ADDR))?;
-        sample.id = cursor.u64_if(has(SampleType::ID))?.or(sample.id);
+        self.time = cursor.u64_if(has(SampleType::TIME))?;
+        self.addr = cursor.u64_if(has(SampleType::ADDR))?;
+        self.id = cursor.u64_if(has(SampleType::ID))?.or(self.id);
         cursor.u64_if(has(SampleType::STREAM_ID))?;
         if has(SampleType::CPU) {
-            sample.cpu = Some(cursor.u32()?);
+            self.cpu = Some(cursor.u32()?);
             cursor.u32()?;
         }
-        sample.period = cursor.u64_if(has(SampleType::PERIOD))?.unwrap_or(attr.sample_period);
+        self.period = cursor.u64_if(has(SampleType::PERIOD))?.unwrap_or(attr.sample_period);
         if has(SampleType::READ) {
-            sample.read_format = attr.read_format;
-            sample.counters = parse_counters(attr.read_format, cursor)?;
+            self.read_format = attr.read_format;
+            self.counters = parse_counters(attr.read_format, cursor)?;
         }
 
-        sample.chain_span.start = position(cursor);
+        self.chain_span.start = position(cursor);
         if let Some(count) = cursor.u64_if(has(SampleType::CALLCHAIN))? {
-            sample.chain = cursor.words(count)?;
+            self.chain = cursor.words(count)?;
         }
         let end = position(cursor);
-        (sample.chain_span.end, sample.user_span, sample.stack_start) = (end, end..end, end);
+        (self.chain_span.end, self.user_span, self.stack_start) = (end, end..end, end);
         // Most samples end here.
         if has(!UP_TO_CHAIN) {
-            sample.parse_after_chain(attr, *cursor)?;
+            self.parse_after_chain(attr, *cursor)?;
         }
-        Ok(sample)
+        Ok(())
     }
 
     fn parse_after_chain(&mut self, attr: &Attr, mut cursor: Cursor<'a>) -> Result<(), Malformed> {

@@ -105,22 +105,21 @@ impl<'a> Decoder<'a> {
     ) -> Decoded {
         let sites = Sites::with_capacity(self.last_site_count);
         let mut decoded = Decoded { sites, ..Decoded::default() };
+        let sample = &mut Sample::default();
         for (index, item) in chunk.items.iter().enumerate() {
             if item.record.kind != kind::SAMPLE {
                 visit(&mut decoded, index, None);
                 continue;
             }
-            // A sample is large, so it stays where it was parsed.
-            let mut parsed = self.header.sample(&item.record, item.event as usize);
-            let sample = match &mut parsed {
-                Ok(sample) if self.options.selects(sample) => sample,
-                Ok(_) => continue,
+            match self.header.sample_into(&item.record, item.event as usize, sample) {
+                Ok(()) if self.options.selects(sample) => {}
+                Ok(()) => continue,
                 Err(malformed) => {
                     decoded.damage.get_or_insert(malformed.at(item.record.offset));
                     continue;
                 }
-            };
-            let (event, period) = item.counter.unwrap_or((item.event, sample.period));
+            }
+            let (event, period) = chunk.counter(index).unwrap_or((item.event, sample.period));
             sample.period = period;
             decoded.quality.samples += 1;
             let context = &chunk.contexts[item.context as usize];

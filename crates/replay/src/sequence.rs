@@ -25,6 +25,15 @@ pub(crate) struct Chunk {
     pub deferred: HashMap<usize, RawRecord>,
     /// What a trace tells after the items.
     pub traced: Batch,
+    /// By item, up to the last that has one. Few recordings do, and items should be small.
+    counters: Vec<Option<(u32, u64)>>,
+}
+
+impl Chunk {
+    /// The event and period that a counter read with an item's sample stands for.
+    pub fn counter(&self, item: usize) -> Option<(u32, u64)> {
+        *self.counters.get(item)?
+    }
 }
 
 pub(crate) struct Item {
@@ -32,8 +41,6 @@ pub(crate) struct Item {
     /// The event whose layout the record has.
     pub event: u32,
     pub context: u32,
-    /// The event and period that a counter read with the sample stands for.
-    pub counter: Option<(u32, u64)>,
 }
 
 /// What the sequencer learned from records other than samples.

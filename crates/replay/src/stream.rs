@@ -126,7 +126,8 @@ pub fn stream(
                         visit(Streamed::Recorded(entry), namer.code())?;
                     }
                 } else if let Ok(mut sample) = header.sample(record, layout) {
-                    let (event, period) = item.counter.unwrap_or((item.event, sample.period));
+                    let (event, period) =
+                        listed.chunk.counter(line.item).unwrap_or((item.event, sample.period));
                     sample.period = period;
                     let entry = SampleEntry {
                         sample,

@@ -105,3 +105,58 @@ fn runnable_tasks() -> Option<usize> {
     let load = fs::read_to_string("/proc/loadavg").ok()?;
     load.split(' ').nth(3)?.split('/').next()?.parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use tison_format::{CpuMode, FileIdentity, Header, Mmap};
+    use tison_profile::Privilege;
+
+    use super::*;
+    use crate::image::Images;
+    use crate::transcript::live_options;
+
+    /// Whether a program's entry has a function, once its file is emptied after `before_the_end`.
+    fn is_named_at_the_end(before_the_end: fn(&HeadStart, &dyn Fn())) -> bool {
+        let program = tempfile::NamedTempFile::new().unwrap();
+        let bytes = fs::read("/bin/sh").unwrap();
+        fs::write(&program, &bytes).unwrap();
+        let mmap = Mmap {
+            mode: CpuMode::User,
+            pid: 1,
+            tid: 1,
+            start: 0,
+            length: bytes.len() as u64,
+            file_offset: 0,
+            identity: FileIdentity::None,
+            protection: 5,
+            flags: 0,
+            path: program.path().as_os_str().as_encoded_bytes(),
+        };
+        let header = Header::default();
+        let site = Site::Code {
+            image: Some(Images::new(&header).user(&mmap, 0)),
+            offset: u64::from_le_bytes(bytes[24..32].try_into().unwrap()),
+            privilege: Privilege::User,
+            is_return: false,
+            load_time: 0,
+        };
+        let new_namer = || Namer::live(&header, &live_options(true));
+        let (early, mut namer) = (HeadStart::new(new_namer()), new_namer());
+        before_the_end(&early, &|| early.shared.name(&site, &namer.environment));
+        fs::write(&program, "").unwrap();
+
+        namer.head_start = Some(early);
+        let location = namer.locate(&[&site].into_iter().collect())[0];
+        namer.name_new_locations();
+        !namer.code().locations[location].frames.is_empty()
+    }
+
+    #[test]
+    fn early_names_reach_the_end_unless_the_head_start_was_over() {
+        assert!(is_named_at_the_end(|_, name_early| name_early()));
+        assert!(!is_named_at_the_end(|early, name_early| {
+            early.stop();
+            name_early();
+        }));
+    }
+}

@@ -182,8 +182,12 @@ impl<'a> Tagger<'a> {
         if let Some(frames) = frames {
             self.chunk.deferred.insert(self.chunk.items.len(), frames.clone());
         }
+        if counter.is_some() {
+            self.chunk.counters.resize(self.chunk.items.len(), None);
+            self.chunk.counters.push(counter);
+        }
         self.chunk_bytes += record.bytes.len();
-        self.chunk.items.push(Item { record, event, context, counter });
+        self.chunk.items.push(Item { record, event, context });
         if self.chunk.items.len() >= CHUNK_ITEMS || self.chunk_bytes >= CHUNK_BYTES {
             self.flush();
         }
