@@ -101,6 +101,12 @@ class Bench:
             times.append(time.perf_counter() - start)
         return statistics.median(times)
 
+    def reading(self, what: str, name: str) -> list[str]:
+        """A row with the time that merely reading a file takes."""
+        megabytes = (self.folder / name).stat().st_size / 1e6
+        cost = describe(self.measure(f"cat {name} > /dev/null"))
+        return [f"**{what}, {megabytes:,.1f} MB**", "", f"`cat`: {cost}", ""]
+
     def race(self, work: str, ours: str, peers: dict[str, str], longest: int = 30) -> list[str]:
         """A row that sets tison's line beside the fastest of the peers' lines."""
         cost = self.measure(ours)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bench import workloads
-from bench.harness import RACE_COLUMNS, Bench, describe, print_table
+from bench.harness import RACE_COLUMNS, Bench, print_table
 
 SAMPLES = 100_000
 
@@ -14,6 +14,10 @@ def dwarf_recording(bench: Bench, name: str, command: str, samples: int = SAMPLE
     limit = samples * 8445 // 2**20
     # perf stops the loop, and so fails, when the file is large enough.
     return bench.make(name, f"{record} --max-size {limit}M {workloads.repeated(command, 999)}")
+
+
+def count(bench: Bench, data: str) -> int:
+    return int(bench.run(f"tison report --stats -i {data}").split("SAMPLE events:")[1].split()[0])
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
@@ -28,41 +32,38 @@ def rows(bench: Bench) -> Iterator[list[str]]:
         ("Rust", "rust.data", workloads.rust(bench)),
     ]:
         data = dwarf_recording(bench, name, command)
-        count = int(bench.run(f"tison script -G -F tid -i {data} | wc -l"))
-        reading = describe(bench.measure(f"cat {data} > /dev/null"))
-        yield [f"{label}: reading the file ({count:,} DWARF samples)", "", f"cat: {reading}", ""]
+        yield bench.reading(f"{label}: {count(bench, data):,} DWARF samples", data)
         yield bench.race(
-            f"{label}: to an SVG",
+            "`flamegraph`",
             f"tison flamegraph -i {data} -o ours.svg",
             each_perf(f"PERF script -i {data} | {to_svg}"),
         )
         for command in ["script", "report --stdio"] if label == "CPython" else []:
             line = f"{command} -i {data} > /dev/null"
-            yield bench.race(f"{label}: `{command}`", f"tison {line}", each_perf(f"PERF {line}"))
+            yield bench.race(f"`{command}`", f"tison {line}", each_perf(f"PERF {line}"))
         if bench.has("samply"):
             yield bench.race(
-                f"{label}: folded stacks without inline frames",
+                "`collapse --no-inline`",
                 f"tison collapse --no-inline -i {data} > /dev/null",
-                {"samply import": f"samply import --save-only -o peer.json {data}"},
+                {"`samply import`": f"samply import --save-only -o peer.json {data}"},
             )
 
     flat = bench.make("flat.data", f"perf record -q -N -F 10007 -o $OUT {workloads.cpython(bench)}")
+    yield bench.reading(f"CPython: {count(bench, flat):,} samples without stacks", flat)
     line = f"report --stdio --sort srcline -i {flat} > /dev/null"
-    yield bench.race(
-        "CPython without stacks: `report --sort srcline`",
-        f"tison {line}",
-        each_perf(f"PERF {line}"),
-    )
+    yield bench.race("`report --stdio --sort srcline`", f"tison {line}", each_perf(f"PERF {line}"))
 
     text = bench.make("script.txt", "tison script -i cpython.data > $OUT")
     folded = bench.make("stacks.folded", f"tison collapse {text} > $OUT")
+    yield bench.reading("CPython's `script` text", text)
     yield bench.race(
-        "`collapse` on text",
+        "`collapse`",
         f"tison collapse {text} > /dev/null",
         {"inferno": f"inferno-collapse-perf {text} > /dev/null"},
     )
+    yield bench.reading("Its folded text", folded)
     yield bench.race(
-        "`flamegraph` on folded text",
+        "`flamegraph`",
         f"tison flamegraph {folded} > ours.svg",
         {"inferno": f"inferno-flamegraph {folded} > peer.svg"},
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bench import workloads
 from bench.harness import RACE_COLUMNS, Bench, describe, print_table
-from bench.reading import SAMPLES, dwarf_recording
+from bench.reading import SAMPLES, count, dwarf_recording
 
 # Page faults in each thread, threads, mappings and frames: a shape, and one with ten times as many.
 SHAPES = {
@@ -27,25 +27,16 @@ def frame_pointer_recording(bench: Bench) -> str:
     return bench.make("pointers.data", f"{record} sh -c '{work} & {work}; wait'")
 
 
-def count(bench: Bench, data: str) -> int:
-    return int(bench.run(f"tison report --stats -i {data}").split("SAMPLE events:")[1].split()[0])
-
-
 def large_rows(bench: Bench) -> Iterator[list[str]]:
-    def reading(kind: str, data: str) -> list[str]:
-        size = (bench.folder / data).stat().st_size / 1e9
-        title = f"Reading the file: {count(bench, data):,} {kind} samples, {size:.1f} GB"
-        return [title, "", f"cat: {describe(bench.measure(f'cat {data} > /dev/null'))}", ""]
-
     data = frame_pointer_recording(bench)
-    yield reading("frame-pointer", data)
+    yield bench.reading(f"Rust: {count(bench, data):,} frame-pointer samples", data)
     for flags in ["--no-children -g none", ""]:
         line = f"report --stdio {flags} -i {data} > /dev/null"
         peers = {version: f"{program} {line}" for program, version in bench.perfs().items()}
         yield bench.race(f"`{f'report --stdio {flags}'.strip()}`", f"tison {line}", peers, 60)
 
     data = dwarf_recording(bench, "huge.data", workloads.cpython(bench), samples=1_000_000)
-    yield reading("DWARF", data)
+    yield bench.reading(f"CPython: {count(bench, data):,} DWARF samples", data)
     for command in ["report --stdio", "flamegraph", "script"]:
         cost = bench.measure(f"tison {command} -i {data} > /dev/null")
         yield [f"`{command}`", describe(cost), "", ""]

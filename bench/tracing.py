@@ -1,7 +1,6 @@
 """Decoding an Intel PT trace of 100 million instructions: a stepped loop, repeated."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from bench.harness import RACE_COLUMNS, ROOT, Bench, print_table
 
@@ -10,9 +9,13 @@ INSTRUCTIONS = 100_000_000
 # The work, tison's arguments, and those that give perf the same work.
 RACES = [
     ("`script --itrace=b`", "script --itrace=b", "script --itrace=b"),
-    ("`report`: each instruction, with stacks", "report --stdio", "report --stdio --itrace=i1ig"),
     (
-        "`report`: a sample each 100 us, with stacks",
+        "`report --stdio`, which is perf's `--itrace=i1ig`",
+        "report --stdio",
+        "report --stdio --itrace=i1ig",
+    ),
+    (
+        "`report --stdio --itrace=i100usg`",
         "report --stdio --itrace=i100usg",
         "report --stdio --itrace=i100usg",
     ),
@@ -30,11 +33,11 @@ def trace(bench: Bench) -> str:
 
 def rows(bench: Bench) -> Iterator[list[str]]:
     data = trace(bench)
-    once = replace(bench, runs=1)
+    yield bench.reading(f"{INSTRUCTIONS:,} instructions", data)
     for work, ours, theirs in RACES:
         line = f"{{}} -i {data} > /dev/null"
         peers = {name: f"{perf} {line.format(theirs)}" for perf, name in bench.perfs().items()}
-        yield once.race(work, f"tison {line.format(ours)}", peers)
+        yield bench.race(work, f"tison {line.format(ours)}", peers)
 
 
 def run(bench: Bench) -> None:
