@@ -78,7 +78,7 @@ impl TraceArgs {
 pub struct ViewArgs {
     /// Print every instruction, as bytes (raw) or disassembled (disasm)
     #[arg(long, value_name = "FORM", num_args = 0..=1, require_equals = true, ignore_case = true)]
-    #[arg(default_missing_value = "raw", conflicts_with_all = ["call_trace", "call_ret_trace"])]
+    #[arg(default_missing_value = "raw", conflicts_with_all = ["call_trace", "call_ret_trace", "no_itrace"])]
     insn_trace: Option<Form>,
 
     /// Disassemble the instructions that would be printed as bytes. xed is not needed
@@ -86,11 +86,11 @@ pub struct ViewArgs {
     xed: bool,
 
     /// Print every call, indented by its depth
-    #[arg(long, conflicts_with = "call_ret_trace")]
+    #[arg(long, conflicts_with_all = ["call_ret_trace", "no_itrace"])]
     pub call_trace: bool,
 
     /// Print every call and return, indented by its depth
-    #[arg(long)]
+    #[arg(long, conflicts_with = "no_itrace")]
     call_ret_trace: bool,
 }
 
@@ -124,10 +124,17 @@ impl ViewArgs {
 
     pub fn synthesis(&self, trace: &TraceArgs) -> Option<Synthesis> {
         let gaps = Synthesis { gaps: true, ..Synthesis::default() };
-        let chosen = trace.chosen_or(match self.insn_trace {
+        let own = match self.insn_trace {
             Some(_) => Synthesis { instructions: Some(Period::Instructions(1)), ..gaps },
             None => Synthesis { calls: true, returns: self.call_ret_trace, ptwrites: true, ..gaps },
-        })?;
+        };
+        let mut chosen = trace.chosen_or(own)?;
+        // --itrace may change a view's own events, but not leave it without any.
+        if self.insn_trace.is_some() {
+            chosen.instructions = chosen.instructions.or(own.instructions);
+        } else if self.is_chosen() && !(chosen.calls || chosen.returns) {
+            chosen = Synthesis { calls: true, returns: own.returns, instructions: None, ..chosen };
+        }
         let stacks = chosen.stacks.map(|size| if size == ANY_STACK { DEFAULT_STACK } else { size });
         Some(Synthesis { stacks, ..chosen })
     }

@@ -39,6 +39,11 @@ impl Loaded {
             no_sample_passes(name)
         } else if selection.time.is_some() || selection.cpu.is_some() {
             format!("{name} has no samples within --time and --cpu; widen them, or leave them out")
+        } else if quality.gaps.is_some() {
+            format!(
+                "the trace in {name} gives no samples; unless it is all gaps, leave out --itrace to \
+                 count each instruction"
+            )
         } else if let lost @ 1.. = quality.lost {
             format!("{name} has no samples: all {lost} were lost; record again with a lower -F")
         } else {

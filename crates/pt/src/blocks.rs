@@ -1,7 +1,9 @@
 //! The traced code, as a cache of basic blocks.
 
 use foldhash::HashMap;
-use iced_x86::{DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
+use iced_x86::{
+    DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
 
 use crate::step::{BranchKind, GapReason};
 
@@ -44,6 +46,7 @@ pub(crate) struct Block {
     pub(crate) size: u8,
     pub(crate) last_length: u8,
     pub(crate) exit: Exit,
+    pub(crate) takes_saved_stack: bool,
 }
 
 const MAX_BLOCK_SIZE: usize = u8::MAX as usize;
@@ -139,6 +142,7 @@ impl Blocks {
             block.target = instruction.near_branch_target();
             block.exit = exit(&instruction, has_new_stack);
             has_new_stack |= loads_stack_pointer(&instruction);
+            block.takes_saved_stack |= takes_saved_stack(&instruction);
             self.lengths.push(block.last_length);
         }
         Ok(block)
@@ -148,6 +152,14 @@ impl Blocks {
 fn loads_stack_pointer(instruction: &Instruction) -> bool {
     matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Lea | Mnemonic::Pop)
         && matches!(instruction.op0_register(), Register::RSP | Register::ESP)
+}
+
+fn takes_saved_stack(instruction: &Instruction) -> bool {
+    use Register::{EBP, ESP, RBP, RSP};
+    loads_stack_pointer(instruction)
+        && instruction.mnemonic() == Mnemonic::Mov
+        && instruction.op1_kind() == OpKind::Memory
+        && !matches!(instruction.memory_base(), RSP | RBP | ESP | EBP)
 }
 
 fn exit(instruction: &Instruction, has_new_stack: bool) -> Exit {

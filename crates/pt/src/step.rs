@@ -39,6 +39,8 @@ pub struct Run<'a> {
     pub in_transaction: bool,
     /// Whether they load the stack pointer and then jump to a computed address, as `longjmp` does.
     pub is_leap: bool,
+    /// Whether they take the stack pointer from memory outside the stack, as `swapcontext` does.
+    pub takes_saved_stack: bool,
     /// The core cycles that CYC packets have counted. It changes with the runs that they time.
     pub cycles: u64,
 }
@@ -47,7 +49,15 @@ impl<'a> Run<'a> {
     /// Instructions with nothing else to tell.
     #[inline]
     pub fn plain(start: u64, lengths: &'a [u8]) -> Self {
-        Self { start, lengths, branch: None, in_transaction: false, is_leap: false, cycles: 0 }
+        Self {
+            start,
+            lengths,
+            branch: None,
+            in_transaction: false,
+            is_leap: false,
+            takes_saved_stack: false,
+            cycles: 0,
+        }
     }
 
     /// The address and length of each instruction.

@@ -237,6 +237,13 @@ fn lines_are_laid_out_as_perf_lays_them_out() {
     let ipc = scratch.tison(&["script", "--itrace=b", "-F", "ipc", "-S", "fibonacci"]).success();
     assert!(ipc.contains(" IPC: 0.") && ipc.contains('/'), "{ipc}");
     assert_eq!(scratch.tison(&["script", "--no-itrace"]).success(), "");
+    for view in ["--call-trace", "--insn-trace"] {
+        let alone = scratch.tison(&["script", view]).success();
+        assert!(
+            scratch.tison(&["script", view, "--itrace=ew"]).success().starts_with(&alone[..400])
+        );
+    }
+    assert!(scratch.tison(&["report", "--itrace=e"]).stderr.contains("leave out --itrace"));
     assert!(scratch.tison(&["script", "--itrace=bx"]).failure().contains("`x`, for transactions"));
 }
 
@@ -261,6 +268,26 @@ fn exceptions_and_coroutines_leave_no_false_callers() {
         let found: Vec<_> = stacks.keys().filter(|stack| stack.ends_with(leaf)).collect();
         let is_right = |it: &str| it.starts_with(&format!("traced;{root};")) && it.ends_with(end);
         assert!(matches!(found[..], [only] if is_right(only)), "{found:?}");
+    }
+}
+
+#[test]
+fn lookalike_jumps_and_returns_give_the_true_stack_or_a_short_one() {
+    let scratch = workshop(true);
+    let flags = "-O2 -static -fcf-protection=none";
+    scratch.shell(&format!("gcc {flags} -o traced '{PROGRAMS}/lookalikes.c'")).success();
+    for (case, end) in [
+        ("yield", "traced;[truncated];yield;leaf"),
+        ("dispatch", "_main;main;dispatch;dispatch;leaf"),
+        ("r0", "_main;main;recover;leaf"),
+        ("r1", "traced;[truncated];recover;leaf"),
+        ("thunk", "_main;main;leaf"),
+    ] {
+        step(&scratch, "a", case);
+        encode(&scratch, "tsc", &["a"]);
+        let stacks = folded(&scratch, &[]);
+        let found: Vec<_> = stacks.keys().filter(|stack| stack.ends_with(";leaf")).collect();
+        assert!(matches!(found[..], [only] if only.ends_with(end)), "{case}: {found:?}");
     }
 }
 

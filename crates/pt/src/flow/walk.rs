@@ -37,6 +37,7 @@ impl<'a> Placed<'a> {
     #[inline]
     fn new(block: Block, start: u64, blocks: &'a Blocks) -> Self {
         let run = Run::plain(start, blocks.lengths(block.first, block.count));
+        let run = Run { takes_saved_stack: block.takes_saved_stack, ..run };
         let end = start.wrapping_add(block.size.into());
         let last = end.wrapping_sub(block.last_length.into());
         Self { run, exit: block.exit, last, end, target: block.target }

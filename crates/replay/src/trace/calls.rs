@@ -11,6 +11,12 @@ use super::memory::{Memory, is_kernel};
 const MOST_PARKED: usize = 64;
 /// Calls that never return would otherwise take all memory.
 const MOST_FRAMES: usize = 1 << 20;
+/// Thunks call past a trap of at most this size, to instructions of the lengths below.
+const LONGEST_TRAP: u64 = 16;
+/// `mov %reg,(%rsp); ret`, which is a jump.
+const RETPOLINE: &[u8] = &[4, 1];
+/// `lea 8(%rsp),%rsp; ret`, which is its caller's return.
+const RETURN_THUNK: &[u8] = &[5, 1];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
@@ -18,6 +24,8 @@ pub(crate) struct Frame {
     pub address: u64,
     /// Whether the instruction before that left the frame, and not an interrupt.
     pub is_return: bool,
+    /// Where the call led, past any stub.
+    callee: u64,
     /// For the sink's own use. It starts as `None`.
     pub node: Option<u32>,
 }
@@ -39,6 +47,8 @@ pub(crate) struct Calls {
     parked: Vec<(u64, Stack)>,
     /// The stack that an abort of the current transaction leads back to.
     before_transaction: Option<Stack>,
+    /// Whether the running function has taken up a saved stack, which may be a coroutine's.
+    has_saved_stack: bool,
 }
 
 impl Calls {
@@ -64,6 +74,7 @@ impl Calls {
         use BranchKind::*;
         let Branch { from, to, kind, ends_trace } = branch;
         let next = from.wrapping_add(run.lengths.last().copied().unwrap_or(0).into());
+        self.has_saved_stack |= run.takes_saved_stack && !is_kernel(from);
         match kind {
             // It undoes any calls and returns since the transaction began.
             TransactionAbort => {
@@ -75,15 +86,23 @@ impl Calls {
             _ if ends_trace => {}
             // A call of the next instruction only reads the address.
             Call if to == next => {}
-            Call | Syscall | Interrupt => self.push(next, true),
-            Asynchronous => self.push(next, false),
+            Call => {
+                self.has_saved_stack &= is_kernel(from);
+                self.push(next, true, to);
+            }
+            Syscall | Interrupt => self.push(next, true, to),
+            Asynchronous => self.push(next, false, to),
             Sysret | Iret if !is_kernel(to) => {
                 self.leave_kernel();
                 self.arrive(to, memory);
             }
             Return | Iret => self.return_to(to, run),
             Begin => self.arrive(to, memory),
-            Jump if run.is_leap => self.leap(to, memory),
+            Jump if run.is_leap => self.leap(from, to, memory),
+            Jump => {
+                let stub = self.stack.frames.last_mut().filter(|top| top.callee == run.start);
+                stub.into_iter().for_each(|top| top.callee = to);
+            }
             TransactionBegin => self.before_transaction = Some(self.stack.clone()),
             TransactionCommit => self.before_transaction = None,
             _ => {}
@@ -91,47 +110,72 @@ impl Calls {
     }
 
     #[inline]
-    fn push(&mut self, address: u64, is_return: bool) {
+    fn push(&mut self, address: u64, is_return: bool, callee: u64) {
         if self.stack.frames.len() >= MOST_FRAMES {
             self.stack = Stack::default();
         }
-        self.stack.frames.push(Frame { address, is_return, node: None });
+        self.stack.frames.push(Frame { address, is_return, callee, node: None });
     }
 
     #[inline(always)]
     fn return_to(&mut self, to: u64, run: &Run) {
         let frames = &mut self.stack.frames;
-        // A retpoline overwrites its return address and returns at once: that is a jump.
-        if frames.last().is_some_and(|top| top.address == to || is_retpoline(run, top)) {
-            frames.pop();
-        } else {
-            self.return_elsewhere(to);
+        if frames.last().is_none_or(|top| top.address != to) {
+            return self.return_elsewhere(to, run);
+        }
+        frames.pop();
+        if self.has_saved_stack || !self.parked.is_empty() {
+            self.doubt_return(to);
+        }
+    }
+
+    /// Coroutines that yield through one function each return to the same place in it.
+    fn doubt_return(&mut self, to: u64) {
+        let is_shared = self.parked.iter().any(|&(address, _)| address == to);
+        if !is_kernel(to) && (std::mem::take(&mut self.has_saved_stack) || is_shared) {
+            self.give_up_on_those_at(to);
         }
     }
 
     #[cold]
-    fn return_elsewhere(&mut self, to: u64) {
-        if is_kernel(to) {
+    fn return_elsewhere(&mut self, to: u64, run: &Run) {
+        let is_behind_trap = |top: &Frame| run.start.wrapping_sub(top.address) <= LONGEST_TRAP;
+        let frames = &mut self.stack.frames;
+        if matches!(run.lengths, RETPOLINE | RETURN_THUNK)
+            && frames.last().is_some_and(is_behind_trap)
+        {
+            frames.pop();
+            if run.lengths == RETURN_THUNK {
+                self.return_to(to, &Run::plain(run.start, &[]));
+            }
+        } else if is_kernel(to) {
             self.lose_kernel_frames();
         } else {
             // As `swapcontext` does. Its own frame leads back here.
+            self.has_saved_stack = false;
             self.resume = self.stack.frames.pop().map(|top| top.address);
             self.switch_to(to);
         }
     }
 
     /// Drops the frames that `longjmp` or an exception abandons, if only one frame can be meant.
-    fn leap(&mut self, to: u64, memory: &Memory) {
+    fn leap(&mut self, from: u64, to: u64, memory: &Memory) {
+        self.has_saved_stack = false;
         let function = memory.function_around(to).unwrap_or(0..0);
-        // A tail call may follow an epilogue that loads the stack pointer too.
-        if function.start == to {
+        // The stack pointer is also loaded before a tail call, and where an array goes out of scope.
+        if function.start == to || function.contains(&from) {
             return;
         }
-        let frames = self.stack.frames.iter().enumerate();
-        let mut found =
-            frames.filter(|(_, frame)| function.contains(&frame.address.wrapping_sub(1)));
+        let frames = &self.stack.frames;
+        // A function's cold part lies elsewhere, but the call that entered it tells whose it is.
+        let mut found = (0..frames.len()).filter(|&index| {
+            function.contains(&frames[index].address.wrapping_sub(1))
+                || frames[..index].last().is_some_and(|call| function.contains(&call.callee))
+        });
         match (found.next(), found.next()) {
-            (Some((index, _)), None) => self.stack.frames.truncate(index),
+            // To just behind its own call: that is how one coroutine yields to another.
+            _ if frames.last().is_some_and(|top| top.address == to) => self.give_up_on_those_at(to),
+            (Some(index), None) => self.stack.frames.truncate(index),
             _ => self.stack = Stack::default(),
         }
     }
@@ -180,14 +224,18 @@ impl Calls {
         let mut found = (0..self.parked.len()).filter(|&index| self.parked[index].0 == to);
         match (found.next(), found.next()) {
             (Some(index), None) => self.stack = self.parked.remove(index).1,
-            // Coroutines that stopped at the same place cannot be told apart. One entry without
-            // frames stands for those that still wait.
-            (Some(_), Some(_)) => {
-                self.parked.retain(|&(address, _)| address != to);
-                self.parked.push((to, Stack::default()));
-            }
+            (Some(_), Some(_)) => self.give_up_on_those_at(to),
             _ => {}
         }
+    }
+
+    /// Coroutines that stopped at the same place cannot be told apart. One entry without frames
+    /// stands for those that still wait.
+    #[cold]
+    fn give_up_on_those_at(&mut self, to: u64) {
+        self.parked.retain(|&(address, _)| address != to);
+        (self.resume, self.stack) = (Some(to), Stack::default());
+        self.park();
     }
 
     fn park(&mut self) {
@@ -199,13 +247,6 @@ impl Calls {
             self.parked.push((resume, stack));
         }
     }
-}
-
-/// Whether a run that ends in a return is the `mov %reg,(%rsp); ret` behind a call's trap.
-#[inline(always)]
-fn is_retpoline(run: &Run, top: &Frame) -> bool {
-    const LONGEST_TRAP: u64 = 16;
-    run.lengths == [4, 1] && run.start.wrapping_sub(top.address) <= LONGEST_TRAP
 }
 
 #[cfg(test)]

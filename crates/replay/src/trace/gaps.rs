@@ -67,7 +67,7 @@ impl fmt::Display for Cause {
             Self::Decoder(reason) => reason.fmt(out),
             Self::RingFull => out.write_str("the ring was full"),
             Self::BetweenSnapshots => out.write_str("two snapshots do not overlap"),
-            Self::FileMissing(file) => write!(out, "{file} is missing"),
+            Self::FileMissing(file) => write!(out, "{file} is missing or may not be read"),
             Self::FileChanged(file) => write!(out, "{file} has changed"),
             Self::Kernel => out.write_str("the kernel's code cannot be read"),
             Self::Generated => out.write_str("the code was generated at run time"),
