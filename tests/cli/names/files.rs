@@ -102,6 +102,11 @@ fn two_programs_that_ran_from_one_inode_are_told_apart_or_left_unnamed() {
     record(BUILD_IDS[0]).has(&[";alpha"], 0.3).has(&[";omega"], 0.3);
     record(BUILD_IDS[1]).lacks(&["alpha"]).lacks(&["omega"]);
     assert_eq!(bench.reason(""), "file_changed");
+    let tables = bench.run(
+        "named alpha app -Wl,--build-id=none
+         tison top --stdio --since-start -d60 sh -c './app; sleep 0.5; cat other >app; ./app'",
+    );
+    assert!(tables.contains(" app ") && !tables.contains("alpha"), "{tables}");
 }
 
 #[test]

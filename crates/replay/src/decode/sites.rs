@@ -25,6 +25,15 @@ pub(crate) enum Site {
     Cut(Ending),
 }
 
+impl Site {
+    pub fn image(&self) -> Option<&Arc<Image>> {
+        match self {
+            Self::Code { image, .. } => image.as_ref(),
+            Self::Cut(_) => None,
+        }
+    }
+}
+
 /// The distinct addresses of one chunk. Only these need to be looked up by the collector.
 #[derive(Default)]
 pub(crate) struct Sites {

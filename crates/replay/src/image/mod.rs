@@ -133,9 +133,14 @@ impl Image {
         without_deleted(&self.path)
     }
 
+    /// Whether another program has run from its file, with nothing to tell their samples apart.
+    pub fn was_rewritten(&self) -> bool {
+        self.was_rewritten.load(Ordering::Relaxed)
+    }
+
     /// The file that was mapped, opened on first use.
     pub fn binary(&self, search: &Search) -> Result<&Arc<Binary>, Missing> {
-        if self.was_rewritten.load(Ordering::Relaxed) {
+        if self.was_rewritten() {
             return Err(Missing::Changed);
         }
         self.binary.get_or_init(|| self.open(search).map(Arc::new)).as_ref().map_err(|&why| why)

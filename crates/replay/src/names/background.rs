@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, Sender, unbounded};
 use foldhash::HashMap;
 use tison_format::Header;
-use tison_profile::{Code, CodeStore, LocationId};
+use tison_profile::{Code, CodeStore, LocationId, Unnamed};
 
 use super::source::{Environment, Source};
 use super::{Lookup, Name, Namer};
@@ -34,10 +34,7 @@ impl Spot {
     }
 
     fn image(&self) -> Option<&Arc<Image>> {
-        match &self.site {
-            Site::Code { image, .. } => image.as_ref(),
-            Site::Cut(_) => None,
-        }
+        self.site.image()
     }
 
     fn is_awaited(&self) -> bool {
@@ -124,7 +121,10 @@ impl BackgroundNamer {
         namer.locate(&sites);
         let awaited = Name::symbol(AWAITED.into(), 0);
         for (id, spot) in (0..).map(LocationId).zip(spots).filter(|(_, it)| it.image().is_some()) {
-            let name = lock(&spot.name).clone();
+            let name = match spot.image().is_some_and(|image| image.was_rewritten()) {
+                true => Some(Name::missing(Unnamed::FileChanged)),
+                false => lock(&spot.name).clone(),
+            };
             namer.assign(id, name.unwrap_or_else(|| awaited.clone()));
         }
         let fresh = std::mem::take(&mut namer.code.stores);

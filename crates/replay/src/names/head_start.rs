@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
@@ -9,11 +10,13 @@ use std::time::Duration;
 
 use crossbeam_channel::{Sender, unbounded};
 use foldhash::HashMap;
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 
 use super::source::{Environment, Source};
 use super::{Lookup, Namer};
 use crate::decode::Site;
-use crate::image::ImageKind;
+use crate::image::{Image, ImageKind};
 use crate::inference::lock;
 
 const LOOK_FOR_A_CORE: Duration = Duration::from_millis(15);
@@ -45,16 +48,22 @@ impl HeadStart {
             own.schedstat.get_or_init(|| File::open("/proc/thread-self/schedstat").ok());
             let cores = thread::available_parallelism().map_or(1, usize::from);
             for sites in inbox {
-                while !own.is_over() && runnable_tasks().is_none_or(|tasks| tasks > cores) {
-                    thread::sleep(LOOK_FOR_A_CORE);
+                for run in sites.chunk_by(|a, b| key_of(a) == key_of(b)) {
+                    if !run[0].image().is_some_and(|image| is_settled(image)) {
+                        continue;
+                    }
+                    while !own.is_over() && runnable_tasks().is_none_or(|tasks| tasks > cores) {
+                        thread::sleep(LOOK_FOR_A_CORE);
+                    }
+                    run.iter().for_each(|site| own.name(site, &environment));
                 }
-                sites.iter().for_each(|site| own.name(site, &environment));
             }
         });
         Self { requests, shared }
     }
 
-    pub fn request(&self, sites: Vec<Site>) {
+    pub fn request(&self, mut sites: Vec<Site>) {
+        sites.sort_by_key(key_of);
         if !sites.is_empty() {
             let _ = self.requests.send(sites);
         }
@@ -75,7 +84,7 @@ impl HeadStart {
     /// Gives `source` the files that were opened for its module. It may wait for one to load.
     pub(super) fn hand_over(&self, source: &mut Source) {
         let early = lock(&self.shared.sources).remove(&source.image().key);
-        if let Some(early) = early {
+        if let Some(early) = early.filter(|_| !source.image().was_rewritten()) {
             source.take_files(&mut lock(&early));
         }
     }
@@ -90,14 +99,32 @@ impl Shared {
         let &Site::Code { image: Some(ref image), offset, is_return, load_time, .. } = site else {
             return;
         };
-        // The names of generated code and of kernel modules can still change.
-        if self.is_over() || !matches!(image.kind, ImageKind::File | ImageKind::Kernel { .. }) {
+        if self.is_over() {
             return;
         }
         let open = || Arc::new(Mutex::new(Source::new(Arc::clone(image), environment)));
         let source = Arc::clone(lock(&self.sources).entry(image.key).or_insert_with(open));
         lock(&source).name(offset, Lookup { is_return, load_time }, environment);
     }
+}
+
+fn key_of(site: &Site) -> Option<u32> {
+    site.image().map(|image| image.key)
+}
+
+/// Whether its names stay as they are, unlike those of generated code and kernel modules. A mapped
+/// file must not be cut short while it is read, and installers replace files and never do that.
+fn is_settled(image: &Image) -> bool {
+    let path = image.file_path();
+    match image.kind {
+        ImageKind::Kernel { .. } => true,
+        ImageKind::File => path.starts_with("/usr") || is_read_only(path),
+        _ => false,
+    }
+}
+
+fn is_read_only(path: &Path) -> bool {
+    matches!(access(path, Access::WRITE_OK), Err(Errno::ACCESS | Errno::ROFS))
 }
 
 /// On the whole machine, with the thread that asks.
@@ -140,6 +167,7 @@ mod tests {
             is_return: false,
             load_time: 0,
         };
+        assert!(!is_settled(site.image().unwrap()), "the command could write over it");
         let new_namer = || Namer::live(&header, &live_options(true));
         let (early, mut namer) = (HeadStart::new(new_namer()), new_namer());
         before_the_end(&early, &|| early.shared.name(&site, &namer.environment));
