@@ -9,7 +9,7 @@ use crate::output::print;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   source <(tison completions bash)
-  tison completions fish > ~/.config/fish/completions/tison.fish")]
+  tison completions fish | source")]
 pub struct Args {
     /// The shell to write for
     #[arg(ignore_case = true)]

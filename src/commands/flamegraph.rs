@@ -185,7 +185,7 @@ fn record_and_draw(
     if access(".", Access::WRITE_OK).is_err() {
         destination.output = folder_of(svg).join(DEFAULT_RECORDING);
     }
-    let outcome = record::run(&record::Options { stacks: true, ..recording }, &destination)?;
+    let outcome = record::job::alone(&record::Options { stacks: true, ..recording }, &destination)?;
     tell(&[outcome.headline(), outcome.findings()].concat());
     if outcome.is_empty() {
         tell("  There is nothing to draw.\n");

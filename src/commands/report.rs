@@ -36,7 +36,7 @@ const HEADER_HINT: &str =
   tison report
   tison report --stdio --no-children -g none
   tison report --sort dso,srcline -g none
-  tison report --callers memcpy
+  tison report --callers solve
   tison report --html report.html")]
 #[command(mut_arg("html", |arg| arg.conflicts_with_all([
     "stdio", "tui", "json", "callers", "callees", "branch_stack", "members", "header", "header_only", "stats", "dump_raw_trace", "TableArgs",

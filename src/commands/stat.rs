@@ -9,7 +9,7 @@ use crate::stat;
   tison stat -d -- ./app
   tison stat -M flops -r 5 -- ./app
   tison stat -e task-clock,page-faults -I 1000 -p 1234 -- sleep 30
-  srun tison stat -o counts ./app && tison stat report counts")]
+  srun -n 4 tison stat -o counts ./app && tison stat report counts")]
 pub struct Args {
     #[command(flatten)]
     options: stat::Options,

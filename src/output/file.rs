@@ -62,13 +62,21 @@ fn would_overwrite(path: &Path, what: &str) -> String {
 
 /// The error of every command whose output cannot be written.
 pub fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::BrokenPipe => error.into(),
+        _ => anyhow!("cannot write {}: {}", path.display(), with_remedy(&error)),
+    }
+}
+
+/// Why a file could not be written, and what to do.
+pub fn with_remedy(error: &io::Error) -> String {
     let remedy = match error.kind() {
-        ErrorKind::BrokenPipe => return error.into(),
+        ErrorKind::NotFound => "create its folder first",
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "make room, or choose another place",
         ErrorKind::IsADirectory => "give a file's name",
         _ => "choose a place that you can write to",
     };
-    anyhow!("cannot write {}: {error}; {remedy}", path.display())
+    format!("{error}; {remedy}")
 }
 
 /// Whether `file` can be written, found out without changing it.

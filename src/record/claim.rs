@@ -14,6 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::OFlags;
 
 use super::output::suffixed;
+use crate::output::with_remedy;
 
 const BUSY: &str = "another recorder is writing to it; choose another file with -o";
 
@@ -123,7 +124,7 @@ fn create_locked(path: &Path) -> Result<File> {
     }
     match without_links().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(BUSY),
-        Err(error) => bail!("{error}; choose a place that you can write to"),
+        Err(error) => bail!(with_remedy(&error)),
         Ok(file) => lock(file, path),
     }
 }

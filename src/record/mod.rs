@@ -28,7 +28,7 @@ pub use output::Parcel;
 pub use plan::{Copies, Plan};
 pub use preamble::own_features;
 pub use sample_args::{RingSizes, parse_ring_size};
-pub use session::{run, run_under};
+pub use session::run_under;
 pub use target_args::TargetArgs;
 pub use trace::TraceArgs;
 pub use transcript::Running;

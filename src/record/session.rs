@@ -22,12 +22,6 @@ use crate::watch::Watch;
 /// /proc gives CPU time in hundredths of a second, which is too coarse for less than this.
 const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
 
-/// Records into `destination` until the command ends, the watched processes end, or a signal comes.
-/// A process can do this once.
-pub fn run(options: &Options, destination: &Destination) -> Result<Outcome> {
-    run_with_progress(options, destination, &mut Progress::NotStarted)
-}
-
 /// How far the command has come, which an error does not tell.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
@@ -36,7 +30,9 @@ pub enum Progress {
     Ended(ExitStatus),
 }
 
-pub fn run_with_progress(
+/// Records into `destination` until the command ends, the watched processes end, or a signal comes.
+/// A process can do this once.
+pub fn run(
     options: &Options,
     destination: &Destination,
     progress: &mut Progress,

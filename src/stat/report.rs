@@ -45,7 +45,7 @@ struct ReportArgs {
 pub fn run(words: &[OsString], json: bool) -> Result<ExitCode> {
     let args = ReportArgs::try_parse_from(words)?;
     let folder = args.folder.or(args.input).unwrap_or_default();
-    let remedy = "it reads the folder of `srun tison stat -o DIR -- COMMAND`";
+    let remedy = "it reads the folder of `srun -n 4 tison stat -o DIR -- COMMAND`, while a single task writes plain text";
     let placement_of = |path: &Path| {
         let RankCounts { step, start, .. } = read(path)?;
         Some(Placement { job: step, start, ..Placement::default() })

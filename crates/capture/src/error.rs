@@ -86,12 +86,19 @@ pub enum Error {
          tracestop, and add @ FILE unless the kernel is traced"
     )]
     AddressFilter,
-    #[error("cannot run `{0}`: command not found; check its spelling, or give its path")]
+    #[error("cannot run `{0}`: command not found; check its spelling and its folder")]
     CommandNotFound(String),
-    #[error("cannot run `{command}`: {reason}")]
+    #[error("cannot run `{command}`: {reason}{}", exec_remedy(reason))]
     Exec { command: String, reason: io::Error },
     #[error("cannot {action}: {reason}")]
     System { action: &'static str, reason: io::Error },
+}
+
+fn exec_remedy(reason: &io::Error) -> &'static str {
+    match reason.kind() {
+        io::ErrorKind::PermissionDenied => "; name a program that you may execute",
+        _ => "",
+    }
 }
 
 /// Says what was being done when a system call failed.

@@ -15,7 +15,7 @@ use tison_profile::{join_ranges, range_text};
 
 use super::outcome::pass_on;
 use super::session::{self, Progress};
-use super::{Destination, Options};
+use super::{Destination, Options, Outcome};
 use crate::arguments::values::{Ranges, ranges};
 use crate::output::pattern::{self, Expanded};
 use crate::output::{message, tell, warn};
@@ -55,7 +55,13 @@ pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Res
     let chosen = job.chosen_ranks(placement.as_ref().map_or(Some(1), |it| it.size))?;
     let Expanded { path, is_own } = pattern::expand(&destination.output, placement.as_ref());
     destination.output = path;
-    let Some(mut placement) = placement else { return alone(&options, &destination) };
+    let Some(mut placement) = placement else {
+        let outcome = alone(&options, &destination)?;
+        if !destination.quiet {
+            tell(&outcome.summary());
+        }
+        return Ok(outcome.pass_on_status());
+    };
 
     let is_device = destination.output.metadata().is_ok_and(|it| it.file_type().is_char_device());
     let has_folder = !(is_own || job.no_job || is_device);
@@ -103,14 +109,15 @@ pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Res
     }
 }
 
-fn alone(options: &Options, destination: &Destination) -> Result<ExitCode> {
+/// Records outside a job. One that was in the way is moved aside.
+pub fn alone(options: &Options, destination: &Destination) -> Result<Outcome> {
     let path = &destination.output;
     let moved = match destination.is_standard_output() {
         true => None,
         false => folder::move_job_aside(path)?,
     };
     let mut progress = Progress::NotStarted;
-    let outcome = session::run_with_progress(options, destination, &mut progress);
+    let outcome = session::run(options, destination, &mut progress);
     if let Some(moved) = moved {
         let is_back = progress == Progress::NotStarted && std::fs::rename(&moved, path).is_ok();
         if !is_back {
@@ -121,11 +128,7 @@ fn alone(options: &Options, destination: &Destination) -> Result<ExitCode> {
             ));
         }
     }
-    let outcome = outcome?;
-    if !destination.quiet {
-        tell(&outcome.summary());
-    }
-    Ok(outcome.pass_on_status())
+    outcome
 }
 
 struct Rank {
@@ -147,7 +150,7 @@ impl Rank {
             self.options.compression_level.get_or_insert(1);
         }
         self.destination.placement = Some(self.placement.clone());
-        let outcome = session::run_with_progress(&self.options, &self.destination, progress)?;
+        let outcome = session::run(&self.options, &self.destination, progress)?;
         let first = self.placement.recorded_ranks.first().copied().unwrap_or(0);
         match self.destination.quiet {
             true => {}

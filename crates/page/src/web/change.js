@@ -28,7 +28,7 @@ export function changeText({ relative, before, after }) {
 /** Rounded outwards, so that it never looks narrower than it is. @param {Change} change */
 export function intervalText({ low, high }) {
   const least = relativeText(low, Math.floor);
-  if (high === null) return low > -1 ? `${least} or more` : "unbounded";
+  if (high === null) return low > -1 ? `${least} upwards` : "unbounded";
   return `${least} to ${relativeText(high, Math.ceil)}`;
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn interval(change: &Change) -> String {
     let Interval { low, high } = change.interval;
     match change.interval {
         Interval::UNBOUNDED => "unbounded".into(),
-        _ if high.is_infinite() => percent(low, f64::floor) + " or more",
+        _ if high.is_infinite() => percent(low, f64::floor) + " upwards",
         _ => format!("{} to {}", percent(low, f64::floor), percent(high, f64::ceil)),
     }
 }
@@ -154,6 +154,6 @@ mod tests {
             uncorrected: Interval::UNBOUNDED,
         };
         assert_eq!(interval(&change(-0.0001, 0.1201)), "-0.1% to +12.1%");
-        assert_eq!(interval(&change(1.239, f64::INFINITY)), "+123% or more");
+        assert_eq!(interval(&change(1.239, f64::INFINITY)), "+123% upwards");
     }
 }
