@@ -19,8 +19,12 @@ pub(crate) fn read_list(path: &str) -> io::Result<Vec<u32>> {
     parse_list(&fs::read_to_string(path)?).ok_or(io::ErrorKind::InvalidData.into())
 }
 
+/// /proc comes second, since containers may renumber the CPUs there.
 pub(crate) fn online() -> io::Result<Vec<u32>> {
-    read_list("/sys/devices/system/cpu/online")
+    read_list("/sys/devices/system/cpu/online").or_else(|_| {
+        let number = |line: &str| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok();
+        Ok(fs::read_to_string("/proc/stat")?.lines().filter_map(number).collect())
+    })
 }
 
 /// The CPUs of our cpuset. A child can widen the affinity that it inherits, but only this far.

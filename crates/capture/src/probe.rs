@@ -42,7 +42,7 @@ pub fn delivers_samples(event: &Event, period: u64) -> Result<bool, Error> {
 
 /// The size of ring that can be had at once on each CPU within reach, and how many those are.
 pub fn largest_rings(event: &Event) -> Result<(usize, usize), Error> {
-    let cpus = cpus::reachable().during("list the CPUs in /sys")?;
+    let cpus = cpus::reachable().during("list the CPUs in /sys or /proc")?;
     let on_cpu = |&cpu: &u32| Place { cpu: Some(cpu), ..Place::HERE };
     let mut size = ring_for_copies(cpus.len());
     while size >= page_size() {

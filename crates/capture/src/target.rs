@@ -25,7 +25,7 @@ pub enum Target {
 impl Target {
     /// The CPUs in `list`, such as `0,2-3`, or else all that are online.
     pub fn of_cpus(list: Option<&str>) -> Result<Self, Error> {
-        let mut online = cpus::online().during("list the CPUs in /sys")?;
+        let mut online = cpus::online().during("list the CPUs in /sys or /proc")?;
         let Some(list) = list else { return Ok(Self::Cpus(online)) };
         match cpus::parse_list(list) {
             Some(chosen) if chosen.iter().all(|cpu| online.contains(cpu)) => {
@@ -46,7 +46,7 @@ impl Target {
             Self::Processes(_) | Self::Threads(_) => cpus::online(),
             Self::Cpus(cpus) => Ok(cpus.clone()),
         }
-        .during("list the CPUs in /sys")
+        .during("list the CPUs in /sys or /proc")
     }
 
     /// The threads that exist now. CPUs are watched as a whole, and have none.

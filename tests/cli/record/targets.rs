@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use tison_format::{FileIdentity, Reader, Record};
 
-use super::{header_of, hits, perfs_read, samples_in, summary, wait_until};
+use super::{header_of, hits, perfs_read, samples_in, summary, wait_until, with_mounts};
 use crate::support::{Scratch, TISON, skip};
 
 const FAULTS: [&str; 4] = ["record", "-e", "page-faults:u", "-c1"];
@@ -170,4 +170,14 @@ fn bad_targets_are_named() {
         let message = scratch.tison(&[&["record"], flags, &["touch", "ran"]].concat()).failure();
         assert!(message.contains(cause) && !scratch.path("ran").exists(), "{message}");
     }
+}
+
+#[test]
+fn a_command_is_drawn_without_sys_dev_or_etc() {
+    let scratch = Scratch::new();
+    scratch.compile("split.c", &[]);
+    let line = "for folder in /sys /dev /etc; do mount -t tmpfs none $folder || exit; done
+        $TISON flamegraph -- ./split 100 && cat flamegraph.svg";
+    let Some(ran) = with_mounts(&scratch, line) else { return };
+    assert!(ran.success().contains("<title>heavy ("));
 }
