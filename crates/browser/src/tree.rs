@@ -4,9 +4,12 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 use tison_profile::Weight;
 
 pub const ROOT: usize = 0;
+/// Fewer take less time than waking a thread does.
+const PATHS_FOR_A_THREAD: usize = 8192;
 
 /// The direction in which a tree reads the stacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,13 +76,16 @@ impl Tree {
         paths.retain(|path| path.start < path.end);
         // Like stacks lie together. Comparing neighbours once saves a cache miss at every fork.
         paths.sort_unstable_by_key(|path| path.start);
-        for index in 1..paths.len() {
-            let (ours, theirs) = (paths[index].frames(steps), paths[index - 1].frames(steps));
-            paths[index].common = match way {
+        let common = |pair: &[Path]| {
+            let (ours, theirs) = (pair[1].frames(steps), pair[0].frames(steps));
+            match way {
                 Way::Callers => ours.zip(theirs).take_while(|(a, b)| a == b).count(),
                 Way::Callees => ours.rev().zip(theirs.rev()).take_while(|(a, b)| a == b).count(),
-            };
-        }
+            }
+        };
+        let counts: Vec<_> =
+            paths.par_windows(2).with_min_len(PATHS_FOR_A_THREAD).map(common).collect();
+        paths.iter_mut().skip(1).zip(counts).for_each(|(path, count)| path.common = count);
         let root = Node { total, own, onward: 0..paths.len(), ..Node::default() };
         Self { way, nodes: vec![root], paths }
     }
