@@ -263,3 +263,15 @@ fn zoom_search_tooltips_and_keys_work_in_a_browser() {
     browser.press("Escape");
     assert_eq!(percent(&mut browser, &hostile), 25);
 }
+
+#[test]
+fn a_graph_that_is_shown_before_its_script_has_loaded_fills_the_window() {
+    let Some(mut browser) = Browser::start().or_else(|| skip("chromium")) else { return };
+    let scratch = Scratch::new();
+    let lines = (0..1000).map(|branch| format!("main;f{branch}{} 1\n", ";deep".repeat(10)));
+    fs::write(scratch.path("in"), lines.collect::<String>()).unwrap();
+    scratch.tison(&["flamegraph", "in", "-o", "graph.svg"]).success();
+    browser.open(&scratch.path("graph.svg"), 1900, true);
+    let drawn = browser.evaluate("document.querySelector('g rect').getBoundingClientRect().width");
+    assert!(drawn.as_f64().unwrap() > 1800.0, "{drawn}");
+}
