@@ -128,12 +128,13 @@ fn names_cannot_steer_the_terminal() {
 
 #[test]
 fn bad_input_is_named() {
-    let ran = run("a;b 1\na;b 1,5\n", &[]);
-    assert!(ran.stderr.contains("line 2: a;b 1,5"), "{}", ran.stderr);
+    let ran = run("a;b 1\nAttaching probes\n", &[]);
+    assert!(ran.stderr.contains("line 2: Attaching probes"), "{}", ran.stderr);
     assert_eq!(ran.success(), "a;b 1\n");
     for (text, flags, cause) in [
         ("", &[][..], "in: the file is empty"),
         ("a 1\rb 2\r", &[], "CR alone"),
+        ("a;b 1\na;b 1,5\n", &[], "line 2 ends in `1,5`"),
         ("Dear diary\n", &[], "line 1 is `Dear diary`"),
         ("\x7fELF\x02\x01\x01", &[], "in is a program"),
         ("a;b 1\n", &["--comms", "a"], "folded stacks do not tell"),

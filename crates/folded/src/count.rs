@@ -19,18 +19,26 @@ impl Count {
         self.0 as f64 / ONE as f64
     }
 
-    /// Reads `12`, `12.` or `12.5`.
+    /// Reads `12`, `12.5`, `.5`, or `1e+06` as awk prints large sums. It must be below 2^64.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
-        let Some(point) = text.iter().position(|&byte| byte == b'.') else {
-            return integer(text).map(Self::from);
-        };
-        let decimals = &text[point + 1..];
-        if !decimals.iter().all(u8::is_ascii_digit) {
+        if let Some(whole) = integer(text) {
+            return Some(whole.into());
+        }
+        let text = str::from_utf8(text).ok()?;
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let exponent: i16 = exponent.parse().ok()?;
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let digits = [whole, fraction].concat();
+        if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let padded = decimals.iter().chain(std::iter::repeat(&b'0')).take(DECIMALS);
-        let fraction = padded.fold(0, |sum, digit| sum * 10 + u128::from(digit - b'0'));
-        Some(Self(Self::from(integer(&text[..point])?).0 + fraction))
+        // The digits down to the last decimal that is kept, with zeros where the text has none.
+        let length = (whole.len() + DECIMALS).saturating_add_signed(exponent.into());
+        let mut units = 0u128;
+        for digit in digits.bytes().chain(std::iter::repeat(b'0')).take(length) {
+            units = units.checked_mul(10)?.checked_add(u128::from(digit - b'0'))?;
+        }
+        (units / ONE <= u128::from(u64::MAX)).then_some(Self(units))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Why there are no folded stacks.
 
 use crate::Unreadable;
+use crate::chunks::MOST_FRAMES;
 
 /// Why there are no folded stacks.
 #[derive(Debug, thiserror::Error)]
@@ -38,8 +39,31 @@ pub enum Error {
     /// The text would be one long line.
     #[error("its lines end in CR alone; convert them with `tr '\\r' '\\n'`")]
     CarriageReturns,
+    /// A folded line ends in a number that is ambiguous, or is no count.
+    #[error(
+        "line {line} ends in `{text}`, which is not a count; write counts from 0 to 1.8e19 \
+         as in 1234.5, with no commas"
+    )]
+    BadCount {
+        /// From 1.
+        line: u64,
+        /// The number.
+        text: String,
+    },
+    /// A stack has more frames than any profiler records.
+    #[error(
+        "the stack at line {line} has more frames than the limit of {MOST_FRAMES}; \
+         check that each stack has a line of its own"
+    )]
+    TooDeep {
+        /// Where it starts, from 1.
+        line: u64,
+    },
     /// A sample or a line does not end.
-    #[error("the stack at line {line} is longer than the limit of {limit_mib} MiB")]
+    #[error(
+        "the stack at line {line} is longer than the limit of {limit_mib} MiB; \
+         check that each stack has a line of its own"
+    )]
     TooLong {
         /// Where it starts, from 1.
         line: u64,

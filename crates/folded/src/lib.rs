@@ -3,6 +3,7 @@
 //! Every source ends in one [`Folded`]: the distinct stacks of one event, as lists of names. Text
 //! and profiles share the naming rules, so a recording folds to the same lines as its script text.
 
+mod budget;
 mod builder;
 mod chunks;
 mod count;
@@ -17,6 +18,7 @@ mod script;
 mod text;
 mod write;
 
+pub use budget::depths_within;
 pub use count::Count;
 pub use error::Error;
 pub use model::{Cost, Folded, Frame, Kind, Measure, Stack, Unreadable};

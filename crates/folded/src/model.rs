@@ -44,7 +44,8 @@ pub struct Stack {
 /// A name in a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
-    /// As folded text spells it: without `;` or control characters, with any mark such as `_[k]`.
+    /// Without control characters, and with any mark such as `_[k]`. It has no `;` unless
+    /// [`Options::keeps_names`](crate::Options::keeps_names) is set.
     pub name: String,
     /// What is known of its code.
     pub kind: Kind,
@@ -53,12 +54,14 @@ pub struct Frame {
 impl Frame {
     /// The name without its mark.
     pub fn label(&self) -> &str {
-        match self.name.as_bytes() {
-            [_, .., b'_', b'[', b'k' | b'j' | b'i' | b'w', b']'] => {
-                &self.name[..self.name.len() - 4]
-            }
-            _ => &self.name,
-        }
+        let mark = match self.kind {
+            Kind::Kernel => "_[k]",
+            Kind::Jit => "_[j]",
+            Kind::Inlined => "_[i]",
+            Kind::Unmarked => "_[w]",
+            _ => return &self.name,
+        };
+        self.name.strip_suffix(mark).filter(|label| !label.is_empty()).unwrap_or(&self.name)
     }
 }
 

@@ -6,7 +6,7 @@ use tison_profile::printable;
 
 use crate::builder::Builder;
 use crate::origin::{file_name, is_bpf, kind_of_module};
-use crate::{Kind, ThreadLabel};
+use crate::{Kind, Options, ThreadLabel};
 
 /// What perf prints for a symbol or a module that it does not know.
 pub(crate) const UNKNOWN: &str = "[unknown]";
@@ -56,7 +56,10 @@ impl Builder<'_> {
     /// The frame at the root of a thread's stacks.
     pub fn thread_frame(&mut self, comm: &str, pid: Option<i32>, tid: Option<i32>) -> u32 {
         let id = |id: Option<i32>| id.map_or("?".to_owned(), |id| id.to_string());
-        let comm = printable(comm.trim_matches(' ')).replace(' ', "_").replace(';', ":");
+        let mut comm = printable(comm.trim_matches(' ')).into_owned();
+        if !self.options.keeps_names {
+            comm = comm.replace(' ', "_").replace(';', ":");
+        }
         let name = match self.options.thread_label {
             ThreadLabel::Name if comm.is_empty() => UNKNOWN.to_owned(),
             ThreadLabel::Name => comm,
@@ -78,7 +81,7 @@ impl Builder<'_> {
         };
         let kind = symbol.kind.unwrap_or(by_path);
         if symbol.name == UNKNOWN {
-            let name = stand_in(symbol, self.options.addresses) + mark;
+            let name = stand_in(symbol, self.options) + mark;
             let kind = if kind == Kind::Unmarked { Kind::Unknown } else { kind };
             return stack.push(self.frame(&name, kind));
         }
@@ -86,20 +89,30 @@ impl Builder<'_> {
             return stack.push(self.frame(symbol.name, Kind::Unknown));
         }
         // Java's perf maps spell inlining `outer->inner`. Elsewhere an arrow is part of the name.
-        let has_inlining = by_path == Kind::Jit && !symbol.name.contains("operator->");
+        // A recording's names are those of `report`, which does not split them.
+        let keeps_names = self.options.keeps_names;
+        let is_from_report = keeps_names && symbol.kind.is_some();
+        let has_inlining =
+            by_path == Kind::Jit && !is_from_report && !symbol.name.contains("operator->");
+        let spell = |name: &str| if keeps_names { name.to_owned() } else { tidy(name, java) };
         let mut parts = symbol.name.splitn(if has_inlining { usize::MAX } else { 1 }, "->");
-        stack.extend(parts.next().map(|outer| self.frame(&(tidy(outer, java) + mark), kind)));
-        stack.extend(parts.map(|inner| self.frame(&(tidy(inner, java) + "_[i]"), Kind::Inlined)));
+        stack.extend(parts.next().map(|outer| self.frame(&(spell(outer) + mark), kind)));
+        stack.extend(parts.map(|inner| self.frame(&(spell(inner) + "_[i]"), Kind::Inlined)));
     }
 }
 
 /// The name of an address that has none: its module's, in brackets.
-fn stand_in(symbol: &Symbol, with_address: bool) -> String {
+fn stand_in(symbol: &Symbol, options: &Options) -> String {
     let module = match symbol.module {
         "" | UNKNOWN => "unknown".to_owned(),
+        path if options.keeps_names => file_name(path).trim_matches(['[', ']']).to_owned(),
         path => file_name(path).replace(';', ":"),
     };
-    if with_address { format!("[{module} <{}>]", symbol.address) } else { format!("[{module}]") }
+    if options.addresses {
+        format!("[{module} <{}>]", symbol.address)
+    } else {
+        format!("[{module}]")
+    }
 }
 
 /// A name without its parameters and quotes, and without the separator of frames.

@@ -13,6 +13,9 @@ pub struct Options {
     pub filter: Filter,
     /// The name of each stack's first frame.
     pub thread_label: ThreadLabel,
+    /// Keeps names as the recording or the script text has them. Otherwise they lose what the
+    /// FlameGraph scripts drop, and can be written as folded text.
+    pub keeps_names: bool,
     /// Ends the names of kernel frames with `_[k]`.
     pub mark_kernel: bool,
     /// Ends the names of JIT frames with `_[j]`.

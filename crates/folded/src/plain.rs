@@ -3,9 +3,9 @@
 use memchr::{memchr_iter, memrchr};
 
 use crate::builder::Builder;
-use crate::chunks::Chunk;
+use crate::chunks::{Chunk, MOST_FRAMES};
 use crate::names::{kind_of_name, text_of};
-use crate::{Cost, Count, Measure};
+use crate::{Cost, Count, Error, Measure};
 
 /// The end of the last whole line.
 pub(crate) fn boundary(text: &[u8]) -> usize {
@@ -37,7 +37,7 @@ pub(crate) fn split_count(line: &[u8]) -> Option<(&[u8], Count)> {
     (!stack.is_empty()).then_some((stack, count))
 }
 
-pub(crate) fn parse(measure: Measure, chunk: &Chunk, builder: &mut Builder) {
+pub(crate) fn parse(measure: Measure, chunk: &Chunk, builder: &mut Builder) -> Result<(), Error> {
     let mut stack = Vec::new();
     // Where each frame's text ends. Sorted lines share most frames with the line before.
     let mut ends: Vec<usize> = Vec::new();
@@ -48,6 +48,10 @@ pub(crate) fn parse(measure: Measure, chunk: &Chunk, builder: &mut Builder) {
             continue;
         }
         let Some((text, cost)) = split(line, measure) else {
+            // To leave out a stack that has a count would make every share wrong.
+            if let Some(word) = misspelled_count(line, measure) {
+                return Err(Error::BadCount { line: number, text: text_of(word).into_owned() });
+            }
             builder.skip(number, line);
             continue;
         };
@@ -62,11 +66,29 @@ pub(crate) fn parse(measure: Measure, chunk: &Chunk, builder: &mut Builder) {
                 ends.push(end);
                 start = end + 1;
             }
+            if stack.len() > MOST_FRAMES {
+                return Err(Error::TooDeep { line: number });
+            }
         }
         previous = text;
         let event = builder.event(b"", number, measure);
         builder.add(event, &stack, cost);
     }
+    Ok(())
+}
+
+/// What stands in the place of a stack's count and looks like a number, such as `1,234` or `-5`.
+fn misspelled_count(line: &[u8], measure: Measure) -> Option<&[u8]> {
+    let line = match split_count(line) {
+        Some((rest, _)) if measure == Measure::Comparison => rest,
+        _ => line,
+    };
+    let space = line.iter().rposition(u8::is_ascii_whitespace)?;
+    let word = &line[space + 1..];
+    let is_numeric = |byte: &u8| byte.is_ascii_digit() || b"+-.,_'eE".contains(byte);
+    let is_number = word.len() <= 64 && word.iter().all(is_numeric);
+    let is_stack = line.contains(&b';') || !line[..space].trim_ascii_end().contains(&b' ');
+    (is_stack && is_number && word.iter().any(u8::is_ascii_digit)).then_some(word)
 }
 
 fn split(line: &[u8], measure: Measure) -> Option<(&[u8], Cost)> {

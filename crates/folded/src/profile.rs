@@ -7,7 +7,7 @@ use crate::builder::Builder;
 use crate::names::{Symbol, UNKNOWN, is_java, text_of};
 use crate::{Cost, Error, Folded, Kind, Measure, Options};
 
-/// Folds one event of a profile, with the names that its `script` text would give.
+/// Folds one event of a profile, with the frames that its `script` text would give.
 pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Error> {
     let (mut builder, code) = (Builder::new(options), &profile.code);
     let mut roots = HashMap::new();

@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use rayon::prelude::*;
 
 use crate::builder::Builder;
-use crate::chunks::{CHUNK_BYTES, Chunk, Chunks, lines};
+use crate::chunks::{CHUNK_BYTES, Chunk, Chunks, LIMIT_MIB, lines};
 use crate::{Error, Folded, Options, plain, script};
 
 /// Reading is serial and keeps no more parsers than this busy. Each has tables of its own.
@@ -23,6 +23,13 @@ pub fn from_text(reader: impl Read + Send, options: &Options) -> Result<Folded, 
         return Err(Error::CarriageReturns);
     }
     let is_all = head.len() < CHUNK_BYTES;
+    if !is_all && !head.contains(&b'\n') {
+        // It takes a whole line to tell one count from two.
+        reader
+            .by_ref()
+            .take(((LIMIT_MIB << 20) - 2 * CHUNK_BYTES) as u64)
+            .read_to_end(&mut head)?;
+    }
     let whole_lines = if is_all { &head } else { &head[..plain::boundary(&head)] };
     let workers =
         if is_all || options.in_order { 1 } else { rayon::current_num_threads().min(MAX_WORKERS) };
@@ -51,7 +58,7 @@ fn fold<P>(
     workers: usize,
     options: &Options,
     new_parser: impl Fn() -> P + Sync,
-    parse: fn(&mut P, &Chunk, &mut Builder),
+    parse: fn(&mut P, &Chunk, &mut Builder) -> Result<(), Error>,
 ) -> Result<Folded, Error> {
     let chunks = Mutex::new(chunks);
     let next =
@@ -60,7 +67,7 @@ fn fold<P>(
         let (mut parser, mut builder, mut chunk) =
             (new_parser(), Builder::new(options), Chunk::default());
         while next(&mut chunk)? {
-            parse(&mut parser, &chunk, &mut builder);
+            parse(&mut parser, &chunk, &mut builder)?;
         }
         Ok(builder)
     };

@@ -102,6 +102,28 @@ fn folded_text_sums_exactly() {
 }
 
 #[test]
+fn a_count_may_have_an_exponent() {
+    let text = "a 1e+06\na 5\nb 1.23457E+07\nc 25e-1\nc .5\nd 1e-20\n";
+    assert_eq!(fold(text), "a 1000005\nb 12345700\nc 3\nd 0\n");
+    assert_eq!(fold("a 1e3 2e3\nb 1 2\n"), "a 1000 2000\nb 1 2\n");
+}
+
+#[test]
+fn a_number_that_is_no_count_is_refused_with_its_line() {
+    for count in ["1,234", "3,5", "-5", "1.234.567", "1e30", "18446744073709551616"] {
+        let text = format!("m;a 5\nm;b {count}\n");
+        let error = from_text(text.as_bytes(), &Options::default()).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("line 2 ends in `{count}`")), "{error}");
+    }
+}
+
+#[test]
+fn two_counts_are_seen_on_a_long_first_line() {
+    let text = format!("{}f 1 2\n", "function;".repeat(40_000));
+    assert_eq!(read(text).measure, Measure::Comparison);
+}
+
+#[test]
 fn two_counts_are_a_comparison_only_on_every_line() {
     assert_eq!(read("a 1 2\nb 3 4\n").measure, Measure::Comparison);
     assert_eq!(fold("a 1 2\na 3 4\n"), "a 4 6\n");

@@ -10,8 +10,8 @@ use self::frame::{is_source_line, starts_with_address};
 use self::header::Header;
 use self::sample::{Folder, Line};
 use crate::builder::Builder;
-use crate::chunks::Chunk;
-use crate::plain;
+use crate::chunks::{Chunk, MOST_FRAMES};
+use crate::{Error, plain};
 
 /// Whether a line shows that its text is script output, and not folded stacks.
 pub(crate) fn is_evident(line: &[u8]) -> bool {
@@ -70,7 +70,7 @@ struct Open<'a> {
 }
 
 impl Parser {
-    pub fn parse(&mut self, chunk: &Chunk, builder: &mut Builder) {
+    pub fn parse(&mut self, chunk: &Chunk, builder: &mut Builder) -> Result<(), Error> {
         let mut open = Open::default();
         for (number, text) in chunk.lines() {
             let line = Line { number, text, inlined: false };
@@ -99,8 +99,12 @@ impl Parser {
                 self.close(&mut open, builder);
                 open.candidate = Some(line);
             }
+            if open.frames.len() > MOST_FRAMES {
+                return Err(Error::TooDeep { line: open.frames[0].number });
+            }
         }
         self.close(&mut open, builder);
+        Ok(())
     }
 
     fn close(&mut self, open: &mut Open, builder: &mut Builder) {
