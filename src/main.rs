@@ -9,6 +9,7 @@ mod doctor;
 mod events;
 mod input;
 mod itrace;
+mod limits;
 mod output;
 mod page;
 mod raw_views;

@@ -4,7 +4,7 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   {
-    languageOptions: { ecmaVersion: 2022, sourceType: "script", globals: globals.browser },
+    languageOptions: { ecmaVersion: 2022, sourceType: "module", globals: globals.browser },
     rules: {
       eqeqeq: "error",
       "no-eval": "error",
@@ -18,5 +18,4 @@ export default [
       ],
     },
   },
-  { files: ["crates/page/**"], languageOptions: { sourceType: "module" } },
 ];

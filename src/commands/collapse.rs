@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use tison_folded::{Options, ThreadLabel};
 
 use crate::input::StackArgs;
+use crate::limits::tell_limits;
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -58,5 +59,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut output = Output::plain();
     stacks.folded.write(&mut output)?;
     output.finish()?;
+    if let Some(recording) = &stacks.recording {
+        tell_limits(&recording.profile.quality);
+    }
     stacks.finish()
 }

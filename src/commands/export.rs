@@ -11,10 +11,11 @@ use anyhow::ensure;
 use tison_export::Samples;
 use tison_profile::{Apart, EventId, Profile};
 use tison_replay::Slicing;
-use tison_views::balance::gap_notes;
+use tison_views::limits::Limits;
 use tison_views::quality;
 
 use crate::input::{InputArgs, NameArgs, Needs, SelectionArgs};
+use crate::limits::tell_limits;
 use crate::output::{Outfile, message, warn};
 
 #[derive(clap::Args)]
@@ -92,7 +93,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         return loaded.refuse_empty(&args.selection);
     };
     samples.title.clone_from(&name);
-    samples.notes = [quality::figures(&profile.quality), gap_notes(&profile.job)].concat();
+    samples.warnings = Limits::of_profile(profile, loaded.troubles()).warnings;
+    samples.figures = quality::figures(&profile.quality);
     outfile.write(|output| write(&samples, output))?;
 
     if args.event_filter.is_none() {
@@ -101,7 +103,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if has_timeline && profile.rows.iter().any(|row| row.time.is_none()) {
         warn(format_args!("{name} has no times, so the timeline's order means nothing"));
     }
-    loaded.origin.warn_of_losses(&profile.quality);
+    tell_limits(&profile.quality);
     loaded.finish()
 }
 

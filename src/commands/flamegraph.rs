@@ -8,8 +8,8 @@ use anyhow::{Context, ensure};
 use clap::value_parser;
 use rustix::fs::{Access, access};
 use tison_profile::{Balance, printable};
-use tison_views::balance::gap_notes;
 use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Options, Palette};
+use tison_views::limits::Limits;
 
 use crate::input::{DEFAULT_RECORDING, Loaded, StackArgs};
 use crate::output::{Outfile, folder_of, tell};
@@ -67,7 +67,8 @@ struct LookArgs {
     #[arg(default_value_t = Options::default().frame_height)]
     height: u32,
 
-    /// Leave out frames narrower than this many pixels, or than a share such as 0.1% [default: 0.1]
+    /// Leave out frames narrower than this many pixels, or than a share such as 0.1% [default: 0.1,
+    /// or what keeps the file near 10 MB]
     #[arg(long, value_name = "WIDTH")]
     minwidth: Option<MinWidth>,
 
@@ -127,7 +128,7 @@ impl From<LookArgs> for Options {
             width: look.width,
             frame_height: look.height,
             font_size: look.fontsize,
-            min_width: look.minwidth.unwrap_or(Self::default().min_width),
+            min_width: look.minwidth,
             count_name: look.countname,
             name_type: look.nametype,
             palette: look.colors.unwrap_or_default(),
@@ -202,11 +203,11 @@ fn record_and_draw(
 }
 
 fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::Result<ExitCode> {
-    let folding = tison_folded::Options { in_order: options.chart, ..Default::default() };
+    let folding =
+        tison_folded::Options { keeps_names: true, in_order: options.chart, ..Default::default() };
     let stacks = source.read(folding, options.palette.shows_imbalance())?;
     if let Some(loaded @ Loaded { profile, .. }) = &stacks.recording {
-        options.notes = gap_notes(&profile.job);
-        options.notes.extend(tison_views::quality::trace_gaps(&profile.quality));
+        options.limits = Limits::of_profile(profile, loaded.troubles());
         let event = loaded.event(stacks.folded.event.as_deref())?;
         if let Some(event) = event.filter(|_| options.palette.shows_imbalance()) {
             options.imbalance =

@@ -63,8 +63,7 @@ impl Loaded {
 
     /// What [`Loaded::finish`] will say of the recording, the worst first.
     pub fn troubles(&self) -> Vec<String> {
-        let damage = self.outcome.damage.iter().map(|it| format!("Only the start was read: {it}"));
-        damage.chain(self.origin.warnings(&self.outcome)).collect()
+        self.origin.troubles(&self.outcome)
     }
 
     /// Warns of what was skipped. Damage is an error.

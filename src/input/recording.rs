@@ -148,7 +148,13 @@ impl Origin {
         }
     }
 
-    pub(super) fn warnings(&self, outcome: &Outcome) -> Vec<String> {
+    /// What [`Origin::finish`] will say, the worst first.
+    pub fn troubles(&self, outcome: &Outcome) -> Vec<String> {
+        let damage = outcome.damage.iter().map(|it| format!("Only the start was read: {it}"));
+        damage.chain(self.warnings(outcome)).collect()
+    }
+
+    fn warnings(&self, outcome: &Outcome) -> Vec<String> {
         let name = &self.name;
         let unfinished = self.header.is_unfinished.then(|| {
             format!(

@@ -33,3 +33,4 @@ mod script;
 mod stacks;
 mod stat;
 mod top;
+mod views;

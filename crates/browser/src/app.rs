@@ -262,6 +262,6 @@ impl<'f> App<'f> {
     fn edit_search(&mut self, edit: impl FnOnce(&mut String)) {
         let (layer, data) = self.top();
         edit(&mut layer.search);
-        layer.pane.search(data, layer.search.to_lowercase());
+        layer.pane.search(data, layer.search.clone());
     }
 }

@@ -1,8 +1,7 @@
 //! The lines above and below every pane.
 
 use tison_profile::Weight;
-use tison_views::balance::gap_notes;
-use tison_views::quality::remedies;
+use tison_views::limits::Limits;
 
 use crate::canvas::{Canvas, Pen, grouped, width, wrap};
 use crate::data::Data;
@@ -42,7 +41,7 @@ pub fn draw(
         }
         pen.skip(1).put(&status.facts.join(" · "), look::PLAIN);
     }
-    let notes = notes(data, status);
+    let notes = Limits::of_profile(&data.profile, status.notes.clone()).warnings;
     if let Some(note) =
         notes.first().filter(|_| shows_notes && canvas.height >= LEAST_HEIGHT_FOR_NOTES)
     {
@@ -53,11 +52,6 @@ pub fn draw(
         pen.put(" ! ", look::HOT).left(note, room, look::WARNING);
         pen.skip(2).put("i", look::KEY).put(&more, look::FAINT);
     }
-}
-
-fn notes(data: &Data, status: &Status) -> Vec<String> {
-    let remedies = remedies(&data.profile.quality).into_iter().map(|(_, remedy)| remedy);
-    status.notes.iter().cloned().chain(gap_notes(&data.profile.job)).chain(remedies).collect()
 }
 
 fn draw_heading(pen: &mut Pen, data: &Data, title: &str, trail: &[String], whole: Weight) {

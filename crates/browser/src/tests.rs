@@ -214,6 +214,15 @@ fn the_flame_graph_zooms_and_searches() {
 }
 
 #[test]
+fn a_whole_name_finds_that_function_alone() {
+    let samples = [(0, 1, "main;step", 50), (0, 1, "main;step'", 30), (0, 1, "main;Step", 20)];
+    for (text, share) in [("step", "50.00%"), ("Step", "20.00%"), ("ste", "100.00%")] {
+        let screen = screen_of(profile(&samples), settings(), &format!("f/{text}\n"));
+        assert!(screen.contains(&format!("search finds {share}")), "{screen}");
+    }
+}
+
+#[test]
 fn annotation_opens_at_the_hottest_instruction() {
     check(
         screen("sa"),

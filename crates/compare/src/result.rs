@@ -255,6 +255,26 @@ pub struct Tree {
     pub frames: Vec<Frame>,
     /// Depth first, each before its children, which are in order of name. No node stands for all.
     pub nodes: Vec<Node>,
+    /// Whether the lightest nodes are left out, as there are over [`Tree::MOST_NODES`].
+    pub is_pruned: bool,
+    /// Every distinct stack, in order: its frames from the root, and its amounts before and after.
+    pub stacks: Vec<(Vec<u32>, [f64; 2])>,
+}
+
+impl Tree {
+    /// A node takes a hundred times the memory of a frame in a stack.
+    pub const MOST_NODES: usize = 20_000;
+
+    /// A sentence on the nodes that are left out, if any are.
+    pub fn omission(&self) -> Option<String> {
+        self.is_pruned.then(|| {
+            format!(
+                "The graph is limited to its {} widest frames. Narrower and deeper ones are left \
+                 out, and count in the totals of their callers.",
+                self.nodes.len()
+            )
+        })
+    }
 }
 
 /// A function, or a thread's name, in a [`Tree`].
@@ -277,6 +297,8 @@ pub struct Node {
     pub own: Change,
     /// The samples that pass through here.
     pub total: Change,
+    /// Of the stacks whose next node is left out, the sum of each one's larger amount.
+    pub omitted: f64,
     /// Whether its function's cost has only moved, so that a change here is no real one.
     pub is_moved: bool,
 }

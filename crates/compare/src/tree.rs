@@ -21,6 +21,7 @@ struct Sums {
     depth: u32,
     own: Summary,
     total: Summary,
+    omitted: f64,
 }
 
 /// A node on the current path: its index, and its own and total amounts in each run.
@@ -33,8 +34,12 @@ pub(crate) fn build(
     moved: &HashSet<u32>,
     family: impl Fn(&mut dyn Iterator<Item = &Summary>) -> Family,
 ) -> Tree {
-    let (frames, paths) = paths(runs, catalog);
-    let sums = sweep(&paths, runs.len(), design);
+    let (frames, mut paths) = paths(runs, catalog);
+    // The paths of one stack, from any runs.
+    let groups: Vec<_> = paths.chunk_by(|a, b| a.frames == b.frames).collect();
+    let depths = depths(&groups, runs.len());
+    let sums = sweep(&groups, &depths, design);
+    let is_pruned = groups.iter().zip(&depths).any(|(group, &depth)| depth < group[0].frames.len());
     let family = family(&mut sums.iter().flat_map(|it| Summary::distinct(&it.own, &it.total)));
     let moved: HashSet<_> = moved.iter().map(|&it| &catalog.functions[it as usize].frame).collect();
     let is_moved: Vec<_> = frames.iter().map(|frame| moved.contains(frame)).collect();
@@ -43,9 +48,35 @@ pub(crate) fn build(
         depth: sums.depth,
         own: family.judge(&sums.own),
         total: family.judge(&sums.total),
+        omitted: sums.omitted,
         is_moved: is_moved[sums.frame as usize],
     };
-    Tree { nodes: sums.iter().map(node).collect(), frames }
+    let nodes = sums.iter().map(node).collect();
+    let stack = |group: &mut [Path]| (std::mem::take(&mut group[0].frames), means(group, design));
+    let stacks = paths.chunk_by_mut(|a, b| a.frames == b.frames).map(stack).collect();
+    Tree { frames, nodes, is_pruned, stacks }
+}
+
+/// The mean amount of a stack before, and after.
+fn means(group: &[Path], design: &Design) -> [f64; 2] {
+    let mut sums = [0.0; 2];
+    for path in group {
+        sums[usize::from(path.run >= design.runs[0])] += path.amount.weight;
+    }
+    [0, 1].map(|side| sums[side] / design.runs[side] as f64)
+}
+
+/// How many frames of each stack become nodes. Stacks are weighed by their shares of their runs,
+/// since the sides can have different events.
+fn depths(groups: &[&[Path]], runs: usize) -> Vec<usize> {
+    let mut wholes = vec![f64::MIN_POSITIVE; runs];
+    for path in groups.iter().copied().flatten() {
+        wholes[path.run] += path.amount.weight;
+    }
+    let share = |path: &Path| path.amount.weight / wholes[path.run];
+    let stacks: Vec<_> =
+        groups.iter().map(|group| (&group[0].frames[..], group.iter().map(share).sum())).collect();
+    tison_folded::depths_within(&stacks, |_| 1, Tree::MOST_NODES)
 }
 
 /// The frames and the chosen stacks, both in order.
@@ -75,7 +106,8 @@ fn paths(runs: &[&Run], catalog: &Catalog) -> (Vec<Frame>, Vec<Path>) {
     (frames, paths)
 }
 
-fn sweep(paths: &[Path], runs: usize, design: &Design) -> Vec<Sums> {
+fn sweep(groups: &[&[Path]], depths: &[usize], design: &Design) -> Vec<Sums> {
+    let runs = design.runs[0] + design.runs[1];
     let (mut nodes, mut open) = (Vec::<Sums>::new(), Vec::<Open>::new());
     let close_above = |depth: usize, nodes: &mut [Sums], open: &mut Vec<Open>| {
         while let Some((index, own, total)) = (open.len() > depth).then(|| open.pop()).flatten() {
@@ -87,7 +119,8 @@ fn sweep(paths: &[Path], runs: usize, design: &Design) -> Vec<Sums> {
         }
     };
     let mut previous: &[u32] = &[];
-    for Path { frames, run, amount } in paths {
+    for (group, &depth) in groups.iter().zip(depths) {
+        let frames = &group[0].frames[..depth];
         let shared = previous.iter().zip(frames).take_while(|(a, b)| a == b).count();
         close_above(shared, &mut nodes, &mut open);
         for &frame in &frames[shared..] {
@@ -95,9 +128,14 @@ fn sweep(paths: &[Path], runs: usize, design: &Design) -> Vec<Sums> {
             nodes.push(Sums { frame, depth: open.len() as u32, ..Sums::default() });
             open.push((nodes.len() - 1, zeros.clone(), zeros));
         }
-        if let Some((_, own, total)) = open.last_mut() {
-            own[*run] += *amount;
-            total[*run] += *amount;
+        if let Some((index, own, total)) = open.last_mut() {
+            group.iter().for_each(|path| total[path.run] += path.amount);
+            if depth == group[0].frames.len() {
+                group.iter().for_each(|path| own[path.run] += path.amount);
+            } else {
+                let [before, after] = means(group, design);
+                nodes[*index].omitted += before.max(after);
+            }
         }
         previous = frames;
     }

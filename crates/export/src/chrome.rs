@@ -112,9 +112,15 @@ impl<'a> Timeline<'a> {
         self.mark(moment, &format!("gap: {cause}"))
     }
 
-    /// Ends the slices that are open, and the file.
-    pub fn finish(mut self) -> io::Result<()> {
+    /// Ends the slices that are open, and the file. Each of `notes`, on what the trace cannot show,
+    /// becomes a global instant at the end.
+    pub fn finish(mut self, notes: &[String]) -> io::Result<()> {
         self.tracks.values_mut().try_for_each(|track| track.close_to(0, self.output))?;
+        if let Some(last) = self.tracks.values().max_by_key(|track| track.time) {
+            for note in notes {
+                last.event('i', &format!(",\"s\":\"g\",\"name\":{}", json!(note)), self.output)?;
+            }
+        }
         self.output.write_all(b"\n]}\n")
     }
 }

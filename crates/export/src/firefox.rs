@@ -45,12 +45,12 @@ fn meta(samples: &Samples) -> Json {
     let category =
         |(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]});
     let entry = |label, value| json!({"label": label, "format": "string", "value": value});
-    let notes = samples.notes.iter().map(|note| entry("Note", note));
+    let notes = samples.notes().map(|note| entry("Note", note));
     let entries: Vec<_> = [entry("Event", &samples.event.name)].into_iter().chain(notes).collect();
     json!({
         "preprocessedProfileVersion": PROCESSED_VERSION,
         "version": GECKO_VERSION,
-        "product": samples.title,
+        "product": samples.with_warnings(samples.title.clone()),
         "importedFrom": EXPORTER,
         "interval": if samples.is_time() { samples.mean_period() / 1e6 } else { 1.0 },
         "startTime": 0,

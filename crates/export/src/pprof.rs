@@ -48,7 +48,7 @@ impl<'a> Builder<'a> {
             sample_types: vec![count, weight],
             period_type: Some(weight),
             period: samples.mean_period().round() as i64,
-            comments: samples.notes.iter().map(|note| builder.string(note)).collect(),
+            comments: samples.notes().map(|note| builder.string(note)).collect(),
             strings: builder.strings.into_keys().into_iter().map(Cow::into_owned).collect(),
             ..builder.profile
         }

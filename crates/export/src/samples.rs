@@ -15,8 +15,10 @@ pub struct Samples<'a> {
     pub(crate) rows: Vec<&'a Row>,
     /// What the viewer calls the profile.
     pub title: String,
-    /// What the samples cannot show, for the formats that have a place for it.
-    pub notes: Vec<String>,
+    /// What the samples cannot show: sentences on what could mislead.
+    pub warnings: Vec<String>,
+    /// The figures of their quality.
+    pub figures: Vec<String>,
 }
 
 /// A function at a location.
@@ -32,8 +34,28 @@ impl<'a> Samples<'a> {
     /// Chooses the rows.
     pub fn new(profile: &'a Profile, event: EventId, filter: &Filter) -> Self {
         let rows = profile.rows_of(event).filter(|row| filter.accepts(profile, row)).collect();
-        let (title, notes) = Default::default();
-        Self { profile, event: &profile.events[event], rows, title, notes }
+        Self {
+            profile,
+            event: &profile.events[event],
+            rows,
+            title: String::new(),
+            warnings: Vec::new(),
+            figures: Vec::new(),
+        }
+    }
+
+    /// The warnings, and then the figures.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &String> {
+        self.warnings.iter().chain(&self.figures)
+    }
+
+    /// `title` with the first sentence of each warning, for a viewer that shows little else.
+    pub(crate) fn with_warnings(&self, mut title: String) -> String {
+        for warning in &self.warnings {
+            title += " ⚠ ";
+            title += warning.split(". ").next().unwrap_or(warning);
+        }
+        title
     }
 
     /// How many there are.

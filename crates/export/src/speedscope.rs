@@ -19,10 +19,11 @@ pub fn write_speedscope(samples: &Samples, output: &mut dyn Write) -> io::Result
     let (frames, stacks) = frames_and_stacks(samples);
     let profile = |(thread, rows): (&Thread, Vec<&Row>)| {
         let id = if thread.tid < 0 { String::new() } else { format!(" {}", thread.tid) };
+        let name = format!("{}{id} ({})", thread_title(thread), samples.event.name);
         let weights: Vec<u64> = rows.iter().map(|row| row.weight.period).collect();
         Profile {
             r#type: "sampled",
-            name: format!("{}{id} ({})", thread_title(thread), samples.event.name),
+            name: samples.with_warnings(name),
             unit: if samples.is_time() { "nanoseconds" } else { "none" },
             start_value: 0,
             end_value: weights.iter().fold(0, |sum, &weight| sum.saturating_add(weight)),
@@ -31,8 +32,10 @@ pub fn write_speedscope(samples: &Samples, output: &mut dyn Write) -> io::Result
         }
     };
     let profiles = samples.by_thread().into_iter().map(profile).collect();
-    let (name, shared) = (&samples.title, Shared { frames });
-    let file = File { schema: SCHEMA, exporter: EXPORTER, name, shared, profiles };
+    // The format has no other place for notes.
+    let name = samples.notes().fold(samples.title.clone(), |name, note| name + " · " + note);
+    let shared = Shared { frames };
+    let file = File { schema: SCHEMA, exporter: EXPORTER, name: &name, shared, profiles };
     Ok(serde_json::to_writer(output, &file)?)
 }
 

@@ -1,13 +1,11 @@
 //! A comparison of two sets of runs, for the diff view.
 
 use serde_json::{Value, json};
-use tison_compare::{Basis, Change, Comparison, Entry, Node, Presence, Side, Verdict};
+use tison_compare::{Basis, Change, Comparison, Entry, Interval, Node, Presence, Side, Verdict};
 use tison_profile::{Aspect, SortKey, Unit};
 
 /// Those with the largest changes are kept.
 const MOST_ENTRIES: usize = 10_000;
-/// A narrower frame is left out of the graph, and its cost stays in its caller.
-const LEAST_SHARE: f64 = 1e-4;
 
 pub(crate) fn describe(comparison: &Comparison) -> Value {
     let Comparison { before, after, basis, total, counters, entries, tree, .. } = comparison;
@@ -15,14 +13,14 @@ pub(crate) fn describe(comparison: &Comparison) -> Value {
         let change = counter.change.map(|it| change(&it, it.verdict()));
         json!({"name": counter.name, "isClock": counter.unit == Unit::Nanoseconds, "change": change})
     });
-    let nodes = tree.nodes.iter().filter(|it| comparison.largest_share(&it.total) >= LEAST_SHARE);
     let frames = tree.frames.iter().map(|it| json!({"name": it.name, "module": it.module}));
     let renamed =
         comparison.renamed.iter().map(|(old, new)| format!("{old} is matched with {new}."));
     let cut = (entries.len() > MOST_ENTRIES)
         .then(|| format!("The table has the {MOST_ENTRIES} largest changes of {}.", entries.len()));
     let notes = [basis.explanation().into()].into_iter().chain(renamed).chain(cut);
-    json!({
+    let notes = notes.chain(tree.omission());
+    let mut described = json!({
         "before": side(before),
         "after": side(after),
         "hasOneEvent": *basis != Basis::DifferentEvents,
@@ -33,10 +31,13 @@ pub(crate) fn describe(comparison: &Comparison) -> Value {
         "warnings": comparison.warnings,
         "total": change(total, total.verdict()),
         "counters": Value::from_iter(counters),
-        "entries": Value::from_iter(entries.iter().take(MOST_ENTRIES).map(|it| entry(comparison, it))),
-        "frames": Value::from_iter(frames),
-        "nodes": Value::from_iter(nodes.map(node)),
-    })
+    });
+    // `json!` would copy these, which are large.
+    let entries = entries.iter().take(MOST_ENTRIES);
+    described["entries"] = entries.map(|it| entry(comparison, it)).collect();
+    described["frames"] = frames.collect();
+    described["nodes"] = tree.nodes.iter().map(node).collect();
+    described
 }
 
 fn side(side: &Side) -> Value {
@@ -92,7 +93,19 @@ fn unless_moved(part: &Change, verdict: Verdict) -> Value {
     value
 }
 
+/// A list takes a fraction of the memory of an object. `unpack.js` names its items.
 fn node(node: &Node) -> Value {
     let verdict = if node.is_moved { Verdict::CannotTell } else { node.total.verdict() };
-    json!({"frame": node.frame, "depth": node.depth, "isMoved": node.is_moved, "total": change(&node.total, verdict)})
+    let Change { before, after, relative, interval: Interval { low, high }, .. } = node.total;
+    json!([
+        node.frame,
+        node.depth,
+        node.is_moved,
+        before,
+        after,
+        relative,
+        low,
+        high,
+        verdict.name()
+    ])
 }

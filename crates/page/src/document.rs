@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use sha2::{Digest, Sha256};
+use tison_views::SEARCH_MODULE;
 
 macro_rules! joined {
     ($($file:literal)*) => { concat!($(include_str!(concat!("web/", $file)), "\n"),*) };
@@ -26,8 +27,8 @@ pub(crate) fn write(data: &[u8], out: &mut impl Write) -> io::Result<()> {
     deflater.write_all(data)?;
     let data = STANDARD.encode(deflater.finish()?);
     // Joined, the modules are one, and have nothing left to import.
-    let script: String =
-        MODULES.split_inclusive('\n').filter(|line| !line.starts_with("import ")).collect();
+    let lines = [SEARCH_MODULE, MODULES].into_iter().flat_map(|text| text.split_inclusive('\n'));
+    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
     let [script_hash, style_hash] = [&*script, STYLE].map(|it| STANDARD.encode(Sha256::digest(it)));
     write!(
         out,

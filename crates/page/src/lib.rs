@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tison_annotate::Listing;
 use tison_compare::Comparison;
 use tison_profile::{NoCode, Piece, Profile, Row, Unit};
-use tison_views::balance::gap_notes;
+use tison_views::limits::Limits;
 use tison_views::quality;
 
 use crate::columns::Columns;
@@ -62,7 +62,7 @@ impl Page<'_> {
             .iter()
             .map(|(piece, it)| code::describe(profile, *piece, it, &mut frames));
         let listings = Value::from_iter(listings);
-        let about = json!({
+        let mut about = json!({
             "title": self.title,
             "facts": self.facts,
             "limits": self.limits,
@@ -71,9 +71,9 @@ impl Page<'_> {
             "timeline": timeline.as_ref().map(Timeline::describe),
             "listings": listings,
             "frames": frames.describe(),
-            "comparisons": Value::from_iter(self.comparisons.iter().map(comparison::describe)),
             "quality": self.quality(),
         });
+        about["comparisons"] = self.comparisons.iter().map(comparison::describe).collect();
         document::write(&columns.after(&text::cleaned(about)), out)
     }
 
@@ -96,9 +96,11 @@ impl Page<'_> {
     }
 
     fn quality(&self) -> Value {
-        let Profile { quality, job, .. } = self.profile;
-        let remedies = quality::remedies(quality).into_iter().map(|(_, remedy)| remedy);
-        let warnings = self.warnings.iter().cloned().chain(gap_notes(job)).chain(remedies);
-        json!({"figures": quality::figures(quality), "warnings": Value::from_iter(warnings)})
+        let limits = Limits::of_profile(self.profile, self.warnings.clone());
+        json!({
+            "figures": quality::figures(&self.profile.quality),
+            "shortfalls": limits.figures,
+            "warnings": limits.warnings,
+        })
     }
 }

@@ -4,7 +4,11 @@ mod aligned;
 pub mod balance;
 pub mod diff;
 pub mod flamegraph;
+pub mod limits;
 mod markup;
 mod numbers;
 pub mod quality;
 pub mod report;
+
+/// The JavaScript module that decides what a search finds, in the SVG and in the page.
+pub const SEARCH_MODULE: &str = include_str!("search.js");

@@ -1,5 +1,6 @@
 //! `export --format chrome`: the calls of a trace, on a timeline.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::ControlFlow;
 use std::process::ExitCode;
@@ -7,10 +8,12 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use tison_export::{Moment, Timeline};
 use tison_format::Reader;
-use tison_profile::{Code, Filter};
+use tison_profile::{Code, Filter, Quality};
 use tison_replay::{Made, Options, Outcome, Streamed, Synthesis, TraceEntry, Wanted, stream};
+use tison_views::limits::Limits;
 
 use crate::input::{Input, NameArgs, Recording, SelectionArgs};
+use crate::limits::tell_limits;
 use crate::output::{Outfile, warn};
 
 pub fn export(
@@ -39,11 +42,15 @@ pub fn export(
     let options = recording.options(names, selection)?;
     let options = Options { inlines: false, progress: recording.progress(), ..options };
     let (filter, Recording { reader, origin, .. }) = (selection.filter()?, *recording);
-    let (mut outcome, mut has_time) = (Outcome::default(), None);
+    let mut written = Written::default();
     outfile.write(|output| {
-        (outcome, has_time) = write(reader, &options, &filter, Timeline::new(output)?)?;
-        Ok(())
+        let mut timeline = Timeline::new(output)?;
+        written = write(reader, &options, &filter, &mut timeline)?;
+        let troubles = origin.troubles(&written.outcome);
+        timeline.finish(&Limits::new(&written.quality, troubles).lines())
     })?;
+    let Written { quality, outcome, has_time } = written;
+    tell_limits(&quality);
     match has_time {
         Some(true) => {}
         Some(false) => warn(format_args!(
@@ -54,13 +61,20 @@ pub fn export(
     origin.finish(outcome)
 }
 
-/// Tells too whether the trace has time, unless nothing of it was chosen.
+#[derive(Default)]
+struct Written {
+    quality: Quality,
+    outcome: Outcome,
+    /// Whether the trace has time, unless nothing of it was chosen.
+    has_time: Option<bool>,
+}
+
 fn write(
     reader: Reader,
     options: &Options,
     filter: &Filter,
-    mut timeline: Timeline,
-) -> io::Result<(Outcome, Option<bool>)> {
+    timeline: &mut Timeline,
+) -> io::Result<Written> {
     let synthesis = Synthesis {
         calls: true,
         returns: true,
@@ -72,6 +86,7 @@ fn write(
         ..Synthesis::default()
     };
     let (mut written, mut has_time) = (Ok(()), None);
+    let mut gaps = BTreeMap::new();
     let visit = |item: Streamed, code: &Code| {
         if let Streamed::Traced(entry) = item
             && let Some((pid, tid)) = entry.stamp.thread
@@ -79,12 +94,16 @@ fn write(
         {
             has_time = Some(entry.stamp.time.is_some());
             let time = entry.stamp.time.unwrap_or(entry.instructions);
-            written = add(&mut timeline, Moment { pid, tid, comm: entry.comm, time }, entry, code);
+            if entry.kind == Made::Gap {
+                *gaps.entry(entry.gap.1.to_owned()).or_default() += 1;
+            }
+            written = add(timeline, Moment { pid, tid, comm: entry.comm, time }, entry, code);
         }
         if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let (_, outcome) = stream(reader, options, Wanted::default(), Some(synthesis), visit);
-    written.and_then(|()| timeline.finish()).map(|()| (outcome, has_time))
+    let (quality, outcome) = stream(reader, options, Wanted::default(), Some(synthesis), visit);
+    written?;
+    Ok(Written { quality: Quality { gaps: Some(gaps), ..quality }, outcome, has_time })
 }
 
 fn add(timeline: &mut Timeline, moment: Moment, entry: &TraceEntry, code: &Code) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crossterm::event::KeyCode;
 use ratatui::style::{Modifier, Style};
 use tison_annotate::percent;
-use tison_profile::{ModuleKind, Symbol, Weight};
+use tison_profile::{FunctionId, ModuleKind, Symbol, Weight, printable};
 
 use super::list::movement;
 use super::{Hint, Pane, Reply, nothing_to_show};
@@ -72,8 +72,16 @@ impl Flame {
         (self.is_found, self.found) = Default::default();
         if !self.search.is_empty() {
             let flat = data.flat();
-            let names = flat.frames.iter().map(|&frame| data.names().frame(frame).to_lowercase());
-            self.is_found = names.map(|name| name.contains(&self.search)).collect();
+            // A function's own name finds it alone, and so gives its share.
+            let functions = &data.profile.code.functions;
+            let has_name = |id: FunctionId| printable(&functions[id].name) == self.search;
+            self.is_found =
+                flat.frames.iter().map(|it| it.symbol.function().is_some_and(has_name)).collect();
+            if !self.is_found.contains(&true) {
+                let text = self.search.to_lowercase();
+                let names = flat.frames.iter().map(|&frame| data.names().frame(frame));
+                self.is_found = names.map(|name| name.to_lowercase().contains(&text)).collect();
+            }
             let has_one = |steps: &[u32]| steps.iter().any(|&it| self.is_found[it as usize]);
             let rows = data.rows().filter(|row| has_one(&flat.steps[flat.range(row.stack)]));
             self.found = rows.map(|row| row.weight).sum();

@@ -55,7 +55,7 @@ pub trait Pane {
         false
     }
 
-    /// `text` is in lower case, and empty when the search ends.
+    /// `text` is empty when the search ends.
     fn search(&mut self, _data: &Data, _text: String) {}
 }
 

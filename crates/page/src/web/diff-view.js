@@ -81,7 +81,7 @@ class EventChanges {
   #widths = new Segments([["", "Both"], ["before", "Before"], ["after", "After"]], (widths) => go({ widths }));
   #reset = button("Reset zoom", "link", () => go({ diffzoom: "" }));
   #legend = make("span", "legend optional", ...Object.values(VERDICTS).map((it) => swatch(it.colour, it.label)));
-  #search = Object.assign(make("input"), { type: "search", placeholder: "Search by regex  ( / )", ariaLabel: "Search" });
+  #search = Object.assign(make("input"), { type: "search", placeholder: "Name or regex  ( / )", ariaLabel: "Search" });
 
   /** @param {Comparison} comparison */
   constructor(comparison) {

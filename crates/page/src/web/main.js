@@ -74,6 +74,13 @@ class Report {
     fill(this.#events, ...profile.events.map((it, index) => it.hasSamples && new Option(it.name, String(index))));
     this.#events.addEventListener("change", () => go({ event: this.#events.value }));
 
+    const { warnings, shortfalls } = profile.quality;
+    fill(
+      find("limits", HTMLElement),
+      warnings.length > 0 && make("div", "warning", ...warnings.map((warning) => make("p", "", warning))),
+      shortfalls.length > 0 && make("p", "muted", shortfalls.join(" · ")),
+    );
+
     document.title = `${profile.title} · tison`;
     fill(find("title", HTMLElement), profile.title);
     const facts = profile.facts.filter(([label]) => ["File", "Job", "Host", "Processor"].includes(label));
@@ -94,6 +101,8 @@ class Report {
     this.#events.hidden = tab.key === "diff";
     this.#events.disabled = this.#events.length < 2;
     filters.element.hidden = find("details", HTMLElement).hidden = !tab.followsFilters;
+    // These two have warnings of their own.
+    find("limits", HTMLElement).hidden = tab.key === "diff" || tab.key === "quality";
     fill(find("notice", HTMLElement), this.#noticesFor(tab).join(" "));
     if (tab.followsFilters) {
       filters.show(selection, state);

@@ -1,5 +1,6 @@
 // The samples that pass the filters, summed by stack, by time and by function.
 
+import { parseSearch } from "../../../views/src/search.js";
 import { indexIn } from "./state.js";
 /** @import {State} from "./state.js" */
 /** @import {Frame, Profile, Stacks, Thread} from "./unpack.js" */
@@ -113,12 +114,10 @@ export class Selection {
  * @param {string} search @param {{name: string}[]} frames
  */
 export function matching(search, frames) {
-  try {
-    const pattern = new RegExp(search, /(?<!\\)[A-Z]/.test(search) ? "" : "i");
-    return search ? frames.map((frame) => pattern.test(frame.name)) : null;
-  } catch {
-    return null;
-  }
+  if (!search) return null;
+  const names = frames.map((frame) => frame.name);
+  const pattern = parseSearch(search, names, !/(?<!\\)[A-Z]/.test(search));
+  return pattern && names.map(pattern.test);
 }
 
 /** The weight of the stacks that have a match. @param {Stacks} stacks @param {Float64Array} weights @param {boolean[]} matches */

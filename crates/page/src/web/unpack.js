@@ -44,7 +44,7 @@
  * @property {Timeline | null} timeline
  * @property {Listing[]} listings
  * @property {Comparison[]} comparisons
- * @property {{figures: string[], warnings: string[]}} quality
+ * @property {{figures: string[], shortfalls: string[], warnings: string[]}} quality `shortfalls` are the figures that are not 0.
  *
  * @typedef {object} Stacks Stack i is `frames` from `starts[i]` up to `starts[i + 1]`, root first.
  * @property {Uint32Array} frames
@@ -116,11 +116,17 @@ async function inflate(base64) {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
+/** @param {any} packed the list that `comparison.rs` makes of a node @returns {ChangedNode} */
+function changedNode([frame, depth, isMoved, before, after, relative, low, high, verdict]) {
+  return { frame, depth, isMoved, total: { before, after, relative, low, high, verdict } };
+}
+
 /** @param {string} base64 @returns {Promise<Profile>} */
 export async function unpack(base64) {
   const read = new Unpacker(await inflate(base64));
   /** @type {About} */
   const about = JSON.parse(read.text());
+  for (const comparison of about.comparisons) comparison.nodes = comparison.nodes.map(changedNode);
   const [stacks, sampled] = [read.stacks(), read.column()];
   const sums = {
     stack: read.steps(sampled.length),

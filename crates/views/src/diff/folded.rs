@@ -13,13 +13,10 @@ pub fn write_folded(comparison: &Comparison, out: &mut impl Write) -> io::Result
     // Means of periods lose nothing as whole numbers, but means of small counts would.
     let scale =
         if comparison.before.unit == Some(tison_profile::Unit::Nanoseconds) { 1.0 } else { 1e6 };
-    let mut path = Vec::new();
-    for node in &tree.nodes {
-        path.truncate(node.depth as usize);
-        path.push(names[node.frame as usize].as_str());
-        let [before, after] =
-            [node.own.before, node.own.after].map(|it| (it * scale).round() / scale);
+    for (frames, amounts) in &tree.stacks {
+        let [before, after] = amounts.map(|it| (it * scale).round() / scale);
         if before + after > 0.0 {
+            let path: Vec<_> = frames.iter().map(|&frame| names[frame as usize].as_str()).collect();
             writeln!(out, "{} {before} {after}", path.join(";"))?;
         }
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use tison_compare::{Change, Comparison, Node, Verdict};
 use tison_folded::{Cost, Stack};
 
-use super::layout::{self, Block};
+use super::layout::{Block, Layout};
 use super::svg::{Look, Sheet};
 use super::{Error, Options};
 use crate::diff::words;
@@ -14,6 +14,8 @@ use crate::markup::Escaped;
 
 /// The weight that the whole graph is given, since amounts are fractions.
 const WHOLE: f64 = 1e12;
+/// About what a frame takes in the file, beside its name.
+const FRAME_BYTES: usize = 280;
 
 /// Blue and orange stay apart with any common colour blindness. Stripes and marks need no colour.
 const EXTRAS: &str = concat!(
@@ -64,16 +66,15 @@ impl Paint {
 pub struct DiffGraph<'a> {
     comparison: &'a Comparison,
     options: &'a Options,
-    /// Their frames are the indices of the tree's nodes.
-    blocks: Vec<Block>,
-    is_pruned: bool,
+    /// Its frames are the indices of the tree's nodes.
+    layout: Layout,
 }
 
 impl<'a> DiffGraph<'a> {
     /// Lays out the comparison's tree.
     pub fn new(comparison: &'a Comparison, options: &'a Options) -> Result<Self, Error> {
         let nodes = &comparison.tree.nodes;
-        let width = |node: &Node| node.own.before.max(node.own.after);
+        let width = |node: &Node| node.own.before.max(node.own.after) + node.omitted;
         let whole: f64 = nodes.iter().map(width).sum();
         if whole <= 0.0 {
             return Err(Error::NoWeight);
@@ -87,8 +88,10 @@ impl<'a> DiffGraph<'a> {
                 stacks.push(Stack { frames: path.clone(), cost });
             }
         }
-        let (blocks, is_pruned) = layout::blocks(&stacks, options, options.min_share() * WHOLE);
-        Ok(Self { comparison, options, blocks, is_pruned })
+        let name = |index: u32| &comparison.tree.frames[nodes[index as usize].frame as usize].name;
+        let size = |index| FRAME_BYTES + name(index).len();
+        let layout = Layout::new(&stacks, options, options.min_share() * WHOLE, size);
+        Ok(Self { comparison, options, layout })
     }
 
     /// Writes the SVG, in many small pieces.
@@ -98,10 +101,13 @@ impl<'a> DiffGraph<'a> {
             ("■", fill.to_owned(), format!("{mark} {words}").trim_start().to_owned())
         };
         let vanished = ("┅", "#41464d".to_owned(), "vanished (dashed)".to_owned());
+        let omissions = [self.comparison.tree.omission(), self.layout.omission()];
         let sheet = Sheet {
             options: self.options,
-            blocks: &self.blocks,
-            is_pruned: self.is_pruned,
+            blocks: &self.layout.blocks,
+            is_pruned: self.layout.is_pruned || self.comparison.tree.is_pruned,
+            totals: Vec::new(),
+            warnings: omissions.into_iter().flatten().collect(),
             title: self.options.title.as_deref().unwrap_or("Differential Flame Graph"),
             captions: self.captions(),
             legend: Paint::ALL.into_iter().map(entry).chain([vanished]).collect(),

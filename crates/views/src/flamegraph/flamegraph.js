@@ -1,4 +1,6 @@
 // Zoom, search, tooltips and keys. Names only ever reach the page as text nodes.
+import { parseSearch } from "../search.js";
+
 (() => {
   "use strict";
 
@@ -22,7 +24,7 @@
   const PADDING = 4;
   const KEYS = [
     "Click a frame to zoom",
-    "/ searches with a regular expression; I ignores case",
+    "/ searches for a name, or a regular expression; I ignores case",
     "Arrows move between frames; Enter zooms",
     "Backspace zooms out; Escape resets",
   ];
@@ -191,14 +193,14 @@
   /** @param {number} part @param {Frame} whole */
   const percent = (part, whole) => `${((100 * part) / whole.weight).toFixed(2)}%`;
 
+  /** The true weight under each name, if some frames are not drawn. */
+  const totals = new Map([...find("#totals").children].map((name) => [name.textContent ?? "", number(name, "weight")]));
+  const names = [...new Set([...frames.slice(1).map((frame) => frame.name), ...totals.keys()])];
+
   function highlight() {
-    let pattern = null;
-    matched.textContent = "";
-    try {
-      if (search.value) pattern = new RegExp(search.value, ignoreCase.ariaPressed === "true" ? "i" : "");
-    } catch {
-      matched.textContent = "Not a regular expression";
-    }
+    const pattern = search.value ? parseSearch(search.value, names, ignoreCase.ariaPressed === "true") : null;
+    matched.textContent = search.value && "Not a regular expression";
+    matched.classList.toggle("by-name", pattern?.isWholeName ?? false);
     // A match that stands on another is already counted.
     const covered = new Set();
     let weight = 0;
@@ -209,8 +211,10 @@
       frame.group.classList.toggle("match", matches);
     }
     area.classList.toggle("searching", pattern !== null);
-    const isBound = area.getAttribute("data-pruned") === "true" && weight < root.weight;
-    if (pattern) matched.textContent = `Matched: ${isBound ? "at least " : ""}${percent(weight, root)}`;
+    if (!pattern) return;
+    for (const [name, total] of totals) if (pattern.test(name)) weight = Math.max(weight, total);
+    const isExact = area.getAttribute("data-pruned") !== "true" || weight >= root.weight || totals.has(search.value);
+    matched.textContent = `Matched: ${isExact ? "" : "at least "}${percent(weight, root)}`;
   }
 
   function toggleCase() {

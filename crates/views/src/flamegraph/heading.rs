@@ -28,7 +28,6 @@ impl FlameGraph<'_> {
         }
         let mut lines: Vec<_> = self.options.subtitle.iter().cloned().collect();
         lines.push(totals.join(" · "));
-        lines.extend(self.options.notes.iter().cloned());
         if !folded.other_events.is_empty() {
             let names: Vec<_> = folded.other_events.iter().map(|(name, _)| name.as_str()).collect();
             let more = if names.len() > 4 { ", …" } else { "" };
@@ -48,17 +47,27 @@ impl FlameGraph<'_> {
         lines
     }
 
+    /// What could mislead the reader.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.options.limits.warnings.clone();
+        if let Some(omission) = self.layout.omission() {
+            warnings.push(omission + " --minwidth 0 draws all.");
+        }
+        warnings
+    }
+
     /// The colours that are in the graph and mean something.
     pub(super) fn legend(&self) -> Vec<(Rgb, &'static str)> {
         if self.folded.measure == Measure::Comparison {
             let colour = |grew| Shades::of_change(grew != self.options.negate).at(0.8);
-            let has = |sign: f64| self.blocks.iter().any(|block| block.own_change * sign > 0.0);
+            let has =
+                |sign: f64| self.layout.blocks.iter().any(|block| block.own_change * sign > 0.0);
             let grew = has(1.0).then(|| (colour(true), "own cost grew"));
             let shrank = has(-1.0).then(|| (colour(false), "own cost shrank"));
             return grew.into_iter().chain(shrank).collect();
         }
         let mut entries = BTreeMap::new();
-        for frame in self.blocks.iter().filter_map(|block| block.frame) {
+        for frame in self.layout.blocks.iter().filter_map(|block| block.frame) {
             let Meaning { order, label, shades } =
                 self.meaning(&self.folded.frames[frame as usize]);
             if let Some(label) = label {

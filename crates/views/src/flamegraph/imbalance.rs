@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use tison_folded::{Frame, Kind};
-use tison_profile::{Activity, Balance, Code};
+use tison_profile::{Activity, Balance, Code, printable};
 
 use super::palette::{BLUE, GREY, Meaning, SAND, Shades};
 
@@ -38,8 +38,7 @@ impl Imbalance {
                 }
                 None => (0, "even, or too few samples to tell", SAND),
             };
-            // Folded names have no semicolons.
-            let name = code.functions[function.function].name.replace(';', ":");
+            let name = printable(&code.functions[function.function].name).into_owned();
             (name, Meaning { order, label: Some(label), shades })
         });
         Self(meanings.collect())

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tison_folded::{Cost, Count, Stack};
+use tison_folded::{Cost, Count, Stack, depths_within};
 
 use super::Options;
 
@@ -20,51 +20,124 @@ pub(super) struct Block {
     pub own_change: f64,
 }
 
-/// The blocks that weigh at least `min_weight`, each before its children, and whether any do not.
-pub(super) fn blocks(stacks: &[Stack], options: &Options, min_weight: f64) -> (Vec<Block>, bool) {
-    let mut stacks: Vec<_> =
-        stacks.iter().map(|stack| (Cow::from(&stack.frames), stack.cost)).collect();
-    if options.reverse {
-        stacks.iter_mut().for_each(|(frames, _)| frames.to_mut().reverse());
-        if !options.chart {
-            stacks.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        }
-    }
-    let mut sweep = Sweep { min_weight, ..Sweep::default() };
-    sweep.open(None);
-    let mut previous: &[u32] = &[];
-    for (frames, cost) in &stacks {
-        let shared = previous.iter().zip(frames.iter()).take_while(|(a, b)| a == b).count();
-        sweep.close_above(shared);
-        frames[shared..].iter().for_each(|&frame| sweep.open(Some(frame)));
-        sweep.add_to_top(*cost);
-        previous = frames;
-    }
-    sweep.close_above(0);
-    (sweep.blocks, sweep.is_pruned)
+/// Browsers take many seconds over a larger graph.
+const MOST_MEGABYTES: usize = 10;
+const BUDGET: usize = MOST_MEGABYTES * 1_000_000;
+
+/// What is drawn.
+#[derive(Debug)]
+pub(super) struct Layout {
+    /// The root first, and each block before those that stand on it.
+    pub blocks: Vec<Block>,
+    /// Whether any frame is not drawn.
+    pub is_pruned: bool,
+    /// The weight of the stacks that were cut short to keep the file small.
+    cut_weight: Option<f64>,
 }
 
-#[derive(Default)]
-struct Sweep {
+impl Layout {
+    /// Leaves out the blocks that weigh less than `min_weight`. `size_of_frame` estimates the bytes
+    /// that a block takes in the file.
+    pub fn new(
+        stacks: &[Stack],
+        options: &Options,
+        min_weight: f64,
+        size_of_frame: impl Fn(u32) -> usize,
+    ) -> Self {
+        let mut stacks: Vec<_> =
+            stacks.iter().map(|stack| (Cow::from(&stack.frames), stack.cost)).collect();
+        if options.reverse {
+            stacks.iter_mut().for_each(|(frames, _)| frames.to_mut().reverse());
+            if !options.chart {
+                stacks.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            }
+        }
+        let mut depths: Vec<_> = stacks.iter().map(|(frames, _)| frames.len()).collect();
+        let mut room = if options.min_width.is_some() { usize::MAX } else { BUDGET };
+        loop {
+            let sweep = Sweep {
+                blocks: Vec::new(),
+                path: Vec::new(),
+                position: Count::ZERO,
+                min_weight,
+                is_pruned: false,
+                size_of_frame: &size_of_frame,
+                size: 0,
+            };
+            if let Some(layout) = sweep.run(&stacks, &depths, room) {
+                return layout;
+            }
+            let weighted: Vec<_> =
+                stacks.iter().map(|(frames, cost)| (&frames[..], cost.weight.to_f64())).collect();
+            depths = depths_within(&weighted, &size_of_frame, BUDGET);
+            room = usize::MAX;
+        }
+    }
+
+    /// A sentence on the frames for which the file had no room, if there are any.
+    pub fn omission(&self) -> Option<String> {
+        let share = 100.0 * self.cut_weight? / self.blocks[0].total.weight.to_f64();
+        Some(format!(
+            "To keep this file near {MOST_MEGABYTES} MB, the narrowest and deepest frames are left \
+             out. The stacks of {share:.2}% of the weight go on beyond what is drawn."
+        ))
+    }
+}
+
+struct Sweep<'a> {
     blocks: Vec<Block>,
     /// The blocks of the current stack, by depth.
     path: Vec<usize>,
     position: Count,
     min_weight: f64,
     is_pruned: bool,
+    size_of_frame: &'a dyn Fn(u32) -> usize,
+    /// Of the blocks that were closed and kept.
+    size: usize,
 }
 
-impl Sweep {
+impl Sweep<'_> {
+    /// Lays out each stack up to its depth. Gives up when the blocks take more than `room`.
+    fn run(
+        mut self,
+        stacks: &[(Cow<[u32]>, Cost)],
+        depths: &[usize],
+        room: usize,
+    ) -> Option<Layout> {
+        let mut cut_weight = None;
+        let mut previous: &[u32] = &[];
+        self.open(None);
+        for ((whole, cost), &depth) in stacks.iter().zip(depths) {
+            let shared = previous.iter().zip(&whole[..depth]).take_while(|(a, b)| a == b).count();
+            self.close_above(shared);
+            if self.size > room {
+                return None;
+            }
+            whole[shared..depth].iter().for_each(|&frame| self.open(Some(frame)));
+            let ends_here = depth == whole.len();
+            self.add_to_top(*cost, ends_here);
+            if !ends_here {
+                *cut_weight.get_or_insert(0.0) += cost.weight.to_f64();
+            }
+            previous = &whole[..depth];
+        }
+        self.close_above(0);
+        let is_pruned = self.is_pruned || cut_weight.is_some();
+        (self.size <= room).then_some(Layout { blocks: self.blocks, is_pruned, cut_weight })
+    }
+
     fn open(&mut self, frame: Option<u32>) {
         let (depth, start) = (self.path.len() as u32, self.position);
         self.path.push(self.blocks.len());
         self.blocks.push(Block { frame, depth, start, total: Cost::default(), own_change: 0.0 });
     }
 
-    fn add_to_top(&mut self, cost: Cost) {
+    fn add_to_top(&mut self, cost: Cost, ends_here: bool) {
         let top = &mut self.blocks[self.path[self.path.len() - 1]];
         top.total += cost;
-        top.own_change += cost.weight.to_f64() - cost.before.to_f64();
+        if ends_here {
+            top.own_change += cost.weight.to_f64() - cost.before.to_f64();
+        }
         self.position += cost.weight;
     }
 
@@ -78,6 +151,8 @@ impl Sweep {
                 // All that came after it stands on it.
                 self.blocks.truncate(index);
                 self.is_pruned |= has_weight;
+            } else {
+                self.size += self.blocks[index].frame.map_or(0, self.size_of_frame);
             }
         }
         self.path.truncate(depth + 1);

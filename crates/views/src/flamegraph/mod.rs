@@ -8,6 +8,7 @@ mod layout;
 mod painter;
 mod palette;
 mod svg;
+mod totals;
 
 use std::io::{self, Write};
 use std::str::FromStr;
@@ -16,11 +17,15 @@ use tison_folded::{Cost, Count, Folded, Frame};
 
 pub use self::difference::DiffGraph;
 pub use self::imbalance::Imbalance;
-use self::layout::Block;
+use self::layout::Layout;
 use self::painter::Painter;
 pub use self::palette::{Background, Palette};
 use self::palette::{Meaning, Rgb};
 use self::svg::Sheet;
+use crate::limits::Limits;
+
+/// About what a frame takes in the file, beside its name.
+const FRAME_BYTES: usize = 180;
 
 /// How a graph looks.
 #[derive(Clone, Debug)]
@@ -29,16 +34,16 @@ pub struct Options {
     pub title: Option<String>,
     /// A line under the title.
     pub subtitle: Option<String>,
-    /// Further lines, about what the graph lacks.
-    pub notes: Vec<String>,
+    /// What the samples cannot show.
+    pub limits: Limits,
     /// In pixels. Without it, the graph is as wide as the window.
     pub width: Option<u32>,
     /// The height of a frame, in pixels.
     pub frame_height: u32,
     /// In pixels.
     pub font_size: f64,
-    /// Narrower frames are not drawn.
-    pub min_width: MinWidth,
+    /// Narrower frames are not drawn. Without it, that is 0.1 pixels, and the file's size is bounded.
+    pub min_width: Option<MinWidth>,
     /// What the counts of folded text, or the samples, are called.
     pub count_name: String,
     /// What a frame is called, as in `Function:`.
@@ -64,12 +69,12 @@ impl Default for Options {
         Self {
             title: None,
             subtitle: None,
-            notes: Vec::new(),
+            limits: Limits::default(),
             imbalance: Imbalance::default(),
             width: None,
             frame_height: 18,
             font_size: 12.0,
-            min_width: MinWidth::Pixels(0.1),
+            min_width: None,
             count_name: "samples".to_owned(),
             name_type: None,
             palette: Palette::default(),
@@ -90,7 +95,7 @@ impl Options {
 
     /// The part of the whole that the narrowest frame has.
     fn min_share(&self) -> f64 {
-        match self.min_width {
+        match self.min_width.unwrap_or(MinWidth::Pixels(0.1)) {
             MinWidth::Pixels(pixels) => pixels / f64::from(self.nominal_width()),
             MinWidth::Percent(percent) => percent / 100.0,
         }
@@ -137,10 +142,7 @@ pub struct FlameGraph<'a> {
     folded: &'a Folded,
     options: &'a Options,
     total: Cost,
-    /// The root first, and each block before those that stand on it.
-    blocks: Vec<Block>,
-    /// Whether some frames were too narrow to draw.
-    is_pruned: bool,
+    layout: Layout,
 }
 
 impl<'a> FlameGraph<'a> {
@@ -151,8 +153,9 @@ impl<'a> FlameGraph<'a> {
             return Err(Error::NoWeight);
         }
         let least = options.min_share() * total.weight.to_f64();
-        let (blocks, is_pruned) = layout::blocks(&folded.stacks, options, least);
-        Ok(Self { folded, options, total, blocks, is_pruned })
+        let size = |frame: u32| FRAME_BYTES + folded.frames[frame as usize].name.len();
+        let layout = Layout::new(&folded.stacks, options, least, size);
+        Ok(Self { folded, options, total, layout })
     }
 
     /// Writes the SVG.
@@ -160,8 +163,10 @@ impl<'a> FlameGraph<'a> {
         let entry = |(colour, label): (Rgb, &str)| ("■", colour.to_string(), label.to_owned());
         let sheet = Sheet {
             options: self.options,
-            blocks: &self.blocks,
-            is_pruned: self.is_pruned,
+            blocks: &self.layout.blocks,
+            is_pruned: self.layout.is_pruned,
+            totals: if self.layout.is_pruned { totals::by_name(self.folded) } else { Vec::new() },
+            warnings: self.warnings(),
             title: self.title(),
             captions: self.captions(),
             legend: self.legend().into_iter().map(entry).collect(),

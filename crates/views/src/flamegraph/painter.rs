@@ -21,7 +21,7 @@ pub(super) struct Painter<'a> {
 impl<'a> Painter<'a> {
     pub fn new(graph: &'a FlameGraph<'a>) -> Self {
         let largest_change =
-            graph.blocks.iter().map(|block| block.own_change.abs()).fold(0.0, f64::max);
+            graph.layout.blocks.iter().map(|block| block.own_change.abs()).fold(0.0, f64::max);
         Self { graph, largest_change, looks: vec![OnceLock::new(); graph.folded.frames.len()] }
     }
 

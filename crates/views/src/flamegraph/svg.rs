@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use rayon::prelude::*;
+use tison_folded::Count;
 
 use super::Options;
 use super::layout::Block;
+use crate::SEARCH_MODULE;
 use crate::markup::Escaped;
 use crate::numbers::Decimals;
 
@@ -23,8 +25,12 @@ pub(super) struct Sheet<'a> {
     /// The root first.
     pub blocks: &'a [Block],
     pub is_pruned: bool,
+    /// The true weight under each name, where the blocks do not tell it.
+    pub totals: Vec<(&'a str, Count)>,
     pub title: &'a str,
     pub captions: Vec<String>,
+    /// These stand out, below the legend and the figures of [`Options::limits`].
+    pub warnings: Vec<String>,
     /// A sign, its fill, and what it means.
     pub legend: Vec<(&'static str, String, String)>,
     /// Further definitions and styles, as markup.
@@ -57,7 +63,9 @@ impl Sheet<'_> {
         let line_height = (font * 1.6).round();
         let title_base = (font * 1.5).round() + 12.0;
         let line_base = |line: usize| title_base + 3.0 + line_height * (line + 1) as f64;
-        let top = line_base(captions.len() + usize::from(!legend.is_empty())) - line_height + 12.0;
+        let limits = self.limit_lines();
+        let first_limit = captions.len() + usize::from(!legend.is_empty());
+        let top = line_base(first_limit + limits.len()) - line_height + 12.0;
         let rows = self.blocks.iter().map(|block| block.depth).max().unwrap_or(0) + 1;
         let frames_height = u64::from(rows) * u64::from(options.frame_height);
         let height = top + frames_height as f64 + 12.0;
@@ -111,7 +119,35 @@ impl Sheet<'_> {
             }
             writeln!(out, "</text>")?;
         }
-        writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
+        for (line, (class, text)) in limits.iter().enumerate() {
+            let y = line_base(first_limit + line);
+            writeln!(out, r#"<text class="{class}" x="1%" y="{y}">{}</text>"#, Escaped(text))?;
+        }
+        writeln!(out, "</svg>")?;
+
+        writeln!(out, r#"<metadata><totals id="totals" xmlns="urn:tison">"#)?;
+        for (name, weight) in &self.totals {
+            writeln!(out, r#"<name weight="{weight}">{}</name>"#, Escaped(name))?;
+        }
+        writeln!(out, "</totals></metadata>")?;
+        // An SVG has no modules, so the two scripts are joined.
+        let search = SEARCH_MODULE.replace("\nexport ", "\n");
+        let script: String =
+            SCRIPT.split_inclusive('\n').filter(|line| !line.starts_with("import ")).collect();
+        writeln!(out, "<script><![CDATA[\n{search}{script}]]></script>\n</svg>")
+    }
+
+    /// The figures and the warnings, wrapped to the graph's width. Each line has its class.
+    fn limit_lines(&self) -> Vec<(&'static str, String)> {
+        let Options { font_size, limits, .. } = self.options;
+        let letters = (f64::from(self.options.nominal_width()) / (font_size * 0.56)) as usize;
+        let figures = wrap(limits.figures.iter().map(String::as_str), " · ", letters);
+        let mut lines: Vec<_> = figures.into_iter().map(|line| ("caption", line)).collect();
+        for warning in &self.warnings {
+            let words = ["Warning:"].into_iter().chain(warning.split(' '));
+            lines.extend(wrap(words, " ", letters).into_iter().map(|line| ("warning", line)));
+        }
+        lines
     }
 
     /// Other tools read the `<title>`, so it keeps flamegraph.pl's form. The weight is in `<desc>`.
@@ -150,4 +186,19 @@ impl Sheet<'_> {
         }
         out.write_all(b"</g>\n")
     }
+}
+
+/// Joins `parts` into lines of at most `letters`, but never breaks one.
+fn wrap<'a>(parts: impl Iterator<Item = &'a str>, separator: &str, letters: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for part in parts {
+        match lines.last_mut() {
+            Some(line) if line.len() + separator.len() + part.len() <= letters => {
+                line.push_str(separator);
+                line.push_str(part);
+            }
+            _ => lines.push(part.to_owned()),
+        }
+    }
+    lines
 }

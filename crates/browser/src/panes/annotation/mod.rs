@@ -246,7 +246,7 @@ impl Pane for Annotation {
     }
 
     fn search(&mut self, _: &Data, text: String) {
-        self.search = text;
+        self.search = text.to_lowercase();
         self.go_to_found(0, true);
     }
 }

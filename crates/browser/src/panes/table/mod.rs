@@ -288,7 +288,7 @@ impl Pane for Table {
             self.select(data, self.selected);
             self.row = self.page / 2;
         }
-        self.search = text;
+        self.search = text.to_lowercase();
         self.reselect(data);
     }
 }
