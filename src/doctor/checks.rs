@@ -168,7 +168,7 @@ pub fn highest_rate() -> Finding {
 }
 
 pub fn deep_stacks(standing: &Standing) -> Finding {
-    let cut = "stacks deeper than the kernel's copy are truncated";
+    let cut = "stacks are truncated at pages that were never touched, as in a large local array";
     match (probe::read_a_childs_memory(), probe::ptrace_scope()) {
         (Err(error), _) => Finding::new(Verdict::Unknown, format!("cannot run /bin/sh to try: {error}")),
         (Ok(Ok(())), Some(1)) if !standing.capabilities().contains(&"CAP_SYS_PTRACE") => Finding::new(

@@ -31,4 +31,3 @@ pub use sample_args::{RingSizes, parse_ring_size};
 pub use session::run_under;
 pub use target_args::TargetArgs;
 pub use trace::TraceArgs;
-pub use transcript::Running;

@@ -35,7 +35,7 @@ pub struct Options {
     #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
 
-    /// Never read the running program's memory for frames beyond a sample's own copy of the stack
+    /// Never read the running program's memory, not even the untouched pages that cut a stack short
     #[arg(long)]
     pub no_infer: bool,
 

@@ -15,8 +15,8 @@ use super::rates;
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Copies {
-    /// They are unwound, and the program's memory gives the frames beyond them.
-    Extended,
+    /// They are unwound, and untouched pages that cut them short are read once.
+    Prefaulted,
     /// They are unwound as far as they go.
     Unwound,
     /// They go into the file.
@@ -65,7 +65,7 @@ impl Plan {
         );
         let copies = match has_copies {
             true if options.keep_stacks => Copies::Kept,
-            true if !options.no_infer => Copies::Extended,
+            true if !options.no_infer => Copies::Prefaulted,
             _ => Copies::Unwound,
         };
         sampling.registers = if has_copies { unwinding_registers()? } else { 0 };

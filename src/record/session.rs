@@ -83,7 +83,7 @@ fn record(
 
     let cpu_time_before = target.cpu_time();
     let (has_pauses, schedule) = (plan.schedule.has_pauses(), mem::take(&mut plan.schedule));
-    let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Extended)?;
+    let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Prefaulted)?;
     let start = Instant::now();
     let child = held.map(HeldChild::release).transpose();
     let child = child.map_err(|error| hint_at_flag(error, options, destination))?;

@@ -91,12 +91,6 @@ impl Outcome {
         if quality.unwound > 0 {
             let rooted = percent(quality.unwound - quality.truncated, quality.unwound);
             parts.push(format!("{rooted} of stacks reach the root"));
-            if quality.inferred > 0 {
-                parts.push(format!(
-                    "{} have inferred frames",
-                    percent(quality.inferred, quality.unwound)
-                ));
-            }
         } else if self.sampling.stacks == Stacks::FramePointers {
             parts.push("Stacks follow frame pointers, and may be incomplete".into());
         }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
-use tison_capture::{Batches, Clock, Drain, Supervisor};
+use tison_capture::{Batches, Drain, Supervisor};
 use tison_format::{Header, Writer};
-use tison_profile::{Cut, Quality};
-use tison_replay::{Carried, LiveMemory, Naming, Next, Sink, StackCopies, Transcript};
+use tison_profile::Quality;
+use tison_replay::{Carried, Naming, Next, Sink, StackCopies, Transcript};
 
 use super::Destination;
 use super::closing::{Ended, Haste};
@@ -68,21 +68,6 @@ impl Stop {
             }
             Self::Failed(_) => None,
         }
-    }
-}
-
-/// The processes being recorded.
-pub struct Running<'a>(pub Clock, pub &'a Drain);
-
-impl LiveMemory for Running<'_> {
-    fn now(&self) -> u64 {
-        self.0.now()
-    }
-
-    fn read(&self, tid: i32, addresses: &[u64], out: &mut [u8]) -> io::Result<usize> {
-        // Stacks are read once for each batch, so they now need many.
-        self.1.hurry();
-        tison_capture::read_memory(tid, addresses, out)
     }
 }
 
@@ -156,9 +141,8 @@ impl Scribe {
 
     /// Writes `batches` until they end. If the output ends first, it stops the sampling.
     pub fn copy(&mut self, header: &Header, batches: Batches, drain: &Drain) -> Transcript {
-        let running = Running(Clock::of(&header.events()[0].attr), drain);
         let copies = match self.copies {
-            Copies::Extended => StackCopies::Unwind(Some(&running)),
+            Copies::Prefaulted => StackCopies::Unwind(Some(tison_capture::touch_pages)),
             Copies::Unwound => StackCopies::Unwind(None),
             Copies::Kept => StackCopies::Keep,
         };
@@ -215,9 +199,8 @@ impl Scribe {
         }
     }
 
-    fn switch(&mut self, mut transcript: Transcript, recap: &[u8]) -> Result<()> {
+    fn switch(&mut self, transcript: Transcript, recap: &[u8]) -> Result<()> {
         self.earlier.add_counts(&transcript.quality);
-        transcript.quality.cut = transcript.quality.main_cut(self.beyond_copy(&transcript));
         self.writer.as_mut().map(Writer::flush).transpose()?;
         let (parcel, mut next) = self.output.switch(|file| self.preamble.write(file))?;
         next.push(recap);
@@ -225,16 +208,6 @@ impl Scribe {
             Ended { writer: Ok(self.writer.replace(next)), transcript, parcel, fatal_signal: None };
         self.rotation.as_ref().context("no switch was asked for")?.close(ended);
         Ok(())
-    }
-
-    /// Why stacks that are deeper than their copies were cut.
-    fn beyond_copy(&self, transcript: &Transcript) -> Cut {
-        match self.copies {
-            Copies::Extended if transcript.was_memory_refused => Cut::MemoryRefused,
-            Copies::Extended => Cut::ChangedTooFast,
-            Copies::Unwound => Cut::NotInferred,
-            Copies::Kept => Cut::ShortCopy,
-        }
     }
 
     /// Names the addresses, closes the last file and moves it to its place.
@@ -247,12 +220,9 @@ impl Scribe {
     ) -> Result<Written> {
         // The Ctrl-C that ends a recording asks for no haste, but one more does.
         supervisor.flag_on(&[Signal::INT.as_raw()], &self.haste.signal)?;
-        let beyond_copy = self.beyond_copy(&transcript);
         let Self { output, writer, stop, rotation, haste, earlier: mut total, .. } = self;
         let (destination, is_stream) = (output.destination.clone(), output.is_stream());
-        transcript.quality.cut = transcript.quality.main_cut(beyond_copy);
         total.add_counts(&transcript.quality);
-        total.cut = total.main_cut(beyond_copy);
         // The times are of the whole run, which one file of a series is not.
         if rotation.is_none() {
             usage.describe(&mut transcript.quality, &self.preamble.events);

@@ -8,12 +8,12 @@ use std::time::Duration;
 use std::{mem, panic};
 
 use anyhow::{Result, ensure};
-use tison_capture::{Batches, Clock, Drain, Error, Pace, Rate, Sampler, Schedule, Stacks, Target};
+use tison_capture::{Batches, Drain, Error, Pace, Rate, Sampler, Schedule, Stacks, Target};
 use tison_format::{AttrFlags, Header};
-use tison_replay::{Live, LiveMemory, LiveOptions};
+use tison_replay::{Live, LiveOptions, TouchPages};
 
 use super::roster::Roster;
-use crate::record::{Copies, Options, Plan, Running};
+use crate::record::{Copies, Options, Plan};
 
 /// Primes. A screen needs fewer samples than a recording, and is watched for longer.
 const FLAT_HERTZ: u64 = 997;
@@ -33,7 +33,7 @@ struct Events {
     sampler: Sampler,
     header: Header,
     target: Target,
-    infers: bool,
+    prefaults: bool,
     notes: Vec<String>,
 }
 
@@ -49,13 +49,13 @@ impl Events {
         plan.scope = roster.as_mut().map(|roster| roster.scope()).or(plan.scope);
         let (sampler, header, target) = plan.open(held)?;
         roster.into_iter().for_each(Roster::note_opened);
-        let infers = plan.copies == Copies::Extended;
-        Ok(Self { sampler, header, target, infers, notes: plan.notes })
+        let prefaults = plan.copies == Copies::Prefaulted;
+        Ok(Self { sampler, header, target, prefaults, notes: plan.notes })
     }
 
     fn start(self) -> Result<Run> {
-        let (drain, batches) = self.sampler.start(Schedule::default(), self.infers)?;
-        Ok(Run { drain, batches, header: self.header, infers: self.infers })
+        let (drain, batches) = self.sampler.start(Schedule::default(), self.prefaults)?;
+        Ok(Run { drain, batches, header: self.header, prefaults: self.prefaults })
     }
 }
 
@@ -177,7 +177,7 @@ struct Run {
     drain: Drain,
     batches: Batches,
     header: Header,
-    infers: bool,
+    prefaults: bool,
 }
 
 impl Run {
@@ -188,8 +188,8 @@ impl Run {
         mut roster: Option<&mut Roster>,
         (done, signals): (&mpsc::Sender<Signal>, &mpsc::Receiver<Signal>),
     ) -> Result<bool> {
-        let Self { drain, batches, header, infers } = self;
-        let running = Running(Clock::of(&header.events()[0].attr), &drain);
+        let Self { drain, batches, header, prefaults } = self;
+        let touch: Option<TouchPages> = prefaults.then_some(tison_capture::touch_pages);
         let (mut lost, mut is_stopped) = (0, false);
         let damage = thread::scope(|scope| {
             let follower = scope.spawn(|| {
@@ -199,8 +199,7 @@ impl Run {
                         live.add_lost(lost - before);
                     }
                 });
-                let damage =
-                    live.follow(&header, batches, infers.then_some(&running as &dyn LiveMemory));
+                let damage = live.follow(&header, batches, touch);
                 let _ = done.send(Signal::BatchesEnded);
                 damage
             });

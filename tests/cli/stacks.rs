@@ -49,9 +49,6 @@ fn with_deep() -> Scratch {
     scratch
 }
 
-/// The first and last few samples of a run have no read on one side, and other tests take the CPU.
-const MOSTLY: f64 = 0.7;
-
 #[test]
 fn stock_cpython_reaches_its_root() {
     let (Some(_), scratch) = (tool("python3"), Scratch::new()) else { return };
@@ -97,7 +94,7 @@ fn every_linker_gives_the_same_stacks() {
 }
 
 #[test]
-fn signal_handlers_realigned_frames_and_lazy_binding_need_no_inference() {
+fn signal_handlers_realigned_frames_and_lazy_binding_reach_the_root() {
     let scratch = with_deep();
     let recorded = Recorded::new(&scratch, "--no-infer ./deep signal 80");
     assert_eq!(recorded.whole_share("spin", ";main;interrupted;raise;"), 1.0);
@@ -110,91 +107,55 @@ fn signal_handlers_realigned_frames_and_lazy_binding_need_no_inference() {
 }
 
 #[test]
-fn stacks_go_on_beyond_the_copy() {
+fn a_stack_that_outgrows_its_copy_is_truncated_and_says_why() {
     let scratch = with_deep();
-    let tower =
-        |function: &str, depth| format!(";main;{}spin", format!("{function};").repeat(depth));
-    for (shape, path) in [
-        ("megabyte 300", ";main;megabyte;spin".into()),
-        ("threads 500", ";start_thread;thread;megabyte;spin".into()),
-        ("alternate 300", ";main;interrupted;raise;".into()),
-        ("recurse 400 1000", tower("recurse", 1000)),
-        ("recurse_thinly 600 4500", tower("recurse_thinly", 4500)),
+    let tower = "recurse;".repeat(200) + "spin";
+    for (shape, shown) in [
+        ("megabyte 100", "[truncated];megabyte;spin"),
+        ("threads 100", "[truncated];megabyte;spin"),
+        ("recurse 100 1000", &tower),
     ] {
         let recorded = Recorded::new(&scratch, &format!("./deep {shape}"));
-        assert!(recorded.whole_share("spin", &path) > MOSTLY, "{shape}: {}", recorded.summary);
-        assert!(recorded.summary.contains("have inferred frames"), "{shape}");
-    }
-    assert!(scratch.tison(&["report", "-g", "none"]).success().contains("# Inferred Stacks"));
-}
-
-#[test]
-fn untouched_pages_end_up_inside_the_copy() {
-    let scratch = with_deep();
-    let recorded = Recorded::new(&scratch, "--call-graph dwarf,40000 ./deep untouched 300");
-    assert!(recorded.whole_share("spin", ";main;untouched;spin") > MOSTLY);
-    let report = scratch.tison(&["report", "--json"]).success();
-    let quality = &serde_json::from_str::<serde_json::Value>(&report).unwrap()["quality"];
-    assert!(quality["inferred"].as_u64().unwrap() * 4 < quality["unwound"].as_u64().unwrap());
-}
-
-#[test]
-fn callers_that_take_turns_are_told_apart_or_not_told() {
-    let scratch = with_deep();
-    for (microseconds, least) in [(200_000, MOSTLY), (10_000, 0.0), (500, 0.0)] {
-        let recorded = Recorded::new(&scratch, &format!("./deep turns 700 {microseconds}"));
-        for (leaf, caller, other) in
-            [("spin_first", ";first;", ";second;"), ("spin_second", ";second;", ";first;")]
-        {
-            let samples = recorded.under(leaf);
-            let share = |frame| {
-                samples.iter().filter(|stack| stack.contains(frame)).count() as f64
-                    / samples.len() as f64
-            };
-            assert!(
-                share(caller) >= least && share(other) < 0.005,
-                "{microseconds}: {} {}",
-                share(caller),
-                share(other)
-            );
-        }
+        assert_eq!(recorded.whole_share("spin", ";main;"), 0.0, "{shape}");
+        assert!(recorded.under("spin").iter().all(|stack| stack.contains(shown)), "{shape}");
+        assert!(recorded.summary.contains("outside the kernel's copy"), "{}", recorded.summary);
     }
 }
 
 #[test]
-fn what_a_sleeping_thread_left_on_its_stack_is_not_taken_for_a_caller() {
-    let recorded = Recorded::new(&with_deep(), "-F 4999 ./deep naps 40 100");
-    recorded.whole_share("spin_first", ";main;first;megabyte;spin_first");
-}
-
-#[test]
-fn a_stack_that_cannot_be_finished_says_why() {
+fn a_small_copy_is_named_with_a_remedy_that_works() {
     let scratch = with_deep();
-    for (words, root, cause) in [
-        ("--no-infer ./deep megabyte 80", "[truncated];megabyte;spin", "--no-infer was given"),
-        ("./deep private 80", "[truncated];megabyte;spin", "memory may not be read"),
-    ] {
-        let recorded = Recorded::new(&scratch, words);
-        assert!(recorded.under("spin").iter().all(|stack| stack.starts_with(root)), "{words}");
-        assert!(recorded.summary.contains(cause), "{}", recorded.summary);
-    }
-    let recorded = Recorded::new(&scratch, "-F 199 ./deep recurse_thinly 500 9000");
-    let deepest = recorded.stacks.iter().max_by_key(|stack| stack.len()).unwrap();
-    assert!(
-        deepest.starts_with("[too deep];recurse_thinly;") && deepest.matches(';').count() == 8000
-    );
-    assert!(recorded.summary.contains("over 8000 frames"), "{}", recorded.summary);
+    let small = Recorded::new(&scratch, "--call-graph dwarf,8192 ./deep recurse 100 100");
+    assert_eq!(small.whole_share("spin", ";main;"), 0.0);
+    assert!(small.summary.contains("`--call-graph dwarf,61440`"), "{}", small.summary);
+    let large = Recorded::new(&scratch, "--call-graph dwarf,61440 ./deep recurse 100 100");
+    assert_eq!(large.whole_share("spin", &format!(";main;{}spin", "recurse;".repeat(100))), 1.0);
 }
 
 #[test]
-fn fortran_threads_reach_their_roots_above_large_arrays() {
+fn untouched_pages_are_read_once_unless_that_is_forbidden() {
+    let scratch = with_deep();
+    // The program spins until its page is mapped, and then for its time.
+    let recorded = Recorded::new(&scratch, "./deep untouched_until_read 100");
+    assert_eq!(recorded.whole_share("spin", ";main;untouched;spin"), 1.0);
+
+    let recorded = Recorded::new(&scratch, "--no-infer ./deep untouched 300");
+    assert_eq!(recorded.whole_share("spin", ";main;"), 0.0);
+    assert!(recorded.summary.contains("never touched"), "{}", recorded.summary);
+}
+
+#[test]
+fn fortran_threads_keep_their_frames_below_large_arrays() {
     let (Some(_), scratch) = (tool("gfortran"), Scratch::new()) else { return };
     scratch.compile("arrays.f90", &["-fopenmp", "-fstack-arrays"]);
-    assert!(
-        Recorded::new(&scratch, "./arrays 50")
-            .whole_share("solver::relax", "[OpenMP region 0];solver::relax")
-            > MOSTLY
-    );
+    let recorded = Recorded::new(&scratch, "./arrays 50");
+    let samples = recorded.under("solver::relax");
+    assert!(samples.len() >= 30);
+    let is_true = |stack: &&str| {
+        stack.starts_with("[truncated];solver::relax")
+            || stack.contains("[OpenMP region 0];solver::relax")
+    };
+    assert_eq!(samples.into_iter().find(|stack| !is_true(stack)), None);
 }
 
 #[test]

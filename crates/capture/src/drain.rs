@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ use crate::system::now;
 use crate::{Clock, Course, Error, urgency};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
-/// On average, when the reader looks at stacks while they are still there.
+/// On average, when the reader acts on the processes while they run.
 const PROMPT_BATCH_NANOSECONDS: u64 = 4_000_000;
 /// Under a budget, or the wake-ups alone would spend it.
 const SAMPLES_IN_PROMPT_BATCH: u64 = 16;
@@ -78,7 +78,6 @@ impl Tally {
 /// The handle of the drain thread, and of the one that steers.
 pub struct Drain {
     stop: Stop,
-    is_hurried: Arc<AtomicBool>,
     lost: Arc<AtomicU64>,
     drain: JoinHandle<Result<Tally, Error>>,
     steering: JoinHandle<Result<Course, Error>>,
@@ -123,7 +122,6 @@ impl Drain {
     ) -> Result<Self, Error> {
         let stop = Stop(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?));
         let sources = Arc::clone(&steering.sources);
-        let is_hurried = Arc::new(AtomicBool::new(false));
         let lost = Arc::new(AtomicU64::new(0));
         let worker = Worker {
             rings,
@@ -134,7 +132,6 @@ impl Drain {
             intake,
             sender,
             is_prompt,
-            is_hurried: Arc::clone(&is_hurried),
             lost: Arc::clone(&lost),
         };
         let drain = stop.spawn("drain", move |stop| Ok(Tally { cost, ..worker.run(stop)? }))?;
@@ -142,18 +139,7 @@ impl Drain {
         let begun = steering.begin(describe);
         let steering =
             begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.0.as_fd())));
-        Ok(Self {
-            steering: steering.inspect_err(|_| stop.raise())?,
-            stop,
-            is_hurried,
-            lost,
-            drain,
-        })
-    }
-
-    /// Keeps prompt batches milliseconds apart for a moment longer.
-    pub fn hurry(&self) {
-        self.is_hurried.store(true, Ordering::Relaxed);
+        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, lost, drain })
     }
 
     /// The records that are known so far to have overflowed a ring, or to have been dropped.
@@ -197,7 +183,6 @@ struct Worker {
     intake: Intake,
     sender: Sender,
     is_prompt: bool,
-    is_hurried: Arc<AtomicBool>,
     lost: Arc<AtomicU64>,
 }
 
@@ -210,8 +195,7 @@ impl Worker {
             let watermark = self.clock.now().saturating_sub(PUBLISHING_NANOSECONDS);
             self.empty_rings();
             if time >= due || self.intake.records.len() >= BATCH_BYTES {
-                let has_news = std::mem::take(&mut self.intake.has_new_code_or_task);
-                if self.is_hurried.swap(false, Ordering::Relaxed) || has_news {
+                if std::mem::take(&mut self.intake.has_new_code_or_task) {
                     last_busy = time;
                 }
                 if !self.sender.send(&mut self.intake.records, watermark) {
@@ -234,7 +218,7 @@ impl Worker {
     }
 
     /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out
-    /// unless the reader asks for them or something starts: a wake-up costs as much as ten samples.
+    /// unless something starts: a wake-up costs as much as ten samples.
     fn next_batch(&self, time: u64, last_busy: u64) -> u64 {
         let interval = self.meter.budgeted_interval.load(Ordering::Relaxed);
         let mean = PROMPT_BATCH_NANOSECONDS.max(interval.saturating_mul(SAMPLES_IN_PROMPT_BATCH));

@@ -53,7 +53,7 @@ pub use error::Error;
 pub use launcher::{host_name, placement};
 pub use lineup::SHORTEST_CLOCK_PERIOD;
 pub use machine::machine_features;
-pub use memory::read_memory;
+pub use memory::touch_pages;
 pub use negotiate::{level_that_hides_kernel, negotiate};
 pub use queue::Batches;
 pub use sampler::{Concessions, Sampler};

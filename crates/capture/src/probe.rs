@@ -14,7 +14,7 @@ use crate::negotiate::diagnose;
 use crate::ring::Ring;
 use crate::sampling::ring_for_copies;
 use crate::system::{read_value, thread_cpu_time};
-use crate::{Counter, Error, Place, cpus, read_memory};
+use crate::{Counter, Error, Place, cpus, touch_pages};
 
 /// The most CPU time to spend waiting for a first sample.
 const LONGEST_SPIN: Duration = Duration::from_millis(100);
@@ -78,7 +78,7 @@ pub fn ptrace_scope() -> Option<u8> {
     read_value("/proc/sys/kernel/yama/ptrace_scope")
 }
 
-/// Starts a shell, and reads a word of its memory. The outer error is a shell that did not start.
+/// Starts a shell, and reads a byte of its memory. The outer error is a shell that did not start.
 pub fn read_a_childs_memory() -> io::Result<io::Result<()>> {
     let mut shell = Command::new("/bin/sh");
     let mut child = shell
@@ -90,7 +90,7 @@ pub fn read_a_childs_memory() -> io::Result<io::Result<()>> {
     let read = || {
         let maps = fs::read_to_string(format!("/proc/{}/maps", child.id()))?;
         let start = maps.split('-').next().and_then(|start| u64::from_str_radix(start, 16).ok());
-        match read_memory(child.id() as i32, start.as_slice(), &mut [0; 8])? {
+        match touch_pages(child.id() as i32, start.as_slice())? {
             0 => Err(io::Error::other("nothing was read")),
             _ => Ok(()),
         }

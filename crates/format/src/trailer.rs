@@ -120,9 +120,9 @@ pub struct Quality {
     /// Those of them with inferred frames.
     #[prost(uint64, tag = 6)]
     pub inferred: u64,
-    /// 0, or the code of the commonest cause of truncation.
-    #[prost(uint32, tag = 7)]
-    pub cut: u32,
+    /// The truncated ones by the code of their cause. Tag 7 is taken: it held one cause.
+    #[prost(uint64, repeated, tag = 20)]
+    pub cuts: Vec<u64>,
     /// The samples without a name for the function that was running.
     #[prost(uint64, optional, tag = 8)]
     pub unnamed: Option<u64>,

@@ -9,6 +9,7 @@ mod balance;
 mod body;
 mod build;
 mod code;
+mod cuts;
 mod filter;
 mod group;
 mod ids;
@@ -36,6 +37,7 @@ pub use body::{
     StoredSource, Target,
 };
 pub use code::{Code, Frame, Function, Location, Module, ModuleKind, Privilege, Unnamed};
+pub use cuts::{Cut, Cuts};
 pub use filter::Filter;
 pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};
 pub use ids::{EventId, FileId, FunctionId, LocationId, ModuleId, StackId, Table, ThreadId};
@@ -46,7 +48,7 @@ pub use model::{Branch, Event, Profile, Row, Thread, Unit, Weight};
 pub use neighbours::Neighbours;
 pub use paths::{CallFrame, CallPaths, FrameKey};
 pub use printable::printable;
-pub use quality::{Cut, Quality, TimeShare};
+pub use quality::{Quality, TimeShare};
 pub use stacks::Stacks;
 pub use stores::{CodeStore, CodeStores, Piece};
 pub use sums::Sums;

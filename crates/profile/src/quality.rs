@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::Cuts;
+
 /// Counts of trouble with the data. `None` is what the recording does not tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Quality {
@@ -21,13 +23,10 @@ pub struct Quality {
     pub truncated: u64,
     /// Those of the truncated ones that had more frames than a recording can hold.
     pub too_deep: u64,
-    /// Those of the truncated ones that went on beyond their copy of the stack. The rest met code
-    /// that cannot be unwound. Known only when the stacks were unwound just now.
-    pub beyond_copy: u64,
-    /// Those of the unwound ones with frames that were not in the sample's own copy of the stack.
+    /// Those of the unwound ones with inferred frames, which only recordings by tison 0.1.0 have.
     pub inferred: u64,
-    /// Why most of the truncated ones are.
-    pub cut: Option<Cut>,
+    /// The truncated ones by cause, as far as that is known.
+    pub cuts: Cuts,
     /// Samples without a name for the function that was running.
     pub unnamed: Option<u64>,
     /// The part of the target's CPU time that was in the kernel, when the kernel was not sampled.
@@ -41,23 +40,6 @@ pub struct Quality {
     pub gaps: Option<BTreeMap<String, u64>>,
 }
 
-/// Why stacks do not reach their root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
-    /// They have more frames than a recording can hold.
-    TooDeep,
-    /// They meet code with neither unwind tables nor frame pointers.
-    NoTables,
-    /// They go on beyond the copies of the stack, which are all that the recording has.
-    ShortCopy,
-    /// They go on beyond their copies, and the program's memory may not be read.
-    MemoryRefused,
-    /// They go on beyond their copies, where frames changed too fast to be inferred.
-    ChangedTooFast,
-    /// They go on beyond their copies, and inference was switched off.
-    NotInferred,
-}
-
 /// A part of a length of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeShare {
@@ -68,19 +50,6 @@ pub struct TimeShare {
 }
 
 impl Quality {
-    /// The commonest cause of truncation among stacks that were unwound just now. `beyond_copy` is
-    /// the cause for those that went on beyond their copies.
-    pub fn main_cut(&self, beyond_copy: Cut) -> Option<Cut> {
-        let lost_track = self.truncated.saturating_sub(self.beyond_copy + self.too_deep);
-        let causes = [
-            (self.too_deep, Cut::TooDeep),
-            (lost_track, Cut::NoTables),
-            (self.beyond_copy, beyond_copy),
-        ];
-        let (count, cut) = causes.into_iter().max_by_key(|&(count, _)| count)?;
-        (count > 0).then_some(cut)
-    }
-
     /// Adds another rank's figures. A share of time is then that of the ranks that tell it.
     pub(crate) fn merge(&mut self, other: &Self) {
         fn sum<T: Copy>(first: Option<T>, second: Option<T>, add: fn(T, T) -> T) -> Option<T> {
@@ -91,7 +60,6 @@ impl Quality {
             whole: first.whole.saturating_add(second.whole),
         };
         self.add_counts(other);
-        self.cut = self.cut.or(other.cut);
         self.paranoid_level = self.paranoid_level.or(other.paranoid_level);
         self.missed = sum(self.missed, other.missed, u64::saturating_add);
         self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);
@@ -113,7 +81,7 @@ impl Quality {
         self.unwound = self.unwound.saturating_add(other.unwound);
         self.truncated = self.truncated.saturating_add(other.truncated);
         self.too_deep = self.too_deep.saturating_add(other.too_deep);
-        self.beyond_copy = self.beyond_copy.saturating_add(other.beyond_copy);
+        self.cuts.merge(&other.cuts);
         self.inferred = self.inferred.saturating_add(other.inferred);
     }
 }

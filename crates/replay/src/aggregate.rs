@@ -55,7 +55,7 @@ pub fn profile_among_many(
             }
         },
         || {
-            let mut decoder = Decoder::new(header, options, None);
+            let mut decoder = Decoder::new(header, options);
             move |chunk| sum_chunk(&mut decoder, &chunk, slicing)
         },
         |(mut decoded, (stacks, rows))| {

@@ -33,18 +33,14 @@ pub(crate) struct Marks {
 }
 
 /// The most words that one frame and the ending take together.
-pub(crate) const LARGEST_STEP: usize = 6;
+pub(crate) const LARGEST_STEP: usize = 4;
 
-/// Appends a user frame. `starts_inference` is set on the first that is not from the sample's copy.
+/// Appends a user frame.
 #[inline]
-pub(crate) fn push_frame(
-    chain: &mut Vec<u64>,
-    address: u64,
-    is_exact: bool,
-    starts_inference: bool,
-) {
-    let markers = usize::from(is_exact) + 2 * usize::from(starts_inference);
-    chain.extend(std::iter::repeat_n(context::USER, markers));
+pub(crate) fn push_frame(chain: &mut Vec<u64>, address: u64, is_exact: bool) {
+    if is_exact {
+        chain.push(context::USER);
+    }
     chain.push(address);
 }
 
@@ -113,9 +109,12 @@ mod tests {
             ending in prop::sample::select(&[Ending::Root, Ending::Truncated, Ending::TooDeep][..]),
         ) {
             let mut chain = vec![context::KERNEL, 1];
-            push_frame(&mut chain, 2, true, false);
+            push_frame(&mut chain, 2, true);
             for (index, &(address, is_exact)) in callers.iter().enumerate() {
-                push_frame(&mut chain, address, is_exact, index == inferred_from);
+                if index == inferred_from {
+                    chain.extend([context::USER; 2]);
+                }
+                push_frame(&mut chain, address, is_exact);
             }
             push_ending(&mut chain, ending);
 

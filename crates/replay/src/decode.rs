@@ -12,10 +12,9 @@ use tison_profile::{Privilege, Quality};
 pub(crate) use self::sites::{Site, Sites};
 use crate::Options;
 use crate::chain::{self, Ending, Link, Marks};
-use crate::inference::Histories;
 use crate::machine::Context;
 use crate::sequence::{Chunk, Item};
-use crate::unwind::{StackUnwinder, Stop};
+use crate::unwind::StackUnwinder;
 
 /// A sample, with its places as indices into [`Sites`].
 pub(crate) struct Resolved<'a> {
@@ -83,17 +82,22 @@ pub(crate) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(header: &'a Header, options: &'a Options, live: Option<&'a Histories>) -> Self {
-        let unwinder = StackUnwinder::new(header, &options.search, live);
+    pub fn new(header: &'a Header, options: &'a Options) -> Self {
+        let unwinder = StackUnwinder::new(header, &options.search);
         Self {
             header,
             options,
             unwinder,
-            steps_into_calls: live.is_none(),
+            steps_into_calls: true,
             chain: Vec::new(),
             stack: Vec::new(),
             last_site_count: 0,
         }
+    }
+
+    /// For a recording that is being made, which stores return addresses as they are.
+    pub fn live(header: &'a Header, options: &'a Options) -> Self {
+        Self { steps_into_calls: false, ..Self::new(header, options) }
     }
 
     /// Calls `visit` for each selected item, with `None` for a record that is not a sample.
@@ -165,8 +169,11 @@ impl<'a> Decoder<'a> {
             chunk.deferred.get(&index).and_then(|record| self.header.decode(record).ok());
 
         let is_rebuilt = if must_unwind {
-            let stop = self.unwinder.unwind(sample, &context.user, &mut self.chain);
-            decoded.quality.beyond_copy += u64::from(stop == Stop::OutOfMemory);
+            let copy_size = attr.sample_stack_user;
+            let cut = self.unwinder.unwind(sample, copy_size, &context.user, &mut self.chain);
+            if let Some(cut) = cut {
+                decoded.quality.cuts.add(cut, 1);
+            }
             true
         } else if let Some(Record::DeferredChain { chain: frames, .. }) = deferred {
             self.rebuild(sample, [context::USER].into_iter().chain(frames.iter()));

@@ -3,17 +3,7 @@
 use std::time::Duration;
 
 use tison_format::{Header, trailer};
-use tison_profile::{Cut, Quality, TimeShare};
-
-/// A cause's code in the file is its position here, plus one. Only append.
-const CUTS: [Cut; 6] = [
-    Cut::TooDeep,
-    Cut::NoTables,
-    Cut::ShortCopy,
-    Cut::MemoryRefused,
-    Cut::ChangedTooFast,
-    Cut::NotInferred,
-];
+use tison_profile::{Cuts, Quality, TimeShare};
 
 /// The trailer's section for `quality`.
 pub fn quality_section(quality: &Quality) -> trailer::Quality {
@@ -21,7 +11,6 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
         part: part.as_nanos() as u64,
         whole: whole.as_nanos() as u64,
     };
-    let cut = CUTS.iter().position(|&cut| Some(cut) == quality.cut);
     trailer::Quality {
         samples: quality.samples,
         lost: quality.lost,
@@ -30,7 +19,7 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
         unwound: quality.unwound,
         truncated: quality.truncated,
         inferred: quality.inferred,
-        cut: cut.map_or(0, |position| position as u32 + 1),
+        cuts: quality.cuts.to_codes(),
         unnamed: quality.unnamed,
         hidden_kernel: quality.hidden_kernel.map(time),
         paranoid_level: quality.paranoid_level,
@@ -57,7 +46,7 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
         unwound: stored.unwound,
         truncated: stored.truncated,
         inferred: stored.inferred,
-        cut: stored.cut.checked_sub(1).and_then(|index| CUTS.get(index as usize).copied()),
+        cuts: Cuts::from_codes(&stored.cuts),
         unnamed: stored.unnamed,
         hidden_kernel: stored.hidden_kernel.map(time),
         paranoid_level: stored.paranoid_level,
@@ -68,11 +57,12 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
 
 /// Adds what only the recorder could know to the counts of the samples that were read.
 pub(crate) fn completed(counted: Quality, header: &Header) -> Quality {
-    let Quality { samples, missed, cut, hidden_kernel, paranoid_level, off_cpu, .. } =
+    let Quality { samples, missed, cuts, hidden_kernel, paranoid_level, off_cpu, .. } =
         stored_quality(header).unwrap_or_default();
     // Nothing tells in which part of a recording they were missed.
     let missed = missed.filter(|_| samples == counted.samples);
-    let has_copies = header.events().iter().any(|event| event.attr.has_stack_copies());
-    let cut = if has_copies { counted.main_cut(Cut::ShortCopy) } else { cut };
-    Quality { missed, cut, hidden_kernel, paranoid_level, off_cpu, ..counted }
+    // The recorder's causes are those of the whole file.
+    let has_same_cuts = counted.cuts.total() == 0 && cuts.total() == counted.truncated;
+    let cuts = if has_same_cuts { cuts } else { counted.cuts };
+    Quality { missed, cuts, hidden_kernel, paranoid_level, off_cpu, ..counted }
 }

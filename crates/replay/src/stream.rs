@@ -100,7 +100,7 @@ pub fn stream(
             }
         },
         || {
-            let mut decoder = Decoder::new(header, options, None);
+            let mut decoder = Decoder::new(header, options);
             move |chunk| Listed::new(&mut decoder, chunk, wanted, header, tracepoints)
         },
         |mut listed: Listed| {

@@ -8,18 +8,18 @@ use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
 use crate::arrivals::Arrivals;
 use crate::decode::{Decoded, Decoder};
 use crate::image::Images;
-use crate::inference::LiveMemory;
 use crate::pipeline;
+use crate::prefault::TouchPages;
 use crate::recap::Recap;
 use crate::sequence::Chunk;
 use crate::transcript::{Transcript, live_options};
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy)]
-pub enum StackCopies<'a> {
-    /// They become call chains, as `Attr::unwound` describes. Given the processes' memory, frames
-    /// beyond the copies are inferred; batches must then come within milliseconds.
-    Unwind(Option<&'a dyn LiveMemory>),
+pub enum StackCopies {
+    /// They become call chains, as `Attr::unwound` describes. Given a way to touch the processes'
+    /// pages, later copies pass those that the processes never touched.
+    Unwind(Option<TouchPages>),
     /// They stay. They are still unwound, to learn which names the trailer needs.
     Keep,
 }
@@ -69,11 +69,11 @@ pub fn transcribe(
 ) -> (Transcript, Option<Error>) {
     let options = &live_options(true);
     let tracepoints = &Tracepoints::from_header(header);
-    let (memory, keeps_copies) = match copies {
-        StackCopies::Unwind(memory) => (memory, false),
+    let (touch, keeps_copies) = match copies {
+        StackCopies::Unwind(touch) => (touch, false),
         StackCopies::Keep => (None, true),
     };
-    let arrivals = &Arrivals::new(header, &options.search, memory);
+    let arrivals = Arrivals { header, search: &options.search, touch };
     let mut collector = Collector::new(header, sink.may_switch());
     if sink.names_early() {
         collector.transcript.name_early();
@@ -82,13 +82,12 @@ pub fn transcribe(
         sink.most_workers(),
         |send| arrivals.sequence(batches, &mut Images::new(header), send),
         || {
-            let mut decoder = Decoder::new(header, options, Some(&arrivals.histories));
+            let mut decoder = Decoder::live(header, options);
             move |(chunk, until)| {
                 (Rewritten::new(&mut decoder, &chunk, keeps_copies, header, tracepoints), until)
             }
         },
         |(rewritten, until)| {
-            collector.transcript.was_memory_refused = arrivals.was_memory_refused();
             collector.take(rewritten, until, sink);
             ControlFlow::Continue(())
         },

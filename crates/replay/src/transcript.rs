@@ -18,8 +18,6 @@ pub struct Transcript {
     pub quality: Quality,
     /// The times of the first and the last sample.
     pub time_range: Option<(u64, u64)>,
-    /// Whether stacks were cut because a process's memory may not be read.
-    pub was_memory_refused: bool,
     header: Arc<Header>,
     /// Each distinct place in code, and how many samples hit it.
     places: Vec<(Site, u64)>,
@@ -57,7 +55,6 @@ impl Transcript {
         Self {
             quality: Quality::default(),
             time_range: None,
-            was_memory_refused: false,
             header,
             places: Vec::new(),
             index: HashMap::default(),

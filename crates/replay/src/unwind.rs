@@ -2,15 +2,16 @@
 
 use std::cell::Cell;
 use std::hint::black_box;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Step, Unwinder};
+use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Obstacle, Step, Unwinder};
 use tison_binary::{Arch, FileOffset, Search};
 use tison_format::{CpuMode, Header, Sample, context, features};
+use tison_profile::Cut;
 
 use crate::chain::{self, Ending};
 use crate::image::{Image, ImageKind};
-use crate::inference::{Histories, History, lock};
 use crate::machine::AddressSpace;
 use crate::space::Mapping;
 
@@ -20,114 +21,100 @@ const ARM64_LINK: u64 = 1 << 30;
 /// What the 64 KB of a record leave room for, beside the sample's other fields.
 const MOST_FRAMES: usize = 8000;
 const CACHE_LINE: usize = 64;
-
-/// Where a walk stopped.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stop {
-    Root,
-    /// The next caller is beyond the memory at hand.
-    OutOfMemory,
-    /// Nothing tells where the next caller is.
-    Lost,
-    TooDeep,
-}
+/// The size of the copy of the stack that `record -g` asks for.
+const FULL_COPY_SIZE: u64 = 60 << 10;
 
 pub(crate) struct StackUnwinder<'a> {
     arch: Option<Arch>,
     search: &'a Search,
-    histories: Option<&'a Histories>,
     unwinder: Unwinder,
     /// How many bytes of stack the last walk crossed.
     last_depth: usize,
 }
 
 impl<'a> StackUnwinder<'a> {
-    pub fn new(header: &Header, search: &'a Search, histories: Option<&'a Histories>) -> Self {
+    pub fn new(header: &Header, search: &'a Search) -> Self {
         let recorded = header.features.string(features::ARCH).filter(|arch| !arch.is_empty());
         let arch = match recorded.as_deref().unwrap_or(std::env::consts::ARCH) {
             "x86_64" => Some(Arch::X86_64),
             "aarch64" | "arm64" => Some(Arch::Arm64),
             _ => None,
         };
-        Self { arch, search, histories, unwinder: Unwinder::default(), last_depth: 0 }
+        Self { arch, search, unwinder: Unwinder::default(), last_depth: 0 }
     }
 
     /// The innermost user frame, if it is one that can be unwound.
-    pub fn cursor(&self, sample: &Sample) -> Option<Cursor> {
+    fn cursor(&self, sample: &Sample) -> Option<Cursor> {
         let registers = sample.user_registers.filter(|registers| registers.abi == ABI_64)?;
         Cursor::from_perf_registers(self.arch?, registers.mask, registers.values.iter())
     }
 
-    /// Replaces `chain` with the sample's kernel frames and its unwound user frames.
-    pub fn unwind(&mut self, sample: &Sample, space: &AddressSpace, chain: &mut Vec<u64>) -> Stop {
+    /// Replaces `chain` with the sample's kernel frames and its unwound user frames. Returns why it
+    /// does not reach the root, if it does not. `copy_size` is what the kernel was asked to copy.
+    pub fn unwind(
+        &mut self,
+        sample: &Sample,
+        copy_size: u32,
+        space: &AddressSpace,
+        chain: &mut Vec<u64>,
+    ) -> Option<Cut> {
         chain.clear();
         chain.extend(chain::kernel_part(sample.chain.iter()));
-        let stop = match self.cursor(sample) {
-            Some(cursor) => self.follow(cursor, sample, space, chain),
+        let cut = match self.cursor(sample) {
+            Some(cursor) => self.follow(cursor, sample, copy_size, space, chain),
             None if CpuMode::from_misc(sample.misc) == CpuMode::User => {
-                chain::push_frame(chain, sample.ip, true, false);
-                Stop::Lost
+                chain::push_frame(chain, sample.ip, true);
+                Some(Cut::OtherArchitecture)
             }
             // A kernel thread has no user frames to miss.
-            None if sample.user_registers.is_none() => Stop::Root,
-            None => Stop::Lost,
+            None if sample.user_registers.is_none() => None,
+            None => Some(Cut::OtherArchitecture),
         };
-        let ending = match stop {
-            Stop::Root => Ending::Root,
-            Stop::OutOfMemory | Stop::Lost => Ending::Truncated,
-            Stop::TooDeep => Ending::TooDeep,
+        let ending = match cut {
+            None => Ending::Root,
+            Some(Cut::TooDeep) => Ending::TooDeep,
+            Some(_) => Ending::Truncated,
         };
         chain::push_ending(chain, ending);
-        stop
+        cut
     }
 
     fn follow(
         &mut self,
         mut cursor: Cursor,
         sample: &Sample,
+        copy_size: u32,
         space: &AddressSpace,
         chain: &mut Vec<u64>,
-    ) -> Stop {
+    ) -> Option<Cut> {
         let code = Code::new(space, self.search);
         let mut copy = StackCopy::new(&cursor, sample);
         copy.fetch(self.last_depth);
         let capacity = sample.chain_capacity().saturating_sub(chain::LARGEST_STEP);
-        let mut frames = 0;
-        let mut is_full = |chain: &[u64]| {
-            frames += 1;
-            frames > MOST_FRAMES || chain.len() >= capacity
-        };
-        loop {
-            if is_full(chain) {
-                return Stop::TooDeep;
+        for _ in 0..MOST_FRAMES {
+            if chain.len() >= capacity {
+                break;
             }
-            chain::push_frame(chain, cursor.pc(), cursor.is_exact(), false);
+            chain::push_frame(chain, cursor.pc(), cursor.is_exact());
             self.last_depth = cursor.sp().wrapping_sub(copy.start) as usize;
             match self.unwinder.step(&mut cursor, &code, &mut copy) {
                 Step::Caller => {}
-                Step::Root => return Stop::Root,
-                Step::Lost => return Stop::Lost,
-                Step::NeedsMemory(_) => break,
+                Step::Root => return None,
+                Step::Lost => return Some(self.why_lost(&cursor, &code)),
+                Step::NeedsMemory(address) => return Some(copy.why_missing(address, copy_size)),
             }
         }
+        Some(Cut::TooDeep)
+    }
 
-        let history = self.histories.and_then(|histories| histories.of(sample.tid));
-        let Some((history, time)) = history.zip(sample.time) else { return Stop::OutOfMemory };
-        let mut memory = Extended { copy, history: &lock(&history), time };
-        let copied = chain.len();
-        loop {
-            match self.unwinder.step_warily(&mut cursor, &code, &mut memory) {
-                Step::Caller if is_full(chain) => return Stop::TooDeep,
-                Step::Caller => {
-                    chain::push_frame(chain, cursor.pc(), cursor.is_exact(), chain.len() == copied)
-                }
-                Step::Root => return Stop::Root,
-                Step::NeedsMemory(_) | Step::Lost => break,
-            }
+    fn why_lost(&mut self, cursor: &Cursor, code: &Code) -> Cut {
+        match self.unwinder.obstacle(cursor, code) {
+            Obstacle::NoTables => Cut::NoTables,
+            Obstacle::BadTables => Cut::BadTables,
+            Obstacle::NoFile => Cut::NoFile,
+            Obstacle::Jit => Cut::JitCode,
+            Obstacle::GoSystemStack => Cut::GoSystemStack,
         }
-        // Only a walk that arrives at the root, or at the limit, vouches for the frames that it inferred.
-        chain.truncate(copied);
-        Stop::OutOfMemory
     }
 
     /// Replaces `chain` with the sample's frame-pointer chain and the caller that it skips, if it
@@ -157,30 +144,33 @@ impl<'a> StackUnwinder<'a> {
         })
     }
 
-    /// Walks a stack without keeping its frames, and returns the address that `memory` lacked.
-    pub fn first_missing_address(
+    /// The addresses from the end of the sample's copy to the word that the walk lacks, if a copy
+    /// of `copy_size` would have held that word.
+    pub fn untouched_gap(
         &mut self,
-        mut cursor: Cursor,
+        sample: &Sample,
+        copy_size: u32,
         space: &AddressSpace,
-        memory: &mut impl Memory,
-    ) -> Option<u64> {
+    ) -> Option<RangeInclusive<u64>> {
+        let mut cursor = self.cursor(sample)?;
+        let mut copy = StackCopy::new(&cursor, sample);
         let code = Code::new(space, self.search);
-        let mut steps = (0..=MOST_FRAMES).map(|_| self.unwinder.step(&mut cursor, &code, memory));
-        match steps.find(|&step| step != Step::Caller)? {
-            Step::NeedsMemory(address) => Some(address),
-            _ => None,
-        }
+        let mut steps = (0..MOST_FRAMES).map(|_| self.unwinder.step(&mut cursor, &code, &mut copy));
+        let Step::NeedsMemory(missing) = steps.find(|&step| step != Step::Caller)? else {
+            return None;
+        };
+        let has_stopped = copy.why_missing(missing, copy_size) == Cut::CopyStopped;
+        has_stopped.then(|| copy.end()..=missing)
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct StackCopy<'a> {
+struct StackCopy<'a> {
     start: u64,
     bytes: &'a [u8],
 }
 
 impl<'a> StackCopy<'a> {
-    pub fn new(leaf: &Cursor, sample: &Sample<'a>) -> Self {
+    fn new(leaf: &Cursor, sample: &Sample<'a>) -> Self {
         Self { start: leaf.sp(), bytes: sample.user_stack }
     }
 
@@ -190,8 +180,17 @@ impl<'a> StackCopy<'a> {
         black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
     }
 
-    pub fn end(&self) -> u64 {
+    fn end(&self) -> u64 {
         self.start.saturating_add(self.bytes.len() as u64)
+    }
+
+    /// Why the word at `address` is not in a copy that was meant to have `size` bytes.
+    fn why_missing(&self, address: u64, size: u32) -> Cut {
+        match address.checked_sub(self.start) {
+            Some(depth) if depth < size.into() => Cut::CopyStopped,
+            Some(depth) if depth < FULL_COPY_SIZE => Cut::SmallCopy,
+            _ => Cut::BeyondCopy,
+        }
     }
 }
 
@@ -200,19 +199,6 @@ impl Memory for StackCopy<'_> {
     fn read_u64(&mut self, address: u64) -> Option<u64> {
         let rest = self.bytes.get(usize::try_from(address.checked_sub(self.start)?).ok()?..)?;
         rest.first_chunk().copied().map(u64::from_le_bytes)
-    }
-}
-
-/// A sample's copy, and beyond it the words that are known to have been there at its time.
-struct Extended<'a> {
-    copy: StackCopy<'a>,
-    history: &'a History,
-    time: u64,
-}
-
-impl Memory for Extended<'_> {
-    fn read_u64(&mut self, address: u64) -> Option<u64> {
-        self.copy.read_u64(address).or_else(|| self.history.value_at(address, self.time))
     }
 }
 

@@ -12,3 +12,4 @@ pub mod report;
 
 /// The JavaScript module that decides what a search finds, in the SVG and in the page.
 pub const SEARCH_MODULE: &str = include_str!("search.js");
+mod truncation;

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
-use tison_profile::{Cut, Quality, TimeShare};
+use tison_profile::{Quality, TimeShare};
+
+use crate::truncation::{inference, truncation};
 
 /// Shares of time are not worth a remark in a run shorter than this.
 pub const NOTICEABLE: Duration = Duration::from_millis(50);
@@ -30,7 +32,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
         Some(format!("Total Lost Samples: {}", quality.lost)),
         count("Missed Samples", quality.missed, due(quality), ", which the CPU time was due"),
         count("Truncated Stacks", Some(quality.truncated), unwound, under),
-        count("Inferred Stacks", Some(quality.inferred), unwound, later),
+        count("Inferred Stacks", Some(quality.inferred).filter(|&count| count > 0), unwound, later),
         count("Unnamed Samples", quality.unnamed, samples, ""),
         (throttles > 0).then(|| {
             format!("Throttled: {throttles} times, during which the kernel took no samples")
@@ -94,7 +96,7 @@ pub(crate) fn json(quality: &Quality) -> Json {
 }
 
 /// The share of `count` in `whole`, if it is more than `limit` percent.
-fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
+pub(crate) fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
     let is_large = u128::from(count) * 100 > u128::from(whole) * u128::from(limit);
     (is_large && count >= FEWEST_SAMPLES).then(|| percent(count, whole))
 }
@@ -115,42 +117,6 @@ fn misses(quality: &Quality) -> Option<String> {
     Some(format!(
         "{missed} samples were missed, {share} of those due. A thread is not sampled after its \
          last whole period, so brief ones are under-counted. Raise -F to see more of them."
-    ))
-}
-
-fn truncation(quality: &Quality) -> Option<String> {
-    let share = share_above(1, quality.truncated, quality.unwound)?;
-    let deep = |and: &str| format!("Most are deeper than the kernel's copy{and}.");
-    let cause = match quality.cut {
-        None => "`tison doctor PROGRAM` finds code that lacks unwind tables.".into(),
-        Some(Cut::TooDeep) => "Most have over 8000 frames, and hang under [too deep].".into(),
-        Some(Cut::NoTables) => "Most stop in code with neither unwind tables nor frame pointers. \
-            Build it with -fasynchronous-unwind-tables."
-            .into(),
-        Some(Cut::ShortCopy) => deep(". `tison record -g` without --keep-stacks goes beyond it"),
-        Some(Cut::MemoryRefused) => deep(
-            ", and the program's memory may not be read. Start it under tison instead of \
-             attaching, or give tison CAP_SYS_PTRACE",
-        ),
-        Some(Cut::ChangedTooFast) => {
-            deep(", and their outer frames changed too fast to be inferred")
-        }
-        Some(Cut::NotInferred) => deep(", and --no-infer was given"),
-    };
-    let others = match quality.too_deep {
-        count @ 1.. if quality.cut != Some(Cut::TooDeep) => {
-            format!(" {count} of them have over 8000 frames, and hang under [too deep].")
-        }
-        _ => String::new(),
-    };
-    Some(format!("{share} of stacks are truncated. {cause}{others}"))
-}
-
-fn inference(quality: &Quality) -> Option<String> {
-    let share = share_above(50, quality.inferred, quality.unwound)?;
-    Some(format!(
-        "{share} of stacks are deeper than the kernel's copy, so their outer frames were read \
-         just after the sample. Record with --no-infer to cut them instead."
     ))
 }
 
@@ -251,13 +217,6 @@ mod tests {
     }
 
     #[test]
-    fn the_limit_on_frames_is_named_beside_a_commoner_cause() {
-        let (cut, rest) = (Some(Cut::NoTables), Quality::default());
-        let quality = Quality { unwound: 100, truncated: 50, too_deep: 20, cut, ..rest };
-        assert!(truncation(&quality).unwrap().contains("20 of them have over 8000 frames"));
-    }
-
-    #[test]
     fn what_is_not_known_is_left_out() {
         let quality = Quality { samples: 100, ..Quality::default() };
         assert_eq!(comments(&quality), "# Total Lost Samples: 0\n");
@@ -284,8 +243,8 @@ mod tests {
             assert_eq!(figures(&quality).len(), 6);
             remedies(&quality).into_iter().map(|(key, _)| key).collect::<Vec<_>>().join(" ")
         };
-        assert_eq!(keys(1), "");
-        assert_eq!(keys(6), "lost truncated unnamed");
+        assert_eq!(keys(1), "inferred");
+        assert_eq!(keys(6), "lost truncated inferred unnamed");
         assert_eq!(keys(51), "lost truncated inferred unnamed hidden_kernel off_cpu");
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tison_format::{AttrFlags, SampleType, kind};
 
-use super::{figure, header_of, hits, perfs_read, records_of_kind, samples_in, summary};
+use super::{header_of, hits, perfs_read, records_of_kind, samples_in, summary};
 use crate::support::{Scratch, skip, tool};
 
 fn record_faults(flags: &str) -> (Scratch, String) {
@@ -37,15 +37,6 @@ fn addresses_cpus_periods_and_the_chosen_clock_reach_the_reader() {
 fn asking_for_periods_does_not_change_them() {
     let (scratch, _) = record_faults("-e page-faults:u -c10 -P");
     assert!((19..=21).contains(&hits(&scratch, "fault")));
-}
-
-#[test]
-fn frames_are_inferred_on_any_clock() {
-    let scratch = Scratch::new();
-    scratch.compile("split.c", &[]);
-    let line = "$TISON record -k realtime --call-graph dwarf,64 ./split 300";
-    let summary = summary(scratch.shell(line));
-    assert!(figure(&summary, "% have inferred frames") > 10.0, "{summary}");
 }
 
 #[test]

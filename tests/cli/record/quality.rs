@@ -19,7 +19,9 @@ fn the_summary_and_the_report_give_the_same_remedies() {
     let summary = summary(scratch.tison(&[&flags[..], &["sh", "-c", work]].concat()));
     let quality = quality(&scratch);
     assert!(quality["off_cpu"]["seconds"].as_f64().unwrap() >= 1.4, "{quality}");
-    assert!(quality["remedies"]["truncated"].as_str().unwrap().contains("--no-infer was given"));
+    assert!(
+        quality["remedies"]["truncated"].as_str().unwrap().contains("a small copy of the stack")
+    );
     for flags in ["--stdio", "--header-only"] {
         let text = scratch.tison(&["report", flags]).success();
         assert!(

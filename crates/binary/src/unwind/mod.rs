@@ -7,7 +7,6 @@ mod cursor;
 mod dwarf_rule;
 mod frame_pointer;
 mod instructions;
-mod reach;
 mod rule;
 
 use foldhash::HashMap;
@@ -68,12 +67,25 @@ pub enum Step {
     Lost,
 }
 
+/// The kind of code at which a walk was lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// It has no unwind tables.
+    NoTables,
+    /// Its tables lead to no caller.
+    BadTables,
+    /// Its file cannot be read, or nothing is mapped there.
+    NoFile,
+    /// It is JIT code.
+    Jit,
+    /// Go's runtime switches stacks there.
+    GoSystemStack,
+}
+
 /// A cache of unwinding rules. Each thread that unwinds has its own.
 #[derive(Default)]
 pub struct Unwinder {
     sites: HashMap<Place, Site>,
-    /// By call and callee.
-    reachable: HashMap<(Place, Option<FileOffset>), bool>,
     context: UnwindContext<usize>,
 }
 
@@ -126,38 +138,22 @@ impl Unwinder {
         self.step_slowly(cursor, code, memory).err().unwrap_or(Step::Caller)
     }
 
-    /// As [`Self::step`], for memory that may be from another moment than the cursor. The caller is
-    /// accepted only if its call instruction can lead to the frame that is being left.
-    pub fn step_warily(
-        &mut self,
-        cursor: &mut Cursor,
-        code: &impl CodeMap,
-        memory: &mut impl Memory,
-    ) -> Step {
-        let mut caller = cursor.clone();
-        let step = self.step(&mut caller, code, memory);
-        if step != Step::Caller {
-            return step;
+    /// What kind of code the cursor is in, after a step has returned [`Step::Lost`].
+    pub fn obstacle(&mut self, cursor: &Cursor, code: &impl CodeMap) -> Obstacle {
+        let at = code.code_at(cursor.pc().wrapping_sub(u64::from(!cursor.is_exact())));
+        let (binary, offset) = match at {
+            CodeAt::Binary { binary, offset, .. } => (binary, offset),
+            CodeAt::Jit => return Obstacle::Jit,
+            CodeAt::Unreadable | CodeAt::Unmapped => return Obstacle::NoFile,
+        };
+        let Some(address) = binary.elf.address_of(offset).filter(|_| binary.elf.is_intact()) else {
+            return Obstacle::NoFile;
+        };
+        match binary.go_function_at(address) {
+            Some(function) if function.writes_sp() => Obstacle::GoSystemStack,
+            None if binary.fde_at(address).is_none() => Obstacle::NoTables,
+            _ => Obstacle::BadTables,
         }
-        let code_of =
-            |frame: &Cursor| code.code_at(frame.pc().wrapping_sub(u64::from(!frame.is_exact())));
-        if let (false, CodeAt::Binary { key, binary, offset }) =
-            (caller.is_exact(), code_of(&caller))
-        {
-            let callee = match code_of(cursor) {
-                CodeAt::Binary { key: callee_key, offset, .. } if callee_key == key => Some(offset),
-                _ => None,
-            };
-            if self.reachable.len() >= MAX_CACHED_SITES {
-                self.reachable.clear();
-            }
-            let known = self.reachable.entry((Place { offset, key, is_exact: false }, callee));
-            if !*known.or_insert_with(|| reach::can_reach(binary, cursor.arch, offset, callee)) {
-                return Step::Lost;
-            }
-        }
-        *cursor = caller;
-        Step::Caller
     }
 
     fn step_slowly(

@@ -172,7 +172,7 @@ impl Sampler {
 
     /// Starts sampling; a launched target starts at its exec. The first batch describes what
     /// existed before, with records of time 0. With `is_prompt`, batches are milliseconds apart
-    /// after a task or a mapping starts, and after [`Drain::hurry`].
+    /// after a task or a mapping starts.
     pub fn start(self, schedule: Schedule, is_prompt: bool) -> Result<(Drain, Batches), Error> {
         let header = Arc::new(Header::new(self.events(), Features::default()));
         let (sender, mut batches) = queue::new();

@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use tison_format::{Batch, Error, Header, kind};
-use tison_profile::{Cut, Privilege};
+use tison_profile::Privilege;
 
 pub use self::snapshot::Snapshot;
 use self::spots::Spots;
@@ -20,8 +20,9 @@ use self::windows::Windows;
 use crate::arrivals::Arrivals;
 use crate::decode::{Decoded, Decoder, Site};
 use crate::image::Images;
-use crate::inference::{LiveMemory, lock};
+use crate::lock::lock;
 use crate::names::background::BackgroundNamer;
+use crate::prefault::TouchPages;
 use crate::sequence::Chunk;
 use crate::transcript::live_options;
 use crate::{Options, pipeline};
@@ -60,8 +61,6 @@ struct State {
     windows: Windows,
     namer: BackgroundNamer,
     refreshes: u64,
-    /// Why stacks that are deeper than their copies are cut.
-    beyond_copy: Cut,
 }
 
 impl Live {
@@ -73,40 +72,33 @@ impl Live {
             windows: Windows::default(),
             namer: BackgroundNamer::start(Arc::clone(&header), &live_options(options.lines)),
             refreshes: 0,
-            beyond_copy: Cut::NotInferred,
         };
         Self { images: Mutex::new(Images::new(&header)), header, options, state: Mutex::new(state) }
     }
 
     /// Adds `batches` until they end, and returns the damage in them if there was any. It can be
-    /// called again for the same events, opened anew. Given the processes' `memory`, frames beyond
-    /// the copies of the stack are inferred.
+    /// called again for the same events, opened anew. With `touch`, later copies of the stack pass
+    /// the pages that a process never touched.
     pub fn follow(
         &self,
         header: &Header,
         batches: impl Iterator<Item = Batch> + Send,
-        memory: Option<&dyn LiveMemory>,
+        touch: Option<TouchPages>,
     ) -> Option<Error> {
         let options: &Options = &live_options(false);
-        let arrivals = &Arrivals::new(header, &options.search, memory);
+        let arrivals = Arrivals { header, search: &options.search, touch };
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let mut damage = None;
         let totals = pipeline::run(
             cpus.div_ceil(CPUS_PER_WORKER),
             |send| arrivals.sequence(batches, &mut lock(&self.images), send),
             || {
-                let mut decoder = Decoder::new(header, options, Some(&arrivals.histories));
+                let mut decoder = Decoder::live(header, options);
                 move |(chunk, _)| self.decode(&mut decoder, &chunk)
             },
             |(mut decoded, samples): (Decoded, Vec<(Key, u64)>)| {
                 damage = damage.take().or(decoded.damage.take());
-                let mut state = lock(&self.state);
-                state.add(&decoded, samples);
-                state.beyond_copy = match memory {
-                    Some(_) if arrivals.was_memory_refused() => Cut::MemoryRefused,
-                    Some(_) => Cut::ChangedTooFast,
-                    None => Cut::NotInferred,
-                };
+                lock(&self.state).add(&decoded, samples);
                 ControlFlow::Continue(())
             },
         );

@@ -67,7 +67,6 @@ impl Snapshot {
         let unnamed = unnamed.map(|row| row.weight.samples).sum();
         profile.quality = Quality {
             unnamed: Some(unnamed).filter(|_| window != Window::Recent),
-            cut: quality.main_cut(state.beyond_copy),
             ..quality.clone()
         };
         let (profile, header) = (Arc::new(profile), Arc::clone(header));

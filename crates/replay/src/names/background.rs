@@ -15,7 +15,7 @@ use super::{Lookup, Name, Namer};
 use crate::Options;
 use crate::decode::{Site, Sites};
 use crate::image::Image;
-use crate::inference::lock;
+use crate::lock::lock;
 
 /// How often unused modules are closed, and generated code, which changes, is named again.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(5);

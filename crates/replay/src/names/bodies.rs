@@ -16,7 +16,7 @@ use super::{Known, Namer};
 use crate::Options;
 use crate::code::{Guide, outline};
 use crate::image::Image;
-use crate::inference::lock;
+use crate::lock::lock;
 
 /// A module's files, opened when its code is first asked for.
 pub(super) struct LocalStore {

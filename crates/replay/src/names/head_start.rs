@@ -17,7 +17,7 @@ use super::source::{Environment, Source};
 use super::{Lookup, Namer};
 use crate::decode::Site;
 use crate::image::{Image, ImageKind};
-use crate::inference::lock;
+use crate::lock::lock;
 
 const LOOK_FOR_A_CORE: Duration = Duration::from_millis(15);
 

@@ -15,7 +15,7 @@ use super::kernel::KernelNames;
 use super::stored::{StoredModule, StoredNames};
 use super::{Lookup, Name};
 use crate::image::{Image, ImageKind};
-use crate::inference::lock;
+use crate::lock::lock;
 use crate::{Options, host};
 
 /// What all modules share.
