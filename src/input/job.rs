@@ -88,7 +88,8 @@ impl Many {
             "each host has its own clock; give --time as percentages, or choose one with --host"
         );
         let skipped = std::mem::take(&mut *skipped.lock().unwrap_or_else(PoisonError::into_inner));
-        let origin = Origin { name: self.name.clone(), header: Arc::default() };
+        let origin =
+            Origin { name: self.name.clone(), header: Arc::default(), watch: Default::default() };
         Ok(Loaded { profile, origin, outcome: skipped })
     }
 

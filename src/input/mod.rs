@@ -25,7 +25,7 @@ use self::job::{STREAM_REFUSAL, is_many};
 pub use self::loaded::{Loaded, no_sample_passes};
 pub use self::names::NameArgs;
 use self::names::flag_for_recordings;
-pub use self::recording::{Origin, Recording, is_recording};
+pub use self::recording::{ELF_MAGIC, Origin, Recording, is_recording};
 use self::recording::{STANDARD_INPUT, standard_input};
 pub use self::selection::{SelectionArgs, functions_called};
 pub use self::stacks::{Source, StackArgs, Text};

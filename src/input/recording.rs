@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::anyhow;
-use tison_format::{Error, Header, Reader, starts_like_recording};
+use anyhow::{anyhow, ensure};
+use tison_format::{Error, FileWatch, Header, Reader, starts_like_recording};
 use tison_job::merged::is_merged_file;
 use tison_profile::Quality;
 use tison_replay::{Options, Outcome, Search, Slicing};
@@ -36,6 +36,7 @@ pub struct Origin {
     /// The name to use in messages.
     pub name: String,
     pub header: Arc<Header>,
+    pub(super) watch: FileWatch,
 }
 
 impl Recording {
@@ -54,7 +55,7 @@ impl Recording {
 
     pub fn new(name: String, opened: Result<Reader, Error>) -> anyhow::Result<Self> {
         let reader = opened.map_err(|error| explain(&name, error))?;
-        let origin = Origin { name, header: Arc::clone(reader.header()) };
+        let origin = Origin { name, header: Arc::clone(reader.header()), watch: reader.watch() };
         Ok(Self { origin, reader, written: None, is_forced: false })
     }
 
@@ -175,6 +176,10 @@ impl Origin {
     /// Warns of what was skipped. Damage is an error, to be raised after the output is written.
     pub fn finish(&self, outcome: Outcome) -> anyhow::Result<ExitCode> {
         let name = &self.name;
+        ensure!(
+            !self.watch.was_overwritten(),
+            "{name} was overwritten while it was read, so the result may be wrong; read it again"
+        );
         self.warnings(&outcome).iter().for_each(warn);
         match outcome.damage {
             None => Ok(ExitCode::SUCCESS),

@@ -81,6 +81,10 @@ impl Elf {
         &self.storage
     }
 
+    pub fn was_cut(&self) -> bool {
+        self.storage.was_cut()
+    }
+
     pub fn is_intact(&self) -> bool {
         self.storage.is_intact()
     }

@@ -6,7 +6,8 @@ use std::ops::Deref;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use memmap2::{Mmap, MmapMut};
+use memmap2::MmapMut;
+use tison_mapping::{MappedFile, Mapping};
 
 /// Files up to this size are copied, so that overwriting them later does no harm.
 const COPY_LIMIT: u64 = 512 << 10;
@@ -20,7 +21,8 @@ pub(crate) enum Storage {
     Anonymous(MmapMut),
     /// `file` is kept only if `path` leads through a process, which may end.
     Mapped {
-        map: Mmap,
+        map: Mapping,
+        mapped: Box<MappedFile>,
         path: PathBuf,
         file: Option<File>,
         metadata: Box<Metadata>,
@@ -36,25 +38,40 @@ impl Storage {
         if metadata.len() <= COPY_LIMIT {
             let mut bytes = vec![0; metadata.len() as usize];
             file.read_exact_at(&mut bytes, 0)?;
+            if version(&file.metadata()?) != version(&metadata) {
+                return Err(io::Error::other("it was written to while it was read"));
+            }
             return Ok(Storage::Owned(bytes));
         }
-        #[expect(unsafe_code, reason = "file mapping")]
-        // SAFETY: the map is only read, by parsers that check every bound. Another process can
-        // still rewrite the file, so readers that come back later ask `is_intact` first.
-        let map = unsafe { Mmap::map(file)? };
+        let mapped = Box::new(MappedFile::new(file, metadata.len())?);
+        let map = mapped.map(file, 0, metadata.len() as usize)?;
         let file = path.starts_with("/proc").then(|| file.try_clone()).transpose()?;
-        Ok(Storage::Mapped { map, path: path.to_owned(), file, metadata: Box::new(metadata) })
+        Ok(Storage::Mapped {
+            map,
+            mapped,
+            path: path.to_owned(),
+            file,
+            metadata: Box::new(metadata),
+        })
+    }
+
+    /// A quick part of [`Self::is_intact`], which notices `cp` and a lost server but no plain write.
+    pub fn was_cut(&self) -> bool {
+        matches!(self, Storage::Mapped { mapped, .. } if mapped.was_cut())
     }
 
     /// False once the file has been overwritten in place: the map then shows another program, or
-    /// faults. Deleting the file, or renaming another over it, leaves the map as it was.
+    /// zeros. Deleting the file, or renaming another over it, leaves the map as it was. Ask after
+    /// reading, since the file can change at any moment.
     pub fn is_intact(&self) -> bool {
         let Storage::Mapped { path, file, metadata: then, .. } = self else { return true };
+        if self.was_cut() {
+            return false;
+        }
         let Ok(now) = file.as_ref().map_or_else(|| path.metadata(), File::metadata) else {
             return true;
         };
-        let contents = |file: &Metadata| (file.len(), file.mtime(), file.mtime_nsec());
-        (now.dev(), now.ino()) != (then.dev(), then.ino()) || contents(&now) == contents(then)
+        (now.dev(), now.ino()) != (then.dev(), then.ino()) || version(&now) == version(then)
     }
 
     pub fn from_zlib(input: &[u8], size: u64) -> Option<Storage> {
@@ -90,6 +107,11 @@ impl Storage {
         output.advise(memmap2::Advice::HugePage).ok();
         (fill(&mut output)? == output.len()).then_some(Storage::Anonymous(output))
     }
+}
+
+/// What changes when a file is written to.
+fn version(file: &Metadata) -> (u64, i64, i64) {
+    (file.len(), file.mtime(), file.mtime_nsec())
 }
 
 impl Deref for Storage {

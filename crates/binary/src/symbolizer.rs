@@ -17,7 +17,7 @@ use crate::unwind::landing;
 use crate::variables::Variables;
 use crate::{Binary, ElfAddress, FileOffset, Search, demangle, plt, vdso};
 
-/// How often to check that the files have not been overwritten. Each check is a system call.
+/// How often to check for a write that did not truncate a file. Each check is a system call.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
 
 /// How much to find out about an address. Each level includes those before it.
@@ -60,6 +60,8 @@ pub struct Symbolizer {
     path: PathBuf,
     search: Search,
     checked: Instant,
+    /// How often a file turned out to be overwritten.
+    losses: usize,
     symbols: Option<Arc<Symbols>>,
     stubs: Option<Vec<plt::Stub>>,
     variables: Option<Variables>,
@@ -96,6 +98,7 @@ impl Symbolizer {
             path: path.to_owned(),
             search: search.clone(),
             checked: Instant::now(),
+            losses: 0,
             symbols: None,
             stubs: None,
             variables: None,
@@ -123,8 +126,10 @@ impl Symbolizer {
 
     /// Names an address as the linker assigned it.
     pub fn resolve_address(&mut self, elf_address: u64, detail: Detail) -> Option<Resolved> {
-        self.recheck();
-        let address = ElfAddress(elf_address);
+        self.read_intact(|symbolizer| symbolizer.look_up(ElfAddress(elf_address), detail))
+    }
+
+    fn look_up(&mut self, address: ElfAddress, detail: Detail) -> Option<Resolved> {
         let Function { start, name, synthetic, .. } = self.function_at(address)?;
         let mut frames = Vec::new();
         let source = self.locate(address, detail, &mut frames);
@@ -178,17 +183,40 @@ impl Symbolizer {
         self.files().find(|elf| elf.section(".debug_info").is_some())
     }
 
-    fn recheck(&mut self) {
-        if self.checked.elapsed() > RECHECK_INTERVAL {
-            self.drop_overwritten_files();
+    /// What `read` gives. If a file was overwritten meanwhile, it reads again without that file.
+    pub fn read_intact<T>(&mut self, read: impl Fn(&mut Self) -> T) -> T {
+        loop {
+            let losses = self.losses;
+            let result = read(self);
+            if self.checked.elapsed() > RECHECK_INTERVAL || self.files().any(|elf| elf.was_cut()) {
+                self.drop_overwritten_files();
+            }
+            if self.losses == losses {
+                return result;
+            }
         }
+    }
+
+    /// Checks the files now, and tells how often one has turned out to be overwritten.
+    pub fn count_losses(&mut self) -> usize {
+        self.drop_overwritten_files();
+        self.losses
     }
 
     fn drop_overwritten_files(&mut self) {
         self.checked = Instant::now();
         let lost_binary = self.binary.take_if(|binary| !binary.elf.is_intact()).is_some();
-        if self.debug.take_if(|debug| !debug.is_intact()).is_some() || lost_binary {
-            (self.symbols, self.debug_info) = (None, None);
+        let lost_debug_file = self.debug.take_if(|debug| !debug.is_intact()).is_some();
+        if lost_binary || lost_debug_file {
+            self.losses += 1;
+            self.symbols = None;
+            self.stubs = None;
+            self.variables = None;
+            self.debug_info = None;
+            self.names.clear();
+        } else if self.debug_info.iter().flatten().any(DebugInfo::has_lost_part) {
+            self.losses += 1;
+            self.debug_info = Some(None);
         }
     }
 

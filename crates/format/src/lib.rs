@@ -39,6 +39,7 @@ pub use record::{
     Switch, Task,
 };
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
+pub use source::FileWatch;
 pub use trace::{Aux, AuxTrace, PtInfo, TimeConversion, TraceStart};
 pub use tracepoint::{KernelSymbols, Tracepoints};
 pub use writer::Writer;

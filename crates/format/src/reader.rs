@@ -11,7 +11,7 @@ use bytes::Bytes;
 use crate::describe::{Describer, new_event};
 use crate::inflate::Inflater;
 use crate::preamble::{self, PIPE_HEADER_SIZE};
-use crate::source::{Source, Store};
+use crate::source::{FileWatch, Source, Store};
 use crate::trailer::Metadata;
 use crate::{ByteOrder, Error, Form, Header, Malformed, RawRecord, features, kind};
 
@@ -31,6 +31,7 @@ pub struct Reader {
     header: Arc<Header>,
     read_ahead: VecDeque<RawRecord>,
     records: Records,
+    watch: FileWatch,
 }
 
 impl Reader {
@@ -101,6 +102,9 @@ impl Reader {
                 late_damage = Some(cut.at(store.len()));
             }
         }
+        let stores = [&store].into_iter().chain(&parts).cloned().collect();
+        let watch =
+            FileWatch { stores, may_grow: header.is_unfinished || header.form == Form::Pipe };
         let mut size = store.len();
         let mut sources = vec![Source::from_store(store.clone(), range)];
         if header.is_unfinished || header.features.get(features::DIR_FORMAT).is_some() {
@@ -109,7 +113,7 @@ impl Reader {
         }
         let records = Records::new(&header, sources, Some(size), late_damage);
         let saved_pipe = (header.form == Form::Pipe).then_some(store);
-        Ok(Self::start(header, records, saved_pipe))
+        Ok(Self { watch, ..Self::start(header, records, saved_pipe) })
     }
 
     fn start(mut header: Header, mut records: Records, saved_pipe: Option<Store>) -> Self {
@@ -150,7 +154,7 @@ impl Reader {
             });
         }
         describer.name_events(&mut header);
-        Self { header: Arc::new(header), read_ahead, records }
+        Self { header: Arc::new(header), read_ahead, records, watch: FileWatch::default() }
     }
 
     fn is_late_event(&self, attr: &RawRecord) -> bool {
@@ -160,6 +164,11 @@ impl Reader {
     /// What the recording says about itself.
     pub fn header(&self) -> &Arc<Header> {
         &self.header
+    }
+
+    /// A watch on its files, which can outlive the reader.
+    pub fn watch(&self) -> FileWatch {
+        self.watch.clone()
     }
 
     /// The size of the recording in bytes, unless it is a stream.

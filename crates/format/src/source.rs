@@ -5,9 +5,10 @@ use std::hint::black_box;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
-use memmap2::MmapOptions;
+use tison_mapping::MappedFile;
 
 use crate::{ByteOrder, Error, RawRecord};
 
@@ -21,19 +22,54 @@ const LINES_AHEAD: usize = 64;
 /// Something to take ranges of: a file, or bytes in memory.
 #[derive(Clone)]
 pub(crate) enum Store {
-    File(Arc<File>, u64),
+    File(Arc<OpenFile>),
     Memory(Bytes),
+}
+
+/// A file, and how it was when it was opened.
+pub(crate) struct OpenFile {
+    file: File,
+    mapped: MappedFile,
+    length: u64,
+    modified: Option<SystemTime>,
+}
+
+/// Tells whether a recording was overwritten while it was read.
+#[derive(Clone, Default)]
+pub struct FileWatch {
+    pub(crate) stores: Vec<Store>,
+    /// Whether a recorder may still be adding to it.
+    pub(crate) may_grow: bool,
+}
+
+impl FileWatch {
+    /// If so, records may have been read from other contents. Ask after the last one has been used.
+    pub fn was_overwritten(&self) -> bool {
+        self.stores.iter().any(|store| {
+            let Store::File(open) = store else { return false };
+            let Ok(now) = open.file.metadata() else { return store.was_cut() };
+            let was_written = !self.may_grow && now.modified().ok() != open.modified;
+            was_written || now.len() < open.length || store.was_cut()
+        })
+    }
 }
 
 impl Store {
     pub fn from_file(file: File) -> io::Result<Self> {
-        let length = file.metadata()?.len();
-        Ok(Self::File(Arc::new(file), length))
+        let metadata = file.metadata()?;
+        let length = metadata.len();
+        let mapped = MappedFile::new(&file, length)?;
+        let modified = metadata.modified().ok();
+        Ok(Self::File(Arc::new(OpenFile { file, mapped, length, modified })))
+    }
+
+    fn was_cut(&self) -> bool {
+        matches!(self, Self::File(open) if open.mapped.was_cut())
     }
 
     pub fn len(&self) -> u64 {
         match self {
-            Self::File(_, length) => *length,
+            Self::File(open) => open.length,
             Self::Memory(bytes) => bytes.len() as u64,
         }
     }
@@ -45,13 +81,8 @@ impl Store {
         }
         Ok(Some(match self {
             Self::Memory(bytes) => bytes.slice(offset as usize..(offset + length) as usize),
-            Self::File(file, _) => {
-                // SAFETY: the mapping is only read, as plain bytes with checked bounds. Recorders
-                // append to a recording and rename it; they never shorten it in place.
-                #[expect(unsafe_code, reason = "file mapping")]
-                let map =
-                    unsafe { MmapOptions::new().offset(offset).len(length as usize).map(&**file) };
-                Bytes::from_owner(map?)
+            Self::File(open) => {
+                Bytes::from_owner(open.mapped.map(&open.file, offset, length as usize)?)
             }
         }))
     }
@@ -131,6 +162,9 @@ impl Source {
     fn refill(&mut self, needed: u64) -> io::Result<()> {
         match &mut self.input {
             Input::Store(store, end) => {
+                if store.was_cut() {
+                    return Err(io::Error::other("the file was overwritten while it was read"));
+                }
                 let length = needed.max(MAPPED_WINDOW).min(end.saturating_sub(self.offset));
                 self.window = store.get(self.offset, length)?.unwrap_or_default();
             }

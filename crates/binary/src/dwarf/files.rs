@@ -122,6 +122,15 @@ impl Files {
         }
     }
 
+    /// Whether one of the files that the main one refers to has been overwritten.
+    pub fn has_lost_part(&self) -> bool {
+        let supplement = self.supplement.as_ref().map(|file| &*file.elf);
+        let package = self.package.get().and_then(Option::as_ref);
+        // There can be thousands of these, which is too many for a system call each.
+        let mut split = self.split.iter().filter_map(|file| file.get()?.as_deref());
+        !supplement.into_iter().chain(package).all(Elf::is_intact) || split.any(Elf::was_cut)
+    }
+
     pub fn main(&self) -> Dwarf<Slice<'_>> {
         let mut dwarf = self.main.dwarf();
         dwarf.sup = self.supplement.as_ref().map(|file| Arc::new(file.dwarf()));

@@ -55,6 +55,10 @@ impl DebugInfo {
         }
     }
 
+    pub fn has_lost_part(&self) -> bool {
+        self.files.has_lost_part()
+    }
+
     /// Adds the calls inlined at `address` to `frames`, innermost first, and returns the position
     /// in the function that holds them.
     pub fn locate(

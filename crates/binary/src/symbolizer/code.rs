@@ -37,8 +37,7 @@ impl Symbolizer {
 
     /// The function, or the stub, that holds an address.
     pub fn function(&mut self, address: u64) -> Option<Region> {
-        self.recheck();
-        let function = self.function_at(ElfAddress(address))?;
+        let function = self.read_intact(|it| it.function_at(ElfAddress(address)))?;
         let (start, size) = (function.start.0, function.end.0.saturating_sub(function.start.0));
         Some(Region { name: function.name, start, size })
     }
@@ -65,7 +64,10 @@ impl Symbolizer {
 
     /// The variable, or the slot of the global offset table, that holds an address.
     pub fn variable(&mut self, address: u64) -> Option<Region> {
-        self.recheck();
+        self.read_intact(|it| it.variable_at(address))
+    }
+
+    fn variable_at(&mut self, address: u64) -> Option<Region> {
         if self.variables.is_none() {
             let symbols = self.symbols().clone();
             let binary = self.binary.as_ref().map(|binary| &binary.elf);
@@ -77,7 +79,6 @@ impl Symbolizer {
     /// A function's machine code. A debug file has it only if it is the whole program, as the
     /// kernel's is.
     pub fn code(&mut self, function: &Region) -> Option<&[u8]> {
-        self.drop_overwritten_files();
         let bytes = match (&self.binary, &self.debug) {
             (Some(binary), _) => binary.elf.bytes_from(ElfAddress(function.start)),
             (None, debug) => {

@@ -223,6 +223,10 @@ impl Site {
             Rule::SignalReturn | Rule::Root => Call::Implied,
             _ => instructions::call_before(elf, arch, pc),
         };
+        // The file may have been overwritten while it was read.
+        if elf.was_cut() {
+            return Site { rule: Rule::Lost, call: Call::None };
+        }
         Site { rule, call }
     }
 }

@@ -136,6 +136,7 @@ pub(super) fn elf_body(
     lines: bool,
     slide: Option<u64>,
 ) -> Result<Body, NoCode> {
+    let losses = symbolizer.count_losses();
     let function = symbolizer.function(address).filter(|function| function.start == address);
     let function = function.ok_or(NoCode::NoFunction)?;
     let arch = symbolizer.arch().ok_or(NoCode::UnknownArchitecture)?;
@@ -146,6 +147,9 @@ pub(super) fn elf_body(
     let built = symbolizer.built();
     let mut guide = ElfGuide { symbolizer, function, lines, slide };
     let mut body = outline(arch, address, start, bytes, &mut guide);
+    if symbolizer.count_losses() != losses {
+        return Err(NoCode::FileChanged);
+    }
     body.provenance.built = built;
     Ok(body)
 }

@@ -267,10 +267,15 @@ impl Namer {
             head_start.iter().for_each(|early| early.hand_over(&mut known.source));
             let new =
                 &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
-            let name = |&(id, lookup): &(LocationId, Lookup)| {
-                (id, known.source.name(code.locations[id].offset, lookup, environment))
-            };
-            new.iter().map(name).collect::<Vec<_>>()
+            loop {
+                let name = |&(id, lookup): &(LocationId, Lookup)| {
+                    (id, known.source.name(code.locations[id].offset, lookup, environment))
+                };
+                let names: Vec<_> = new.iter().map(name).collect();
+                if !known.source.forget_overwritten() {
+                    return names;
+                }
+            }
         };
         let names: Vec<_> = match waiting.as_mut_slice() {
             [only] => vec![look_up(only)],

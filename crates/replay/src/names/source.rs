@@ -99,6 +99,8 @@ pub(super) enum Local {
 struct Files {
     local: Option<Local>,
     names: HashMap<u64, Name>,
+    /// How many of them were known to be overwritten when `names` was last emptied.
+    losses: usize,
 }
 
 /// The open files of modules, by path and build-id, between one recording and the next.
@@ -179,6 +181,18 @@ impl Source {
             name.frames[0].name = symbol.unwrap_or_default();
         }
         name
+    }
+
+    /// Whether a file has been overwritten since the last call. Its names are then forgotten, as
+    /// the last of them may have come from mixed contents.
+    pub fn forget_overwritten(&mut self) -> bool {
+        let Some(Local::Elf(symbolizer, _)) = &mut self.files.local else { return false };
+        let losses = symbolizer.count_losses();
+        let has_lost = std::mem::replace(&mut self.files.losses, losses) != losses;
+        if has_lost {
+            self.files.names.clear();
+        }
+        has_lost
     }
 
     /// A better name than the recorder's, from files that came after it.
