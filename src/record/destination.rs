@@ -59,6 +59,10 @@ pub struct Destination {
     #[arg(long, conflicts_with_all = ["no_code", "no_buildid"])]
     pub with_source: bool,
 
+    /// Add the JIT code of hot functions, which can hold the program's data
+    #[arg(long, conflicts_with_all = ["no_code", "no_buildid"])]
+    pub with_jit_code: bool,
+
     /// Print no summary
     #[arg(short, long)]
     pub quiet: bool,
@@ -89,6 +93,7 @@ impl Default for Destination {
             no_buildid_cache: false,
             no_code: false,
             with_source: false,
+            with_jit_code: false,
             quiet: false,
             verbose: 0,
             names_early: false,
@@ -115,6 +120,7 @@ impl Destination {
             budget: if is_first { CODE_BUDGET } else { RANK_CODE_BUDGET },
             lines: is_first,
             sources: self.with_source,
+            jit_code: self.with_jit_code,
         })
     }
 

@@ -50,7 +50,8 @@ impl Saving {
         let transcript = snapshot.write(&mut writer, tison_capture::now()).map_err(cannot)?;
         let parcel = Parcel::in_place(file, &path);
         let ended = Ended { writer: Ok(Some(writer)), transcript, parcel, fatal_signal: None };
-        let carrying = Carrying { budget: CODE_BUDGET, lines: true, sources: false };
+        let carrying =
+            Carrying { budget: CODE_BUDGET, lines: true, sources: false, jit_code: false };
         ended.close(Some(Naming { lines: true, kernel: true }), Some(carrying), haste).map(drop)
     }
 }

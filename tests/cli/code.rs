@@ -200,10 +200,15 @@ fn merged_builds_without_build_ids_each_keep_their_code() {
 fn generated_code_comes_from_a_jitdump_file() {
     let scratch = Scratch::new();
     let build = format!("gcc -O2 {PROGRAMS}/names/generator.c -o generator");
-    scratch.shell(&format!("{build}; {RECORD} ./generator dump; rm jit-*")).success();
+    scratch
+        .shell(&format!("{build}; {RECORD} --with-jit-code ./generator dump; rm jit-*"))
+        .success();
     // Two functions had this address.
     assert_eq!(body_in(&profile(&scratch, "perf.data"), "late"), Err(NoCode::Generated));
+    // It can hold the program's data, so it is stored only on request.
     scratch.shell(&format!("{RECORD} ./generator dump apart; rm jit-*")).success();
+    assert_eq!(body_in(&profile(&scratch, "perf.data"), "late"), Err(NoCode::Generated));
+    scratch.shell(&format!("{RECORD} --with-jit-code ./generator dump apart; rm jit-*")).success();
     let body = body_in(&profile(&scratch, "perf.data"), "late").unwrap();
     let start: &[u8] = if cfg!(target_arch = "x86_64") { b"\x48\xff\xcf" } else { b"\0\x04\0\xf1" };
     assert!(body.address == 0x1000_0040 && body.bytes.starts_with(start), "{body:?}");

@@ -28,6 +28,8 @@ pub struct Carrying {
     pub lines: bool,
     /// Whether it has the text of those files.
     pub sources: bool,
+    /// Whether it has JIT code, which can hold the program's data.
+    pub jit_code: bool,
 }
 
 /// The functions that a recording's samples hit, with their files still open.
@@ -64,6 +66,10 @@ impl HotCode {
     pub fn pack(mut self, carrying: Carrying) -> Carried {
         let (mut chosen, mut left) = (HashMap::<_, Vec<_>>::default(), carrying.budget);
         for piece in hottest(self.namer.code(), self.hits.iter().copied()) {
+            if self.namer.code().modules[piece.module].kind == ModuleKind::Jit && !carrying.jit_code
+            {
+                continue;
+            }
             let size = self.namer.size_of(piece);
             if let Some(size) = size.filter(|&size| size <= left || chosen.is_empty()) {
                 left = left.saturating_sub(size);
