@@ -39,6 +39,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             (machine.text(), machine.json(), machine.can_record())
         }
     };
-    print(if args.json { format!("{json:#}\n") } else { text })?;
+    print(if args.json {
+        tison_profile::printable_json(&format!("{json:#}\n")).into()
+    } else {
+        text
+    })?;
     Ok(if is_usable { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

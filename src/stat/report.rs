@@ -11,7 +11,7 @@ use clap::Parser;
 use tison_counts::{JobCounts, RankCounts};
 use tison_format::trailer::Placement;
 use tison_job::Run as Launch;
-use tison_profile::{Job, Rank, RankState};
+use tison_profile::{Job, Rank, RankState, printable_json};
 
 use crate::output::{message, print};
 
@@ -60,7 +60,7 @@ pub fn run(words: &[OsString], json: bool) -> Result<ExitCode> {
     let job = outline(&launch);
     let ranks: Vec<RankCounts> = launch.into_values().flatten().collect();
     let counts = JobCounts::new(&ranks, &job);
-    print(if json || args.json { counts.json() } else { counts.text() })?;
+    print(if json || args.json { printable_json(&counts.json()).into() } else { counts.text() })?;
     ensure!(
         ranks.len() == job.ranks.len(),
         "{} has files that cannot be read; the others were summed",

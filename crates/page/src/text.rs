@@ -23,19 +23,7 @@ fn clean(value: &mut Value) {
 
 fn legible(text: &str) -> String {
     let end = text.char_indices().nth(MOST_LETTERS).map_or(text.len(), |(at, _)| at);
-    let mut legible = String::with_capacity(end);
-    for letter in printable(&text[..end]).chars() {
-        match letter {
-            '\u{61c}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => {
-                legible.extend(letter.escape_unicode());
-            }
-            _ => legible.push(letter),
-        }
-    }
+    let mut legible = printable(&text[..end]).into_owned();
     legible.extend((end < text.len()).then_some('…'));
     legible
 }

@@ -47,7 +47,7 @@ pub use merge::{Apart, Merger};
 pub use model::{Branch, Event, Profile, Row, Thread, Unit, Weight};
 pub use neighbours::Neighbours;
 pub use paths::{CallFrame, CallPaths, FrameKey};
-pub use printable::printable;
+pub use printable::{csv_text, printable, printable_json};
 pub use quality::{Quality, TimeShare};
 pub use stacks::Stacks;
 pub use stores::{CodeStore, CodeStores, Piece};

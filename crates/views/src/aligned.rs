@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use tison_profile::printable;
+use tison_profile::{csv_text, printable};
 
 /// A heading, and a cell for each row. All are safe for a terminal.
 pub(crate) struct Column {
@@ -72,7 +72,10 @@ pub(crate) fn write_as_perf(
     };
     let line = |cell: &dyn Fn(&Column) -> &String| {
         // This is why the separator cannot be a dot.
-        let cells = columns.iter().map(|column| cell(column).replace(separator, "."));
+        let cells = columns.iter().map(|column| {
+            let text = cell(column).replace(separator, ".");
+            if column.is_figure { text } else { csv_text(&text).into_owned() }
+        });
         cells.collect::<Vec<_>>().join(separator)
     };
     if !is_quiet {

@@ -1,6 +1,6 @@
 //! CSV and JSON.
 
-use tison_profile::printable;
+use tison_profile::{csv_text, printable, printable_json};
 
 use super::{Line, label};
 use crate::Figure;
@@ -14,12 +14,13 @@ fn running(line: &Line) -> [String; 2] {
 
 /// A line with the count and its first figure, then one without a count for each further figure.
 pub(super) fn csv(line: &Line, separator: &str) -> String {
+    let text = |name: &str| csv_text(name).into_owned();
     let mut place: Vec<String> = line.time.iter().map(|time| format!("{time:.9}")).collect();
-    place.extend(label(line.scope).map(|(_, name)| name));
+    place.extend(label(line.scope).map(|(_, name)| text(&name)));
     place.extend(line.cpus().map(|cpus| cpus.to_string()));
     let column = line.column;
-    let mut count = vec![line.value(line.decimals()), column.unit.clone(), column.name.clone()];
-    count.extend(column.cgroup.clone());
+    let mut count = vec![line.value(line.decimals()), text(&column.unit), text(&column.name)];
+    count.extend(column.cgroup.as_deref().map(text));
     count.extend((line.runs > 1).then(|| format!("{:.2}%", line.cell.spread.noise())));
     count.extend(running(line));
 
@@ -44,7 +45,8 @@ pub(super) fn csv(line: &Line, separator: &str) -> String {
 
 /// Objects in the same order as the lines of CSV. As in perf, counts and figures are strings.
 pub(super) fn json(line: &Line) -> String {
-    let string = |text: &str| serde_json::Value::from(text).to_string();
+    let string =
+        |text: &str| printable_json(&serde_json::Value::from(text).to_string()).into_owned();
     let mut place: Vec<_> = line.time.iter().map(|t| ("interval", format!("{t:.9}"))).collect();
     place.extend(label(line.scope).map(|(kind, name)| match kind {
         "cpu" => (kind, string(name.trim_start_matches("CPU"))),

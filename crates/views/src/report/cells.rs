@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use tison_profile::{Aspect, Entry, ModuleKind, SortKey, Value, Weight, printable};
+use tison_profile::{Aspect, Entry, ModuleKind, SortKey, Value, Weight, csv_text, printable};
 
 use super::comments::only_name;
 use super::fields::Field;
@@ -120,6 +120,11 @@ impl<'a> Cells<'a> {
         let separator = self.names.options.separator.as_ref().and_then(|it| it.chars().next());
         if let Some(separator) = separator.filter(|&it| text.contains(it)) {
             text = Cow::Owned(text.replace(separator, "."));
+        }
+        if separator.is_some()
+            && !matches!(value, Value::Missing | Value::Number(_) | Value::Task(..))
+        {
+            text = Cow::Owned(csv_text(&text).into_owned());
         }
         // A number that is cut short would be another number.
         match value {

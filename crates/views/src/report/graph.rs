@@ -1,10 +1,11 @@
 //! Call trees as text.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use tison_profile::{CallNode, CallTree, Symbol, Threshold, Weight, printable};
+use tison_profile::{CallNode, CallTree, Symbol, Threshold, Weight, csv_text, printable};
 
 use super::names::Names;
 use super::trees::Trees;
@@ -188,7 +189,12 @@ impl<'a> Graphs<'a> {
             } else {
                 self.write_value(*weight, whole, out)?;
                 for (index, &frame) in frames.iter().enumerate() {
-                    put(out, [if index == 0 { " " } else { separator }, self.label(frame)])?;
+                    let label = self.label(frame);
+                    let label = match self.names.options.separator {
+                        Some(_) => csv_text(&label.replace(separator, ".")).into_owned().into(),
+                        None => Cow::Borrowed(label),
+                    };
+                    put(out, [if index == 0 { " " } else { separator }, &label])?;
                 }
             }
             put(out, ["\n"])?;
