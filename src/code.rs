@@ -38,6 +38,15 @@ impl SourceArgs {
         let kept = rest.iter().skip(self.prefix_strip.unwrap_or(0).min(folders));
         prefix.join(PathBuf::from_iter(kept))
     }
+
+    /// Whether the place of `path` is below `--prefix`.
+    fn covers(&self, path: &Path) -> bool {
+        let Some(prefix) = &self.prefix else { return false };
+        match (prefix.canonicalize(), self.place(path).canonicalize()) {
+            (Ok(prefix), Ok(place)) => place.starts_with(prefix),
+            _ => false,
+        }
+    }
 }
 
 /// How instructions are written.
@@ -97,7 +106,8 @@ impl Loader {
         code.body(piece.module, piece.start, &code.functions[piece.function].name)
     }
 
-    /// A file that the spans of `body` name: from the recording, the disk or debuginfod.
+    /// A file that the spans of `body` name: from the recording, the disk or debuginfod. One that
+    /// may not be the recorded file has no lines.
     pub fn source(&self, body: &Body, path: &str) -> Option<Arc<Source>> {
         let stored = body.provenance.sources.iter().find(|source| *source.path == *path);
         let checksum = stored.map(|source| source.checksum);
@@ -126,19 +136,18 @@ impl Loader {
         path: &str,
         stored: Option<&StoredSource>,
     ) -> Option<(String, Option<SourceChange>)> {
-        let newer = |is_newer: bool| is_newer.then_some(SourceChange::NewerThanBinary);
-        let recorded = stored.and_then(|it| Some((it.text.clone()?, newer(it.was_newer))));
+        let newer =
+            |stored: &StoredSource| stored.was_newer.then_some(SourceChange::NewerThanBinary);
+        let recorded = stored.and_then(|it| Some((it.text.clone()?, newer(it))));
         let found = recorded.or_else(|| {
             let file = self.read(&self.places.place(path.as_ref()))?;
-            let change = match stored {
-                Some(stored) if stored.checksum == file.checksum() => newer(stored.was_newer),
-                _ if body.provenance.is_stored && !is_named_like_source(path.as_ref()) => {
-                    return None;
+            match stored {
+                Some(stored) if stored.checksum == file.checksum() => {
+                    Some((file.text, newer(stored)))
                 }
-                Some(_) => Some(SourceChange::SinceRecording),
-                None => newer(file.is_newer_than(body.provenance.built)),
-            };
-            Some((file.text, change))
+                Some(_) => Some((String::new(), Some(SourceChange::SinceRecording))),
+                None => self.without_checksum(file, body, path.as_ref()),
+            }
         });
         if let Some((_, None)) = found {
             return found;
@@ -146,6 +155,34 @@ impl Loader {
         let copy = self.search.fetch_source(body.module.as_ref(), &body.provenance.build_id, path);
         copy.and_then(|copy| Some((self.read(&copy)?.text, None))).or(found)
     }
+
+    /// A recording can name any file. Without a checksum, the word of a binary on this machine is
+    /// taken for a file that is no newer, and the user's word for the files below `--prefix`.
+    fn without_checksum(
+        &self,
+        file: SourceFile,
+        body: &Body,
+        path: &Path,
+    ) -> Option<(String, Option<SourceChange>)> {
+        if !is_named_like_source(path) {
+            return None;
+        }
+        let is_newer = file.is_newer_than(body.provenance.built);
+        let change = is_newer.then_some(SourceChange::NewerThanBinary);
+        if self.places.covers(path) || (is_from_binary_in_place(body) && !is_newer) {
+            return Some((file.text, change));
+        }
+        Some((String::new(), change.or(Some(SourceChange::Unproven))))
+    }
+}
+
+/// Whether the paths in `body` come from the binary that ran here. One that came along with a
+/// recording, as for `--symfs`, is a stranger's word too. The kernel's image is never at its path.
+fn is_from_binary_in_place(body: &Body) -> bool {
+    let module = Path::new(&body.module);
+    let written = module.metadata().and_then(|it| it.modified()).ok();
+    let is_in_place = module.is_absolute() && written.is_some() && written == body.provenance.built;
+    !body.provenance.is_stored && (is_in_place || body.module.starts_with("[kernel"))
 }
 
 /// A recording from a stranger could name a private key, and have it quoted in a listing.

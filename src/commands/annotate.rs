@@ -11,7 +11,7 @@ use anyhow::{bail, ensure};
 use rayon::prelude::*;
 use tison_annotate::{Heat, Listing, Options};
 use tison_browser::{CodeSettings, Settings};
-use tison_profile::{Filter, Piece};
+use tison_profile::{Filter, Piece, printable_json};
 
 use self::layout::LayoutArgs;
 use self::missing::Missing;
@@ -128,7 +128,7 @@ impl Args {
                 |body: &_, path: &str| (!layout.no_source).then(|| loader.source(body, path))?;
             let listing = Listing::new(profile, &heat, piece, body, source, options);
             Ok(if self.json {
-                tison_annotate::json(&listing)
+                printable_json(&tison_annotate::json(&listing)).into_owned()
             } else {
                 tison_annotate::text(&listing, &layout)
             })
@@ -146,7 +146,8 @@ impl Args {
             }
         }
         if self.json {
-            writeln!(output, "\n],\"without_code\":{}}}", missing::json(profile, &heat, &missing))?;
+            let missing = missing::json(profile, &heat, &missing).to_string();
+            writeln!(output, "\n],\"without_code\":{}}}", printable_json(&missing))?;
         }
         output.finish()?;
         let notes = missing::notes(profile, &heat, &missing);
@@ -178,13 +179,11 @@ impl Args {
             "no sample is in a function with a name; `tison report` tells why"
         );
         if chosen.contains(&None)
-            && heat.unnamed_share() >= self.percent_limit.max(1.0)
+            && heat.unnamed_share().percent >= self.percent_limit.max(1.0)
             && !self.skip_missing
         {
             let share = heat.unnamed_share();
-            warn(format_args!(
-                "{share:.2}% of the profile is in no known function; `tison report` tells why"
-            ));
+            warn(format_args!("{share} is in no known function; `tison report` tells why"));
         }
         pieces.retain(|&piece| heat.share(piece) >= self.percent_limit);
         if pieces.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::fmt;
 
 use foldhash::HashMap;
 use tison_profile::{EventId, LocationId, Piece, Profile, Row, Weight};
@@ -51,6 +52,21 @@ pub struct Column {
     pub local: Weight,
     /// Its samples in the whole profile.
     pub global: Weight,
+}
+
+/// A part of one event's samples in the whole profile. It displays as `12.50% of cycles`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Share<'a> {
+    /// By period.
+    pub percent: f64,
+    /// The event's name.
+    pub event: &'a str,
+}
+
+impl fmt::Display for Share<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:.2}% of {}", self.percent, self.event)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -105,17 +121,32 @@ impl Heat {
 
     /// A function's percentage of the whole profile, in the event of which it has the most.
     pub fn share(&self, piece: Piece) -> f64 {
-        self.pieces.get(&piece).map_or(0.0, |heat| self.share_of(&heat.total))
+        self.pieces.get(&piece).map_or(0.0, |heat| self.share_of(&heat.total).percent)
+    }
+
+    /// The share of `pieces` together, in the event of which they have the most.
+    pub fn joint_share(&self, pieces: &[Piece]) -> Share<'_> {
+        let mut sum = Weights::default();
+        for heat in pieces.iter().filter_map(|piece| self.pieces.get(piece)) {
+            sum.add(&heat.total);
+        }
+        self.share_of(&sum)
     }
 
     /// The same for the samples that are in no function.
-    pub fn unnamed_share(&self) -> f64 {
+    pub fn unnamed_share(&self) -> Share<'_> {
         self.share_of(&self.unnamed)
     }
 
-    fn share_of(&self, weights: &Weights) -> f64 {
-        let shares = weights.0.iter().zip(&self.columns);
-        shares.map(|(&weight, column)| percent(weight, column.global)).fold(0.0, f64::max)
+    fn share_of(&self, weights: &Weights) -> Share<'_> {
+        let mut largest = Share { percent: 0.0, event: "" };
+        for (&weight, column) in weights.0.iter().zip(&self.columns) {
+            let percent = percent(weight, column.global);
+            if percent > largest.percent {
+                largest = Share { percent, event: &column.name };
+            }
+        }
+        largest
     }
 
     pub(crate) fn columns(&self, piece: Piece) -> Vec<Column> {

@@ -16,7 +16,7 @@ mod verdict;
 mod warning;
 
 pub use arrows::{Arrows, Jump};
-pub use heat::{Column, Heat, Weights, percent};
+pub use heat::{Column, Heat, Share, Weights, percent};
 pub use json::json;
 pub use listing::{Instruction, Line, Listing, Options};
 pub use loops::Loop;

@@ -83,7 +83,10 @@ impl Listing {
         let imprecise =
             columns.iter().filter(|column| column.local.samples > 0).filter(is_imprecise);
         let changed = |source: &Arc<Source>| {
-            Some(Warning::SourceChanged(source.path.clone(), source.change?))
+            let is_withheld = source.lines.is_empty();
+            let warning =
+                if is_withheld { Warning::SourceWithheld } else { Warning::SourceChanged };
+            Some(warning(source.path.clone(), source.change?))
         };
         let skid = imprecise.map(|column| Warning::Skid(column.name.clone()));
         let mut listing = Self {

@@ -44,7 +44,8 @@ type Lines = BTreeMap<u32, SourceLine>;
 
 impl Listing {
     fn source(&self, path: &str) -> Option<&Source> {
-        self.sources.iter().find(|source| source.path == path).map(Arc::as_ref)
+        let mut quoted = self.sources.iter().filter(|source| !source.lines.is_empty());
+        quoted.find(|source| source.path == path).map(Arc::as_ref)
     }
 
     /// The text of an instruction's own line, with tabs as spaces.

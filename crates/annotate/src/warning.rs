@@ -32,6 +32,8 @@ pub enum Warning {
     Skid(String),
     /// The text of this file may not be what was compiled.
     SourceChanged(String, SourceChange),
+    /// This file is not quoted.
+    SourceWithheld(String, SourceChange),
     /// So many samples fell inside an instruction, and count for that instruction.
     OffBoundary(u64),
     /// So many samples fell past the function's last byte, and count only for its total.
@@ -47,6 +49,13 @@ impl fmt::Display for Warning {
             ),
             Self::SourceChanged(path, change) => {
                 write!(out, "{path} {change}; its text may not match the code")
+            }
+            Self::SourceWithheld(path, change @ SourceChange::SinceRecording) => write!(
+                out,
+                "{path} {change}, so it is not quoted; give --prefix a copy as it was, or record again"
+            ),
+            Self::SourceWithheld(path, change) => {
+                write!(out, "{path} {change}, so it is not quoted; `--prefix /` quotes it anyway")
             }
             Self::OffBoundary(count) => write!(
                 out,

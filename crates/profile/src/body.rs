@@ -122,7 +122,8 @@ pub struct StoredSource {
 pub struct Source {
     /// The path in the debug information.
     pub path: String,
-    /// Without their endings; line 1 is at index 0. They may hold any character.
+    /// Without their endings; line 1 is at index 0. They may hold any character. There are none if
+    /// the file is withheld because of `change`.
     pub lines: Vec<String>,
     /// Set when the lines may not be those that were compiled.
     pub change: Option<SourceChange>,
@@ -142,6 +143,8 @@ pub enum SourceChange {
     SinceRecording,
     /// It was written after the binary was.
     NewerThanBinary,
+    /// Nothing shows that it is the file that was compiled.
+    Unproven,
 }
 
 impl fmt::Display for SourceChange {
@@ -149,6 +152,7 @@ impl fmt::Display for SourceChange {
         f.write_str(match self {
             Self::SinceRecording => "has changed since the recording",
             Self::NewerThanBinary => "is newer than the binary, and may have changed",
+            Self::Unproven => "may not be the file that was compiled",
         })
     }
 }
@@ -189,7 +193,7 @@ impl fmt::Display for NoCode {
                 "the kernel's code cannot be read; give -k the recorded kernel's vmlinux, or run as root on that kernel for /proc/kcore"
             }
             Self::Generated => {
-                "its code was generated at run time; that takes a jitdump file, and one recording rather than a job"
+                "its code was generated at run time; that takes its jitdump file or `tison record --with-jit-code`, and one recording rather than a job"
             }
             Self::UnknownArchitecture => "its code is neither x86-64 nor arm64",
             Self::TooLarge => "its code is longer than 16 MB",

@@ -22,19 +22,21 @@ pub fn notes(profile: &Profile, heat: &Heat, missing: &[Missing]) -> Vec<String>
         } else {
             String::new()
         };
-        let share: f64 = pieces.iter().map(|&piece| heat.share(piece)).sum();
+        let share = heat.joint_share(&pieces);
         let module: &tison_profile::Module = &profile.code.modules[module];
-        format!("cannot annotate {name}{more} in {} ({share:.2}%): {reason}", module.name)
+        format!("cannot annotate {name}{more} in {} ({share}): {reason}", module.name)
     };
     groups.into_iter().map(note).collect()
 }
 
 pub fn json(profile: &Profile, heat: &Heat, missing: &[Missing]) -> serde_json::Value {
     let object = |&(piece, reason): &Missing| {
+        let share = heat.joint_share(&[piece]);
         json!({
             "name": profile.code.functions[piece.function].name,
             "dso": profile.code.modules[piece.module].name,
-            "percent": heat.share(piece),
+            "percent": share.percent,
+            "event": share.event,
             "reason": reason.to_string(),
         })
     };

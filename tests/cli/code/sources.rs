@@ -42,11 +42,12 @@ fn a_changed_source_is_told_by_its_text_or_else_by_its_time() {
     assert_eq!(shown(&scratch, "-i bare"), (LINE.into(), ""));
     scratch.shell("touch -d +1min src/deep/hot.c").success();
     assert_eq!(shown(&scratch, ""), (LINE.into(), ""));
-    assert_eq!(shown(&scratch, "-i bare").1, "is newer");
+    assert_eq!(shown(&scratch, "-i bare"), (String::new(), "is newer"));
+    assert_eq!(shown(&scratch, "-i bare --prefix /"), (LINE.into(), "is newer"));
     record(&scratch, "--with-source -o late");
     assert_eq!(shown(&scratch, "-i late").1, "is newer");
     scratch.shell("sed -i s/+=/-=/ src/deep/hot.c; touch -d -1day src/deep/hot.c").success();
-    assert_eq!(shown(&scratch, ""), (LINE.replace("+=", "-="), "has changed"));
+    assert_eq!(shown(&scratch, ""), (String::new(), "has changed"));
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn a_source_is_found_by_prefix_however_it_was_saved() {
     for (save, expected) in [
         (r"printf '\xef\xbb\xbf'; sed 's/$/\r/'", (LINE, "")),
         ("iconv -t utf-16", (LINE, "")),
-        (r"sed '1s/Spins/\xe9/'", (LINE, "has changed")),
+        (r"sed '1s/Spins/\xe9/'", ("", "has changed")),
     ] {
         scratch.shell(&format!("({save}) <moved/deep/hot.c >flat/hot.c")).success();
         let (text, change) = shown(&scratch, "--prefix flat --prefix-strip 99");
@@ -72,4 +73,21 @@ fn a_source_is_found_by_prefix_however_it_was_saved() {
         scratch.shell(&format!("rm -r flat/hot.c; {make} flat/hot.c")).success();
         assert_eq!(shown(&scratch, "--prefix flat --prefix-strip 99").0, "", "{make}");
     }
+}
+
+#[test]
+fn a_file_that_the_recorder_did_not_see_is_not_quoted() {
+    let scratch = built("");
+    scratch.shell("mv src away").success();
+    record(&scratch, "");
+    record(&scratch, "--no-code -o bare");
+    // The reader has a file of that name, and it is older than the binary.
+    let plant = "mv away src; sed -i '7s/$/ secret/' src/deep/hot.c; touch -d -1day src/deep/hot.c";
+    scratch.shell(plant).success();
+    assert_eq!(shown(&scratch, "").0, "");
+    assert!(listing(&scratch, "hot")["warnings"].to_string().contains("is not quoted"));
+    // The binary comes along with the recording.
+    scratch.shell("mkdir -p sent$PWD; mv hot sent$PWD").success();
+    assert_eq!(shown(&scratch, "-i bare --symfs sent").0, "");
+    assert!(shown(&scratch, "-i bare --symfs sent --prefix /").0.ends_with("secret"));
 }
