@@ -3,12 +3,14 @@
 mod arguments;
 mod browse;
 mod code;
+mod command_line;
 mod commands;
 mod diff;
 mod doctor;
 mod events;
 mod input;
 mod itrace;
+mod launched;
 mod limits;
 mod output;
 mod page;

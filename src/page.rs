@@ -1,7 +1,5 @@
 //! `--html`: a profile as one page that can be passed on.
 
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,8 +11,9 @@ use tison_profile::{Apart, NoCode, Piece, Profile, Row};
 use tison_replay::Slicing;
 
 use crate::code::{Loader, SourceArgs, SyntaxArgs};
+use crate::command_line;
 use crate::input::{Input, InputArgs, Loaded, NameArgs, Needs, SelectionArgs, Source};
-use crate::output::{Outfile, cannot_write};
+use crate::output::Outfile;
 
 /// Rows for each rank and time multiply the size of a job's profile, and of its page.
 const MOST_RANKS_APART: usize = 64;
@@ -31,6 +30,10 @@ pub struct PageArgs {
     /// Leave the text of source files out of it
     #[arg(long, requires = "html")]
     no_source: bool,
+
+    /// Show the arguments of commands in a page, a graph or Markdown. They may hold secrets
+    #[arg(long)]
+    pub show_arguments: bool,
 }
 
 /// The flags of the command that apply to the page too.
@@ -98,9 +101,10 @@ impl PageArgs {
             "Flags chose these samples when the page was made. Shares are of them alone.".into()
         });
         let options = shared.syntax.options();
+        let command = |header| command_line::command(header, self.show_arguments);
         self.write(&Page {
             title: header.as_deref().and_then(command).unwrap_or_else(|| origin.name.clone()),
-            facts: facts(&origin.name, header.as_deref(), profile),
+            facts: facts(&origin.name, header.as_deref(), profile, self.show_arguments),
             warnings: loaded.troubles(),
             limits: limit.into_iter().chain(narrowed).collect(),
             slice: needs.slicing.time,
@@ -133,13 +137,8 @@ impl PageArgs {
     }
 
     fn write(&self, page: &Page) -> anyhow::Result<()> {
-        let outfile = Outfile::new(self.html.as_deref())?;
-        if let Some(path) = outfile.path().filter(|path| !path.exists()) {
-            // As private as the recording, whose names, code and command line it holds.
-            let created = File::options().append(true).create(true).mode(0o600).open(path);
-            created.map_err(|error| cannot_write(path, error))?;
-        }
-        outfile.write(|mut out| page.write_html(&mut out))
+        // As private as the recording, whose names and code it holds.
+        Outfile::new(self.html.as_deref())?.write_private(|mut out| page.write_html(&mut out))
     }
 }
 
@@ -181,14 +180,12 @@ fn plan(
     Ok((Needs { slicing, apart: Apart::Threads, ..summed }, None))
 }
 
-/// The recorded program's own words, if `--` tells where they start.
-fn command(header: &Header) -> Option<String> {
-    let words = header.features.command_line()?;
-    let start = words.iter().position(|word| word == "--")? + 1;
-    Some(words[start..].join(" ")).filter(|command| !command.is_empty())
-}
-
-fn facts(name: &str, header: Option<&Header>, profile: &Profile) -> Vec<(&'static str, String)> {
+fn facts(
+    name: &str,
+    header: Option<&Header>,
+    profile: &Profile,
+    shows_arguments: bool,
+) -> Vec<(&'static str, String)> {
     let features = header.map(|header| &header.features);
     let string = |feature| features?.string(feature);
     let ranks = profile.job.ranks.len();
@@ -198,7 +195,7 @@ fn facts(name: &str, header: Option<&Header>, profile: &Profile) -> Vec<(&'stati
         ("Host", string(features::HOSTNAME).filter(|_| ranks < 2)),
         ("Processor", string(features::CPUDESC)),
         ("Kernel", string(features::OSRELEASE)),
-        ("Recorded with", features.and_then(|it| it.command_line()).map(|words| words.join(" "))),
+        ("Recorded with", header.and_then(|it| command_line::recorded_with(it, shows_arguments))),
         ("Page made by", Some(concat!("tison ", env!("CARGO_PKG_VERSION")).into())),
     ];
     facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))).collect()

@@ -3,19 +3,23 @@
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use rustix::process::Signal;
 use tison_capture::{Child, Exit, Supervisor, Wake};
 
-/// Ctrl-C reaches the command too, which gets this long to end in its own way before SIGTERM.
-const GRACE_AFTER_INTERRUPT: Duration = Duration::from_millis(500);
-
 /// What a shell makes of `status`: the code, or 128 plus the fatal signal.
 pub fn shell_code(status: ExitStatus) -> ExitCode {
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     ExitCode::from(code.unwrap_or(0) as u8)
+}
+
+/// A signal after which no further command may start. Ctrl-C may have ended the last one before we
+/// heard of it, or that command may have dealt with it.
+pub fn signal_between_runs(supervisor: &Supervisor) -> Option<i32> {
+    let interrupt = supervisor.was_interrupted().then_some(Signal::INT.as_raw());
+    supervisor.take_signal().or(interrupt)
 }
 
 /// The command, if there is one, and what has happened to it and to us.
@@ -31,29 +35,29 @@ impl<'a> Watch<'a> {
         Self { supervisor, child, signal: None, exit: None }
     }
 
+    /// Passes signals on to the command meanwhile.
     pub fn wait(
         &mut self,
         descriptor: Option<BorrowedFd>,
         deadline: Option<Instant>,
-    ) -> Result<()> {
-        match self.supervisor.wait(self.child.as_mut(), descriptor, deadline)? {
+    ) -> Result<Wake> {
+        let running = self.child.as_mut().filter(|_| self.exit.is_none());
+        let wake = self.supervisor.wait(running, descriptor, deadline)?;
+        match wake {
             Wake::Exited(exit) => self.exit = Some(exit),
             Wake::Signal(signal) => self.signal = Some(signal),
             Wake::Ready | Wake::Deadline => {}
         }
-        Ok(())
+        Ok(wake)
     }
 
     /// Sees the command to its end, and gives the status to pass on. A command that is not the
     /// target is a timer.
     pub fn conclude(&mut self, is_target: bool) -> Result<ExitStatus> {
         let is_timer_cut_short = !is_target && self.exit.is_none();
-        while self.child.is_some() && self.exit.is_none() {
-            if self.signal == Some(Signal::INT.as_raw()) {
-                self.wait(None, Some(Instant::now() + GRACE_AFTER_INTERRUPT))?;
-            }
+        while let Some(child) = self.child.as_mut().filter(|_| self.exit.is_none()) {
             if self.signal.is_some() || !is_target {
-                self.child.iter().for_each(Child::terminate);
+                child.terminate();
             }
             self.wait(None, None)?;
         }

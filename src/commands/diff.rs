@@ -145,6 +145,8 @@ impl Args {
                 || self.page.html.is_some(),
             ..defaults
         };
+        let is_for_others =
+            self.shown.markdown || self.shown.output.is_some() || self.page.html.is_some();
         let sides = self.read(&Reader {
             options: &options,
             names: &self.names,
@@ -152,6 +154,7 @@ impl Args {
             event: self.event_filter.as_deref(),
             is_forced: self.force,
             has_own_keys: self.shown.sort.is_some(),
+            hides_arguments: is_for_others && !self.page.show_arguments,
         })?;
         if sides[0][0].is_text {
             options.keys = vec![SortKey::Code(Aspect::Symbol)];
@@ -231,7 +234,10 @@ impl Args {
         for (path, example) in [(graph, "-o diff.svg"), (page, "--html diff.html")] {
             let is_a_file = path.is_none_or(|path| path != "-");
             ensure!(is_a_file, "standard output is for the table; name a file, as in {example}");
-            Outfile::new(path)?.sparing(&self.paths()?.concat())?;
+            let outfile = Outfile::new(path)?.sparing(&self.paths()?.concat())?;
+            for command in self.rounds.commands() {
+                outfile.sparing_command(&command)?;
+            }
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use tison_views::quality;
 
 use crate::input::{InputArgs, NameArgs, Needs, SelectionArgs};
 use crate::limits::tell_limits;
-use crate::output::{Outfile, message, warn};
+use crate::output::{JsonWriter, Outfile, message, warn};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -95,7 +95,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     samples.title.clone_from(&name);
     samples.warnings = Limits::of_profile(profile, loaded.troubles()).warnings;
     samples.figures = quality::figures(&profile.quality);
-    outfile.write(|output| write(&samples, output))?;
+    outfile.write(|output| match args.format {
+        Format::Pprof => write(&samples, output),
+        _ => write(&samples, &mut JsonWriter(output)),
+    })?;
 
     if args.event_filter.is_none() {
         tell_of_other_events(profile, event);

@@ -1,7 +1,7 @@
 //! `tison flamegraph`: an SVG, with flamegraph.pl's options.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -12,6 +12,7 @@ use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Optio
 use tison_views::limits::Limits;
 
 use crate::input::{DEFAULT_RECORDING, Loaded, StackArgs};
+use crate::launched::Purpose;
 use crate::output::{Outfile, folder_of, tell};
 use crate::record;
 
@@ -43,7 +44,7 @@ pub struct Args {
     #[command(flatten)]
     look: LookArgs,
 
-    #[command(flatten, next_help_heading = "Recording first, into perf.data")]
+    #[command(flatten, next_help_heading = "Recording first, into a new file")]
     recording: record::Options,
 }
 
@@ -170,7 +171,7 @@ fn record_and_draw(
         source.paths().is_empty(),
         "give either a file to read or something to record, not both"
     );
-    let svg = outfile.path();
+    let svg = outfile.sparing_command(&recording.command)?.path();
     let svg = svg.context("standard output is the command's; name a file with -o cpu.svg")?;
     ensure!(
         tison_capture::placement().is_none(),
@@ -182,10 +183,10 @@ fn record_and_draw(
         "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
     );
     let names_early = recording.sample.overhead.is_none();
-    let mut destination = record::Destination { no_code: true, names_early, ..Default::default() };
-    if access(".", Access::WRITE_OK).is_err() {
-        destination.output = folder_of(svg).join(DEFAULT_RECORDING);
-    }
+    let output = unused_recording(svg)?;
+    let destination =
+        record::Destination { output, no_code: true, names_early, ..Default::default() };
+    recording.warn_of_launcher(Purpose::FlameGraph);
     let outcome = record::job::alone(&record::Options { stacks: true, ..recording }, &destination)?;
     tell(&[outcome.headline(), outcome.findings()].concat());
     if outcome.is_empty() {
@@ -200,6 +201,18 @@ fn record_and_draw(
     draw(&source, options, outfile)?;
     tell(&format!("  Next: open {} in a browser\n", printable(&svg.to_string_lossy())));
     Ok(outcome.pass_on_status())
+}
+
+/// The first free name of `perf.data`, `perf-1.data` and so on, since a picture is no reason to
+/// displace a recording. If the current folder cannot be written, it is beside the SVG.
+fn unused_recording(svg: &Path) -> anyhow::Result<PathBuf> {
+    let folder = if access(".", Access::WRITE_OK).is_ok() { Path::new("") } else { folder_of(svg) };
+    let numbered = (1..=u32::MAX).map(|number| format!("perf-{number}.data"));
+    let mut paths =
+        [DEFAULT_RECORDING.into()].into_iter().chain(numbered).map(|it| folder.join(it));
+    let is_free =
+        |path: &PathBuf| path.symlink_metadata().is_err() && path.file_name() != svg.file_name();
+    paths.find(is_free).context("every name for a recording is taken")
 }
 
 fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::Result<ExitCode> {

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use tempfile::NamedTempFile;
 use tison_format::trailer::Placement;
 use tison_job::merged;
 use tison_profile::Profile;
 
 use crate::input::{InputArgs, Loaded, Many, NameArgs, Needs, SelectionArgs};
-use crate::output::{cannot_write, check_writable, counted, megabytes, message};
+use crate::output::{
+    cannot_write, check_writable, counted, is_same_file, megabytes, message, replace,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -48,7 +49,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output.display()
     );
     check_writable(output)?;
-    let mut job = Many::open(&[args.paths, args.input.input].concat(), args.input.step.as_deref())?;
+    let inputs = [args.paths, args.input.input].concat();
+    ensure!(
+        !inputs.iter().any(|input| is_same_file(input, output)),
+        "cannot write {}: that would overwrite an input; choose another name",
+        output.display()
+    );
+    let mut job = Many::open(&inputs, args.input.step.as_deref())?;
     job.is_forced = args.input.force;
     let mut used_shares = None;
     let loaded = match tison_capture::placement().filter(|_| !args.no_job) {
@@ -130,10 +137,7 @@ fn merge_share(
 
 /// The file appears whole or not at all, and is private like a recording. Returns its size.
 fn write(profile: &Profile, run: &str, path: &Path) -> anyhow::Result<u64> {
-    let written =
-        NamedTempFile::new_in(path.parent().unwrap_or(Path::new(""))).and_then(|mut file| {
-            merged::write(profile, run, &mut file)?;
-            file.persist(path)?.metadata()
-        });
+    let written = replace(path, 0o600, |mut file| merged::write(profile, run, &mut file));
+    let written = written.and_then(|()| path.metadata());
     Ok(written.map_err(|error| cannot_write(path, error))?.len())
 }

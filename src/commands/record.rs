@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use crate::launched::Purpose;
 use crate::record;
 
 #[derive(clap::Args)]
@@ -27,5 +28,6 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = record::Options { trace: args.trace, ..args.options };
+    options.warn_of_launcher(Purpose::Record);
     record::job::run(options, args.destination, &args.job)
 }

@@ -24,7 +24,7 @@ use crate::input::{
     Input, InputArgs, Loaded, NameArgs, Needs, SelectionArgs, functions_called, has_rank_key,
     no_sample_passes,
 };
-use crate::output::{Output, PagerArgs, warn};
+use crate::output::{JsonWriter, Output, PagerArgs, warn};
 use crate::page::{self, PageArgs};
 use crate::raw_views::RawArgs;
 
@@ -149,7 +149,7 @@ impl Args {
         if let Some((name, side)) = self.neighbours() {
             let report = NeighbourReport::new(profile, options, only_copy(profile, name), side)?;
             if self.json {
-                report.write_json(&mut output)
+                report.write_json(&mut JsonWriter(&mut output))
             } else {
                 report.write_text(&mut output)
             }?;
@@ -165,7 +165,11 @@ impl Args {
             }
             gap_notes(&profile.job).iter().try_for_each(|note| writeln!(output, "# {note}"))?;
         }
-        if self.json { report.write_json(&mut output) } else { report.write_text(&mut output) }?;
+        if self.json {
+            report.write_json(&mut JsonWriter(&mut output))
+        } else {
+            report.write_text(&mut output)
+        }?;
         Ok(output.finish()?)
     }
 

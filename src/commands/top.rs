@@ -15,6 +15,7 @@ use crate::browse;
 use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::events::{CatalogArgs, EventLists};
 use crate::input::{NameArgs, Needs, SelectionArgs};
+use crate::launched::Purpose;
 use crate::record::{self, CallGraph, Frequency, RingSizes, TargetArgs};
 use crate::top::{self, Monitor};
 
@@ -173,12 +174,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => Window::Recent,
     };
     let loader = Loader::new(&view.sources, &NameArgs::default())?;
+    sampling.warn_of_launcher(Purpose::Top);
     let mut monitor = Monitor::start(sampling, live, view.delay, has_screen)?;
     let entries = view.entries.map(NonZeroUsize::get);
     let shown = match has_screen {
         true => {
             let code = browse::code_settings(loader, view.syntax.options());
-            top::show(&mut monitor, window, Settings { options, most_entries: entries, code })
+            let settings = Settings { options, most_entries: entries, code, leaves_sigquit: true };
+            top::show(&mut monitor, window, settings)
         }
         false => top::print(&mut monitor, window, options, entries, view.refreshes),
     };

@@ -14,7 +14,10 @@ use tison_compare::{Counter, Reading};
 use tison_profile::Unit;
 
 use super::{Events, Reader};
+use crate::command_line::program_of_line;
+use crate::launched::{Purpose, warn_of_launcher_in_line};
 use crate::output::{cannot_write, message};
+use crate::watch::signal_between_runs;
 use crate::{record, stat};
 
 /// So few of the processor's counters that the sampled event keeps its own.
@@ -96,10 +99,20 @@ impl RoundArgs {
         self.before.is_some()
     }
 
+    /// The words of each line, as far as they can be told without a shell.
+    pub fn commands(&self) -> impl Iterator<Item = Vec<OsString>> {
+        self.before.iter().chain(&self.after).map(|line| {
+            let spaced = line.to_string_lossy().replace(['<', ';', '|', '&', '(', ')'], " ");
+            shlex::split(&spaced).into_iter().flatten().map(OsString::from).collect()
+        })
+    }
+
     /// The runs of each side, in pairs. After a signal, this cleans up and ends the process.
     pub fn run(&self, reader: &Reader) -> Result<[Vec<Events>; 2]> {
         let lines =
             self.before.as_ref().zip(self.after.as_ref()).context("no command was given")?;
+        warn_of_launcher_in_line(lines.0, Purpose::Diff(SIDES[0]));
+        warn_of_launcher_in_line(lines.1, Purpose::Diff(SIDES[1]));
         self.keep.as_deref().map(claim).transpose()?;
         let scratch = tempfile::Builder::new().prefix("tison-diff-").tempdir();
         let scratch = scratch.context("cannot make a temporary folder; set TMPDIR")?;
@@ -134,6 +147,13 @@ impl RoundArgs {
             flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
         parse(events.chain(flags))
     }
+}
+
+/// Lets the shell outlive the signals that its program may handle. A trap, unlike an ignored signal,
+/// is not inherited.
+fn shell_traps() -> String {
+    let numbers = tison_capture::program_signals().map(|signal| format!(" {signal}"));
+    format!("trap :{}; ", numbers.collect::<String>())
 }
 
 /// Another command's options, with their defaults.
@@ -186,7 +206,8 @@ impl Rounds<'_> {
 
     /// Standard output is the comparison's, and every run gets the same empty input.
     fn shell(&self, side: usize) -> Vec<OsString> {
-        let mut script = OsString::from(match self.args.show_output {
+        let mut script = OsString::from(shell_traps());
+        script.push(match self.args.show_output {
             true => "exec </dev/null >&2; shift; ",
             false => "exec </dev/null >/dev/null 2>\"$1\"; shift; ",
         });
@@ -231,7 +252,7 @@ impl Rounds<'_> {
 
     fn check_signal(&self, known: Option<i32>) -> Result<()> {
         known
-            .or_else(|| self.supervisor.take_signal())
+            .or_else(|| signal_between_runs(&self.supervisor))
             .map_or(Ok(()), |signal| bail!(Stopped(signal)))
     }
 
@@ -250,8 +271,10 @@ impl Rounds<'_> {
         self.bar.finish_and_clear();
         let mut sides = [Vec::new(), Vec::new()];
         for (side, measured) in measured.into_iter().enumerate() {
+            let line = self.lines[side].to_string_lossy();
+            let label = if reader.hides_arguments { program_of_line(&line) } else { line.into() };
             for (path, readings) in measured {
-                let mut events = reader.read(&path, Some(&self.lines[side].to_string_lossy()))?;
+                let mut events = reader.read(&path, Some(&label))?;
                 events.runs.iter_mut().take(1).for_each(|run| run.readings.clone_from(&readings));
                 sides[side].push(events);
                 self.check_signal(None)?;

@@ -25,6 +25,8 @@ pub struct Reader<'a> {
     pub is_forced: bool,
     /// Whether the keys were asked for, and are not the default.
     pub has_own_keys: bool,
+    /// Whether the result is for others, who must not see the arguments of commands.
+    pub hides_arguments: bool,
 }
 
 impl Reader<'_> {
@@ -57,6 +59,7 @@ impl Reader<'_> {
             if !event.is_dummy && wanted.is_none_or(|wanted| wanted == id) {
                 let mut run = Run::of_profile(name.clone(), &profile, id, self.options);
                 header.iter().for_each(|header| facts::add(&mut run.facts, header, &event.name));
+                run.facts.hides_arguments = self.hides_arguments;
                 runs.push(run);
             }
         }

@@ -1,15 +1,17 @@
 //! Where a graph, a page or an export goes: a file, or standard output.
 
-use std::fs::{File, Metadata};
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
-use super::Output;
+use super::spared::{spare_programs, would_overwrite};
+use super::{Output, replace, spare_command};
 use crate::input::is_recording;
 
 /// A place that has been checked. Make it before any long work, so that a mistake costs no time.
@@ -17,22 +19,31 @@ use crate::input::is_recording;
 pub struct Outfile<'a>(Option<&'a Path>);
 
 impl<'a> Outfile<'a> {
-    /// No path, or `-`, is standard output. A recording cannot be made again, so it is refused.
+    /// No path, or `-`, is standard output. A recording or a program is refused.
     pub fn new(path: Option<&'a Path>) -> Result<Self> {
         let path = path.filter(|&path| path != "-");
         if let Some(path) = path {
             ensure!(!is_recording(path), would_overwrite(path, "a recording"));
+            spare_programs(path)?;
             check_writable(path)?;
         }
         Ok(Self(path))
     }
 
-    /// Refuses it if it is one of `inputs`, which may be text.
+    /// Refuses it if it is one of `inputs`, which may be text, or is standard input.
     pub fn sparing(self, inputs: &[impl AsRef<Path>]) -> Result<Self> {
         if let Some(path) = self.0 {
-            let is_input = inputs.iter().any(|input| is_same_file(path, input.as_ref()));
+            let stdin = Path::new("/dev/stdin");
+            let mut inputs = inputs.iter().map(AsRef::as_ref).chain([stdin]);
+            let is_input = path.is_file() && inputs.any(|input| is_same_file(path, input));
             ensure!(!is_input, would_overwrite(path, "an input"));
         }
+        Ok(self)
+    }
+
+    /// Refuses it if `command` needs it.
+    pub fn sparing_command(self, command: &[OsString]) -> Result<Self> {
+        self.0.map_or(Ok(()), |path| spare_command(path, command))?;
         Ok(self)
     }
 
@@ -41,23 +52,28 @@ impl<'a> Outfile<'a> {
         self.0
     }
 
+    /// If this fails, an earlier file is as it was.
     pub fn write(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.write_with_mode(0o666, fill)
+    }
+
+    /// The same, and only its owner can read a new file.
+    pub fn write_private(self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.write_with_mode(0o600, fill)
+    }
+
+    fn write_with_mode(
+        self,
+        mode: u32,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let Some(path) = self.0 else {
             let mut output = Output::plain();
             fill(&mut output)?;
             return Ok(output.finish()?);
         };
-        let written = File::create(path).and_then(|file| {
-            let mut output = BufWriter::with_capacity(128 << 10, file);
-            fill(&mut output)?;
-            output.flush()
-        });
-        written.map_err(|error| cannot_write(path, error))
+        replace(path, mode, fill).map_err(|error| cannot_write(path, error))
     }
-}
-
-fn would_overwrite(path: &Path, what: &str) -> String {
-    format!("cannot write {}: that would overwrite {what}; choose another name", path.display())
 }
 
 /// The error of every command whose output cannot be written.
@@ -74,6 +90,7 @@ pub fn with_remedy(error: &io::Error) -> String {
         ErrorKind::NotFound => "create its folder first",
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "make room, or choose another place",
         ErrorKind::IsADirectory => "give a file's name",
+        ErrorKind::FileTooLarge => "raise `ulimit -f`, or choose another place",
         _ => "choose a place that you can write to",
     };
     format!("{error}; {remedy}")
@@ -81,10 +98,34 @@ pub fn with_remedy(error: &io::Error) -> String {
 
 /// Whether `file` can be written, found out without changing it.
 pub fn check_writable(file: &Path) -> Result<()> {
+    refuse_planted(file)?;
     let existing = if file.exists() { file } else { folder_of(file) };
     let checked =
         if file.is_dir() { Err(Errno::ISDIR) } else { access(existing, Access::WRITE_OK) };
     checked.map_err(|error| cannot_write(file, error.into()))
+}
+
+/// Refuses a path through a link or a named pipe that another user put in a folder where all may
+/// write. The kernel does the same only where `fs.protected_symlinks` is on.
+pub fn refuse_planted(path: &Path) -> Result<()> {
+    const WRITABLE_BY_ALL: u32 = 0o002;
+    let us = rustix::process::geteuid().as_raw();
+    let path: PathBuf = std::path::absolute(path)?.components().collect();
+    for step in path.ancestors() {
+        let (Ok(entry), Some(Ok(folder))) =
+            (step.symlink_metadata(), step.parent().map(fs::metadata))
+        else {
+            continue;
+        };
+        let leads_away = entry.is_symlink() || entry.file_type().is_fifo();
+        let is_trusted = [us, 0, folder.uid()].contains(&entry.uid());
+        ensure!(
+            !leads_away || is_trusted || folder.mode() & WRITABLE_BY_ALL == 0,
+            "{} is another user's symbolic link or pipe in a shared folder; choose another path",
+            step.display()
+        );
+    }
+    Ok(())
 }
 
 /// What is the same for a file under all its names.

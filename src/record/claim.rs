@@ -7,7 +7,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -81,29 +81,6 @@ impl Drop for Claim {
             let _ = fs::remove_file(draft);
         }
     }
-}
-
-/// Refuses a path through a link or a named pipe that another user put in a folder where all may
-/// write. The kernel does the same only where `fs.protected_symlinks` is on.
-pub fn refuse_planted(path: &Path) -> Result<()> {
-    const WRITABLE_BY_ALL: u32 = 0o002;
-    let us = rustix::process::geteuid().as_raw();
-    let path: PathBuf = std::path::absolute(path)?.components().collect();
-    for step in path.ancestors() {
-        let (Ok(entry), Some(Ok(folder))) =
-            (step.symlink_metadata(), step.parent().map(fs::metadata))
-        else {
-            continue;
-        };
-        let leads_away = entry.is_symlink() || entry.file_type().is_fifo();
-        let is_trusted = [us, 0, folder.uid()].contains(&entry.uid());
-        ensure!(
-            !leads_away || is_trusted || folder.mode() & WRITABLE_BY_ALL == 0,
-            "{} is another user's symbolic link or pipe in a shared folder; choose another path",
-            step.display()
-        );
-    }
-    Ok(())
 }
 
 fn is_at(file: &File, path: &Path) -> bool {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use tison_capture::{Child, Wake};
+use tison_capture::Wake;
 
 use super::transcript::Stop;
 use crate::output::message;
@@ -20,20 +20,19 @@ const LAST_CALL: Duration = Duration::from_millis(1500);
 /// Waits until the rest of a stream is written. A signal allows little time, and then the process
 /// ends here, as a blocked write cannot be called off.
 pub fn see_stream_out(watch: &mut Watch, copy_ended: BorrowedFd) {
-    let mut deadline = watch.signal.map(|_| Instant::now() + LAST_CALL);
+    let mut deadline = None;
     loop {
-        match watch.supervisor.wait(None, Some(copy_ended), deadline) {
-            Ok(Wake::Signal(signal)) => {
-                watch.signal.get_or_insert(signal);
-                deadline.get_or_insert(Instant::now() + LAST_CALL);
-            }
+        if watch.signal.is_some() || watch.supervisor.was_interrupted() {
+            deadline.get_or_insert(Instant::now() + LAST_CALL);
+        }
+        match watch.wait(Some(copy_ended), deadline) {
+            Ok(Wake::Signal(_) | Wake::Exited(_)) => {}
             Ok(Wake::Deadline) => break,
-            _ => return,
+            Ok(Wake::Ready) | Err(_) => return,
         }
     }
     message("error: the stream's reader takes no more, so the last records were not written");
-    watch.child.iter().filter(|_| watch.exit.is_none()).for_each(Child::terminate);
-    tison_capture::die_of(watch.signal.unwrap_or(Signal::TERM.as_raw()))
+    tison_capture::die_of(watch.signal.unwrap_or(Signal::INT.as_raw()))
 }
 
 /// Learns how a command stands once its events are closed, and gives the signal that ended the run
@@ -60,7 +59,7 @@ pub fn settle(
 /// Deals with a target that has not been seen to end when the recording has, perhaps by `stop`.
 fn await_target(watch: &mut Watch, stop: Option<&Stop>) -> Result<()> {
     match stop {
-        None => watch.wait(None, Some(Instant::now() + LAST_MOMENTS))?,
+        None => _ = watch.wait(None, Some(Instant::now() + LAST_MOMENTS))?,
         Some(Stop::SizeLimit) => watch.signal = Some(Signal::TERM.as_raw()),
         Some(Stop::ReaderLeft) => {}
         Some(Stop::Failed(error)) => {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use super::sample_args::SampleArgs;
 use super::target_args::TargetArgs;
 use crate::events::EventLists;
+use crate::launched::{Purpose, warn_of_launcher};
 
 /// The kernel's limit.
 const LARGEST_STACK_COPY: u32 = 65_528;
@@ -70,6 +71,13 @@ pub struct Options {
 impl Options {
     pub fn has_target(&self) -> bool {
         !self.command.is_empty() || self.target.is_given()
+    }
+
+    /// Warns if the target is a launcher such as srun.
+    pub fn warn_of_launcher(&self, purpose: Purpose) {
+        if !self.target.is_given() {
+            warn_of_launcher(&self.command, purpose);
+        }
     }
 
     /// Whether any flag was given that means something only while recording.

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono::{Local, TimeDelta};
 
 use super::Destination;
-use super::claim::{Claim, refuse_planted, without_links};
+use super::claim::{Claim, without_links};
+use crate::output::refuse_planted;
 
 /// The place of a recording, reserved from before its command starts.
 pub struct Output {

@@ -96,7 +96,7 @@ fn record(
             let _closed_at_the_end = copying;
             scribe.copy(&header, batches, &drain)
         });
-        let waited = watch.wait(Some(copy_ended.as_fd()), None);
+        let waited = watch.wait(Some(copy_ended.as_fd()), None).map(drop);
         drain.stop();
         let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
         if is_stream {

@@ -11,7 +11,6 @@ use tison_format::{Header, Writer};
 use tison_profile::Quality;
 use tison_replay::{Carried, Naming, Next, Sink, StackCopies, Transcript};
 
-use super::Destination;
 use super::closing::{Ended, Haste};
 use super::outcome::Usage;
 use super::output::Output;
@@ -71,15 +70,6 @@ impl Stop {
     }
 }
 
-/// Launchers send these signals to all of a rank's processes, to ask the program for a checkpoint.
-pub fn outlive_checkpoints(destination: &Destination, supervisor: &Supervisor) -> Result<()> {
-    if destination.placement.is_some() {
-        supervisor
-            .flag_on(&[Signal::USR1, Signal::USR2].map(Signal::as_raw), &Default::default())?;
-    }
-    Ok(())
-}
-
 /// Writes a run: [`begin`](Self::begin), [`publish`](Self::publish) once the command has started,
 /// [`copy`](Self::copy), and [`finish`](Self::finish).
 pub struct Scribe {
@@ -113,12 +103,12 @@ impl Scribe {
         };
         let haste = Haste::default();
         supervisor.flag_on(&[Signal::TERM, Signal::HUP].map(Signal::as_raw), &haste.signal)?;
-        outlive_checkpoints(&output.destination, supervisor)?;
         let start =
             |rule| Rotation::start(rule, plan.sampling.clock, &output.destination, haste.clone());
         let rotation = output.destination.switch_output.map(start).transpose()?;
         if let Some(rotation) = &rotation {
             supervisor.flag_on(&[Signal::USR2.as_raw()], &rotation.request)?;
+            supervisor.keep_usr2();
         }
         Ok(Self {
             output,

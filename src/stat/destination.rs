@@ -1,14 +1,16 @@
 //! Where the counts and the notes go.
 
+use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tison_counts::{Format, Printer};
 
 use super::options::OutputOptions;
-use crate::output::{Outfile, cannot_write, identity};
+use crate::output::{Outfile, cannot_write, identity, replace};
 
 pub struct Destination {
     pub printer: Printer<Stream>,
@@ -16,19 +18,23 @@ pub struct Destination {
     pub has_notes_apart: bool,
 }
 
-/// A file that keeps what it held until there are counts to replace that.
+/// Takes whole writes, each of which is complete counts.
 pub struct Stream {
     file: File,
-    must_truncate: bool,
+    /// A file that keeps what it held until there are counts to replace that. They go to `file` after.
+    replaced: Option<PathBuf>,
     preamble: String,
 }
 
 impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if std::mem::take(&mut self.must_truncate) {
-            self.file.set_len(0)?;
+        let text = [std::mem::take(&mut self.preamble).as_bytes(), bytes].concat();
+        if let Some(path) = self.replaced.take() {
+            replace(&path, 0o666, |file| file.write_all(&text))?;
+            self.file = File::options().append(true).open(path)?;
+        } else {
+            self.file.write_all(&text)?;
         }
-        self.file.write_all(&[std::mem::take(&mut self.preamble).as_bytes(), bytes].concat())?;
         Ok(bytes.len())
     }
 
@@ -38,7 +44,7 @@ impl Write for Stream {
 }
 
 impl Destination {
-    pub fn open(options: &OutputOptions) -> Result<Self> {
+    pub fn open(options: &OutputOptions, command: &[OsString]) -> Result<Self> {
         let format = match options.field_separator.as_deref() {
             Some(r"\t") => Format::Csv("\t".into()),
             Some(separator) => Format::Csv(separator.into()),
@@ -48,16 +54,19 @@ impl Destination {
         let is_text = matches!(format, Format::Text { .. });
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let stderr_identity = identity(stderr.metadata());
-        let mut stream = Stream { file: stderr, must_truncate: false, preamble: String::new() };
-        if let Some(path) = Outfile::new(options.output.as_deref())?.path() {
+        let mut stream = Stream { file: stderr, replaced: None, preamble: String::new() };
+        let spared = if options.append { &[] } else { command };
+        if let Some(path) = Outfile::new(options.output.as_deref())?.sparing_command(spared)?.path()
+        {
             stream.file = (OpenOptions::new().append(true).create(true).open(path))
                 .map_err(|error| cannot_write(path, error))?;
             // Emptying the file behind /dev/stdout would lose what the command printed.
             let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
             let is_shared = [identity(stdout.metadata()), stderr_identity]
                 .contains(&identity(stream.file.metadata()));
-            stream.must_truncate =
-                !options.append && !is_shared && stream.file.metadata()?.is_file();
+            if !options.append && !is_shared && stream.file.metadata()?.is_file() {
+                stream.replaced = Some(path.into());
+            }
             if is_text {
                 let now = chrono::Local::now().format("%a %b %e %T %Y");
                 stream.preamble = format!("# started on {now}\n\n");

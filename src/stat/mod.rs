@@ -25,8 +25,9 @@ pub use self::options::Options;
 pub use self::plan::Plan;
 use self::session::Outcome;
 use crate::arguments::usage;
+use crate::launched::{Purpose, warn_of_launcher};
 use crate::output::{cannot_write, message};
-use crate::watch::{Watch, shell_code};
+use crate::watch::{Watch, shell_code, signal_between_runs};
 
 /// Counts and prints. A process can do this once.
 pub fn run(options: &Options) -> Result<ExitCode> {
@@ -42,14 +43,20 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let plan = Plan::new(options)?;
     let task = Task::new(options)?;
     // Before signals are caught: opening a named pipe waits for its reader.
-    let mut destination = Destination::open(&task.output)?;
+    let mut destination = Destination::open(&task.output, &options.command)?;
+    if plan.target.is_none() {
+        warn_of_launcher(&options.command, Purpose::Stat);
+    }
     let supervisor = Supervisor::new()?;
     let mut runs = Runs::default();
     // Trouble in a later run does not cost the counts of the earlier ones.
     let repeated = runs.repeat(&plan, &task, &supervisor, &mut destination);
     runs.print(&plan, &task, &mut destination)?;
     repeated?;
-    if let Some(signal) = runs.signal {
+    // A command that dealt with the signal has the last word, unless there were to be more runs.
+    let status = runs.last.as_ref().and_then(|outcome| outcome.status);
+    let has_exited = options.timing.repeat == 1 && status.is_some_and(|it| it.code().is_some());
+    if let Some(signal) = runs.signal.filter(|_| !has_exited) {
         tison_capture::die_of(signal);
     }
     Ok(runs.failures.pop().map_or(ExitCode::SUCCESS, shell_code))
@@ -86,8 +93,7 @@ impl<'a> Runs<'a> {
                 sheet.add_metrics(&mut interval);
                 destination.printer.interval(&interval, time)
             })?;
-            // Ctrl-C may end the command before we hear of it ourselves.
-            self.signal = outcome.signal.or_else(|| supervisor.take_signal());
+            self.signal = outcome.signal.or_else(|| signal_between_runs(supervisor));
             // A run that was cut short would spoil the means of whole ones.
             if self.signal.is_none() || self.last.is_none() {
                 task.label(&mut outcome.run, false);
@@ -135,7 +141,7 @@ fn run_hook(supervisor: &Supervisor, flag: &str, line: Option<&OsString>) -> Res
     let child = supervisor.hold(&["sh".into(), "-c".into(), line.clone()], true)?.release()?;
     let mut watch = Watch::new(supervisor, Some(child));
     let status = watch.conclude(true)?;
-    let signal = watch.signal.or_else(|| supervisor.take_signal());
+    let signal = watch.signal.or_else(|| signal_between_runs(supervisor));
     ensure!(status.success() || signal.is_some(), "the line of {flag} failed with {status}");
     Ok(signal)
 }

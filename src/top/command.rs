@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tison_capture::{HeldChild, Supervisor};
+use tison_capture::{Child, HeldChild, Supervisor};
 use tison_profile::printable;
 
 use crate::output::{message, tell};
@@ -19,7 +19,7 @@ use crate::watch::Watch;
 
 /// How much of the command's output is kept for when the screen closes.
 const KEPT_BYTES: usize = 16 << 10;
-/// How long the command has to end after SIGTERM.
+/// After this long, the user is told what top waits for.
 const GRACE: Duration = Duration::from_secs(2);
 /// The wait for the rest of its output, which a daemon that it started may keep open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -46,21 +46,33 @@ impl Command {
 
     /// Ends the command and what it has started, unless all that `has_ended`. Then shows its output.
     pub fn end(self, watch: &mut Watch, has_ended: bool) -> Result<()> {
-        if let Some(group) = self.group.filter(|_| !has_ended || watch.exit.is_none()) {
-            // These fail if it has gone meanwhile.
+        if watch.exit.is_none() {
+            see_to_end(watch, self.group)?;
+        } else if let Some(group) = self.group.filter(|_| !has_ended && !was_told_to_end(watch)) {
+            // This fails if they have gone meanwhile.
             let _ = kill_process_group(group, Signal::TERM);
-            let deadline = Instant::now() + GRACE;
-            while watch.exit.is_none() && Instant::now() < deadline {
-                watch.wait(None, Some(deadline))?;
-            }
-            if watch.exit.is_none() {
-                let _ = kill_process_group(group, Signal::KILL);
-                watch.wait(None, Some(Instant::now() + GRACE))?;
-            }
         }
         self.output.into_iter().for_each(Tail::show);
         Ok(())
     }
+}
+
+fn was_told_to_end(watch: &Watch) -> bool {
+    watch.child.as_ref().is_some_and(Child::was_told_to_end)
+}
+
+/// The command takes as long as it needs, since it may be saving its work.
+fn see_to_end(watch: &mut Watch, group: Option<Pid>) -> Result<()> {
+    watch.child.iter_mut().for_each(Child::terminate);
+    let deadline = Instant::now() + GRACE;
+    while watch.exit.is_none() && Instant::now() < deadline {
+        watch.wait(None, Some(deadline))?;
+    }
+    if let Some(group) = group.filter(|_| watch.exit.is_none()) {
+        let group = group.as_raw_pid();
+        message(format_args!("waiting for the command to end; `kill -KILL -{group}` ends it now"));
+    }
+    watch.conclude(true).map(drop)
 }
 
 struct Tail {

@@ -43,6 +43,8 @@ pub struct Monitor {
     is_launched: bool,
     exit: Option<ExitStatus>,
     is_sampling: bool,
+    /// Whether [`News::Stop`] has been given.
+    is_stopping: bool,
     delay: Duration,
     due: Instant,
     /// The time of the last refresh, and our CPU time then.
@@ -75,6 +77,7 @@ impl Monitor {
             is_launched,
             exit: None,
             is_sampling: true,
+            is_stopping: false,
             delay,
             due: Instant::now() + if has_screen { delay.min(FIRST_INTERVAL) } else { delay },
             last_refresh: (Instant::now(), own_time()),
@@ -90,6 +93,12 @@ impl Monitor {
 
     /// Waits for the next refresh, or for something else to happen, but not beyond `limit`.
     pub fn wait(&mut self, limit: Option<Instant>) -> Result<News> {
+        let news = self.next_news(limit)?;
+        self.is_stopping |= news == News::Stop;
+        Ok(news)
+    }
+
+    fn next_news(&mut self, limit: Option<Instant>) -> Result<News> {
         let running = self.is_sampling.then_some(());
         let deadline = limit.into_iter().chain(running.map(|()| self.due)).min();
         let child = self.command.as_mut().filter(|_| self.exit.is_none()).map(|(_, child)| child);
@@ -123,8 +132,9 @@ impl Monitor {
     }
 
     /// Waits a while, with no refresh. Returns whether a signal asks us to stop.
-    pub fn pause(&self, time: Duration) -> Result<bool> {
-        let wake = self.supervisor.wait(None, None, Some(Instant::now() + time))?;
+    pub fn pause(&mut self, time: Duration) -> Result<bool> {
+        let child = self.command.as_mut().filter(|_| self.exit.is_none()).map(|(_, child)| child);
+        let wake = self.supervisor.wait(child, None, Some(Instant::now() + time))?;
         Ok(matches!(wake, Wake::Signal(_)))
     }
 
@@ -171,10 +181,17 @@ impl Monitor {
     /// Stops the sampling and the command. One that has ended by itself gives the status.
     pub fn finish(mut self) -> Result<ExitCode> {
         let sampled = self.sampling.finish();
+        // The screen was closed with signals of our own, which are not for the command.
+        while self.is_stopping && self.supervisor.take_signal().is_some() {}
         if let Some((command, child)) = self.command {
             let mut watch = Watch::new(&self.supervisor, Some(child));
             watch.wait(None, Some(Instant::now()))?;
             command.end(&mut watch, self.vitals.fate.is_some() && self.is_launched)?;
+            // A command that dealt with a signal to top has ended by itself.
+            let status = watch.exit.map(|exit| exit.status).filter(|it| it.code().is_some());
+            if self.is_stopping || watch.signal.is_some() {
+                self.exit = self.exit.or(status);
+            }
         }
         sampled.map(|()| self.exit.map_or(ExitCode::SUCCESS, shell_code))
     }

@@ -54,8 +54,9 @@ pub fn is_available() -> bool {
 pub fn browse(feed: &mut dyn Feed, settings: Settings) -> io::Result<Ending> {
     let (sender, inputs) = mpsc::channel();
     feed.start(Waker(sender.clone()));
+    let ends_on_sigquit = !settings.leaves_sigquit;
     let mut app = App::new(feed, settings, Look::of(|name| std::env::var(name).ok()));
-    let _listeners = Listeners::start(&sender)?;
+    let _listeners = Listeners::start(&sender, ends_on_sigquit)?;
     // Dropped before the listeners are, so that their last event finds nobody.
     let inputs = inputs;
     let mut screen = Screen::open()?;
@@ -109,8 +110,11 @@ fn is_control(key: KeyEvent, letter: char) -> bool {
 struct Listeners(Handle);
 
 impl Listeners {
-    fn start(sender: &Sender<Input>) -> io::Result<Self> {
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCONT])?;
+    fn start(sender: &Sender<Input>, ends_on_sigquit: bool) -> io::Result<Self> {
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGCONT])?;
+        if ends_on_sigquit {
+            signals.add_signal(SIGQUIT)?;
+        }
         let handle = signals.handle();
         let (keys, caught) = (sender.clone(), sender.clone());
         // This makes crossterm listen for changes of size before the size is first read.

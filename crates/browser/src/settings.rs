@@ -14,6 +14,8 @@ pub struct Settings {
     pub most_entries: Option<usize>,
     /// For annotation.
     pub code: CodeSettings,
+    /// Whether the caller deals with SIGQUIT, which otherwise closes the browser.
+    pub leaves_sigquit: bool,
 }
 
 /// How functions are annotated. Their code comes from the profile's stores, through

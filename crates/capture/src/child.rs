@@ -19,6 +19,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use crate::Error;
 use crate::error::During;
+use crate::relay::Relay;
 use crate::supervisor::Inherited;
 
 /// Time on a CPU.
@@ -59,6 +60,8 @@ pub struct HeldChild {
     program: String,
     go: PipeWriter,
     failure: PipeReader,
+    /// `None` once it is released.
+    relay: Option<Relay>,
 }
 
 impl HeldChild {
@@ -66,6 +69,7 @@ impl HeldChild {
     pub(crate) fn fork(
         command: &[OsString],
         inherited: &Inherited,
+        relay: Relay,
         prepare: impl FnOnce(),
     ) -> Result<Self, Error> {
         let program = command.first().map(|word| word.to_string_lossy().into_owned());
@@ -85,7 +89,7 @@ impl HeldChild {
                 prepare();
                 exec_when_told(&argv, &wait_for_go, &tell_failure)
             }
-            pid => Ok(Self { pid: Pid::from_raw(pid), program, go, failure }),
+            pid => Ok(Self { pid: Pid::from_raw(pid), program, go, failure, relay: Some(relay) }),
         }
     }
 
@@ -102,7 +106,12 @@ impl HeldChild {
         self.failure.read_to_end(&mut errno).during("start the command")?;
         let command = mem::take(&mut self.program);
         match errno.first_chunk().map(|&bytes| i32::from_ne_bytes(bytes)) {
-            None => Ok(Child { pid: Pid::as_raw(self.pid.take()), exit: None }),
+            None => Ok(Child {
+                pid: Pid::as_raw(self.pid.take()),
+                exit: None,
+                relay: self.relay.take(),
+                was_told_to_end: false,
+            }),
             Some(libc::ENOENT) if command.contains('/') && Path::new(&command).exists() => {
                 let reason =
                     io::Error::other("its interpreter is missing; check its #! line and line ends");
@@ -163,6 +172,9 @@ fn exec_when_told(argv: &[*const c_char], go: &PipeReader, failure: &PipeWriter)
 pub struct Child {
     pid: i32,
     exit: Option<Exit>,
+    /// `None` once it has been waited for: its pid may then be another's.
+    relay: Option<Relay>,
+    pub(crate) was_told_to_end: bool,
 }
 
 impl Child {
@@ -191,15 +203,46 @@ impl Child {
             context_switches,
             time_queued,
         };
-        self.exit = (result > 0).then_some(exit);
+        if result > 0 {
+            self.exit = Some(exit);
+            self.relay = None;
+        }
         Ok(self.exit)
     }
 
-    /// Sends it SIGTERM, unless it has been waited for: its pid may then be another's.
-    pub fn terminate(&self) {
-        if let Some(pid) = Pid::from_raw(self.pid).filter(|_| self.exit.is_none()) {
-            // A child that changed its user refuses the signal, and can only be waited for.
-            let _ = kill_process(pid, Signal::TERM);
+    /// Passes on a `signal` that came to us at `time`, unless its sender has done that.
+    pub(crate) fn relay(&mut self, signal: i32, time: u64, asks_to_stop: bool) -> Delivery {
+        let Some(relay) = self.relay.as_mut().filter(|relay| relay.since <= time) else {
+            return Delivery::None;
+        };
+        if relay.has_reached(self.pid, signal, time) {
+            return Delivery::BySender;
         }
+        let Some(passed) = relay.translate(self.pid, signal, asks_to_stop) else {
+            return Delivery::None;
+        };
+        relay.send(self.pid, passed);
+        Delivery::ByUs
     }
+
+    /// Whether it has had a signal that ended the measuring, or that of [`Self::terminate`].
+    pub fn was_told_to_end(&self) -> bool {
+        self.was_told_to_end
+    }
+
+    /// Sends it SIGTERM, unless it was told to end already.
+    pub fn terminate(&mut self) {
+        if let Some(relay) = self.relay.as_ref().filter(|_| !self.was_told_to_end) {
+            relay.send(self.pid, libc::SIGTERM);
+        }
+        self.was_told_to_end = true;
+    }
+}
+
+/// How a signal that came to us has reached the command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    None,
+    BySender,
+    ByUs,
 }

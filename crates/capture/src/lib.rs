@@ -27,6 +27,7 @@ mod memory;
 mod negotiate;
 pub mod probe;
 mod queue;
+mod relay;
 mod ring;
 mod sampler;
 mod sampling;
@@ -40,6 +41,7 @@ mod system;
 mod target;
 mod trace;
 mod urgency;
+mod witness;
 
 pub use census::{CpuPosition, all_threads, living_thread_name};
 pub use cgroup::Cgroup;
@@ -61,7 +63,9 @@ pub use sampling::{Pace, Rate, Sampling, Stacks};
 pub use scope::{Schedule, Scope};
 pub use standing::{Container, Standing};
 pub use steering::Course;
-pub use supervisor::{Inherited, Supervisor, Wake, die_of};
+pub use supervisor::{
+    Inherited, Supervisor, Wake, die_of, program_signals, survive_file_size_limit,
+};
 pub use system::{highest_frequency, now, paranoid_level};
 pub use target::Target;
 pub use trace::{Round, Rounds, Snapshots, TraceTally, Tracer, Tracing};

@@ -7,11 +7,11 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 use std::{io, mem, ptr};
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR2, SIGXFSZ};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{
@@ -20,17 +20,41 @@ use rustix::process::{
 };
 use signal_hook::{flag, low_level};
 
-use crate::child::redirect;
+use crate::child::{Delivery, redirect};
 use crate::error::During;
-use crate::{Child, Error, Exit, HeldChild};
+use crate::relay::Relay;
+use crate::{Child, Error, Exit, HeldChild, now};
 
-const CHANGED_SIGNALS: [i32; 5] = [SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGXFSZ];
+const STOP_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+const PROGRAM_SIGNALS: [i32; 11] = [
+    SIGQUIT,
+    libc::SIGABRT,
+    libc::SIGUSR1,
+    SIGUSR2,
+    libc::SIGALRM,
+    libc::SIGSTKFLT,
+    libc::SIGXCPU,
+    libc::SIGVTALRM,
+    libc::SIGPROF,
+    libc::SIGIO,
+    libc::SIGPWR,
+];
 const RAISED_LIMITS: [Resource; 2] = [Resource::Nofile, Resource::Memlock];
+
+/// The signals that would kill us, though they are meant for the program.
+pub fn program_signals() -> impl Iterator<Item = i32> {
+    // Valgrind and QEMU keep the last two for themselves.
+    PROGRAM_SIGNALS.into_iter().chain(libc::SIGRTMIN()..libc::SIGRTMAX() - 1)
+}
+
+fn changed_signals() -> impl Iterator<Item = i32> {
+    STOP_SIGNALS.into_iter().chain([SIGCHLD, SIGXFSZ]).chain(program_signals())
+}
 
 /// What this process was started with, and its children must be too.
 pub struct Inherited {
     limits: [(Resource, Rlimit); 2],
-    handlers: [(i32, libc::sighandler_t); 5],
+    handlers: Vec<(i32, libc::sighandler_t)>,
     mask: libc::sigset_t,
 }
 
@@ -40,7 +64,7 @@ impl Inherited {
         let limits = RAISED_LIMITS.map(|resource| (resource, getrlimit(resource)));
         // SAFETY: zeros are valid for both structs, and the calls write only through their pointers.
         unsafe {
-            let handlers = CHANGED_SIGNALS.map(|signal| {
+            let handlers = changed_signals().map(|signal| {
                 let mut action: libc::sigaction = mem::zeroed();
                 libc::sigaction(signal, ptr::null(), &mut action);
                 let is_ignored = action.sa_sigaction == libc::SIG_IGN;
@@ -48,8 +72,12 @@ impl Inherited {
             });
             let mut mask = mem::zeroed();
             libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
-            Self { limits, handlers, mask }
+            Self { limits, handlers: handlers.collect(), mask }
         }
+    }
+
+    fn ignores(&self, signal: i32) -> bool {
+        self.handlers.contains(&(signal, libc::SIG_IGN))
     }
 
     /// Notes the present state, then raises the limits and unblocks the signals.
@@ -62,7 +90,7 @@ impl Inherited {
         // SAFETY: zeros are an empty set, and the calls touch nothing else.
         unsafe {
             let mut wanted = mem::zeroed();
-            for signal in CHANGED_SIGNALS {
+            for signal in changed_signals() {
                 libc::sigaddset(&mut wanted, signal);
             }
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &wanted, ptr::null_mut());
@@ -91,7 +119,7 @@ impl Inherited {
         unsafe {
             // Rust ignores SIGPIPE before main, so the original is unknown; shells leave the default.
             libc::signal(SIGPIPE, libc::SIG_DFL);
-            for (signal, handler) in self.handlers {
+            for &(signal, handler) in &self.handlers {
                 libc::signal(signal, handler);
             }
             libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut());
@@ -104,7 +132,7 @@ impl Inherited {
 pub enum Wake {
     /// The child ended.
     Exited(Exit),
-    /// SIGINT, SIGTERM or SIGHUP asks us to stop.
+    /// A signal asks us to stop. The child, if one was given, has had it.
     Signal(i32),
     /// The descriptor can be read, or was closed at its other end.
     Ready,
@@ -114,10 +142,16 @@ pub enum Wake {
 
 /// While it lives, signals to stop are reported instead of killing the process, however many come.
 /// Afterwards they kill it again, so a process makes only one.
+///
+/// Those are SIGINT, SIGTERM and SIGHUP, and SIGQUIT when there is no child. Other signals are the
+/// child's, and so is a SIGINT that it got too, as from Ctrl-C: it may well go on after one.
 pub struct Supervisor {
     inherited: Inherited,
     alarm: UnixStream,
-    signal: Arc<AtomicUsize>,
+    /// For each signal, when it last came, or 0 once it has been dealt with.
+    arrivals: Vec<(i32, Arc<AtomicU64>)>,
+    keeps_usr2: AtomicBool,
+    was_interrupted: AtomicBool,
     is_over: Arc<AtomicBool>,
 }
 
@@ -126,42 +160,66 @@ impl Supervisor {
     pub fn new() -> Result<Self, Error> {
         let inherited = Inherited::take_over();
         let (alarm, bell) = UnixStream::pair().during("create a socket pair")?;
-        let supervisor = Self { inherited, alarm, signal: Arc::default(), is_over: Arc::default() };
-        supervisor.catch_signals(&bell).during("catch signals")?;
+        let mut supervisor = Self {
+            inherited,
+            alarm,
+            arrivals: Vec::new(),
+            keeps_usr2: AtomicBool::new(false),
+            was_interrupted: AtomicBool::new(false),
+            is_over: Arc::default(),
+        };
+        supervisor.catch_signals(bell).during("catch signals")?;
         Ok(supervisor)
     }
 
-    fn catch_signals(&self, bell: &UnixStream) -> io::Result<()> {
-        for (signal, handler) in self.inherited.handlers {
+    fn catch_signals(&mut self, bell: UnixStream) -> io::Result<()> {
+        bell.set_nonblocking(true)?;
+        let bell = Arc::new(bell);
+        for signal in changed_signals() {
             // nohup means it. An ignored SIGINT only means that a script put us in the background,
             // and such a script stops us with `kill -INT`.
-            if signal == SIGHUP && handler == libc::SIG_IGN {
+            if self.inherited.ignores(signal) && !matches!(signal, SIGINT | SIGCHLD) {
                 continue;
             }
-            // SIGXFSZ is caught only so that the write fails instead.
-            if signal != SIGCHLD && signal != SIGXFSZ {
+            if STOP_SIGNALS.contains(&signal) || signal == SIGQUIT {
                 flag::register_conditional_default(signal, Arc::clone(&self.is_over))?;
-                flag::register_usize(signal, Arc::clone(&self.signal), signal as usize)?;
             }
-            low_level::pipe::register(signal, bell.try_clone()?)?;
+            let arrival = Arc::new(AtomicU64::new(0));
+            // SIGCHLD only wakes us, and SIGXFSZ is caught so that the write fails instead.
+            if !matches!(signal, SIGCHLD | SIGXFSZ) {
+                self.arrivals.push((signal, Arc::clone(&arrival)));
+            }
+            let bell = Arc::clone(&bell);
+            let note = move || {
+                arrival.store(now(), Ordering::SeqCst);
+                let _ = rustix::io::write(&*bell, &[0]);
+            };
+            // SAFETY: reading the clock, an atomic store and a write are all safe in a handler.
+            unsafe { low_level::register(signal, note) }?;
         }
         Ok(())
     }
 
-    /// Sets `raised` whenever one of `signals` comes from now on, except a SIGHUP under nohup.
-    /// Call it after [`Self::hold`], so that the child keeps its dispositions.
+    /// Sets `raised` whenever one of `signals` comes from now on, except a SIGHUP or a SIGTERM
+    /// that was ignored at the start.
     pub fn flag_on(&self, signals: &[i32], raised: &Arc<AtomicBool>) -> Result<(), Error> {
-        let is_nohup = self.inherited.handlers.contains(&(SIGHUP, libc::SIG_IGN));
-        for &signal in signals.iter().filter(|&&signal| !(signal == SIGHUP && is_nohup)) {
-            flag::register(signal, Arc::clone(raised)).during("catch signals")?;
+        for &signal in signals {
+            if !(matches!(signal, SIGHUP | SIGTERM) && self.inherited.ignores(signal)) {
+                flag::register(signal, Arc::clone(raised)).during("catch signals")?;
+            }
         }
         Ok(())
+    }
+
+    /// From now on SIGUSR2 is a request to this process, and is not passed on.
+    pub fn keep_usr2(&self) {
+        self.keeps_usr2.store(true, Ordering::SeqCst);
     }
 
     /// Forks a process for `command`, with the limits and signals that we started with. Without
     /// `keeps_stdout`, what it prints goes to standard error.
     pub fn hold(&self, command: &[OsString], keeps_stdout: bool) -> Result<HeldChild, Error> {
-        HeldChild::fork(command, &self.inherited, || {
+        HeldChild::fork(command, &self.inherited, Relay::new(false), || {
             if !keeps_stdout {
                 redirect(libc::STDOUT_FILENO, io::stderr().as_fd());
             }
@@ -175,16 +233,46 @@ impl Supervisor {
         command: &[OsString],
         streams: [BorrowedFd; 3],
     ) -> Result<HeldChild, Error> {
-        HeldChild::fork(command, &self.inherited, || {
+        HeldChild::fork(command, &self.inherited, Relay::new(true), || {
             // Neither can fail in a process that has just been forked.
             let _ = (setsid(), set_parent_process_death_signal(Some(Signal::KILL)));
             (0..).zip(streams).for_each(|(stream, file)| redirect(stream, file));
         })
     }
 
-    /// A signal to stop that has come, and has not yet been reported.
+    /// A signal to stop that has come, and has not yet been reported. No child is told of it.
     pub fn take_signal(&self) -> Option<i32> {
-        Some(self.signal.swap(0, Ordering::SeqCst) as i32).filter(|&signal| signal > 0)
+        self.take_one_of(&STOP_SIGNALS)
+    }
+
+    /// Whether a SIGINT was left to a child. No further command should start after that.
+    pub fn was_interrupted(&self) -> bool {
+        self.was_interrupted.load(Ordering::SeqCst)
+    }
+
+    fn take_one_of(&self, signals: &[i32]) -> Option<i32> {
+        let mut arrivals = self.arrivals.iter().filter(|(signal, _)| signals.contains(signal));
+        let (signal, _) = arrivals.find(|(_, time)| time.swap(0, Ordering::SeqCst) != 0)?;
+        Some(*signal)
+    }
+
+    /// Sees that `child` has the signals that have come, up to one that asks us to stop.
+    fn relay_signals(&self, child: &mut Child) -> Option<i32> {
+        for &(signal, ref arrival) in &self.arrivals {
+            let time = arrival.swap(0, Ordering::SeqCst);
+            if time == 0 || (signal == SIGUSR2 && self.keeps_usr2.load(Ordering::SeqCst)) {
+                continue;
+            }
+            let asks_to_stop = STOP_SIGNALS.contains(&signal);
+            let delivery = child.relay(signal, time, asks_to_stop);
+            if signal == SIGINT && delivery == Delivery::BySender {
+                self.was_interrupted.fetch_or(!self.inherited.ignores(SIGINT), Ordering::SeqCst);
+            } else if asks_to_stop {
+                child.was_told_to_end |= delivery != Delivery::None;
+                return Some(signal);
+            }
+        }
+        None
     }
 
     /// Sleeps until a signal to stop comes, or one of the given things happens.
@@ -203,7 +291,11 @@ impl Supervisor {
             {
                 return Ok(Wake::Exited(exit));
             }
-            if let Some(signal) = self.take_signal() {
+            let signal = match &mut child {
+                Some(child) => self.relay_signals(child),
+                None => self.take_signal().or_else(|| self.take_one_of(&[SIGQUIT])),
+            };
+            if let Some(signal) = signal {
                 return Ok(Wake::Signal(signal));
             }
             if polled.get(1).is_some_and(|other| !other.revents().is_empty()) {
@@ -226,6 +318,12 @@ impl Drop for Supervisor {
     fn drop(&mut self) {
         self.is_over.store(true, Ordering::SeqCst);
     }
+}
+
+/// Makes a write past the limit on file size fail, where it would kill this process.
+pub fn survive_file_size_limit() {
+    // Without the handler, the limit has its usual effect.
+    let _ = flag::register(SIGXFSZ, Arc::default());
 }
 
 /// Ends this process as `signal` would, so that a shell sees what happened to the child.

@@ -24,6 +24,8 @@ pub struct Facts {
     pub cpu: Option<String>,
     /// Those of the command, without its name.
     pub arguments: Option<String>,
+    /// Whether a warning may say only that they differ.
+    pub hides_arguments: bool,
     /// The ranks that were read.
     pub(crate) ranks: Option<usize>,
     /// The part of the samples that were lost.
@@ -120,6 +122,10 @@ pub(crate) fn warnings(before: &[Run], after: &[Run]) -> Vec<String> {
         let mut known = runs.iter().filter_map(|&run| Some((run, value(run)?)));
         let Some(first) = known.next() else { continue };
         if let Some(other) = known.find(|other| other.1 != first.1) {
+            if what == "arguments" && first.0.facts.hides_arguments {
+                differ(what, [(first.0, "some".into()), (other.0, "others".into())], effect);
+                continue;
+            }
             differ(what, [first, other], effect);
         }
     }

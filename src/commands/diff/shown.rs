@@ -10,7 +10,7 @@ use tison_views::flamegraph::{self, DiffGraph};
 
 use crate::arguments::usage;
 use crate::arguments::values::share;
-use crate::output::{Outfile, Output, PagerArgs, message};
+use crate::output::{JsonWriter, Outfile, Output, PagerArgs, message};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -25,7 +25,7 @@ pub struct ShowArgs {
 
     /// Write Markdown
     #[arg(long, group = "format")]
-    markdown: bool,
+    pub markdown: bool,
 
     /// Write folded stacks with two counts, as difffolded.pl does
     #[arg(long, group = "format")]
@@ -131,7 +131,7 @@ impl ShowArgs {
     pub fn print(&self, comparisons: &[Comparison], options: &view::Options) -> Result<()> {
         let mut out = Output::paged(&self.pager);
         if self.json {
-            view::write_json(comparisons, options, &mut out)?;
+            view::write_json(comparisons, options, &mut JsonWriter(&mut out))?;
         } else if self.folded {
             view::write_folded(stacks_of(comparisons)?, &mut out)?;
         } else {

@@ -8,7 +8,7 @@ use tison_views::balance::{BalanceReport, Members};
 
 use super::Args;
 use crate::input::Needs;
-use crate::output::{Outfile, Output};
+use crate::output::{JsonWriter, Outfile, Output};
 
 /// Text leaves out functions below this percentage of the busiest rank's time.
 const USUAL_PERCENT_LIMIT: f64 = 0.5;
@@ -67,7 +67,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         file.write(|mut output| report.write_heat_map(&mut output))?;
     }
     let mut output = Output::paged(&args.pager);
-    if *json { report.write_json(&mut output) } else { report.write_text(&mut output) }?;
+    if *json {
+        report.write_json(&mut JsonWriter(&mut output))
+    } else {
+        report.write_text(&mut output)
+    }?;
     output.finish()?;
     loaded.finish()
 }

@@ -18,7 +18,7 @@ use super::session::{self, Progress};
 use super::{Destination, Options, Outcome};
 use crate::arguments::values::{Ranges, ranges};
 use crate::output::pattern::{self, Expanded};
-use crate::output::{message, tell, warn};
+use crate::output::{message, spare_command, tell, warn};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Under srun or mpirun")]
@@ -55,6 +55,9 @@ pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Res
     let chosen = job.chosen_ranks(placement.as_ref().map_or(Some(1), |it| it.size))?;
     let Expanded { path, is_own } = pattern::expand(&destination.output, placement.as_ref());
     destination.output = path;
+    if !destination.is_standard_output() {
+        spare_command(&destination.output, &options.command)?;
+    }
     let Some(mut placement) = placement else {
         let outcome = alone(&options, &destination)?;
         if !destination.quiet {

@@ -43,7 +43,9 @@ pub fn run(
     let (header, info) =
         (Header::new(tracer.events(), tison_capture::machine_features()), tracer.info());
     let mut writer = begin(&header, &info, &plan, &output)?;
-    super::transcript::outlive_checkpoints(destination, &supervisor)?;
+    if tracing.snapshots.is_some() {
+        supervisor.keep_usr2();
+    }
 
     let mut rounds = tracer.start(mem::take(&mut plan.schedule))?;
     let mut watch = Watch::new(&supervisor, held.map(HeldChild::release).transpose()?);
@@ -104,7 +106,7 @@ fn beside<T: Send>(
             let _closed_at_the_end = working;
             work(stop.as_fd())
         });
-        let waited = watch.wait(Some(ended.as_fd()), None);
+        let waited = watch.wait(Some(ended.as_fd()), None).map(drop);
         drop(going_on);
         if is_stream {
             see_stream_out(watch, ended.as_fd());

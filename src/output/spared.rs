@@ -1,0 +1,57 @@
+//! The files that no output may replace.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use rustix::fs::{Access, access};
+
+use super::is_same_file;
+use crate::input::ELF_MAGIC;
+
+pub(super) fn would_overwrite(path: &Path, what: &str) -> String {
+    format!("cannot write {}: that would overwrite {what}; choose another name", path.display())
+}
+
+/// Refuses an `output` that is a program, a library or a script.
+pub(super) fn spare_programs(output: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    if output.is_file() {
+        // One that cannot be read is judged by its name alone.
+        let _ = File::open(output).and_then(|file| file.take(4).read_to_end(&mut start));
+    }
+    let is_program = start == ELF_MAGIC || start.starts_with(b"#!");
+    ensure!(!is_program, would_overwrite(output, "a program"));
+    Ok(())
+}
+
+/// Refuses an `output` that is any program, or a file that `command` names or has as its input.
+pub fn spare_command(output: &Path, command: &[OsString]) -> Result<()> {
+    spare_programs(output)?;
+    let Some((program, arguments)) = command.split_first().filter(|_| output.is_file()) else {
+        return Ok(());
+    };
+    if find_program(program).is_some_and(|program| is_same_file(output, &program)) {
+        bail!(would_overwrite(output, "a program"));
+    }
+    // The value of `--input=FILE` counts too.
+    let words = arguments.iter().map(|word| word.as_bytes());
+    let values = words.clone().filter_map(|word| word.splitn(2, |&byte| byte == b'=').nth(1));
+    let mut named = words.chain(values).map(OsStr::from_bytes).chain(["/dev/stdin".as_ref()]);
+    let is_named = named.any(|word| is_same_file(output, word.as_ref()));
+    ensure!(!is_named, would_overwrite(output, "an input of the command"));
+    Ok(())
+}
+
+/// The file that exec would run for `word`.
+pub fn find_program(word: &OsStr) -> Option<PathBuf> {
+    let is_executable = |file: &PathBuf| file.is_file() && access(file, Access::EXEC_OK).is_ok();
+    if word.as_bytes().contains(&b'/') {
+        return Some(word.into()).filter(is_executable);
+    }
+    let folders = std::env::var_os("PATH")?;
+    std::env::split_paths(&folders).map(|folder| folder.join(word)).find(is_executable)
+}
