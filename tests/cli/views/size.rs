@@ -55,6 +55,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)";
     let svg = read("diff.svg");
     assert!(heading(&svg).contains("Narrower and deeper ones are left out"));
     assert!(titles(&svg)[2].starts_with("left (500.00 ms before, 500.00 ms after"));
+    assert!(svg.contains(r#"<name weight="1000000000000">left</name>"#));
     // Folded text loses nothing.
     let folded = read("out");
     assert_eq!(folded.lines().count() as u64, STACKS);

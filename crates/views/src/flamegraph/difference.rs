@@ -4,11 +4,11 @@
 use std::io::{self, Write};
 
 use tison_compare::{Change, Comparison, Node, Verdict};
-use tison_folded::{Cost, Stack};
+use tison_folded::{Cost, Count, Stack};
 
 use super::layout::{Block, Layout};
 use super::svg::{Look, Sheet};
-use super::{Error, Options};
+use super::{Error, Options, totals};
 use crate::diff::words;
 use crate::markup::Escaped;
 
@@ -101,12 +101,13 @@ impl<'a> DiffGraph<'a> {
             ("■", fill.to_owned(), format!("{mark} {words}").trim_start().to_owned())
         };
         let vanished = ("┅", "#41464d".to_owned(), "vanished (dashed)".to_owned());
+        let is_pruned = self.layout.is_pruned || self.comparison.tree.is_pruned;
         let omissions = [self.comparison.tree.omission(), self.layout.omission()];
         let sheet = Sheet {
             options: self.options,
             blocks: &self.layout.blocks,
-            is_pruned: self.layout.is_pruned || self.comparison.tree.is_pruned,
-            totals: Vec::new(),
+            is_pruned,
+            totals: if is_pruned { self.totals() } else { Vec::new() },
             warnings: omissions.into_iter().flatten().collect(),
             title: self.options.title.as_deref().unwrap_or("Differential Flame Graph"),
             captions: self.captions(),
@@ -114,6 +115,15 @@ impl<'a> DiffGraph<'a> {
             extras: EXTRAS,
         };
         sheet.write(out, |block| self.look(block))
+    }
+
+    fn totals(&self) -> Vec<(&str, Count)> {
+        let tree = &self.comparison.tree;
+        let width = |[before, after]: [f64; 2]| before.max(after);
+        let whole: f64 = tree.stacks.iter().map(|&(_, amounts)| width(amounts)).sum();
+        let weight = |amounts| Count::from((width(amounts) / whole * WHOLE) as u64);
+        let stacks = tree.stacks.iter().map(|(frames, amounts)| (&frames[..], weight(*amounts)));
+        totals::by_name(tree.frames.iter().map(|frame| frame.name.as_str()), stacks)
     }
 
     fn captions(&self) -> Vec<String> {

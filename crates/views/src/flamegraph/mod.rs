@@ -165,7 +165,7 @@ impl<'a> FlameGraph<'a> {
             options: self.options,
             blocks: &self.layout.blocks,
             is_pruned: self.layout.is_pruned,
-            totals: if self.layout.is_pruned { totals::by_name(self.folded) } else { Vec::new() },
+            totals: if self.layout.is_pruned { self.totals() } else { Vec::new() },
             warnings: self.warnings(),
             title: self.title(),
             captions: self.captions(),
@@ -174,6 +174,11 @@ impl<'a> FlameGraph<'a> {
         };
         let painter = Painter::new(self);
         sheet.write(out, |block| painter.look(block))
+    }
+
+    fn totals(&self) -> Vec<(&str, Count)> {
+        let stacks = self.folded.stacks.iter().map(|stack| (&stack.frames[..], stack.cost.weight));
+        totals::by_name(self.folded.frames.iter().map(Frame::label), stacks)
     }
 
     fn meaning(&self, frame: &Frame) -> Meaning {
