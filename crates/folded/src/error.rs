@@ -50,6 +50,15 @@ pub enum Error {
         /// The number.
         text: String,
     },
+    /// The text starts like a comparison, and does not go on as one.
+    #[error(
+        "line {line} has one count, and the first lines end in two numbers; if those are not \
+         before and after, move this line to the top"
+    )]
+    OneCount {
+        /// From 1.
+        line: u64,
+    },
     /// A stack has more frames than any profiler records.
     #[error(
         "the stack at line {line} has more frames than the limit of {MOST_FRAMES}; \

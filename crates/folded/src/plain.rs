@@ -52,6 +52,9 @@ pub(crate) fn parse(measure: Measure, chunk: &Chunk, builder: &mut Builder) -> R
             if let Some(word) = misspelled_count(line, measure) {
                 return Err(Error::BadCount { line: number, text: text_of(word).into_owned() });
             }
+            if split_count(line).is_some() {
+                return Err(Error::OneCount { line: number });
+            }
             builder.skip(number, line);
             continue;
         };

@@ -118,6 +118,19 @@ fn a_number_that_is_no_count_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_late_line_with_one_count_is_not_dropped() {
+    let text = "main;worker 1 5\n".repeat(20_000) + "main;idle 7\n";
+    let read = from_text(text.as_bytes(), &Options::default());
+    assert!(matches!(read, Err(Error::OneCount { line: 20_001 })));
+}
+
+#[test]
+fn a_frame_that_cannot_be_read_keeps_its_place() {
+    let folded = read("a 1 1.0: e:\n\t1 leaf (/a)\n\t2 mid (/li\n\t3 main (/a)\n");
+    assert_eq!(written(&folded), "a;main;[unknown];leaf 1\n");
+}
+
+#[test]
 fn two_counts_are_seen_on_a_long_first_line() {
     let text = format!("{}f 1 2\n", "function;".repeat(40_000));
     assert_eq!(read(text).measure, Measure::Comparison);

@@ -5,12 +5,12 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use tison_profile::{Filter, Unit};
 
-use super::frame::{FrameLine, frame_in_header, write_key};
+use super::frame::{FrameLine, frame_in_header, starts_with_address, write_key};
 use super::header::Header;
 use crate::builder::Builder;
-use crate::names::{Symbol, is_java, text_of};
+use crate::names::{Symbol, UNKNOWN, is_java, text_of};
 use crate::origin::file_name;
-use crate::{Cost, Measure, Options, ThreadLabel};
+use crate::{Cost, Kind, Measure, Options, ThreadLabel};
 
 /// Addresses are endless, so the lines that are remembered are forgotten at this many bytes.
 const CACHE_BYTES: usize = 32 << 20;
@@ -90,7 +90,12 @@ impl Folder {
             return;
         }
         let Some(frame) = parse(line) else {
-            return builder.skip(line.number, line.text);
+            builder.skip(line.number, line.text);
+            // Without a frame here, its caller would seem to call its callee.
+            if starts_with_address(line.text) {
+                self.stack.push(builder.frame(UNKNOWN, Kind::Unknown));
+            }
+            return;
         };
         let [address, name, module] = &[frame.address, frame.symbol, frame.module].map(text_of);
         let start = self.frames.len();
