@@ -13,7 +13,12 @@ use tison_format::{
 use crate::support::Scratch;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-const FOLDED: &str = "app;[truncated];solve;add 2000\napp;main;solve;add 4000\n";
+const FOLDED: &str = "app;[truncated];solve;add 2000
+app;main [inferred];solve;add 2000
+app;main;solve;add 2000
+";
+/// The first merged files did not keep which frames were inferred.
+const FOLDED_UNMARKED: &str = "app;[truncated];solve;add 2000\napp;main;solve;add 4000\n";
 
 /// Three samples in `add`, inlined into `solve`: one whole, one truncated, and one inferred.
 fn write_made_up(file: File) {
@@ -84,7 +89,8 @@ fn kept_files_read_like_fresh_ones() {
         fs::copy(kept.path(), scratch.path(kept.file_name().to_str().unwrap())).unwrap();
     }
     for file in ["recording", "merged", "recording-1", "merged-1"] {
-        assert_eq!(scratch.tison(&["collapse", "-i", file]).success(), FOLDED, "{file}");
+        let folded = if file == "merged-1" { FOLDED_UNMARKED } else { FOLDED };
+        assert_eq!(scratch.tison(&["collapse", "-i", file]).success(), folded, "{file}");
         let report = scratch.tison(&["report", "-s", "srcline", "-i", file]).success();
         for expected in
             ["app.c:3", "app.c:20", "Truncated Stacks: 1 of 3", "Inferred Stacks: 1 of 3"]

@@ -17,7 +17,7 @@ fn report(scratch: &Scratch, flags: &str) -> Ran {
     scratch.tison(&["report"].into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>())
 }
 
-/// Compares the two reports, without perf's tip and tison's line on throttling.
+/// Compares the two reports, without perf's tip and tison's lines on quality.
 #[track_caller]
 fn assert_same(scratch: &Scratch, perf: &Path, input: &[&str], flags: &str) {
     let mut arguments = [&["report", "--stdio", "-f", "--no-inline"], input].concat();
@@ -28,6 +28,7 @@ fn assert_same(scratch: &Scratch, perf: &Path, input: &[&str], flags: &str) {
     let mut ours: String = ours
         .split_inclusive('\n')
         .filter(|line| !line.starts_with("# Throttled") && !line.contains("The kernel paused"))
+        .filter(|line| !line.starts_with("# Stacks follow frame pointers"))
         .collect();
     if let Some(start) = ours.find("# Unnamed Samples") {
         let length = ours[start..].find("\n#\n").unwrap() + 1;

@@ -1,5 +1,6 @@
 //! What all views of a profile must agree on, tried on recordings whose every sample is known.
 
+mod inferred;
 mod limits;
 mod made_up;
 mod names;

@@ -80,6 +80,8 @@ pub enum Kind {
     Jit,
     /// A function inlined into its caller.
     Inlined,
+    /// A caller that an earlier version of tison inferred, and that may be wrong.
+    Inferred,
     /// The input does not say.
     Unmarked,
     /// An address outside any known code, or the missing part of a truncated stack.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tison_profile::printable;
+use tison_profile::{INFERRED, printable};
 
 use crate::builder::Builder;
 use crate::origin::{file_name, is_bpf, kind_of_module};
@@ -48,6 +48,7 @@ pub(crate) fn kind_of_name(name: &str) -> Kind {
         [.., b'_', b'[', b'i', b']'] => Kind::Inlined,
         b"[unknown]" | b"[truncated]" | b"-" | b"--" => Kind::Unknown,
         _ if name.starts_with("[unknown <") => Kind::Unknown,
+        _ if name.ends_with(INFERRED) => Kind::Inferred,
         _ => Kind::Unmarked,
     }
 }
@@ -79,7 +80,10 @@ impl Builder<'_> {
             Kind::Jit if self.options.mark_jit => "_[j]",
             _ => "",
         };
-        let kind = symbol.kind.unwrap_or(by_path);
+        let mut kind = symbol.kind.unwrap_or(by_path);
+        if symbol.name.ends_with(INFERRED) {
+            kind = Kind::Inferred;
+        }
         if symbol.name == UNKNOWN {
             let name = stand_in(symbol, self.options) + mark;
             let kind = if kind == Kind::Unmarked { Kind::Unknown } else { kind };
@@ -117,6 +121,9 @@ fn stand_in(symbol: &Symbol, options: &Options) -> String {
 
 /// A name without its parameters and quotes, and without the separator of frames.
 fn tidy(name: &str, java: bool) -> String {
+    if let Some(function) = name.strip_suffix(INFERRED) {
+        return tidy(function.trim_end_matches(INFERRED), java) + INFERRED;
+    }
     let mut name = without_parameters(name);
     if java && name.contains('/') {
         name = name.strip_prefix('L').unwrap_or(name);

@@ -111,6 +111,9 @@ pub struct Quality {
     /// The times that the kernel paused sampling.
     #[prost(uint64, tag = 3)]
     pub throttles: u64,
+    /// The samples whose user stacks the kernel found through frame pointers.
+    #[prost(uint64, tag = 30)]
+    pub by_frame_pointers: u64,
     /// The samples whose stacks tison unwound.
     #[prost(uint64, tag = 4)]
     pub unwound: u64,

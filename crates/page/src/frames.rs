@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use tison_profile::{Code, LocationId, ModuleKind, Symbol, Table};
+use tison_profile::{Code, INFERRED, LocationId, ModuleKind, Symbol, Table};
 
 /// As in `report`, a function's inlined copies are one frame and its symbol another. As in a flame
 /// graph, the addresses of a module that have no name are one frame.
@@ -54,6 +54,7 @@ fn describe(code: &Code, symbol: Symbol) -> Value {
         None => format!("[{}]", module.name),
     };
     let kind = match (symbol, module.kind) {
+        _ if name.ends_with(INFERRED) => "inferred",
         (Symbol::Inlined(_), _) => "inlined",
         (_, ModuleKind::Application) => "application",
         (_, ModuleKind::Library) => "library",

@@ -47,6 +47,10 @@ pub enum ModuleKind {
     Marker,
 }
 
+/// Ends the name of a frame that an earlier version of tison inferred, and that may be wrong. Such a
+/// frame is a function of its own, so that no view adds it to the frames that were proven.
+pub const INFERRED: &str = " [inferred]";
+
 /// A function. Within a module, one name is one function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {

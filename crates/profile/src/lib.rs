@@ -36,7 +36,7 @@ pub use body::{
     Architecture, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
     StoredSource, Target,
 };
-pub use code::{Code, Frame, Function, Location, Module, ModuleKind, Privilege, Unnamed};
+pub use code::{Code, Frame, Function, INFERRED, Location, Module, ModuleKind, Privilege, Unnamed};
 pub use cuts::{Cut, Cuts};
 pub use filter::Filter;
 pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};

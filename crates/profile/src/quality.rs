@@ -17,6 +17,8 @@ pub struct Quality {
     pub missed: Option<u64>,
     /// Times that the kernel paused sampling because it took too long.
     pub throttles: u64,
+    /// Samples whose user stacks the kernel found through frame pointers. Callers may be missing.
+    pub by_frame_pointers: u64,
     /// Samples whose stacks tison unwound. Only for these is it known whether they are whole.
     pub unwound: u64,
     /// Those of them that did not reach their root.
@@ -77,6 +79,7 @@ impl Quality {
     pub fn add_counts(&mut self, other: &Self) {
         self.samples = self.samples.saturating_add(other.samples);
         self.lost = self.lost.saturating_add(other.lost);
+        self.by_frame_pointers = self.by_frame_pointers.saturating_add(other.by_frame_pointers);
         self.throttles = self.throttles.saturating_add(other.throttles);
         self.unwound = self.unwound.saturating_add(other.unwound);
         self.truncated = self.truncated.saturating_add(other.truncated);

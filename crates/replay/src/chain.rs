@@ -29,7 +29,8 @@ pub(crate) struct Link {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Marks {
     pub ending: Ending,
-    pub has_inferred: bool,
+    /// The position from the leaf of the first frame that was inferred. All later ones were too.
+    pub first_inferred: Option<usize>,
 }
 
 /// The most words that one frame and the ending take together.
@@ -54,14 +55,16 @@ pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(Link)
     let mut marks = Marks::default();
     let mut privilege = Privilege::User;
     let (mut is_return, mut user_markers) = (false, 0_usize);
+    let mut frames = 0;
     for word in chain {
         if word < context::FIRST {
             if user_markers >= 2 {
-                marks.has_inferred = true;
+                marks.first_inferred.get_or_insert(frames);
                 is_return = user_markers == 2;
             }
             visit(Link { address: word, privilege, is_return });
             (is_return, user_markers) = (true, 0);
+            frames += 1;
             continue;
         }
         is_return = false;
@@ -121,7 +124,8 @@ mod tests {
             let mut frames = Vec::new();
             let marks = walk(chain.into_iter(), |link| frames.push((link.address, !link.is_return)));
             prop_assert_eq!(frames, [&[(1, true), (2, true)], callers.as_slice()].concat());
-            prop_assert_eq!(marks, Marks { ending, has_inferred: inferred_from < callers.len() });
+            let first_inferred = (inferred_from < callers.len()).then_some(2 + inferred_from);
+            prop_assert_eq!(marks, Marks { ending, first_inferred });
         }
     }
 }

@@ -78,6 +78,8 @@ pub(crate) struct Decoder<'a> {
     steps_into_calls: bool,
     chain: Vec<u64>,
     stack: Vec<u32>,
+    /// The part of `stack` that the recorder inferred.
+    inferred: Range<usize>,
     last_site_count: usize,
 }
 
@@ -91,6 +93,7 @@ impl<'a> Decoder<'a> {
             steps_into_calls: true,
             chain: Vec::new(),
             stack: Vec::new(),
+            inferred: 0..0,
             last_site_count: 0,
         }
     }
@@ -131,12 +134,16 @@ impl<'a> Decoder<'a> {
                 Link { address: sample.ip, privilege: privilege(sample.misc), is_return: false };
             let mut leaf = decoded.sites.code(link, context);
             self.stack.clear();
+            self.inferred = 0..0;
             let is_unwound =
                 self.options.stacks && self.resolve_stack(sample, chunk, index, &mut decoded);
             if let Some(time) = sample.time.filter(|_| decoded.sites.has_generated_code) {
                 for site in self.stack.iter_mut().chain([&mut leaf]) {
                     *site = decoded.sites.at_time(*site, time, &self.options.search);
                 }
+            }
+            for site in self.stack.iter_mut().take(self.inferred.end).skip(self.inferred.start) {
+                *site = decoded.sites.as_inferred(*site);
             }
             let unwound = is_unwound.then_some(self.chain.as_slice());
             let resolved = Resolved { sample, event, leaf, stack: &self.stack, unwound };
@@ -202,6 +209,9 @@ impl<'a> Decoder<'a> {
         if must_unwind || metadata.is_some_and(|metadata| metadata.unwound_events.contains(&event))
         {
             self.apply_marks(marks, decoded);
+        } else if !has_branch_calls && !attr.has_stack_copies() {
+            let has_user_part = is_rebuilt || has_user_frames();
+            decoded.quality.by_frame_pointers += u64::from(has_user_part);
         }
         self.stack.truncate(self.options.max_stack.unwrap_or(usize::MAX));
         must_unwind
@@ -215,7 +225,10 @@ impl<'a> Decoder<'a> {
 
     fn apply_marks(&mut self, marks: Marks, decoded: &mut Decoded) {
         decoded.quality.unwound += 1;
-        decoded.quality.inferred += u64::from(marks.has_inferred);
+        if let Some(first) = marks.first_inferred {
+            decoded.quality.inferred += 1;
+            self.inferred = first..self.stack.len();
+        }
         decoded.quality.too_deep += u64::from(marks.ending == Ending::TooDeep);
         if marks.ending != Ending::Root {
             decoded.quality.truncated += 1;

@@ -60,6 +60,7 @@ pub fn remedies(quality: &Quality) -> Vec<(&'static str, String)> {
         ("inferred", inference(quality)),
         ("unnamed", missing_names(quality)),
         ("throttles", throttling(quality)),
+        ("frame_pointers", frame_pointers(quality)),
         ("hidden_kernel", hidden_kernel(quality)),
         ("off_cpu", waiting(quality)),
     ];
@@ -134,6 +135,12 @@ fn throttling(quality: &Quality) -> Option<String> {
         let times = if times == 1 { "once".into() } else { format!("{times} times") };
         format!("The kernel paused sampling {times} to limit its cost. Lower the rate.")
     })
+}
+
+fn frame_pointers(quality: &Quality) -> Option<String> {
+    let remark = "Stacks follow frame pointers, and may be incomplete. Code built without them \
+        hides its callers; `tison record -g` needs none.";
+    (quality.by_frame_pointers > 0).then(|| remark.into())
 }
 
 fn hidden_kernel(quality: &Quality) -> Option<String> {

@@ -51,7 +51,8 @@ pub(crate) fn inference(quality: &Quality) -> Option<String> {
     let share = percent(quality.inferred, quality.unwound);
     Some(format!(
         "{share} of stacks have outer frames that an older tison inferred, and those can be \
-         wrong. Record again for proven frames only."
+         wrong. Their names end in [inferred], unless that tison merged the file. Record again \
+         for proven frames only."
     ))
 }
 

@@ -81,3 +81,17 @@ fn a_recording_without_trouble_gets_no_warning() {
     assert_eq!(scratch.tison(&["collapse"]).stderr, "");
     assert!(!heading(&scratch.tison(&["flamegraph"]).success()).contains(':'));
 }
+
+#[test]
+fn stacks_from_frame_pointers_are_called_incomplete() {
+    let mut recording = Recording::default();
+    recording.follows_frame_pointers = true;
+    recording.add(100, &["main", "work"]);
+    let scratch = Scratch::new();
+    recording.write(&scratch, "perf.data");
+    scratch.tison(&["merge", "perf.data", "-o", "merged"]).success();
+    let report = |input| (input, scratch.tison(&["report", "--stdio", "-i", input]).success());
+    for (view, text) in views(&scratch).into_iter().chain(["perf.data", "merged"].map(report)) {
+        assert!(text.contains("frame pointers, and may be incomplete"), "{view}: {text}");
+    }
+}

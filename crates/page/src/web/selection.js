@@ -13,6 +13,7 @@ export const KINDS = new Map([
   ["jit", "JIT"],
   ["inlined", "inlined"],
   ["unknown", "truncated or unknown"],
+  ["inferred", "inferred, and may be wrong"],
 ]);
 
 /** @param {Float64Array} numbers */

@@ -1,5 +1,6 @@
 //! The distinct places in code that a chunk's samples mention.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -43,6 +44,8 @@ pub(crate) struct Sites {
     index: HashMap<(u64, u64), u32>,
     /// The variants of sites in generated code, by load time.
     loads: HashMap<(u32, u64), u32>,
+    /// The copies of sites that stand for inferred frames, by their originals.
+    pub inferred: BTreeMap<u32, u32>,
     pub(super) has_generated_code: bool,
 }
 
@@ -101,6 +104,14 @@ impl Sites {
         *self.loads.entry((site, load_time)).or_insert_with(|| {
             self.list
                 .push((address, Site::Code { image, offset, privilege, is_return, load_time }));
+            self.list.len() as u32 - 1
+        })
+    }
+
+    /// The site for an inferred frame at the same place.
+    pub(super) fn as_inferred(&mut self, site: u32) -> u32 {
+        *self.inferred.entry(site).or_insert_with(|| {
+            self.list.push(self.list[site as usize].clone());
             self.list.len() as u32 - 1
         })
     }

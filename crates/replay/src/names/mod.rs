@@ -3,6 +3,7 @@
 pub(crate) mod background;
 mod bodies;
 mod head_start;
+mod inferred;
 mod jit;
 mod kallsyms;
 mod kernel;
@@ -25,6 +26,7 @@ use tison_profile::{
 use self::bodies::LocalStore;
 pub use self::bodies::find_code_by_build_id;
 pub(crate) use self::head_start::HeadStart;
+use self::inferred::InferredLocations;
 pub(crate) use self::kernel_code::KernelText;
 pub use self::source::NameCache;
 use self::source::{Environment, Source};
@@ -93,6 +95,7 @@ pub(crate) struct Namer {
     cuts: [Option<LocationId>; 3],
     functions: HashMap<(ModuleId, Arc<str>), FunctionId>,
     files: HashMap<Arc<str>, FileId>,
+    inferred: InferredLocations,
     has_new_locations: bool,
     /// Has opened some of the files already, for the same detail.
     pub head_start: Option<HeadStart>,
@@ -111,6 +114,7 @@ impl Namer {
             cuts: [None; 3],
             functions: HashMap::default(),
             files: HashMap::default(),
+            inferred: InferredLocations::default(),
             has_new_locations: false,
             head_start: None,
         }
@@ -160,7 +164,12 @@ impl Namer {
             }
             Site::Cut(ending) => self.cut(ending),
         };
-        sites.list.iter().map(locate).collect()
+        let mut locations: Vec<_> = sites.list.iter().map(locate).collect();
+        for &copy in sites.inferred.values() {
+            let location = &mut locations[copy as usize];
+            *location = self.inferred.copy_of(*location, &mut self.code);
+        }
+        locations
     }
 
     fn location(
@@ -257,6 +266,11 @@ impl Namer {
     }
 
     pub fn name_new_locations(&mut self) {
+        self.look_up_new_locations();
+        self.inferred.name_new_copies(&mut self.code);
+    }
+
+    fn look_up_new_locations(&mut self) {
         if !std::mem::take(&mut self.has_new_locations) || !self.environment.symbols {
             return;
         }

@@ -36,6 +36,7 @@ const AQUA: Shades = Shades(0x66c6d2, 0x9adfe2);
 const RED: Shades = Shades(0xee7168, 0xf7998a);
 const PURPLE: Shades = Shades(0xb395e3, 0xd0b5f0);
 const FIRE: Shades = Shades(0xf37d50, 0xfbcb62);
+const MAUVE: Shades = Shades(0xcdbfd0, 0xdccfde);
 pub(super) const GREY: Shades = Shades(0xbdbfc3, 0xc9cbce);
 pub(super) const SAND: Shades = Shades(0xe6dfd1, 0xede7db);
 /// Red and blue can be told apart with any common colour blindness.
@@ -144,6 +145,7 @@ impl Palette {
             }
             (Scheme::Plain(shades), _) => return Meaning { order: 0, label: None, shades },
             (_, Kind::Unknown) => (8, "truncated or unknown", GREY),
+            (_, Kind::Inferred) => (9, "inferred, and may be wrong", MAUVE),
             (_, Kind::Thread) => (7, "thread", SAND),
             (Scheme::Chain, _) if frame.name.ends_with("_[w]") => (1, "waker", AQUA),
             (Scheme::Chain, _) => (0, "blocked", BLUE),
