@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use tison_capture::{CpuTime, Exit, Sampling, Tally};
+use tison_capture::{Coverage, CpuTime, Exit, Sampling, Tally};
 use tison_format::{AttrFlags, EventDesc};
-use tison_profile::{Quality, TimeShare};
+use tison_profile::{Quality, Share, TimeShare};
 use tison_views::quality::NOTICEABLE;
 
 use super::trace::Traced;
@@ -80,6 +80,10 @@ pub struct Usage {
     pub time_queued: Option<Duration>,
     /// The samples that a second of `cpu_time` is due, if a clock watched all of it.
     pub clock_rate: Option<f64>,
+    /// What the samples cover, if there is one event and its threads were counted.
+    pub coverage: Option<Coverage>,
+    /// The target's time in the kernel, pauses included, where it is known.
+    pub kernel_time: Option<Duration>,
 }
 
 impl Usage {
@@ -100,6 +104,24 @@ impl Usage {
         let idle = self.duration.checked_sub(self.time_on_cpu());
         quality.off_cpu = idle.map(|part| TimeShare { part, whole: self.duration });
         quality.missed = self.missed(quality, events);
+        quality.unsampled = self.unsampled(events);
+    }
+
+    /// A clock counts time in the kernel even where it may not sample it, so the remainders are cut
+    /// to the user time that the samples leave.
+    fn unsampled(&self, events: &[EventDesc]) -> Option<Share> {
+        let Coverage { sampled, mut unsampled } = self.coverage?;
+        if let Some(kernel_time) = self.kernel_time
+            && is_kernel_hidden(events)
+            && events[0].attr.is_clock()
+        {
+            // Each can fall short: the first by a child that was not waited for, and the second
+            // by kernel time that came after the clock had stopped.
+            let accounted = self.cpu_time.map_or(Duration::ZERO, |time| time.user);
+            let user_time = accounted.max(self.time_running.saturating_sub(kernel_time));
+            unsampled = unsampled.min((user_time.as_nanos() as u64).saturating_sub(sampled));
+        }
+        Some(Share { part: unsampled, whole: sampled.saturating_add(unsampled) })
     }
 
     fn missed(&self, quality: &Quality, events: &[EventDesc]) -> Option<u64> {

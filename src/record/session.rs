@@ -121,16 +121,29 @@ fn record(
     let is_time_exact = is_launched || time_running >= COARSE_CPU_TIME;
     let clock_rate = tally.as_ref().ok().and_then(|tally| tally.clock_rate);
     let clock_rate = clock_rate.filter(|_| is_all_watched && is_time_exact);
+    let coverage = match tally.as_ref().map(|tally| tally.coverage.as_slice()) {
+        Ok(&[only]) => only,
+        _ => None,
+    };
+    let used_in_proc =
+        cpu_time_before.zip(cpu_time_after).map(|(before, after)| after.since(before));
     let usage = |watch: &Watch| {
-        let cpu_time = match (is_launched, cpu_time_before.zip(cpu_time_after)) {
-            (true, _) => watch.exit.map(|exit| exit.cpu_time),
-            (false, times) => times.map(|(before, after)| after.since(before)),
-        };
+        let cpu_time =
+            if is_launched { watch.exit.map(|exit| exit.cpu_time) } else { used_in_proc };
+        let kernel_time = cpu_time.or(used_in_proc).map(|time| time.system);
         // The target's CPU time is that of the whole run, pauses included.
         let time_queued = watch.exit.filter(|_| is_launched).and_then(|exit| exit.time_queued);
         // Other targets are sampled from before the command starts.
         let duration = if is_launched && !has_pauses { duration } else { course.time_on };
-        let usage = Usage { duration, cpu_time, time_running, time_queued, clock_rate };
+        let usage = Usage {
+            duration,
+            cpu_time,
+            time_running,
+            time_queued,
+            clock_rate,
+            coverage,
+            kernel_time,
+        };
         if has_pauses { Usage { cpu_time: None, time_queued: None, ..usage } } else { usage }
     };
     let (usage_so_far, runs_on) =

@@ -11,6 +11,7 @@ mod sampling;
 mod series;
 mod staging;
 mod targets;
+mod unsampled;
 
 use std::fs;
 use std::process::{Child, Command, Stdio};

@@ -38,6 +38,12 @@ pub(crate) fn share(rings: usize) -> Share {
     node.share(rings)
 }
 
+/// Whether a few more pages can be locked without taking them from the node's other ranks.
+pub(crate) fn has_room_to_spare() -> bool {
+    let own = getrlimit(Resource::Memlock).current;
+    ranks_on_node() == 1 || own.is_none_or(|bytes| bytes >= JOB_BYTES_PER_CPU as u64)
+}
+
 /// Keeps only the CPUs that this rank is bound to, if its share has no ring of `least` bytes for
 /// each that it could move to. Returns whether it left any out.
 pub(crate) fn confine(cpus: &mut Vec<u32>, least: usize) -> bool {

@@ -21,7 +21,7 @@ use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
 use crate::system::now;
-use crate::{Clock, Course, Error, urgency};
+use crate::{Clock, Course, Coverage, Error, urgency};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader acts on the processes while they run.
@@ -47,6 +47,12 @@ pub struct Tally {
     pub time_running: Duration,
     /// If the only event is a clock, the samples that a second of that time is due.
     pub clock_rate: Option<f64>,
+    /// For each event, what its samples cover, if its threads were counted.
+    pub coverage: Vec<Option<Coverage>>,
+    /// For each event, false if the kernel never scheduled it, though it could have.
+    pub was_scheduled: Vec<bool>,
+    /// The processes that started during the run, and were still running at its end.
+    pub survivors: Vec<i32>,
     /// How the run was steered.
     pub course: Course,
     /// For each event, the samples that the kernel took, the lost ones too.
@@ -205,6 +211,9 @@ impl Worker {
             }
         }
         stop.raise();
+        for twin in &self.sources.twins {
+            let _ = twin.counter.disable();
+        }
         for index in 0..self.rings.len() {
             for source in &self.sources.by_cpu[index] {
                 // An event that cannot be disabled is closed in a moment anyway.
@@ -212,6 +221,7 @@ impl Worker {
             }
             self.empty_rings();
         }
+        self.intake.note_remainders(&self.sources, true);
         let tally = self.count_losses();
         self.sender.send(&mut self.intake.records, u64::MAX);
         Ok(tally)
@@ -258,9 +268,11 @@ impl Worker {
 
     fn empty_rings(&mut self) {
         let backlog = self.sender.backlog();
+        self.intake.threads.collect_counts();
         for (index, ring) in self.rings.iter_mut().enumerate() {
             ring.drain(|record| self.intake.take(record, index, backlog));
         }
+        self.intake.note_remainders(&self.sources, false);
         let lost = self.intake.dropped.iter().chain(&self.intake.reported_lost).sum();
         self.lost.store(lost, Ordering::Relaxed);
         let taken = self.intake.seen.iter().chain(&self.intake.reported_lost).sum();
@@ -270,7 +282,8 @@ impl Worker {
 
     fn count_losses(&mut self) -> Tally {
         let Intake { trimmed, copied_bytes, .. } = self.intake;
-        let mut tally = Tally { trimmed, copied_bytes, ..Tally::default() };
+        let survivors = self.intake.threads.survivors();
+        let mut tally = Tally { trimmed, copied_bytes, survivors, ..Tally::default() };
         for event in 0..self.intake.dropped.len() {
             let (mut running, mut due, mut exact) = (0, Some(0.0), None);
             for (source, slot) in self.sources.iter().filter(|(_, slot)| slot.shown_as == event) {
@@ -288,10 +301,18 @@ impl Worker {
             if overflowed + dropped > 0 {
                 self.intake.note_lost(event, overflowed + dropped, self.clock.now());
             }
+            tally.coverage.push(self.intake.threads.coverage(event));
+            tally.was_scheduled.push(running > 0);
             tally.overflowed += overflowed;
             tally.dropped += dropped;
             tally.taken.push(self.intake.seen[event] + overflowed);
             tally.time_running = tally.time_running.max(Duration::from_nanos(running));
+        }
+        // On a hybrid processor, the target may simply have stayed on another type of core.
+        if !tally.time_running.is_zero() {
+            for slot in self.sources.slots.iter().filter(|slot| slot.event.cpus.is_some()) {
+                tally.was_scheduled[slot.shown_as] = true;
+            }
         }
         tally
     }

@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tison_format::{ByteOrder, Header, Record, Sample, SampleId, SampleType, kind};
+use tison_format::{ByteOrder, Header, Record, Sample, SampleId, SampleType, Task, kind};
+
+use crate::sources::Sources;
+use crate::threads::Threads;
 
 /// With this many bytes waiting for the reader, stack copies are cut to `TRIMMED_STACK`.
 const BACKLOG_TO_TRIM: usize = 32 << 20;
@@ -34,6 +37,7 @@ pub(crate) struct Intake {
     pub seen: Vec<u64>,
     /// The bytes of stack in them.
     pub copied_bytes: u64,
+    pub threads: Threads,
     overlap: Option<Overlap>,
 }
 
@@ -51,6 +55,7 @@ impl Intake {
             trimmed: 0,
             seen: zeros,
             copied_bytes: 0,
+            threads: Threads::default(),
             overlap: slots_by_id
                 .map(|slots_by_id| Overlap { slots_by_id, chosen_ids: HashMap::new() }),
         }
@@ -61,12 +66,19 @@ impl Intake {
         let words = record.as_chunks().0;
         let word = |index: usize| words.get(index).map_or(0, |&word| u64::from_le_bytes(word));
         let (kind, misc) = (word(0) as u32, (word(0) >> 32) as u16);
+        let task = || Task {
+            pid: word(1) as i32,
+            tid: word(2) as i32,
+            parent_tid: (word(2) >> 32) as i32,
+            ..Task::default()
+        };
         match kind {
             kind::SAMPLE => {
                 let event = self.header.event_with_id(word(1)).unwrap_or(0);
                 self.seen[event] += 1;
                 // After the header come the identifier, the address, and the pid with the tid.
                 if !self.is_repeat((word(3) >> 32) as i32, ring, word(1)) {
+                    self.note_period(record, misc, event, ring);
                     self.take_sample(record, misc, event, backlog + self.records.len());
                 }
                 return;
@@ -74,8 +86,10 @@ impl Intake {
             kind::LOST => {
                 self.reported_lost[self.header.event_with_id(word(1)).unwrap_or(0)] += word(2)
             }
-            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => self.has_new_code_or_task = true,
+            kind::MMAP | kind::MMAP2 | kind::COMM => self.has_new_code_or_task = true,
+            kind::FORK => self.threads.note_fork(&task()),
             kind::EXIT => {
+                self.threads.note_exit(&task());
                 self.overlap
                     .as_mut()
                     .and_then(|overlap| overlap.chosen_ids.remove(&(word(2) as i32)));
@@ -89,6 +103,23 @@ impl Intake {
         let Some(Overlap { slots_by_id, chosen_ids }) = &mut self.overlap else { return false };
         let slot = slots_by_id.get(&id).copied().unwrap_or(0);
         *chosen_ids.entry(thread).or_default().entry((ring, slot)).or_insert(id) != id
+    }
+
+    fn note_period(&mut self, record: &[u8], misc: u16, event: usize, ring: usize) {
+        let attr = &self.header.events()[event].attr;
+        if let Some(remainders) = self.threads.remainders_of(event)
+            && let Ok(sample) = Sample::parse(misc, &record[8..], attr, ByteOrder::Little)
+        {
+            remainders.add_sample(sample.tid, ring, sample.period);
+        }
+    }
+
+    /// Adds the records of what threads have left unsampled. The rings have just been emptied.
+    pub fn note_remainders(&mut self, sources: &Sources, is_last: bool) {
+        self.threads.write_remainders(&self.header, &mut self.records);
+        if is_last || self.threads.is_review_due() {
+            self.threads.review(sources, &self.header, &mut self.records);
+        }
     }
 
     fn take_sample(&mut self, record: &[u8], misc: u16, event: usize, backlog: usize) {

@@ -4,6 +4,7 @@ use tison_format::{ByteOrder, Cursor, ReadFormat};
 
 use crate::Counter;
 use crate::lineup::Slot;
+use crate::thread_counts::Twin;
 
 /// A slot that is open on one thread and one CPU.
 pub(crate) struct Source {
@@ -16,11 +17,19 @@ pub(crate) struct Sources {
     pub slots: Vec<Slot>,
     /// All that writes to each CPU's ring. The first owns it.
     pub by_cpu: Vec<Vec<Source>>,
+    pub twins: Vec<Twin>,
 }
 
 impl Sources {
     pub fn iter(&self) -> impl Iterator<Item = (&Source, &Slot)> {
         self.by_cpu.iter().flatten().map(|source| (source, &self.slots[source.slot]))
+    }
+
+    /// What the twins of `event` have counted so far, if it has any.
+    pub fn twins_total(&self, event: usize) -> Option<u64> {
+        let twins = self.twins.iter().filter(|twin| twin.event == event);
+        let readings = twins.filter_map(|twin| twin.counter.read().ok());
+        readings.map(|reading| reading.value).reduce(u64::saturating_add)
     }
 
     /// The nanoseconds for which `source` counted, and its lost records if the kernel tells.

@@ -17,6 +17,7 @@ use crate::gears::{Pilot, Stint, random};
 use crate::lineup::{Role, Slot};
 use crate::sources::Sources;
 use crate::system::{own_cpu_time, thread_cpu_time};
+use crate::thread_counts::Twin;
 use crate::{Control, Error, Schedule};
 
 /// A thread that is being created during a switch inherits the old state, so each switch is
@@ -292,6 +293,10 @@ impl Steering {
             }
             Ok(())
         });
+        let switch_twin = |twin: &Twin| {
+            if self.is_on[twin.group] { twin.counter.enable() } else { twin.counter.disable() }
+        };
+        let switched = switched.and_then(|()| self.sources.twins.iter().try_for_each(switch_twin));
         switched.during("switch an event on or off")
     }
 }

@@ -19,6 +19,7 @@ mod preamble;
 mod range_list;
 mod reader;
 mod record;
+mod remainder;
 mod sample;
 mod simpleperf;
 mod source;
@@ -38,6 +39,7 @@ pub use record::{
     Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, RawRecord, Record, SampleId,
     Switch, Task,
 };
+pub use remainder::Remainder;
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
 pub use source::FileWatch;
 pub use trace::{Aux, AuxTrace, PtInfo, TimeConversion, TraceStart};

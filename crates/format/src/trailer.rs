@@ -141,6 +141,23 @@ pub struct Quality {
     /// The samples that the target's CPU time was due, and that its clock never took.
     #[prost(uint64, optional, tag = 12)]
     pub missed: Option<u64>,
+    /// The weight that no sample covers, and that plus the weight of the samples.
+    #[prost(message, optional, tag = 20)]
+    pub unsampled: Option<Share>,
+    /// The weight of the samples without a name, and that of all.
+    #[prost(message, optional, tag = 21)]
+    pub unnamed_weight: Option<Share>,
+}
+
+/// A part of an event's weight.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Share {
+    /// The part.
+    #[prost(uint64, tag = 1)]
+    pub part: u64,
+    /// The whole.
+    #[prost(uint64, tag = 2)]
+    pub whole: u64,
 }
 
 /// A part of a length of time, in nanoseconds.

@@ -48,7 +48,7 @@ pub use model::{Branch, Event, Profile, Row, Thread, Unit, Weight};
 pub use neighbours::Neighbours;
 pub use paths::{CallFrame, CallPaths, FrameKey};
 pub use printable::{csv_text, printable, printable_json};
-pub use quality::{Quality, TimeShare};
+pub use quality::{Quality, Share, TimeShare, UNSAMPLED};
 pub use stacks::Stacks;
 pub use stores::{CodeStore, CodeStores, Piece};
 pub use sums::Sums;

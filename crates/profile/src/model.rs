@@ -30,6 +30,18 @@ impl Profile {
         self.rows.iter().filter(move |row| row.event == event)
     }
 
+    /// Each event with the weight of all its samples.
+    pub fn totals(&self) -> Vec<(EventId, Weight)> {
+        let mut totals: Vec<_> =
+            self.events.iter().map(|(id, _)| (id, Weight::default())).collect();
+        for row in &self.rows {
+            if let Some((_, total)) = totals.get_mut(usize::from(row.event)) {
+                *total += row.weight;
+            }
+        }
+        totals
+    }
+
     /// The weight of all samples of one event.
     pub fn total(&self, event: EventId) -> Weight {
         self.rows_of(event).map(|row| row.weight).sum()
@@ -129,6 +141,13 @@ pub struct Weight {
     pub samples: u64,
     /// How much of the event they stand for, in its [`Unit`].
     pub period: u64,
+}
+
+impl Weight {
+    /// Whether it stands for nothing. Time under `[unsampled]` has a period and no samples.
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
 }
 
 impl AddAssign for Weight {

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use crate::Cuts;
 
+/// The name of the frame that holds the weight which no sample covers.
+pub const UNSAMPLED: &str = "[unsampled]";
+
 /// Counts of trouble with the data. `None` is what the recording does not tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Quality {
@@ -15,6 +18,8 @@ pub struct Quality {
     /// Samples that the target's CPU time was due, and that its clock never took. A thread has none
     /// in the rest of its last period, or while it exits.
     pub missed: Option<u64>,
+    /// The weight under [`UNSAMPLED`]: what threads had left of their periods when they ended.
+    pub unsampled: Option<Share>,
     /// Times that the kernel paused sampling because it took too long.
     pub throttles: u64,
     /// Samples whose user stacks the kernel found through frame pointers. Callers may be missing.
@@ -31,6 +36,8 @@ pub struct Quality {
     pub cuts: Cuts,
     /// Samples without a name for the function that was running.
     pub unnamed: Option<u64>,
+    /// Their weight, in the event that has the most samples.
+    pub unnamed_weight: Option<Share>,
     /// The part of the target's CPU time that was in the kernel, when the kernel was not sampled.
     pub hidden_kernel: Option<TimeShare>,
     /// `kernel.perf_event_paranoid`, when it is what hid the kernel.
@@ -51,6 +58,35 @@ pub struct TimeShare {
     pub whole: Duration,
 }
 
+/// A part of one event's weight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    /// The part.
+    pub part: u64,
+    /// The whole.
+    pub whole: u64,
+}
+
+impl Share {
+    /// From 0 to 100.
+    pub fn percent(self) -> f64 {
+        100.0 * self.part as f64 / self.whole.max(1) as f64
+    }
+
+    /// Whether the part matters beside the `samples` that make up the rest: it is 1% of the whole,
+    /// and as much as ten of them.
+    pub fn is_notable_among(self, samples: u64) -> bool {
+        let mean_period = self.whole.saturating_sub(self.part).checked_div(samples);
+        self.percent() >= 1.0 && mean_period.is_none_or(|period| self.part / 10 >= period)
+    }
+
+    /// The sum of two parts, among the sum of their wholes.
+    pub fn plus(self, other: Self) -> Self {
+        let part = self.part.saturating_add(other.part);
+        Self { part, whole: self.whole.saturating_add(other.whole) }
+    }
+}
+
 impl Quality {
     /// Adds another rank's figures. A share of time is then that of the ranks that tell it.
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -65,6 +101,8 @@ impl Quality {
         self.paranoid_level = self.paranoid_level.or(other.paranoid_level);
         self.missed = sum(self.missed, other.missed, u64::saturating_add);
         self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);
+        self.unsampled = sum(self.unsampled, other.unsampled, Share::plus);
+        self.unnamed_weight = sum(self.unnamed_weight, other.unnamed_weight, Share::plus);
         self.hidden_kernel = sum(self.hidden_kernel, other.hidden_kernel, add_shares);
         self.off_cpu = sum(self.off_cpu, other.off_cpu, add_shares);
         if let Some(others) = &other.gaps {

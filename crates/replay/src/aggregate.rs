@@ -13,7 +13,7 @@ use crate::decode::{Decoded, Decoder, Tally};
 use crate::names::{NameCache, Namer};
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::trace::{self, Counts};
-use crate::{Options, Outcome, pipeline};
+use crate::{Options, Outcome, pipeline, unsampled};
 
 /// Which samples to keep apart, besides those of different events, threads and stacks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,7 +82,7 @@ pub fn profile_among_many(
     let unnamed = rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
     quality.unnamed =
         (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());
-    let profile = Profile {
+    let mut profile = Profile {
         events,
         threads: totals.threads,
         code,
@@ -91,6 +91,7 @@ pub fn profile_among_many(
         quality,
         job: Default::default(),
     };
+    unsampled::add_rows(&mut profile, totals.unsampled, header, options, slicing);
     (profile, totals.outcome)
 }
 

@@ -30,6 +30,7 @@ mod text;
 mod trace;
 mod transcribe;
 mod transcript;
+mod unsampled;
 mod unwind;
 
 pub use aggregate::{Slicing, profile, profile_among_many};

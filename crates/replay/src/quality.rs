@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tison_format::{Header, trailer};
-use tison_profile::{Cuts, Quality, TimeShare};
+use tison_profile::{Cuts, Quality, Share, TimeShare};
 
 /// The trailer's section for `quality`.
 pub fn quality_section(quality: &Quality) -> trailer::Quality {
@@ -11,10 +11,13 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
         part: part.as_nanos() as u64,
         whole: whole.as_nanos() as u64,
     };
+    let share = |Share { part, whole }| trailer::Share { part, whole };
     trailer::Quality {
         samples: quality.samples,
         lost: quality.lost,
         missed: quality.missed,
+        unsampled: quality.unsampled.map(share),
+        unnamed_weight: quality.unnamed_weight.map(share),
         throttles: quality.throttles,
         by_frame_pointers: quality.by_frame_pointers,
         unwound: quality.unwound,
@@ -39,10 +42,13 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
         part: Duration::from_nanos(part.min(whole)),
         whole: Duration::from_nanos(whole),
     };
+    let share = |trailer::Share { part, whole }| Share { part: part.min(whole), whole };
     Quality {
         samples: stored.samples,
         lost: stored.lost,
         missed: stored.missed,
+        unsampled: stored.unsampled.map(share),
+        unnamed_weight: stored.unnamed_weight.map(share),
         throttles: stored.throttles,
         by_frame_pointers: stored.by_frame_pointers,
         unwound: stored.unwound,

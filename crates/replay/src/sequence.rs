@@ -11,6 +11,7 @@ use crate::image::Images;
 use crate::machine::{Context, Machine};
 use crate::order::Queue;
 use crate::trace::Batch;
+use crate::unsampled::Unsampled;
 use crate::{Options, Outcome};
 
 /// A file without rounds is sorted whole up to this size. Past it, the older half goes.
@@ -50,6 +51,7 @@ pub(crate) struct Totals {
     pub lost_by_event: Vec<u64>,
     pub lost_in_rings: u64,
     pub throttles: u64,
+    pub unsampled: Vec<Unsampled>,
     pub outcome: Outcome,
 }
 

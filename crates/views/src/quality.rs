@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
-use tison_profile::{Quality, TimeShare};
+use tison_profile::{Quality, Share, TimeShare};
 
 use crate::truncation::{inference, truncation};
 
@@ -31,6 +31,9 @@ pub fn figures(quality: &Quality) -> Vec<String> {
     let lines = [
         Some(format!("Total Lost Samples: {}", quality.lost)),
         count("Missed Samples", quality.missed, due(quality), ", which the CPU time was due"),
+        notable_unsampled(quality).map(|share| {
+            format!("Unsampled: {:.2}% of the weight, under [unsampled]", share.percent())
+        }),
         count("Truncated Stacks", Some(quality.truncated), unwound, under),
         count("Inferred Stacks", Some(quality.inferred).filter(|&count| count > 0), unwound, later),
         count("Unnamed Samples", quality.unnamed, samples, ""),
@@ -56,6 +59,7 @@ pub fn remedies(quality: &Quality) -> Vec<(&'static str, String)> {
     let remedies = [
         ("lost", losses(quality)),
         ("missed", misses(quality)),
+        ("unsampled", unsampled(quality)),
         ("truncated", truncation(quality)),
         ("inferred", inference(quality)),
         ("unnamed", missing_names(quality)),
@@ -84,6 +88,7 @@ pub(crate) fn json(quality: &Quality) -> Json {
         "samples": quality.samples,
         "lost": quality.lost,
         "missed": quality.missed,
+        "unsampled": notable_unsampled(quality).map(|Share { part, whole }| json!({"period": part, "of_period": whole})),
         "throttles": quality.throttles,
         "unwound": quality.unwound,
         "truncated": of_unwound(quality.truncated),
@@ -111,14 +116,34 @@ fn due(quality: &Quality) -> u64 {
     quality.samples.saturating_add(quality.lost).saturating_add(quality.missed.unwrap_or(0))
 }
 
+/// The cause is not known: the scheduler's account of CPU time and the clock's can simply differ.
 fn misses(quality: &Quality) -> Option<String> {
-    // The kernel only estimates how much of the CPU time was its own.
-    let limit = if quality.hidden_kernel.is_some() { 25 } else { 3 };
-    let (missed, share) = (quality.missed?, share_above(limit, quality.missed?, due(quality))?);
-    Some(format!(
-        "{missed} samples were missed, {share} of those due. A thread is not sampled after its \
-         last whole period, so brief ones are under-counted. Raise -F to see more of them."
-    ))
+    if unsampled(quality).is_some() {
+        return None;
+    }
+    let missed = quality.missed?;
+    let (limit, source) = match quality.hidden_kernel {
+        Some(_) => (25, "the kernel's estimate of user time"),
+        None => (3, "the CPU time"),
+    };
+    let share = share_above(limit, missed, due(quality))?;
+    Some(format!("{missed} samples were missed, {share} of those expected from {source}."))
+}
+
+fn notable_unsampled(quality: &Quality) -> Option<Share> {
+    let share = quality.unsampled?;
+    let has_any = quality.samples > 0 || Duration::from_nanos(share.part) >= NOTICEABLE;
+    (has_any && share.is_notable_among(quality.samples)).then_some(share)
+}
+
+fn unsampled(quality: &Quality) -> Option<String> {
+    let share = notable_unsampled(quality)?.percent();
+    (share > 3.0).then(|| {
+        format!(
+            "{share:.1}% of the profile is [unsampled]: a thread is not sampled after its last \
+             whole period. A higher rate shows more of what brief threads do."
+        )
+    })
 }
 
 fn missing_names(quality: &Quality) -> Option<String> {

@@ -146,7 +146,7 @@ fn json_has_the_documented_keys() {
         "unnamed": [],
         "incomplete_ranks": {},
         "quality": {
-            "samples": 0, "lost": 0, "missed": null, "throttles": 0, "unwound": 0, "truncated": null, "inferred": null,
+            "samples": 0, "lost": 0, "missed": null, "unsampled": null, "throttles": 0, "unwound": 0, "truncated": null, "inferred": null,
             "unnamed": null, "hidden_kernel": null, "off_cpu": null, "gaps": null, "remedies": {}
         },
         "events": [{"name": "e", "unit": "events", "samples": 2, "period": 4, "entries": [{

@@ -186,7 +186,7 @@ fn time_that_the_profile_cannot_show_is_told() {
     assert!(sleeper.contains("mostly waited"), "{sleeper}");
     scratch.compile("brief_threads.c", &["-pthread"]);
     let brief = summary(scratch.tison(&["record", "-e", "task-clock", "-F499", "./brief_threads"]));
-    assert!(brief.contains("samples were missed"), "{brief}");
+    assert!(brief.contains("is [unsampled]"), "{brief}");
     let line = "$TISON record -e task-clock:u dd if=/dev/urandom of=/dev/null bs=1M count=200";
     let in_kernel = summary(scratch.shell(line));
     assert!(figure(&in_kernel, "% of the CPU time") > 80.0, "{in_kernel}");

@@ -261,7 +261,7 @@ impl Pane for Flame {
     }
 
     fn draw(&mut self, data: &Data, canvas: &mut Canvas) {
-        if self.tree.nodes[ROOT].total.samples == 0 {
+        if self.tree.nodes[ROOT].total.is_empty() {
             return canvas.say(nothing_to_show(data));
         }
         self.draw_details(data, &mut canvas.take_last());

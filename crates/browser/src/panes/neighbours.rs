@@ -62,7 +62,7 @@ impl Neighbours {
         let found = tison_profile::Neighbours::of(&data.profile, event, &filter, &functions);
         let side = |role, symbols: Vec<(Symbol, Weight)>, end: Weight| {
             let lines = symbols.into_iter().map(|(symbol, weight)| (Some(symbol), weight));
-            let lines = lines.chain((end.samples > 0).then_some((None, end)));
+            let lines = lines.chain((!end.is_empty()).then_some((None, end)));
             let mut lines: Vec<_> =
                 lines.map(|(symbol, weight)| Line { role, symbol, weight }).collect();
             lines.sort_by_key(|line| std::cmp::Reverse(line.weight.period));
@@ -109,7 +109,7 @@ impl Pane for Neighbours {
     }
 
     fn draw(&mut self, data: &Data, canvas: &mut Canvas) {
-        if self.lines.is_empty() || self.total.samples == 0 {
+        if self.lines.is_empty() || self.total.is_empty() {
             return canvas.say("No sample here has this function in its stack.");
         }
         let bar = (canvas.width / 8).min(20);

@@ -18,6 +18,8 @@ use crate::ring::Ring;
 use crate::sources::Sources;
 use crate::steering::Steering;
 use crate::system::threads_of;
+use crate::thread_counts::{ThreadCounts, TwinPlan};
+use crate::threads::Threads;
 use crate::{
     Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, allowance, queue,
     synthesize,
@@ -50,6 +52,7 @@ pub struct Sampler {
     sources: Sources,
     /// In the order of the CPUs in `sources`.
     rings: Vec<Ring>,
+    thread_counts: ThreadCounts,
     pilot: Pilot,
     cost: Option<Cost>,
     concessions: Concessions,
@@ -109,7 +112,8 @@ impl Sampler {
             let needed = places * slots.len() + SPARE_DESCRIPTORS;
             let mut sampler = Self {
                 target: scope.target.clone(),
-                sources: Sources { slots, by_cpu: Vec::new() },
+                sources: Sources { slots, by_cpu: Vec::new(), twins: Vec::new() },
+                thread_counts: ThreadCounts::default(),
                 rings: Vec::new(),
                 concessions: Concessions {
                     ring_size: (ring_size < enough).then_some(ring_size),
@@ -131,9 +135,27 @@ impl Sampler {
                 Err(Error::LockedMemory) if ring_size > least => ring_size /= 2,
                 Err(Error::TooManyFiles) if most_gears > 1 => most_gears /= 2,
                 Err(Error::TooManyFiles) => return Err(Error::FileLimit { needed, limit }),
-                result => return result.map(|()| sampler),
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    sampler.open_twins(scope, &cpus, (limit as usize).saturating_sub(needed));
+                    return Ok(sampler);
+                }
             }
         }
+    }
+
+    /// The oldest threads come first, as the likeliest to start others.
+    fn open_twins(&mut self, scope: &Scope, cpus: &[u32], spare_descriptors: usize) {
+        let mut threads: Vec<_> = scope.tracked_threads().into_iter().rev().flatten().collect();
+        threads.retain(|&thread| scope.is_sampled(Some(thread), 0));
+        let plan = TwinPlan {
+            slots: &self.sources.slots,
+            threads: &threads,
+            cpus,
+            spare_descriptors,
+            starts_at_exec: self.starts_at_exec,
+        };
+        (self.thread_counts, self.sources.twins) = ThreadCounts::open(&plan);
     }
 
     /// The events as the kernel accepted them. Each stands for all of its gears.
@@ -177,8 +199,9 @@ impl Sampler {
         let header = Arc::new(Header::new(self.events(), Features::default()));
         let (sender, mut batches) = queue::new();
         let slots_by_id = self.sources.iter().map(|(source, _)| (source.id, source.slot));
-        let intake =
+        let mut intake =
             Intake::new(Arc::clone(&header), self.may_overlap.then(|| slots_by_id.collect()));
+        intake.threads = Threads::new(&self.sources, self.thread_counts);
         let describe =
             || batches.start_with(synthesize::existing_state(&self.target, header.events()));
         let steering = Steering::new(self.sources, self.pilot, schedule, self.starts_at_exec);

@@ -1,11 +1,15 @@
 //! Applying ordered records to the machine, and gathering them into chunks with their contexts.
 
 use foldhash::HashMap;
-use tison_format::{AttrFlags, Header, Malformed, RawRecord, Record, SampleType, context, kind};
+use tison_format::{
+    AttrFlags, Header, Malformed, RawRecord, Record, Remainder, SampleType, context, kind,
+};
+use tison_profile::EventId;
 
 use super::{Chunk, Consumer, Item, Totals};
 use crate::image::Images;
 use crate::machine::Machine;
+use crate::unsampled::Unsampled;
 
 const CHUNK_ITEMS: usize = 16_384;
 const CHUNK_BYTES: usize = 2 << 20;
@@ -151,6 +155,7 @@ impl<'a> Tagger<'a> {
                     self.deliver(sample, Some(&stamped.record))?;
                 }
             }
+            Record::Other if stamped.record.kind == kind::READ => self.take_remainder(&stamped)?,
             Record::Other | Record::Switch(_) => {}
             _ => {
                 self.machine.apply(&record, &mut self.images);
@@ -165,6 +170,22 @@ impl<'a> Tagger<'a> {
             }
             self.add(stamped, None, None);
         }
+        Ok(())
+    }
+
+    fn take_remainder(&mut self, stamped: &Stamped) -> Result<(), Malformed> {
+        if self.consumer.is_live || self.header.metadata.is_none() {
+            return Ok(());
+        }
+        let event = stamped.event as usize;
+        let parsed = Remainder::parse(&stamped.record, &self.header.events()[event].attr);
+        let Some(Remainder { pid, tid, unsampled, .. }) = parsed else { return Ok(()) };
+        self.totals.unsampled.push(Unsampled {
+            event: EventId(stamped.event),
+            thread: (tid != -1).then(|| self.machine.context(pid, tid, true).thread),
+            time: self.header.stamp(&stamped.record, event)?.time,
+            period: unsampled,
+        });
         Ok(())
     }
 

@@ -171,7 +171,7 @@ impl<'a> Graphs<'a> {
         while let Some((node, above)) = pending.pop() {
             path.truncate(above);
             path.extend(node.frames);
-            if node.own.samples > 0 && node.own.period >= least {
+            if !node.own.is_empty() && node.own.period >= least {
                 // The end mark puts a stack after the longer ones that it begins, as in perf.
                 stacks.push((node.own, [&path[..], &[u32::MAX]].concat()));
             }

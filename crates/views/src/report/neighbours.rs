@@ -95,7 +95,7 @@ impl<'a> NeighbourReport<'a> {
             (weight, code.modules[symbol.module(code)].name.as_str(), self.names.symbol(symbol))
         };
         let mut lines: Vec<_> = self.shown(all, whole).into_iter().map(line).collect();
-        lines.extend((end.samples > 0).then(|| (end, "", end_name.into())));
+        lines.extend((!end.is_empty()).then(|| (end, "", end_name.into())));
         lines.sort_by_key(|line| Reverse(line.0.period));
 
         let share = |part: Weight, of: Weight| format!("{:.2}%", percent(part.period, of.period));

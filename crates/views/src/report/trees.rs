@@ -39,7 +39,7 @@ impl Trees {
             let entry = table.entry(line);
             let total = entry.costs[0].total;
             let innermost = line.level + 1 == table.levels.len();
-            (innermost && total.samples > 0 && total.period >= least).then(|| {
+            (innermost && !total.is_empty() && total.period >= least).then(|| {
                 entries.push(entry);
                 entries.len() - 1
             })
