@@ -1,7 +1,5 @@
 //! Each probe of the machine, with its verdict and its remedy.
 
-use std::io::ErrorKind;
-
 use anyhow::Result;
 use tison_capture::{Error, Place, Standing, Supervisor, Target, probe};
 use tison_debuginfod::{Client, Settings};
@@ -126,11 +124,17 @@ pub fn locked_memory() -> Result<Finding> {
 pub fn kernel_names(standing: &Standing) -> Finding {
     let hidden =
         |why: &str| Finding::new(Verdict::No, format!("/proc/kallsyms hides addresses{why}"));
+    let has_syslog = standing.capabilities().contains(&"CAP_SYSLOG");
     match (probe::sees_kernel_addresses(), probe::pointer_restriction()) {
         (Ok(true), _) => Finding::new(Verdict::Yes, "/proc/kallsyms shows addresses"),
-        (Ok(false), Some(2..)) => hidden(" from all, since kernel.kptr_restrict is 2").remedy(
-            "ask for kernel.kptr_restrict=1 during the recording, and give that run CAP_SYSLOG",
-        ),
+        (Ok(false), Some(2..)) => {
+            let capability = if has_syslog { "" } else { ", and give that run CAP_SYSLOG" };
+            hidden(" from all, since kernel.kptr_restrict is 2")
+                .remedy(format!("ask for kernel.kptr_restrict=1 during the recording{capability}"))
+        }
+        (Ok(false), _) if has_syslog && !standing.is_in_user_namespace => {
+            hidden(", even with CAP_SYSLOG")
+        }
         (Ok(false), _) if !standing.can_be_granted() => hidden(
             " in this container or user namespace",
         )
@@ -169,22 +173,29 @@ pub fn highest_rate() -> Finding {
 
 pub fn deep_stacks(standing: &Standing) -> Finding {
     let cut = "stacks are truncated at pages that were never touched, as in a large local array";
-    match (probe::read_a_childs_memory(), probe::ptrace_scope()) {
-        (Err(error), _) => Finding::new(Verdict::Unknown, format!("cannot run /bin/sh to try: {error}")),
-        (Ok(Ok(())), Some(1)) if !standing.capabilities().contains(&"CAP_SYS_PTRACE") => Finding::new(
+    let may_trace = standing.capabilities().contains(&"CAP_SYS_PTRACE");
+    let scope = probe::ptrace_scope();
+    match probe::read_a_childs_memory() {
+        Err(error) => Finding::new(Verdict::Unknown, format!("cannot run /bin/sh to try: {error}")),
+        Ok(Ok(())) if scope == Some(1) && !may_trace => Finding::new(
             Verdict::Partly,
-            format!("a child's memory can be read, but kernel.yama.ptrace_scope is 1, so with -p {cut}"),
+            format!(
+                "a child's memory can be read, but kernel.yama.ptrace_scope is 1, so with -p {cut}"
+            ),
         )
         .remedy("start the program under tison, or give that run CAP_SYS_PTRACE"),
-        (Ok(Ok(())), _) => Finding::new(Verdict::Yes, "a child's memory can be read"),
-        (Ok(Err(error)), scope) => {
-            let remedy = match (scope, error.kind()) {
-                (Some(3), _) | (_, ErrorKind::Unsupported) => "take the largest copy, with --call-graph dwarf,65528",
-                (Some(2), _) => "give that run CAP_SYS_PTRACE",
-                _ if standing.has_seccomp_filter => "allow process_vm_readv in the seccomp profile",
-                _ => "give that run CAP_SYS_PTRACE",
-            };
-            Finding::new(Verdict::No, format!("a child's memory cannot be read ({error}), so {cut}")).remedy(remedy)
+        Ok(Ok(())) => Finding::new(Verdict::Yes, "a child's memory can be read"),
+        Ok(Err(error)) => {
+            let detail = format!("a child's memory cannot be read ({error}), so {cut}");
+            let finding = Finding::new(Verdict::No, detail);
+            match scope {
+                Some(2) if !may_trace => finding.remedy("give that run CAP_SYS_PTRACE"),
+                Some(3) => finding,
+                _ if standing.has_seccomp_filter => {
+                    finding.remedy("allow process_vm_readv in the seccomp profile")
+                }
+                _ => finding,
+            }
         }
     }
 }

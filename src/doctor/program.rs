@@ -79,34 +79,45 @@ impl Examined {
                 "Not found: set LD_LIBRARY_PATH, or load its module, as you do to run the program.",
             ];
         };
+        let shares = contents.shares();
         let [names, lines, tables] =
-            contents.shares().map(|share| share.is_some_and(|share| share < NEARLY_ALL_PERCENT));
+            shares.map(|share| share.is_some_and(|share| share < NEARLY_ALL_PERCENT));
+        // A file that has some lines or tables may have been built with the flags for them.
+        let [_, no_lines, no_tables] = shares.map(|share| share == Some(0));
         let is_packaged =
             ["/usr", "/lib", "/lib64", "/bin", "/sbin"].iter().any(|it| self.path.starts_with(it))
                 && !self.path.starts_with("/usr/local");
         let remedies = [
             (
                 is_packaged && (names || lines),
-                "For names and lines, install the debug package (-dbgsym or -debuginfo), or set DEBUGINFOD_URLS.",
+                "For names and lines, install the debug package (-dbgsym or -debuginfo), or name a server that has it in DEBUGINFOD_URLS.",
             ),
             (
                 !is_packaged && names,
-                "For names, do not strip it, or keep its debug file beside it.",
+                "For names and lines, do not strip it, or keep its debug file beside it.",
             ),
             (
-                !is_packaged && lines,
+                !is_packaged && no_lines && !names,
                 "For lines and inlined calls, build with -g (CMake: RelWithDebInfo; Cargo: debug = true).",
             ),
             (
-                contents.can_be_unwound && tables,
-                "For whole stacks, build with -fasynchronous-unwind-tables, or keep frame pointers.",
+                !is_packaged && lines && !no_lines,
+                "Part of its code has no lines: it was linked from objects without debug information.",
+            ),
+            (
+                contents.can_be_unwound && tables && (is_packaged || !no_tables),
+                "Some of its code has no unwind tables, so stacks may be truncated there.",
+            ),
+            (
+                contents.can_be_unwound && no_tables && !is_packaged,
+                "For whole stacks, build with -fasynchronous-unwind-tables.",
             ),
             (
                 !contents.can_be_unwound,
                 "tison unwinds only x86-64 and arm64; record with --call-graph fp.",
             ),
             (
-                contents.build_id.is_none(),
+                contents.build_id.is_none() && !is_packaged,
                 "It has no build-id, by which debug files are found and rebuilds noticed: link with -Wl,--build-id.",
             ),
         ];

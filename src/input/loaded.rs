@@ -47,10 +47,7 @@ impl Loaded {
         } else if let lost @ 1.. = quality.lost {
             format!("{name} has no samples: all {lost} were lost; record again with a lower -F")
         } else {
-            format!(
-                "{name} has no samples: the run was too short to sample, or the event never \
-                 occurred; record a longer run, or with a higher -F"
-            )
+            format!("{name} has no samples; the summary that ended its recording gives the reason")
         }
     }
 

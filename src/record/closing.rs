@@ -88,6 +88,7 @@ impl Ended {
                 carried.add_to(&mut named.trailer);
             }
             quality.unnamed = named.unnamed_samples;
+            quality.unnamed_weight = named.unnamed_weight;
             let section = Some(tison_replay::quality_section(&quality));
             let fatal_signal = fatal_signal.unwrap_or(0) as u32;
             writer.finish(&Trailer { quality: section, fatal_signal, ..named.trailer })

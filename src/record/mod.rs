@@ -1,5 +1,6 @@
 //! Recording: from [`Options`] to a validated plan, a [`run`], and an [`Outcome`].
 
+mod absences;
 mod claim;
 mod closing;
 mod destination;

@@ -3,9 +3,9 @@
 use std::mem;
 
 use anyhow::{Result, ensure};
-use tison_capture::{Concessions, Error, Sampler, Scope, Stacks, Target};
+use tison_capture::{Concessions, Error, Sampler, Scope, Stacks, Target, never_fires};
 use tison_events::{Event, Group};
-use tison_format::{AttrFlags, Header, features};
+use tison_format::{AttrFlags, EventDesc, Header, features};
 
 use super::{Plan, rates};
 use crate::output::counted;
@@ -24,6 +24,7 @@ impl Plan {
             false => self.open_chosen(&mut scope),
         };
         let sampler = sampler.map_err(|error| self.blame_branches(error))?;
+        refuse_silence(&sampler.events())?;
         let mut features = tison_capture::machine_features();
         sampler.describe(&mut features);
         if let Some(formats) = self.catalog.tracing_data(self.groups.iter().flatten())? {
@@ -146,4 +147,13 @@ impl Plan {
             _ => error,
         }
     }
+}
+
+/// Refuses a run that could not give a single sample.
+fn refuse_silence(events: &[EventDesc]) -> Result<(), Error> {
+    if !events.iter().all(|event| never_fires(&event.attr)) {
+        return Ok(());
+    }
+    let level = tison_capture::level_that_hides_kernel();
+    Err(Error::KernelOnly { event: events[0].name.clone(), level })
 }

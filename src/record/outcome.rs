@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use tison_capture::{Coverage, CpuTime, Exit, Sampling, Tally};
+use tison_capture::{BusyChildren, Coverage, CpuTime, Exit, Sampling, Tally};
 use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, Share, TimeShare};
 use tison_views::quality::NOTICEABLE;
@@ -25,6 +25,12 @@ pub struct Outcome {
     pub(super) written: Written,
     pub(super) tally: Tally,
     pub(super) usage: Usage,
+    /// The recorder's CPU time after the sampling had stopped.
+    pub(super) finishing_time: Duration,
+    /// The target's children that ran and were not sampled.
+    pub(super) busy_children: Option<BusyChildren>,
+    /// Whether the recording ended because its target, a command, did.
+    pub(super) has_command_ended: bool,
     /// The command's status, or else the signal that stopped the recording, or else success.
     pub status: ExitStatus,
     /// How the command ended.

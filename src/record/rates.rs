@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use tison_capture::{Pace, Rate, SHORTEST_CLOCK_PERIOD, Sampling, Stacks, Tally};
 use tison_events::Group;
 use tison_format::{AttrFlags, EventDesc};
+use tison_views::quality::seconds;
 
+use super::Outcome;
 use super::options::{Frequency, Options};
 
 /// Primes, so that sampling does not fall into step with a program's own timers.
@@ -118,15 +120,22 @@ pub fn describe(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> Str
 }
 
 /// The summary's lines on what the run cost, and on how it was controlled.
-pub fn remarks(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> Vec<String> {
+pub fn remarks(outcome: &Outcome) -> Vec<String> {
+    let Outcome { tally, finishing_time, .. } = outcome;
+    let mut cost = overhead(outcome);
+    if *finishing_time >= STEADY {
+        cost +=
+            &format!(" After the run, tison used {} of CPU time more.", seconds(*finishing_time));
+    }
     let ignored = tally.course.ignored_requests.iter().map(|request| {
         format!("--control ignored `{request}`; it takes enable [EVENT], disable [EVENT], stop and ping.")
     });
-    [overhead(events, sampling, tally)].into_iter().chain(ignored).collect()
+    [cost].into_iter().chain(ignored).collect()
 }
 
 /// What the run cost, as a share of the target's CPU time.
-fn overhead(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> String {
+fn overhead(outcome: &Outcome) -> String {
+    let Outcome { events, sampling, tally, written, .. } = outcome;
     let kernel = match tally.kernel_time(events) {
         Ok(time) => time,
         Err(error) => return format!("The overhead is unknown: {error}."),
@@ -141,12 +150,14 @@ fn overhead(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> String 
     let kernel = 100.0 * kernel.min(running).div_duration_f64(running);
     // Beside a target that mostly sleeps, tison's part is a share of one CPU.
     let own = 100.0 * own.div_duration_f64(running.max(tally.course.time_on));
-    let verdict = match sampling.pace {
-        Pace::Budget(share) if kernel + own > 100.0 * share => {
-            " That is over the budget; starting up weighs less in a longer run, and samples \
-             without stacks cost less."
+    let is_over = matches!(sampling.pace, Pace::Budget(share) if kernel + own > 100.0 * share);
+    let verdict = match (is_over, written.series.is_some()) {
+        (false, _) => "",
+        (true, false) => " That is over the budget; starting up weighs less in a longer run.",
+        (true, true) => {
+            " That is over the budget; starting up and finishing files weigh less in a longer run, \
+             and with fewer files."
         }
-        _ => "",
     };
     format!(
         "Estimated overhead: {:.1}% ({kernel:.1}% in the kernel, {own:.1}% in tison).{verdict}",

@@ -1,6 +1,6 @@
 //! `--switch-output`: when a new file is due, and closing the old ones while recording goes on.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -9,12 +9,17 @@ use std::{fs, io, panic};
 
 use anyhow::Result;
 use tison_capture::Clock;
-use tison_profile::printable;
-use tison_replay::Naming;
+use tison_profile::{Share, printable};
+use tison_replay::{KeptFiles, Naming, Transcript};
 
 use super::closing::{Closed, Ended, Haste};
 use super::destination::{Destination, Switch};
 use crate::output::{tell, tell_error, warn};
+
+/// Each file that waits holds a descriptor. With this many, lines and code are left to the reader.
+const LONGEST_BACKLOG: usize = 32;
+const FELL_BEHIND: &str = "Files ended faster than they could be finished, so source lines and code \
+    were left out. tison finds them by build-id while the binaries exist.";
 
 pub struct Rotation {
     rule: Switch,
@@ -26,6 +31,7 @@ pub struct Rotation {
     due_at: Option<u64>,
     queue: mpsc::Sender<Ended>,
     closer: JoinHandle<Series>,
+    kept_files: KeptFiles,
 }
 
 /// The files of a run that have been closed.
@@ -36,7 +42,10 @@ pub struct Series {
     pub size: u64,
     /// `None` once a file does not tell.
     pub unnamed: Option<u64>,
+    pub unnamed_weight: Option<Share>,
     pub has_failed: bool,
+    /// What files lack, and how many of them do.
+    notes: BTreeMap<String, usize>,
 }
 
 impl Rotation {
@@ -48,25 +57,12 @@ impl Rotation {
     ) -> io::Result<Self> {
         let (queue, waiting) = mpsc::channel::<Ended>();
         let mut series = Series::new(destination);
+        let kept_files = KeptFiles::default();
         let closer = thread::Builder::new().name("closer".into()).spawn(move || {
-            let mut next = waiting.recv().ok();
-            while let Some(ended) = next {
-                // When files end faster than they are closed, lines and code are left to the reader.
-                next = waiting.try_recv().ok();
-                let naming = Naming {
-                    lines: next.is_none() && series.destination.stores_lines(),
-                    kernel: true,
-                };
-                let naming = (!series.destination.no_buildid).then_some(naming);
-                let carrying = series.destination.carrying().filter(|_| next.is_none());
-                match ended.close(naming, carrying, &haste) {
-                    Ok(closed) => series.add(&closed),
-                    Err(error) => {
-                        series.has_failed = true;
-                        tell_error(&error);
-                    }
-                }
-                next = next.or_else(|| waiting.recv().ok());
+            let mut backlog = VecDeque::new();
+            while let Some(ended) = backlog.pop_front().or_else(|| waiting.recv().ok()) {
+                backlog.extend(waiting.try_iter());
+                series.close(ended, backlog.len() >= LONGEST_BACKLOG, &haste);
             }
             series
         })?;
@@ -78,6 +74,7 @@ impl Rotation {
             due_at: None,
             queue,
             closer,
+            kept_files,
         };
         rotation.due_at = rotation.period().map(|period| clock.now().saturating_add(period));
         Ok(rotation)
@@ -110,7 +107,13 @@ impl Rotation {
         is_requested || passed.is_some() || self.size_limit().is_some_and(|limit| size >= limit)
     }
 
-    pub fn close(&self, ended: Ended) {
+    /// Lets a file use the debug files that were read for the one before.
+    pub fn share_files_with(&self, transcript: &mut Transcript) {
+        transcript.kept_files = Some(self.kept_files.clone());
+    }
+
+    pub fn close(&self, mut ended: Ended) {
+        self.share_files_with(&mut ended.transcript);
         // The thread ends early only by a panic, which `finish` passes on.
         let _ = self.queue.send(ended);
     }
@@ -129,10 +132,51 @@ impl Rotation {
 impl Series {
     fn new(destination: &Destination) -> Self {
         let (destination, kept) = (destination.clone(), VecDeque::new());
-        Self { destination, kept, count: 0, size: 0, unnamed: Some(0), has_failed: false }
+        Self {
+            destination,
+            kept,
+            count: 0,
+            size: 0,
+            unnamed: Some(0),
+            unnamed_weight: None,
+            has_failed: false,
+            notes: BTreeMap::new(),
+        }
+    }
+
+    fn close(&mut self, ended: Ended, is_behind: bool, haste: &Haste) {
+        let destination = &self.destination;
+        let has_detail = !destination.no_buildid
+            && (destination.stores_lines() || destination.carrying().is_some());
+        let naming = Naming { lines: destination.stores_lines() && !is_behind, kernel: true };
+        let naming = (!destination.no_buildid).then_some(naming);
+        let carrying = destination.carrying().filter(|_| !is_behind);
+        match ended.close(naming, carrying, haste) {
+            Ok(mut closed) => {
+                if is_behind && has_detail {
+                    closed.notes.push(FELL_BEHIND.into());
+                }
+                self.add(&closed);
+            }
+            Err(error) => {
+                self.has_failed = true;
+                tell_error(&error);
+            }
+        }
+    }
+
+    /// For the summary.
+    pub fn notes(&self) -> Vec<String> {
+        let line = |(note, count)| format!("In {count} of {} files: {note}", self.count);
+        self.notes.iter().map(line).collect()
     }
 
     fn add(&mut self, closed: &Closed) {
+        for note in &closed.notes {
+            *self.notes.entry(note.clone()).or_default() += 1;
+        }
+        let weights = self.unnamed_weight.into_iter().chain(closed.quality.unnamed_weight);
+        self.unnamed_weight = weights.reduce(Share::plus);
         self.count += 1;
         self.size += closed.size.unwrap_or(0);
         self.unnamed = self.unnamed.zip(closed.quality.unnamed).map(|(sum, more)| sum + more);

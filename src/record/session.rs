@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem, panic, thread};
 
 use anyhow::Result;
-use tison_capture::{Error, HeldChild, Supervisor, Tally, Target};
+use tison_capture::{Error, HeldChild, Supervisor, Target, Unwatched};
 
 use super::destination::parse_switch;
 use super::ending::{see_stream_out, settle};
@@ -74,6 +74,7 @@ fn record(
 ) -> Result<Outcome> {
     let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
     let held = (!plan.command.is_empty()).then(hold).transpose()?;
+    let unwatched = Unwatched::list(plan.scope.as_ref(), held.as_ref().map(HeldChild::pid));
     let (sampler, header, target) = plan.open(held.as_ref().map(HeldChild::pid))?;
     header.events().iter().for_each(|event| tell_attr(&event.attr, destination.verbose));
     held.iter().try_for_each(|held| on_held(held.pid()))?;
@@ -91,6 +92,7 @@ fn record(
     let mut watch = Watch::new(supervisor, child);
     plan.notes.extend(scribe.publish());
 
+    let mut own_time_at_stop = Duration::ZERO;
     let (duration, cpu_time_after, waited, transcript) = thread::scope(|scope| {
         let copier = scope.spawn(|| {
             let _closed_at_the_end = copying;
@@ -98,6 +100,7 @@ fn record(
         });
         let waited = watch.wait(Some(copy_ended.as_fd()), None).map(drop);
         drain.stop();
+        own_time_at_stop = tison_capture::own_cpu_time();
         let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
         if is_stream {
             see_stream_out(&mut watch, copy_ended.as_fd());
@@ -105,17 +108,14 @@ fn record(
         let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         (duration, cpu_time, waited, copied)
     });
-    let naming_time = transcript.early_naming_time();
-    let mut tally = drain.finish();
-    if let Ok(Tally { course, .. }) = &mut tally {
-        // Naming is no part of the overhead: it comes after the run, or takes an idle core.
-        course.own_time = course.own_time.saturating_sub(naming_time);
-    }
+    let tally = drain.finish();
+    let busy_children = unwatched.busy();
 
     let is_launched = matches!(target, Target::Launched(_));
     let course = tally.as_ref().map(|tally| tally.course.clone()).unwrap_or_default();
     let (settled, fatal_signal) =
         settle(&mut watch, scribe.stop(), is_launched, course.was_stopped);
+    let has_command_ended = is_launched && watch.exit.is_some() && watch.signal.is_none();
     let time_running = tally.as_ref().map_or(Duration::ZERO, |tally| tally.time_running);
     let is_all_watched = plan.sampling.inherits && scribe.stop().is_none();
     let is_time_exact = is_launched || time_running >= COARSE_CPU_TIME;
@@ -164,6 +164,9 @@ fn record(
         exit: watch.exit,
         signal: watch.signal,
         traced: None,
+        finishing_time: tison_capture::own_cpu_time() - own_time_at_stop,
+        busy_children,
+        has_command_ended,
     })
 }
 

@@ -1,13 +1,11 @@
 //! The few lines that follow a recording.
 
 use std::path::Path;
-use std::time::Duration;
 
-use tison_capture::{Rate, Stacks, Tally, never_fires};
+use tison_capture::{Stacks, Tally};
 use tison_profile::printable;
 use tison_views::quality::{self, percent, seconds};
 
-use super::outcome::is_kernel_hidden;
 use super::transcript::Written;
 use super::{Outcome, rates};
 use crate::input::DEFAULT_RECORDING;
@@ -46,21 +44,12 @@ impl Outcome {
         let remedies = quality::remedies(&whole_run).into_iter();
         let remedies = remedies.map(|(key, remedy)| match key {
             "off_cpu" => self.crowding().unwrap_or(remedy),
-            // Generated code, for one, needs another remedy than a stripped file.
-            "unnamed" => {
-                "`tison report --stdio` tells why names are missing, for each module.".into()
-            }
             _ => remedy,
         });
-        let remarks = [
-            self.silent_events(),
-            self.losses(),
-            self.cut_stacks(),
-            self.uninherited(),
-            self.code(),
-        ];
-        let cost = rates::remarks(&self.events, &self.sampling, &self.tally);
-        let lines = [self.settings(), first].into_iter().chain(cost).chain(remedies);
+        let remarks = [self.losses(), self.cut_stacks(), self.code()];
+        let cost = rates::remarks(self);
+        let lines =
+            [self.settings(), first].into_iter().chain(self.absences()).chain(cost).chain(remedies);
         lines.chain(remarks.into_iter().flatten()).collect()
     }
 
@@ -94,8 +83,8 @@ impl Outcome {
         } else if self.sampling.stacks == Stacks::FramePointers {
             parts.push("Stacks follow frame pointers, and may be incomplete".into());
         }
-        if let Some(unnamed) = quality.unnamed {
-            parts.push(format!("{} of samples have no name", percent(unnamed, quality.samples)));
+        if let Some(unnamed) = quality::unnamed_share(quality) {
+            parts.push(format!("{} of samples have no name", percent(unnamed.part, unnamed.whole)));
         }
         parts.push(format!("{} lost", quality.lost));
         let mut line = parts.join("; ") + ".";
@@ -121,80 +110,18 @@ impl Outcome {
         ))
     }
 
-    /// The CPU time between two samples, if it is known.
-    fn interval(&self) -> Option<Duration> {
-        let is_timed = self.events.iter().any(|event| event.attr.is_clock());
-        match rates::achieved(&self.events[0], &self.sampling, &self.tally) {
-            Rate::Frequency(hertz) => Some(Duration::from_secs(1).div_f64(hertz as f64)),
-            Rate::Period(period) => is_timed.then(|| Duration::from_nanos(period)),
-        }
-    }
-
-    fn why_empty(&self) -> String {
-        if self.tally.course.time_on.is_zero() {
-            return "Sampling was never switched on: the run ended before -D or --control said so."
-                .into();
-        }
-        // A later line gives the cause.
-        if self.events.iter().all(|event| never_fires(&event.attr)) || self.uninherited().is_some()
-        {
-            return "No samples were taken.".into();
-        }
-        let (used, interval) = (self.usage.time_on_cpu(), self.interval());
-        // Ticks that fall in the kernel may be hidden, so a run of a few intervals can be empty too.
-        match interval.filter(|&interval| used < interval.saturating_mul(10)) {
-            Some(interval) => format!(
-                "Too short to sample: it was on a CPU for {}, and samples are {} apart. \
-                 Give it more work, or raise -F.",
-                seconds(used),
-                seconds(interval)
-            ),
-            _ if self.written.is_cut_short => "No samples were written.".into(),
-            None if is_kernel_hidden(&self.events) => {
-                "No samples: the event occurred too seldom, or only in the kernel, which was left out.".into()
-            }
-            None => "No samples: the event occurred too seldom. Try a smaller period with -c.".into(),
-        }
-    }
-
     fn crowding(&self) -> Option<String> {
         quality::crowding(self.usage.time_on_cpu(), self.usage.time_queued?, self.usage.duration)
-    }
-
-    fn silent_events(&self) -> Option<String> {
-        let silent = self.events.iter().filter(|event| never_fires(&event.attr));
-        let names: Vec<_> = silent.map(|event| event.name.as_str()).collect();
-        (!names.is_empty()).then(|| {
-            let remedy = match tison_capture::level_that_hides_kernel() {
-                Some(level) => format!(
-                    "At kernel.perf_event_paranoid {level}, that takes CAP_PERFMON; see `tison doctor`."
-                ),
-                None => "Leave out :u or --all-user.".into(),
-            };
-            format!("{} can be sampled only in the kernel. {remedy}", names.join(", "))
-        })
-    }
-
-    /// The CPU time covers the target's children, and the events do not.
-    fn uninherited(&self) -> Option<String> {
-        let (all, own) = (self.usage.time_on_cpu(), self.usage.time_running);
-        let is_clear = all > 2 * own + Duration::from_millis(10) && !self.written.is_cut_short;
-        (!self.sampling.inherits && is_clear).then(|| {
-            format!(
-                "{} of the {} of CPU time was in new threads and processes, which --no-inherit \
-                 leaves out.",
-                seconds(all - own),
-                seconds(all)
-            )
-        })
     }
 
     fn losses(&self) -> Option<String> {
         let Tally { overflowed, dropped, .. } = self.tally;
         (self.written.quality.lost > 0).then(|| {
+            let remedy =
+                if overflowed > dropped { " A larger -m gives them more room." } else { "" };
             format!(
                 "Of the lost records, {overflowed} found the kernel's buffers full, and tison had \
-                 no time for {dropped}."
+                 no time for {dropped}.{remedy}"
             )
         })
     }

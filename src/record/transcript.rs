@@ -16,7 +16,7 @@ use super::outcome::Usage;
 use super::output::Output;
 use super::plan::{Copies, Plan};
 use super::preamble::Preamble;
-use super::rotation::Rotation;
+use super::rotation::{Rotation, Series};
 use crate::output::cannot_write;
 
 /// What a killed recorder loses, beside the records that are still on their way.
@@ -214,8 +214,9 @@ impl Scribe {
         let (destination, is_stream) = (output.destination.clone(), output.is_stream());
         total.add_counts(&transcript.quality);
         // The times are of the whole run, which one file of a series is not.
-        if rotation.is_none() {
-            usage.describe(&mut transcript.quality, &self.preamble.events);
+        match &rotation {
+            None => usage.describe(&mut transcript.quality, &self.preamble.events),
+            Some(rotation) => rotation.share_files_with(&mut transcript),
         }
         let (streamed, is_cut_short) = (writer.as_ref().map_or(0, Writer::size), stop.is_some());
         let note = stop.as_ref().and_then(Stop::note);
@@ -236,6 +237,9 @@ impl Scribe {
         let has_failed = series.as_ref().is_some_and(|series| series.has_failed);
         ensure!(!has_failed, "not every file of the recording was finished and moved");
         total.unnamed = series.as_ref().map_or(last.quality.unnamed, |series| series.unnamed);
+        total.unnamed_weight =
+            series.as_ref().map_or(last.quality.unnamed_weight, |series| series.unnamed_weight);
+        let notes = series.as_ref().map_or(last.notes, Series::notes);
         Ok(Written {
             path: last.path,
             size: series.as_ref().map_or(last.size.unwrap_or(streamed), |series| series.size),
@@ -245,7 +249,7 @@ impl Scribe {
             is_cut_short,
             carried: last.carried,
             wants_sources: destination.with_source,
-            notes: note.into_iter().chain(last.notes).collect(),
+            notes: note.into_iter().chain(notes).collect(),
         })
     }
 }

@@ -64,7 +64,7 @@ fn an_input_that_is_no_recording() {
 fn no_samples_to_show() {
     let scratch = recorded();
     scratch.tison(&["record", "-e", "task-clock:u", "-F", "1", "-o", "brief", "true"]).success();
-    assert_alike(&scratch, &READERS, "brief", "brief has no samples: the run was too short");
+    assert_alike(&scratch, &READERS, "brief", "brief has no samples; the summary");
     assert_alike(&scratch, &READERS, "perf.data --time 0,0.001", "no samples within --time");
     let single = &READERS[..READERS.len() - 1];
     assert_alike(&scratch, single, "perf.data --comms nobody", "no sample of perf.data passes");

@@ -1,5 +1,6 @@
 //! `tison record`.
 
+mod advice;
 mod ending;
 mod fields;
 mod files;

@@ -148,10 +148,9 @@ fn mistakes_are_named() {
         let error = report(&scratch, flags).failure();
         assert!(error.contains(message), "{flags}: {error}");
     }
-    for (flags, message) in [
-        ("--time 0,0.000001", "no samples within --time"),
-        ("-i empty.data", "too short to sample"),
-    ] {
+    for (flags, message) in
+        [("--time 0,0.000001", "no samples within --time"), ("-i empty.data", "has no samples")]
+    {
         let ran = report(&scratch, flags);
         assert!(ran.stderr.contains(message), "{flags}: {}", ran.stderr);
         assert_eq!(ran.success(), "");

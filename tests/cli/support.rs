@@ -17,6 +17,11 @@ pub fn skip<T>(what: &str) -> Option<T> {
     None
 }
 
+/// Whether the tests run as root. Use it as `let Some(()) = root() else { return }`.
+pub fn root() -> Option<()> {
+    if rustix::process::geteuid().is_root() { Some(()) } else { skip("root") }
+}
+
 /// A program on PATH, or among the peers that `scripts/get-perf` unpacks (`perf612`, `perfnew`).
 pub fn tool(name: &str) -> Option<PathBuf> {
     let peers = std::env::var_os("PEERS").map(PathBuf::from);

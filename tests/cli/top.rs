@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Scratch, TISON};
+use crate::support::{Scratch, TISON, root, skip};
 
 mod screen;
 
@@ -154,17 +154,27 @@ fn flags_choose_entries_and_a_command_ends_with_top() {
     assert!(!table.contains("early"), "{table}");
     assert!(!top(&["--comms", "other"]).until(has_samples).contains("early"));
     assert!(!top(&["--dsos", "libc.so.6"]).until(has_samples).contains("early"));
-    if rustix::process::geteuid().is_root() {
-        let table = scratch.tison(&["top", "-U", "-d.2", "--refreshes", "3", "./phases"]).success();
-        assert!(table.matches("# Window").count() == 3 && !table.contains("[.]"), "{table}");
-    }
+}
+
+#[test]
+fn user_space_can_be_left_out() {
+    let Some(()) = root() else { return };
+    let work = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1"];
+    let scratch = Scratch::new();
+    let top = |flag| {
+        Tables::new(&mut scratch.command(TISON, &[&["top", flag, "-d.1"], &work[..]].concat()))
+    };
+    let [mut both, mut kernel] = ["--since-start", "-U"].map(top);
+    both.until(|table| table.contains("[.]"));
+    let table = kernel.until(|table| table.matches("[k]").count() > 5);
+    assert!(!table.contains("[.]"), "{table}");
+    both.interrupt();
+    kernel.interrupt();
 }
 
 #[test]
 fn the_whole_system_and_one_cpu_are_sampled() {
-    if !rustix::process::geteuid().is_root() {
-        return;
-    }
+    let Some(()) = root() else { return };
     let scratch = phases();
     let _program = Running::new(&mut scratch.command("taskset", &["-c", "0", "./phases", "on0"]));
     for target in ["--stdio", "-C0"] {
@@ -178,8 +188,9 @@ fn the_whole_system_and_one_cpu_are_sampled() {
 #[test]
 fn an_ordinary_user_gets_their_own_processes_and_each_only_once() {
     let level = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
-    if !rustix::process::geteuid().is_root() || !["1", "2"].contains(&level.trim()) {
-        return;
+    let Some(()) = root() else { return };
+    if !["1", "2"].contains(&level.trim()) {
+        return skip("a paranoid level of 1 or 2").unwrap_or(());
     }
     let scratch = phases();
     scratch.compile("split.c", &[]);

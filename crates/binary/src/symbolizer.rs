@@ -114,6 +114,11 @@ impl Symbolizer {
         self.dwarf_file().is_some()
     }
 
+    /// Whether the binary or its debug file has the symbols that stripping removes.
+    pub fn has_symbol_table(&self) -> bool {
+        self.files().any(|elf| elf.section(".symtab").is_some())
+    }
+
     /// Whether the binary is there, and has not been overwritten since it was opened.
     pub fn has_binary(&self) -> bool {
         self.binary.is_some()

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::Standing;
+
 /// A refusal. Each message gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -13,8 +15,8 @@ pub enum Error {
     )]
     Paranoid { event: String, level: i32, needed: i32, remedy: String },
     #[error(
-        "no permission to watch process {0}: it belongs to another user or is privileged; run \
-         tison as its owner, or with CAP_PERFMON and CAP_SYS_PTRACE"
+        "no permission to watch process {0}: it belongs to another user or is privileged; {remedy}",
+        remedy = Standing::read().way_to_watch_others()
     )]
     NotYours(i32),
     #[error("no permission to open {event}: {cause_and_remedy}; see `tison doctor`")]
@@ -38,7 +40,7 @@ pub enum Error {
         "{event} happens only in the kernel, so user space alone would always count 0; {}",
         match level {
             Some(level) => format!("kernel.perf_event_paranoid is {level}, and this needs 1; see `tison doctor`"),
-            None => "count it without :u".into(),
+            None => "leave out :u and --all-user".into(),
         }
     )]
     KernelOnly { event: String, level: Option<i32> },

@@ -13,6 +13,10 @@ use crate::cost::Cost;
 const AIM: f64 = 0.9;
 /// Seconds over which the recorder's own cost is averaged.
 const MEMORY: f64 = 1.5;
+/// A debt of this many seconds' budget brings the rate to its lowest.
+const REPAYMENT: f64 = 5.0;
+/// Debt beyond this many seconds' budget is forgiven, or one burst could spoil the rest of the run.
+const LONGEST_DEBT: f64 = 60.0;
 
 pub(crate) fn random(range: Range<f64>) -> f64 {
     let share = RandomState::new().hash_one(0) as f64 / u64::MAX as f64;
@@ -78,6 +82,9 @@ pub(crate) struct Pilot {
     wanted: f64,
     /// The sum over time of the wanted gear less the actual one.
     owed: f64,
+    /// What was spent beyond the budget, in seconds of budget. Work that comes in bursts, such as
+    /// finishing a file, is made up for by a lower rate afterwards.
+    debt: f64,
     /// Sums in which the past fades.
     recent: Stint,
     recent_gear_seconds: f64,
@@ -88,7 +95,7 @@ impl Pilot {
         let wanted = budget.map_or(1.0, |budget| budget.first_guess());
         let gear = if budget.is_some() { slower(&gears, wanted) } else { 0 };
         let recent = Stint::default();
-        Self { gears, budget, gear, wanted, owed: 0.0, recent, recent_gear_seconds: 0.0 }
+        Self { gears, budget, gear, wanted, owed: 0.0, debt: 0.0, recent, recent_gear_seconds: 0.0 }
     }
 
     pub fn gears(&self) -> &[f64] {
@@ -116,6 +123,13 @@ impl Pilot {
             // Beside a target that mostly sleeps, the recorder may use its share of one CPU.
             let base = (samples / (budget.full_rate * mean_gear)).max(seconds);
             self.wanted = budget.affordable(copied_bytes / samples, own_seconds / base / mean_gear);
+            let spent = stint.samples * budget.cost.sample
+                + stint.copied_bytes * budget.cost.byte
+                + stint.own_seconds;
+            let allowed_each_second = budget.share * base / seconds;
+            self.debt += spent / allowed_each_second - AIM * stint.seconds;
+            self.debt = self.debt.clamp(0.0, LONGEST_DEBT);
+            self.wanted *= 1.0 - self.debt / REPAYMENT;
             self.wanted = self.wanted.clamp(self.gears[self.gears.len() - 1], self.gears[0]);
         }
         self.gear = slower(&self.gears, self.wanted);
@@ -163,6 +177,21 @@ mod tests {
     fn varied_gears_average_to_the_rate() {
         let mut pilot = Pilot::new(vec![1.07, 0.93], None);
         assert!((mean_gear(&mut pilot, 0.0) - 1.0).abs() < 0.002);
+    }
+
+    #[test]
+    fn a_budget_holds_with_a_burst_of_work_every_five_seconds() {
+        let cost = Cost { sample: 20e-6, byte: 0.0 };
+        let budget = Budget { share: 0.01, full_rate: 1000.0, cost };
+        let mut pilot = Pilot::new(budget.gears(5), Some(budget));
+        let mut spent = 0.0;
+        for step in 0..1000 {
+            let samples = 100.0 * pilot.factor();
+            let own_seconds = if step % 50 == 49 { 0.035 } else { 0.0 };
+            spent += samples * cost.sample + own_seconds;
+            pilot.shift(Stint { seconds: 0.1, samples, copied_bytes: 0.0, own_seconds });
+        }
+        assert!((0.8..1.0).contains(&spent), "{spent} s of 100 s");
     }
 
     #[test]

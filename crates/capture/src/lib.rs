@@ -43,6 +43,7 @@ mod target;
 mod thread_counts;
 mod threads;
 mod trace;
+mod unwatched;
 mod urgency;
 mod witness;
 
@@ -70,6 +71,7 @@ pub use steering::Course;
 pub use supervisor::{
     Inherited, Supervisor, Wake, die_of, program_signals, survive_file_size_limit,
 };
-pub use system::{highest_frequency, now, paranoid_level};
+pub use system::{highest_frequency, now, own_cpu_time, paranoid_level};
 pub use target::Target;
 pub use trace::{Round, Rounds, Snapshots, TraceTally, Tracer, Tracing};
+pub use unwatched::{BusyChildren, Unwatched};

@@ -80,7 +80,15 @@ fn drop_unknown_features(attr: &mut Attr) -> bool {
 pub fn level_that_hides_kernel() -> Option<i32> {
     let attr =
         Attr { flags: AttrFlags::DISABLED, ..plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY) };
-    paranoid_level().filter(|_| refusal_of(&attr) == Some(libc::EACCES))
+    if refusal_of(&attr) != Some(libc::EACCES) {
+        return None;
+    }
+    Standing::read().level_above(1)
+}
+
+/// Whether even the least of events is refused, in the way that the paranoid level refuses.
+pub(crate) fn is_every_event_refused() -> bool {
+    refusal_of(&plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY)) == Some(libc::EACCES)
 }
 
 /// The least that can be asked of an event.

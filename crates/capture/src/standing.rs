@@ -3,15 +3,17 @@
 use std::path::Path;
 use std::{env, fs};
 
+use crate::negotiate::is_every_event_refused;
 use crate::system::{field, paranoid_level, read_value, status_of};
 
 const CAP_SYS_ADMIN: u8 = 21;
+const CAP_SYS_PTRACE: u8 = 19;
 const CAP_PERFMON: u8 = 38;
 /// Those that bear on profiling.
 const CAPABILITIES: [(u8, &str); 5] = [
     (CAP_PERFMON, "CAP_PERFMON"),
     (CAP_SYS_ADMIN, "CAP_SYS_ADMIN"),
-    (19, "CAP_SYS_PTRACE"),
+    (CAP_SYS_PTRACE, "CAP_SYS_PTRACE"),
     (34, "CAP_SYSLOG"),
     (14, "CAP_IPC_LOCK"),
 ];
@@ -31,6 +33,9 @@ pub struct Standing {
     bounding: u64,
     /// Before Linux 5.8 there is no `CAP_PERFMON`.
     is_before_perfmon: bool,
+    /// Debian and Ubuntu add levels above 2, which refuse every event to all without
+    /// `CAP_SYS_ADMIN`. Other kernels treat them as 2.
+    is_level_total: bool,
 }
 
 /// What runs a container.
@@ -65,6 +70,7 @@ impl Standing {
             container: signs.into_iter().find_map(|(is_seen, kind)| is_seen.then_some(kind)),
             effective: mask("CapEff").unwrap_or(0),
             bounding: mask("CapBnd").unwrap_or(0),
+            is_level_total: paranoid_level() > Some(2) && is_every_event_refused(),
             is_before_perfmon: last_capability.is_some_and(|last| last < CAP_PERFMON),
         }
     }
@@ -78,21 +84,26 @@ impl Standing {
         self.effective >> capability & 1 != 0
     }
 
+    fn needs_sys_admin(&self) -> bool {
+        self.is_before_perfmon || self.is_level_total
+    }
+
     /// The capability that lifts the paranoid level on this kernel.
     pub fn capability(&self) -> &'static str {
-        if self.is_before_perfmon { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" }
+        if self.needs_sys_admin() { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" }
     }
 
     /// Whether root can give one run that capability from here, with no change to a container.
     pub fn can_be_granted(&self) -> bool {
-        let bit = if self.is_before_perfmon { CAP_SYS_ADMIN } else { CAP_PERFMON };
+        let bit = if self.needs_sys_admin() { CAP_SYS_ADMIN } else { CAP_PERFMON };
         !self.is_in_user_namespace && self.bounding >> bit & 1 != 0
     }
 
     /// The paranoid level, if it forbids this process what takes a level of `needed` or less.
     pub(crate) fn level_above(&self, needed: i32) -> Option<i32> {
-        let is_exempt =
-            !self.is_in_user_namespace && (self.has(CAP_PERFMON) || self.has(CAP_SYS_ADMIN));
+        let is_capable =
+            self.has(CAP_SYS_ADMIN) || (self.has(CAP_PERFMON) && !self.needs_sys_admin());
+        let is_exempt = is_capable && !self.is_in_user_namespace;
         self.paranoid_level.filter(|&level| level > needed && !is_exempt)
     }
 
@@ -116,6 +127,15 @@ impl Standing {
         }
     }
 
+    /// How to watch a process that the kernel has refused.
+    pub(crate) fn way_to_watch_others(&self) -> &'static str {
+        if self.has(CAP_SYS_PTRACE) {
+            "tison has CAP_SYS_PTRACE already, so a user namespace or a security module guards it"
+        } else {
+            "run tison as its owner, or with CAP_SYS_PTRACE"
+        }
+    }
+
     /// What refuses perf events when the paranoid level does not, and how to get past it.
     pub(crate) fn blocker(&self) -> String {
         if !self.has_seccomp_filter {
@@ -124,6 +144,11 @@ impl Standing {
                 .into();
         }
         let remedy = match self.container {
+            Some(Container::Docker | Container::Podman | Container::Kubernetes)
+                if self.has(CAP_PERFMON) =>
+            {
+                "give this container a seccomp profile that allows that one call"
+            }
             Some(Container::Docker | Container::Podman | Container::Kubernetes) => {
                 "give this container a seccomp profile that allows that one call, or the capability PERFMON"
             }
@@ -148,6 +173,15 @@ mod tests {
         assert_eq!(capable.level_above(0), None);
         let rootless = Standing { is_in_user_namespace: true, ..capable };
         assert!(rootless.level_above(0) == Some(2) && rootless.grant().contains("outside"));
+    }
+
+    #[test]
+    fn debians_level_is_lifted_only_by_sys_admin() {
+        let user =
+            Standing { paranoid_level: Some(3), is_level_total: true, ..Standing::default() };
+        assert_eq!(user.grant(), "give this one run CAP_SYS_ADMIN");
+        let with = |bit: u8| Standing { effective: 1 << bit, ..user.clone() }.level_above(2);
+        assert_eq!([with(CAP_PERFMON), with(CAP_SYS_ADMIN)], [Some(3), None]);
     }
 
     #[test]

@@ -1,12 +1,9 @@
 //! What to watch.
 
-use std::fs;
-use std::time::Duration;
-
 use tison_format::range_list;
 
 use crate::error::During;
-use crate::system::threads_of;
+use crate::system::{Stat, threads_of};
 use crate::{CpuTime, Error, cpus};
 
 /// The tasks to watch. Threads and processes that they start are watched too.
@@ -63,21 +60,13 @@ impl Target {
     pub fn cpu_time(&self) -> Option<CpuTime> {
         let mut total = CpuTime::default();
         self.processes().first()?;
-        for pid in self.processes() {
-            let path = match self {
-                Self::Threads(_) => format!("/proc/{pid}/task/{pid}/stat"),
-                _ => format!("/proc/{pid}/stat"),
+        for &pid in self.processes() {
+            let stat = match self {
+                Self::Threads(_) => Stat::of_thread(pid)?,
+                _ => Stat::of_process(pid)?,
             };
-            let stat = fs::read(path).ok()?;
-            let stat = String::from_utf8_lossy(&stat);
-            // The name in parentheses may hold anything. utime is the twelfth field after it.
-            let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11);
-            let mut next = || {
-                let ticks = Duration::from_secs(fields.next()?.parse().ok()?);
-                ticks.checked_div(rustix::param::clock_ticks_per_second() as u32)
-            };
-            total.user += next()?;
-            total.system += next()?;
+            total.user += stat.own.user;
+            total.system += stat.own.system;
         }
         Some(total)
     }

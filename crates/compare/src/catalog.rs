@@ -1,7 +1,7 @@
 //! The functions of all runs, numbered so that one function has one number.
 
 use foldhash::{HashMap, HashSet};
-use tison_profile::{Filter, ModuleKind};
+use tison_profile::{Filter, ModuleKind, UNSAMPLED};
 
 use crate::modules::Modules;
 use crate::run::{Context, Site, Stack, UNKNOWN};
@@ -144,10 +144,13 @@ impl Catalog {
 
 impl Function {
     fn new(frame: Frame, run: &Run, site: &Site) -> Self {
+        // Unsampled time has a weight of its own, and is compared as a function is.
+        let module = site.module.map(|module| &run.modules[module]);
         Self {
             frame,
             mode: site.mode,
-            is_marker: site.module.is_some_and(|it| run.modules[it].kind == ModuleKind::Marker),
+            is_marker: module
+                .is_some_and(|it| it.kind == ModuleKind::Marker && it.name != UNSAMPLED),
             is_chosen: false,
             is_called: false,
             sides: [false; 2],

@@ -142,10 +142,10 @@ pub struct Quality {
     #[prost(uint64, optional, tag = 12)]
     pub missed: Option<u64>,
     /// The weight that no sample covers, and that plus the weight of the samples.
-    #[prost(message, optional, tag = 20)]
+    #[prost(message, optional, tag = 47)]
     pub unsampled: Option<Share>,
     /// The weight of the samples without a name, and that of all.
-    #[prost(message, optional, tag = 21)]
+    #[prost(message, optional, tag = 48)]
     pub unnamed_weight: Option<Share>,
 }
 

@@ -145,11 +145,17 @@ pub enum Unnamed {
     KernelRestricted,
     /// The running kernel is not the one that was recorded.
     KernelChanged,
+    /// It is in the kernel, though the event left the kernel out: the interrupt came late.
+    Skid,
+    /// The file has its full symbol table, and no symbol in it covers the address.
+    NoSymbol,
+    /// A perf map or jitdump file was read, and has no entry for the address.
+    JitUncovered,
 }
 
 impl Unnamed {
     /// A reason's code in files is its position here, plus one. Only append.
-    const CODED: [Self; 9] = [
+    const CODED: [Self; 12] = [
         Self::Unmapped,
         Self::FileMissing,
         Self::FileChanged,
@@ -159,6 +165,9 @@ impl Unnamed {
         Self::KernelChanged,
         Self::JitStale,
         Self::JitUntrusted,
+        Self::Skid,
+        Self::NoSymbol,
+        Self::JitUncovered,
     ];
 
     /// The number that stands for a reason in files; 0 for none.

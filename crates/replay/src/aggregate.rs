@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use tison_format::{BranchType, Header, Reader, SampleType};
 use tison_profile::{
-    Branch, Event, EventId, LocationId, Profile, Row, Stacks, Sums, Table, Unit, Weight,
+    Branch, Event, EventId, Filter, LocationId, Profile, Row, Stacks, Sums, Table, Unit, Weight,
 };
 
 use crate::decode::{Decoded, Decoder, Tally};
 use crate::names::{NameCache, Namer};
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::trace::{self, Counts};
-use crate::{Options, Outcome, pipeline, unsampled};
+use crate::{Options, Outcome, pipeline, skid, unsampled};
 
 /// Which samples to keep apart, besides those of different events, threads and stacks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,6 +92,10 @@ pub fn profile_among_many(
         job: Default::default(),
     };
     unsampled::add_rows(&mut profile, totals.unsampled, header, options, slicing);
+    skid::mark_skid(&mut profile, header);
+    if profile.quality.unnamed.is_some() {
+        profile.quality.unnamed_weight = profile.unnamed_weight(&Filter::default());
+    }
     (profile, totals.outcome)
 }
 

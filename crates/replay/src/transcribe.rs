@@ -99,8 +99,8 @@ pub fn transcribe(
 struct Rewritten {
     records: Vec<u8>,
     decoded: Decoded,
-    /// The leaf and the time of each.
-    samples: Vec<(u32, Option<u64>)>,
+    /// The leaf, the time and the period of each.
+    samples: Vec<(u32, Option<u64>, u64)>,
     /// The records other than samples, each with its place in `records`.
     others: Vec<(usize, RawRecord)>,
 }
@@ -124,7 +124,7 @@ impl Rewritten {
             if record.kind != kind::SAMPLE {
                 others.push((records.len(), record.clone()));
             }
-            samples.extend(resolved.as_ref().map(|resolved| (resolved.leaf, resolved.sample.time)));
+            samples.extend(resolved.as_ref().map(|it| (it.leaf, it.sample.time, it.sample.period)));
             match resolved.and_then(|resolved| Some((resolved.sample, resolved.unwound?))) {
                 Some((sample, chain)) if !keeps_copies => {
                     sample.encode_unwound(chain, &mut records)

@@ -1,15 +1,14 @@
 //! What went into one file of a live recording, and the names that the file needs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 use tison_format::Header;
 use tison_format::trailer::Trailer;
-use tison_profile::{Privilege, Quality};
+use tison_profile::{Privilege, Quality, Share, Weight};
 
 use crate::decode::{Site, Sites};
-use crate::names::{HeadStart, Namer};
+use crate::names::{HeadStart, KeptFiles, Namer};
 use crate::{HotCode, Options};
 
 /// A file's worth of records, whose addresses have no names yet.
@@ -18,9 +17,11 @@ pub struct Transcript {
     pub quality: Quality,
     /// The times of the first and the last sample.
     pub time_range: Option<(u64, u64)>,
+    /// Where the files of a series share their open debug files.
+    pub kept_files: Option<KeptFiles>,
     header: Arc<Header>,
-    /// Each distinct place in code, and how many samples hit it.
-    places: Vec<(Site, u64)>,
+    /// Each distinct place in code, and the samples that hit it.
+    places: Vec<(Site, Weight)>,
     index: HashMap<(Option<u32>, u64, Privilege, bool), usize>,
     head_start: Option<HeadStart>,
 }
@@ -41,6 +42,8 @@ pub struct Named {
     pub trailer: Trailer,
     /// How many samples have no name for the function that was running, if all were looked up.
     pub unnamed_samples: Option<u64>,
+    /// Their weight, if there is one event.
+    pub unnamed_weight: Option<Share>,
     /// The way to the code of those functions.
     pub hot: Option<HotCode>,
 }
@@ -55,6 +58,7 @@ impl Transcript {
         Self {
             quality: Quality::default(),
             time_range: None,
+            kept_files: None,
             header,
             places: Vec::new(),
             index: HashMap::default(),
@@ -70,16 +74,11 @@ impl Transcript {
         self.head_start.iter().for_each(HeadStart::stop);
     }
 
-    /// The CPU time that has gone into names already: see [`crate::Sink::names_early`].
-    pub fn early_naming_time(&self) -> Duration {
-        self.head_start.as_ref().and_then(HeadStart::cpu_time).unwrap_or_default()
-    }
-
-    /// Takes in `samples`, each as its leaf among `sites` and its time.
-    pub(crate) fn add(&mut self, sites: &Sites, samples: &[(u32, Option<u64>)]) {
-        let mut hits = vec![0; sites.list.len()];
-        for &(leaf, time) in samples {
-            hits[leaf as usize] += 1;
+    /// Takes in `samples`, each as its leaf among `sites`, its time and its period.
+    pub(crate) fn add(&mut self, sites: &Sites, samples: &[(u32, Option<u64>, u64)]) {
+        let mut hits = vec![Weight::default(); sites.list.len()];
+        for &(leaf, time, period) in samples {
+            hits[leaf as usize] += Weight { samples: 1, period };
             if let Some(time) = time {
                 let (first, last) = self.time_range.unwrap_or((time, time));
                 self.time_range = Some((first.min(time), last.max(time)));
@@ -92,7 +91,7 @@ impl Transcript {
             };
             let key = (image.as_ref().map(|image| image.key), offset, privilege, is_return);
             let index = *self.index.entry(key).or_insert_with(|| {
-                self.places.push((site.clone(), 0));
+                self.places.push((site.clone(), Weight::default()));
                 self.places.len() - 1
             });
             self.places[index].1 += hits;
@@ -111,7 +110,7 @@ impl Transcript {
 
     /// Reads symbols and debug files. This is the slow part of ending a recording.
     pub fn name(&self, naming: Naming) -> Named {
-        let is_wanted = |(site, _): &&(Site, u64)| {
+        let is_wanted = |(site, _): &&(Site, Weight)| {
             naming.kernel || !matches!(site, Site::Code { privilege: Privilege::Kernel, .. })
         };
         let places = self.places.iter().filter(is_wanted);
@@ -119,17 +118,28 @@ impl Transcript {
         namer.head_start = self.head_start.clone().filter(|_| naming.lines);
         let locations = namer.locate(&places.clone().map(|(site, _)| site).collect());
         let replaced = namer.locate_replaced_code();
+        // Kept names have the detail that they were first looked up with.
+        let kept_files = self.kept_files.clone().filter(|_| naming.lines);
+        if let Some(kept_files) = &kept_files {
+            kept_files.lend_to(&mut namer);
+        }
         if in_own_pool(naming.lines, || namer.name_new_locations()).is_none() {
             return Named::default();
         }
         let last = locations.iter().map(|id| *replaced.get(id).unwrap_or(id));
         let hits: Vec<_> = last.zip(places.map(|&(_, hits)| hits)).collect();
         let unnamed = hits.iter().filter(|(id, _)| namer.code().locations[*id].unnamed.is_some());
-        let unnamed = unnamed.map(|(_, hits)| hits).sum();
+        let unnamed: Weight = unnamed.map(|&(_, weight)| weight).sum();
+        let all: Weight = hits.iter().map(|&(_, weight)| weight).sum();
+        let is_complete = locations.len() == self.places.len();
+        let has_one_unit = self.header.events().len() == 1;
+        let hits = hits.into_iter().map(|(id, weight)| (id, weight.samples)).collect();
         Named {
             trailer: namer.trailer(),
-            unnamed_samples: (locations.len() == self.places.len()).then_some(unnamed),
-            hot: Some(HotCode::new(namer, hits)),
+            unnamed_samples: is_complete.then_some(unnamed.samples),
+            unnamed_weight: (is_complete && has_one_unit)
+                .then_some(Share { part: unnamed.period, whole: all.period }),
+            hot: Some(HotCode::new(namer, hits, kept_files)),
         }
     }
 }

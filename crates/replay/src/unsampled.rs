@@ -10,7 +10,7 @@ use crate::options::within;
 use crate::{Options, Slicing, stored_quality};
 
 /// The name of the thread that stands for all whose counts the kernel did not tell apart.
-pub(crate) const ENDED_THREADS: &str = "[ended threads]";
+const ENDED_THREADS: &str = "[ended threads]";
 
 /// A recording's `Remainder`, with its thread as it was named at that time.
 pub(crate) struct Unsampled {
@@ -21,8 +21,7 @@ pub(crate) struct Unsampled {
     pub period: u64,
 }
 
-/// Adds a row for each of `remainders`, for the events in which they matter. `profile` has the
-/// samples that `options` select.
+/// Adds the `remainders` of a recording to its `profile`, which has the samples that `options` select.
 pub(crate) fn add_rows(
     profile: &mut Profile,
     mut remainders: Vec<Unsampled>,
@@ -36,6 +35,15 @@ pub(crate) fn add_rows(
     }
     leave_out_hidden_time(&mut remainders, header);
     remainders.retain(|remainder| remainder.period > 0 && within(&options.times, remainder.time));
+    add_notable_rows(profile, remainders, slicing);
+}
+
+/// Adds a row for each of `remainders`, for the events in which they matter.
+pub(crate) fn add_notable_rows(
+    profile: &mut Profile,
+    mut remainders: Vec<Unsampled>,
+    slicing: Slicing,
+) {
     let mut most_samples = 0;
     for (event, sampled) in profile.totals() {
         let part = sum(remainders.iter().filter(|remainder| remainder.event == event));

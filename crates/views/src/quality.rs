@@ -14,7 +14,7 @@ const FEWEST_SAMPLES: u64 = 10;
 
 /// A line for each figure that the recording tells.
 pub fn figures(quality: &Quality) -> Vec<String> {
-    let Quality { samples, unwound, throttles, .. } = *quality;
+    let Quality { unwound, throttles, .. } = *quality;
     let count = |title: &str, count: Option<u64>, whole: u64, meaning: &str| {
         let count = count.filter(|_| whole > 0)?;
         let share = 100.0 * count as f64 / whole as f64;
@@ -36,7 +36,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
         }),
         count("Truncated Stacks", Some(quality.truncated), unwound, under),
         count("Inferred Stacks", Some(quality.inferred).filter(|&count| count > 0), unwound, later),
-        count("Unnamed Samples", quality.unnamed, samples, ""),
+        unnamed_figure(quality),
         (throttles > 0).then(|| {
             format!("Throttled: {throttles} times, during which the kernel took no samples")
         }),
@@ -109,7 +109,7 @@ pub(crate) fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
 
 fn losses(quality: &Quality) -> Option<String> {
     let share = share_above(1, quality.lost, quality.lost.saturating_add(quality.samples))?;
-    Some(format!("{share} of the records were lost. Lower the rate, or sample with a larger -m."))
+    Some(format!("{share} of the records were lost. Lower the rate."))
 }
 
 fn due(quality: &Quality) -> u64 {
@@ -146,12 +146,29 @@ fn unsampled(quality: &Quality) -> Option<String> {
     })
 }
 
+/// The share of the samples without a name: by weight, as in a table, where that is known.
+pub fn unnamed_share(quality: &Quality) -> Option<Share> {
+    let by_count = Share { part: quality.unnamed?, whole: quality.samples };
+    Some(quality.unnamed_weight.unwrap_or(by_count))
+}
+
+fn unnamed_figure(quality: &Quality) -> Option<String> {
+    let count = quality.unnamed?;
+    let share = unnamed_share(quality)?.percent();
+    let samples = quality.samples;
+    (samples > 0)
+        .then(|| format!("Unnamed Samples: {count} of {samples} ({share:.2}% of the weight)"))
+}
+
 fn missing_names(quality: &Quality) -> Option<String> {
-    let share = share_above(5, quality.unnamed?, quality.samples)?;
-    Some(format!(
-        "{share} of samples are in code without names. `tison doctor PROGRAM` finds the files \
-         that lack symbols, and `tison doctor` tells whether the kernel's are hidden."
-    ))
+    let share = unnamed_share(quality)?;
+    (share.percent() > 5.0 && quality.unnamed? >= FEWEST_SAMPLES).then(|| {
+        format!(
+            "{} of the profile is in code without names. `tison report --stdio` tells why, for \
+             each module.",
+            percent(share.part, share.whole)
+        )
+    })
 }
 
 fn throttling(quality: &Quality) -> Option<String> {
@@ -172,7 +189,7 @@ fn hidden_kernel(quality: &Quality) -> Option<String> {
     let TimeShare { part, whole } = quality.hidden_kernel?;
     let remedy = match quality.paranoid_level {
         Some(level) => format!(
-            "At kernel.perf_event_paranoid {level}, sampling it takes CAP_PERFMON; see `tison doctor`."
+            "At kernel.perf_event_paranoid {level}, sampling it takes more permission; see `tison doctor`."
         ),
         None => "Leave out :u or --all-user to sample it.".into(),
     };
@@ -190,7 +207,7 @@ fn waiting(quality: &Quality) -> Option<String> {
     (whole >= NOTICEABLE && part > whole / 2).then(|| {
         format!(
             "It mostly waited, asleep or for a free CPU, and ran for {} of {}. The profile cannot \
-             show the other {:.0}%. With CAP_PERFMON, `-e context-switches -c 1 -g` shows where it waits.",
+             show the other {:.0}%.",
             seconds(whole.saturating_sub(part)),
             seconds(whole),
             (100.0 * part.div_duration_f64(whole)).floor()

@@ -1,6 +1,8 @@
 //! Finding out what can be opened, by opening it.
 
-use tison_capture::{Counter, Error, Place, has_stand_in, negotiate, never_fires, paranoid_level};
+use tison_capture::{
+    Counter, Error, Place, has_stand_in, level_that_hides_kernel, negotiate, never_fires,
+};
 use tison_events::{Catalog, Entry, Event, Group, Kind};
 use tison_format::{Attr, AttrFlags};
 
@@ -110,8 +112,10 @@ fn open(group: &Group) -> Access {
             Err(error) => return refusal(&event, error),
         }
         if never_fires(&event.attr) && !has_stand_in(&event.attr) {
-            let error =
-                Error::KernelOnly { event: "such an event".into(), level: paranoid_level() };
+            let error = Error::KernelOnly {
+                event: "such an event".into(),
+                level: level_that_hides_kernel(),
+            };
             return Access::Refused { label: "kernel only", cause: error.to_string() };
         }
         if is_narrowed(&event) {
@@ -133,8 +137,7 @@ fn refusal(event: &Event, error: Error) -> Access {
         Error::Paranoid { .. } | Error::Blocked { .. } | Error::NotYours(_) => NO_PERMISSION,
         // Such a PMU cannot leave the kernel out, which was the only way left.
         Error::Unsupported { .. } if is_narrowed(event) && !is_of_core => {
-            let cause = "this user may not count in the kernel; that needs CAP_PERFMON, or a lower \
-                         kernel.perf_event_paranoid";
+            let cause = "this user may not count in the kernel; see `tison doctor`";
             return Access::Refused { label: NO_PERMISSION, cause: cause.into() };
         }
         _ => "not supported",

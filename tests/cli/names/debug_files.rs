@@ -80,7 +80,7 @@ fn the_report_explains_unnamed_samples_until_a_debug_file_comes() {
             "named alpha app {build_id}; {SPLIT}; objcopy -S --add-gnu-debuglink=app.debug app
              mv app.debug later; tison record -e task-clock:u -g ./app; tison report"
         ));
-        for part in ["# Unnamed Samples: ", "%  app: no symbols", "-g", "RelWithDebInfo"] {
+        for part in ["# Unnamed Samples: ", "%  app: no symbols", "Do not strip it"] {
             assert!(report.contains(part), "{part}: {report}");
         }
         assert_eq!(bench.reason(""), "stripped");

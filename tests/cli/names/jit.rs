@@ -127,7 +127,7 @@ fn a_map_written_after_the_recording_counts_while_its_process_runs() {
     let report = bench.run(&format!(
         "tison record -e task-clock:u -g -p {pid} bash -c 'touch go; {spent}'; tison report"
     ));
-    assert!(report.contains("no perf map") && report.contains("--perf-basic-prof"), "{report}");
+    assert!(report.contains("no perf map") && !report.contains("node"), "{report}");
     fs::write(&map.0, "\u{feff}0x10000000 0x1000 first try\r\n\r\n10000000 80 A.run(int)\r\n")
         .unwrap();
     bench.stacks().has(&[";A.run"], 0.5);

@@ -82,9 +82,9 @@ fn switches_and_thread_counts_are_recorded() {
 #[test]
 fn all_user_and_all_kernel_split_the_events() {
     assert_eq!(hits(&record_faults("-e page-faults -c1 --all-user").0, "fault"), 200);
-    if rustix::process::geteuid().is_root() {
-        assert_eq!(hits(&record_faults("-e page-faults -c1 --all-kernel").0, "fault"), 0);
-    }
+    let Some(()) = crate::support::root() else { return };
+    let (scratch, _) = record_faults("-e page-faults -c1 --all-kernel");
+    assert!(samples_in(&scratch, "perf.data") > 0 && hits(&scratch, "fault") == 0);
 }
 
 #[test]

@@ -52,19 +52,15 @@ fn what_perfs_file_does_not_tell_is_left_out() {
 fn what_brief_processes_miss_is_counted() {
     let scratch = Scratch::new();
     scratch.compile("crowd.c", &["-pthread"]);
-    // The share of the samples due that were missed, and the summary.
     let missed = |crowd: &str| {
-        let line = format!("$TISON record -e task-clock -F 997 ./crowd processes {crowd}");
-        let ran = scratch.shell(&line);
-        let (due, quality) = (997.0 * ran.stdout.trim().parse::<f64>().unwrap(), quality(&scratch));
-        let [samples, lost, missed] =
-            ["samples", "lost", "missed"].map(|key| quality[key].as_f64().expect(key));
-        let is_whole = quality["hidden_kernel"].is_null();
-        assert!(!is_whole || (samples + lost + missed) / due > 0.97, "{due} {quality}");
-        (missed / due, ran.stderr)
+        let line = format!("$TISON record -e task-clock -F 97 ./crowd processes {crowd}");
+        scratch.shell(&line).success();
+        quality(&scratch)["missed"].as_u64().unwrap()
     };
-    let (share, summary) = missed("500 300");
-    assert!(share > 0.4 && summary.contains("samples were missed"), "{share} {summary}");
-    let (share, summary) = missed("1 600000");
-    assert!(share < 0.15, "{share} {summary}");
+    // 1.2 s of work in processes that each end before their first period does.
+    let of_brief = missed("400 3000");
+    assert!((100..200).contains(&of_brief), "{of_brief}");
+    // Those work for 1.1 s at least.
+    let of_long = missed("2 1100000");
+    assert!(of_long < 25, "{of_long}");
 }

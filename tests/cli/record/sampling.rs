@@ -6,7 +6,7 @@ use std::process::Stdio;
 use tison_capture::paranoid_level;
 
 use super::{figure, samples_in, stacks, summary, under, wait_until, with_split};
-use crate::support::{Scratch, TISON, run, tool};
+use crate::support::{Scratch, TISON, root, run, tool};
 
 #[test]
 fn an_ordinary_user_gets_whole_stacks_in_their_true_shares() {
@@ -138,7 +138,7 @@ fn a_short_run_says_so() {
 fn missing_samples_get_their_true_cause() {
     let scratch = with_split();
     for (line, cause) in [
-        ("-e cs:u true", "only in the kernel"),
+        ("-F9 -e task-clock,cs:u true", "only in the kernel"),
         ("-D 600000 true", "never switched on"),
         ("-i sh -c './split 50; true'", "--no-inherit"),
     ] {
@@ -231,10 +231,13 @@ fn refused_permissions_name_their_cause() {
     } else {
         kernel.success();
     }
-    if rustix::process::geteuid().is_root() {
-        let ours = std::process::id().to_string();
-        let message =
-            scratch.tison_as_user(&["record", "-o", "other", "-p", &ours, "true"]).failure();
-        assert!(message.contains("belongs to another user"), "{message}");
-    }
+}
+
+#[test]
+fn another_users_process_is_refused() {
+    let Some(()) = root() else { return };
+    let ours = std::process::id().to_string();
+    let flags = ["record", "-o", "other", "-p", &ours, "true"];
+    let message = Scratch::new().tison_as_user(&flags).failure();
+    assert!(message.contains("belongs to another user"), "{message}");
 }

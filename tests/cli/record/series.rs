@@ -69,3 +69,36 @@ fn a_timer_switches_staged_files_and_only_the_newest_stay() {
     assert_eq!(series(&scratch), newest.collect::<Vec<_>>());
     assert_eq!(scratch.shell("ls -A stage; ls -A | wc -l").success(), "3\n");
 }
+
+#[test]
+fn files_that_end_in_quick_succession_keep_their_code() {
+    let scratch = with_split();
+    // Each of these processes brings the C library's debug file into play.
+    let work = "for round in 1 2 3 4 5 6; do ./split 50; kill -USR2 $PPID; sleep 0.1; done";
+    let flags = ["record", "-g", "-F2999", "--switch-output", "sh", "-c", work];
+    let summary = summary(scratch.tison(&flags));
+    fs::remove_file(scratch.path("split")).unwrap();
+    let mut files = series(&scratch);
+    files.retain(|file| under(&stacks(&scratch, TISON, &["-i", file]), "spin") >= 10);
+    assert!(files.len() >= 2, "{summary}");
+    for file in files {
+        let listing = scratch.tison(&["annotate", "--stdio", "-i", &file, "spin"]).success();
+        assert!(listing.contains("sink += step"), "{listing}");
+    }
+}
+
+#[test]
+fn the_summary_accounts_for_all_of_tisons_cpu_time() {
+    let scratch = with_split();
+    let record = "$TISON record -g --overhead 1 --switch-output=0.5s ./split 1500";
+    let ran = scratch.shell(&format!("TIMEFORMAT=' %U user, %S system'; time {record}"));
+    let summary = summary(ran);
+    let used = figure(&summary, " user,") + figure(&summary, " system") - 1.5;
+    let elapsed = figure(&summary, " s.\n");
+    let during = figure(&summary, "% in tison") / 100.0 * elapsed;
+    let unit = " s of CPU time more";
+    // Less than 0.2 s is not told.
+    let after = if summary.contains(unit) { figure(&summary, unit) } else { 0.2 };
+    // Starting up comes before the run.
+    assert!(during + after + 0.15 > used, "{summary}");
+}

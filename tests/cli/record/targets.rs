@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use tison_format::{FileIdentity, Reader, Record};
 
 use super::{header_of, hits, perfs_read, samples_in, summary, wait_until, with_mounts};
-use crate::support::{Scratch, TISON, skip};
+use crate::support::{Scratch, TISON, root, skip};
 
 const FAULTS: [&str; 4] = ["record", "-e", "page-faults:u", "-c1"];
 
@@ -18,10 +18,7 @@ fn with_crowd() -> Scratch {
 }
 
 fn with_root() -> Option<Scratch> {
-    match rustix::process::geteuid().is_root() {
-        true => Some(with_crowd()),
-        false => skip("root"),
-    }
+    root().map(|()| with_crowd())
 }
 
 /// Starts a shell line that runs `crowd threads`, and returns when they all exist.

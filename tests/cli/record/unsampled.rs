@@ -90,13 +90,14 @@ fn every_view_has_the_unsampled_time_and_no_count_includes_it() {
     for view in [
         "report --stdio | grep -v '^#'",
         "collapse",
+        "top -d60 -e task-clock ./spawn_join first 500",
         "flamegraph | grep '<title>'",
         "export --format speedscope -o out.json && cat out.json",
         "diff perf.data perf.data --json",
         "record -q -e task-clock -F997 -o - ./spawn_join first 500 | $TISON collapse -i -",
     ] {
         let text = scratch.shell(&format!("$TISON {view}")).success();
-        assert!(text.contains("[unsampled]"), "{view}: {text}");
+        assert!(text.contains("[unsampled]"), "{view}");
     }
 }
 

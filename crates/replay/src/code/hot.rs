@@ -10,7 +10,7 @@ use tison_format::trailer::{PackedCode, Trailer};
 use tison_profile::{Body, Code, LocationId, ModuleId, ModuleKind, Piece, Profile, StoredSource};
 
 use super::{SourceFile, bodies, pack};
-use crate::names::Namer;
+use crate::names::{KeptFiles, Namer};
 
 /// The machine code that a merged file holds: room for ranks that do different work.
 const JOB_BUDGET: usize = 4 << 20;
@@ -36,6 +36,16 @@ pub struct Carrying {
 pub struct HotCode {
     namer: Namer,
     hits: Vec<(LocationId, u64)>,
+    /// Where the open files go afterwards.
+    kept_files: Option<KeptFiles>,
+}
+
+impl Drop for HotCode {
+    fn drop(&mut self) {
+        if let Some(kept_files) = &self.kept_files {
+            kept_files.take_from(&mut self.namer);
+        }
+    }
 }
 
 /// Their code, ready for the trailer.
@@ -58,8 +68,12 @@ impl Carried {
 }
 
 impl HotCode {
-    pub(crate) fn new(namer: Namer, hits: Vec<(LocationId, u64)>) -> Self {
-        Self { namer, hits }
+    pub(crate) fn new(
+        namer: Namer,
+        hits: Vec<(LocationId, u64)>,
+        kept_files: Option<KeptFiles>,
+    ) -> Self {
+        Self { namer, hits, kept_files }
     }
 
     /// Reads and packs the hottest functions that fit.

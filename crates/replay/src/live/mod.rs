@@ -9,7 +9,7 @@ mod windows;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
-use tison_format::{Batch, Error, Header, kind};
+use tison_format::{Batch, Error, Header, Remainder, kind};
 use tison_profile::Privilege;
 
 pub use self::snapshot::Snapshot;
@@ -23,7 +23,7 @@ use crate::image::Images;
 use crate::lock::lock;
 use crate::names::background::BackgroundNamer;
 use crate::prefault::TouchPages;
-use crate::sequence::Chunk;
+use crate::sequence::{Chunk, Item};
 use crate::transcript::live_options;
 use crate::{Options, pipeline};
 
@@ -112,7 +112,9 @@ impl Live {
         let mut decoded = decoder.decode(chunk, |decoded, index, resolved| {
             let item = &chunk.items[index];
             decoded.quality.throttles += u64::from(item.record.kind == kind::THROTTLE);
-            let Some(resolved) = resolved else { return };
+            let Some(resolved) = resolved else {
+                return samples.extend(self.remainder(chunk, item));
+            };
             let (sample, leaf) = (resolved.sample, resolved.leaf);
             let is_user = matches!(
                 decoded.sites.list[leaf as usize].1,
@@ -136,8 +138,22 @@ impl Live {
             };
             samples.push((key, sample.period));
         });
-        decoded.quality.samples = samples.len() as u64;
+        decoded.quality.samples =
+            samples.iter().filter(|(key, _)| !key.stack.is_empty()).count() as u64;
         (decoded, samples)
+    }
+
+    /// What a thread left unsampled, under a key without a stack. Its mode is not known.
+    fn remainder(&self, chunk: &Chunk, item: &Item) -> Option<(Key, u64)> {
+        let attr = &self.header.events()[item.event as usize].attr;
+        let Remainder { pid, tid, unsampled, .. } = Remainder::parse(&item.record, attr)?;
+        let LiveOptions { hides_kernel, hides_user, hidden_process, .. } = self.options;
+        if hides_kernel || hides_user || hidden_process == Some(pid) {
+            return None;
+        }
+        let comm = Arc::clone(&chunk.contexts[item.context as usize].comm);
+        let task = Task { pid, tid, comm };
+        Some((Key { event: item.event, leaf: 0, task, cpu: None, stack: [].into() }, unsampled))
     }
 
     /// Counts samples that the kernel or the drain has dropped.
@@ -188,14 +204,20 @@ impl State {
         let Self { spots, windows, namer, .. } = self;
         let (mut slots, mut new) = (vec![None; decoded.sites.list.len()], Vec::new());
         for (mut key, period) in samples {
+            let amount = Amount { samples: 1.0, period: period as f64 };
+            if key.stack.is_empty() {
+                windows.open.unsampled.add(key, amount);
+                continue;
+            }
             for place in Arc::make_mut(&mut key.stack).iter_mut().chain([&mut key.leaf]) {
                 let (_, site) = &decoded.sites.list[*place as usize];
                 *place =
                     *slots[*place as usize].get_or_insert_with(|| spots.intern(site, &mut new));
             }
-            windows.open.sums.add(key, Amount { samples: 1.0, period: period as f64 });
+            windows.open.sums.add(key, amount);
         }
         windows.open.sums.bound(|leaf| spots.position(leaf));
+        windows.open.unsampled.bound(|_| ());
         windows.open.quality.add_counts(&decoded.quality);
         namer.request(new);
     }

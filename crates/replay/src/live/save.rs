@@ -9,10 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use tison_format::{
-    Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, ReadFormat, Record, SampleId,
-    SampleType, Task, Writer, context, kind,
+    Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, ReadFormat, Record, Remainder,
+    SampleId, SampleType, Task, Writer, context, kind,
 };
-use tison_profile::{LocationId, Privilege, Row};
+use tison_profile::{LocationId, Privilege, Row, Thread};
 
 use super::{Snapshot, Window};
 use crate::Transcript;
@@ -49,7 +49,7 @@ impl Snapshot {
             sample_type.set(SampleType::CALLCHAIN, shown.has_stacks);
             let attr = Attr {
                 sample_type,
-                read_format: ReadFormat::ID,
+                read_format: ReadFormat::TOTAL_TIME_RUNNING | ReadFormat::ID,
                 branch_sample_type: BranchType::empty(),
                 sample_regs_user: 0,
                 ..event.attr.unwound()
@@ -90,10 +90,14 @@ impl Snapshot {
             for rows in rows.chunk_by(|a, b| a.thread == b.thread) {
                 records.describe_thread(rows[0]);
                 for row in rows {
+                    if row.weight.samples == 0 {
+                        records.add_remainder(row);
+                    }
                     let count = row.weight.samples.div_ceil(share);
                     for index in 0..count {
-                        samples.push((row.leaf.0, Some(records.now)));
-                        records.add_sample(row, (row.weight.period + index) / count);
+                        let period = (row.weight.period + index) / count;
+                        samples.push((row.leaf.0, Some(records.now), period));
+                        records.add_sample(row, period);
                         if records.bytes.len() >= FLUSH_BYTES {
                             writer.push(&std::mem::take(&mut records.bytes));
                             writer.flush()?;
@@ -212,7 +216,8 @@ impl Records<'_> {
 
     fn describe_process(&mut self, pid: i32, rows: &[&Row]) {
         let stacks = &self.snapshot.profile.stacks;
-        let locations = rows.iter().flat_map(|row| stacks.get(row.stack).iter().chain([&row.leaf]));
+        let sampled = rows.iter().filter(|row| row.weight.samples > 0);
+        let locations = sampled.flat_map(|row| stacks.get(row.stack).iter().chain([&row.leaf]));
         let images = locations.filter_map(|&location| match self.site(location) {
             Site::Code { image: Some(image), .. } if !image.is_kernel() => Some(image),
             _ => None,
@@ -268,6 +273,15 @@ impl Records<'_> {
             }
             Site::Cut(ending) => Err(ending),
         }
+    }
+
+    fn add_remainder(&mut self, row: &Row) {
+        let Thread { pid, tid, .. } = self.snapshot.profile.threads[row.thread];
+        let event = &self.events[usize::from(row.event)];
+        let stamp = SampleId { id: Some(event.ids[0]), ..self.stamp(pid, tid) };
+        let unsampled = row.weight.period;
+        let remainder = Remainder { pid, tid, count: unsampled, unsampled };
+        remainder.encode(&event.attr, &stamp, &mut self.bytes);
     }
 
     fn add_sample(&mut self, row: &Row, period: u64) {

@@ -6,10 +6,11 @@ use foldhash::HashMap;
 use tison_format::Header;
 use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
 
-use super::sums::Task;
+use super::sums::{Key, Task};
 use super::{State, Window};
-use crate::aggregate;
 use crate::names::background::{AWAITED, Spot};
+use crate::unsampled::{Unsampled, add_notable_rows};
+use crate::{Slicing, aggregate};
 
 /// A window of a [`Live`](super::Live) profile. Its ids mean nothing in the next one.
 #[derive(Clone)]
@@ -21,7 +22,7 @@ pub struct Snapshot {
     /// Whether there were too many distinct stacks, so that rare ones stand for their neighbours.
     pub is_thinned: bool,
     pub(super) header: Arc<Header>,
-    /// For each location.
+    /// For each location but `[unsampled]`, which is the last.
     pub(super) spots: Vec<Arc<Spot>>,
 }
 
@@ -69,6 +70,15 @@ impl Snapshot {
             unnamed: Some(unnamed).filter(|_| window != Window::Recent),
             ..quality.clone()
         };
+        let mut remainders = Vec::new();
+        for (Key { event, task, .. }, amount) in state.windows.unsampled(window).rows() {
+            let thread = (task.tid != -1).then(|| {
+                *threads.entry(task).or_insert_with(|| profile.threads.push(thread_of(task)))
+            });
+            let period = amount.period as u64;
+            remainders.push(Unsampled { event: EventId(*event), thread, time: None, period });
+        }
+        add_notable_rows(&mut profile, remainders, Slicing::default());
         let (profile, header) = (Arc::new(profile), Arc::clone(header));
         Self { profile, window, is_thinned: sums.is_thinned(), header, spots }
     }

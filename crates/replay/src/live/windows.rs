@@ -30,6 +30,8 @@ impl fmt::Display for Window {
 #[derive(Default)]
 pub(super) struct Stretch {
     pub sums: Sums,
+    /// What threads left unsampled. These keys have no places, and their `samples` count threads.
+    pub unsampled: Sums,
     pub quality: Quality,
 }
 
@@ -40,22 +42,30 @@ pub(super) struct Windows {
     last: Stretch,
     all: Stretch,
     recent: Sums,
+    recent_unsampled: Sums,
 }
 
 impl Windows {
     /// Ends an interval. `position` is as for [`Sums::bound`].
     pub fn refresh<P: Ord>(&mut self, position: impl Fn(u32) -> P) {
         self.recent.decay();
+        self.recent_unsampled.decay();
         self.last = Stretch::default();
         self.extend_last(position);
     }
 
     /// Adds what has come since the last refresh to the interval that it ended.
     pub fn extend_last<P: Ord>(&mut self, position: impl Fn(u32) -> P) {
-        let Stretch { sums, quality } = std::mem::take(&mut self.open);
+        let Stretch { sums, unsampled, quality } = std::mem::take(&mut self.open);
         for window in [&mut self.last.sums, &mut self.all.sums, &mut self.recent] {
             sums.rows().for_each(|(key, amount)| window.add(key.clone(), amount));
             window.bound(&position);
+        }
+        for window in
+            [&mut self.last.unsampled, &mut self.all.unsampled, &mut self.recent_unsampled]
+        {
+            unsampled.rows().for_each(|(key, amount)| window.add(key.clone(), amount));
+            window.bound(|_| ());
         }
         self.last.quality.add_counts(&quality);
         self.all.quality.add_counts(&quality);
@@ -67,6 +77,14 @@ impl Windows {
             Window::Recent => (&self.recent, &self.all.quality),
             Window::SinceStart => (&self.all.sums, &self.all.quality),
             Window::LastInterval => (&self.last.sums, &self.last.quality),
+        }
+    }
+
+    pub fn unsampled(&self, window: Window) -> &Sums {
+        match window {
+            Window::Recent => &self.recent_unsampled,
+            Window::SinceStart => &self.all.unsampled,
+            Window::LastInterval => &self.last.unsampled,
         }
     }
 

@@ -1,10 +1,9 @@
 //! Reading debug files on an idle core while the recording goes on, so that it ends sooner.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -33,8 +32,6 @@ struct Shared {
     /// By the key of the image. Each has its own lock, so a slow module holds up no other.
     sources: Mutex<HashMap<u32, Arc<Mutex<Source>>>>,
     is_over: AtomicBool,
-    /// Where the kernel shows the thread's CPU time.
-    schedstat: OnceLock<Option<File>>,
 }
 
 impl HeadStart {
@@ -45,7 +42,6 @@ impl HeadStart {
         let (own, environment) = (Arc::clone(&shared), namer.environment);
         // Without a thread, all is left to the end.
         let _ = thread::Builder::new().spawn(move || {
-            own.schedstat.get_or_init(|| File::open("/proc/thread-self/schedstat").ok());
             let cores = thread::available_parallelism().map_or(1, usize::from);
             for sites in inbox {
                 for run in sites.chunk_by(|a, b| key_of(a) == key_of(b)) {
@@ -72,13 +68,6 @@ impl HeadStart {
     /// Lets the thread finish the name that it is at, and no more.
     pub fn stop(&self) {
         self.shared.is_over.store(true, Ordering::Relaxed);
-    }
-
-    pub fn cpu_time(&self) -> Option<Duration> {
-        let mut text = [0; 64];
-        let length = self.shared.schedstat.get()?.as_ref()?.read_at(&mut text, 0).ok()?;
-        let nanoseconds = str::from_utf8(&text[..length]).ok()?.split(' ').next()?;
-        nanoseconds.parse().ok().map(Duration::from_nanos)
     }
 
     /// Gives `source` the files that were opened for its module. It may wait for one to load.

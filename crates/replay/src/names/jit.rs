@@ -57,7 +57,12 @@ impl JitNames {
         }
         match self.map.at(address, 0) {
             Some(function) => name_of(function, address, environment.detail()),
-            None => Name::missing(self.refusal.unwrap_or(self.why_not)),
+            None => Name::missing(match self.refusal.unwrap_or(self.why_not) {
+                Unnamed::JitUndescribed if self.dump.is_some() || self.map_size > 0 => {
+                    Unnamed::JitUncovered
+                }
+                why => why,
+            }),
         }
     }
 

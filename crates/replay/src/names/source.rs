@@ -214,7 +214,7 @@ impl Source {
             ImageKind::File => {
                 matches!(self.image.mapped_as, FileIdentity::Inode { .. })
                     && environment.search.symfs.is_none()
-                    && matches!(stored.unnamed, None | Some(Unnamed::Stripped))
+                    && matches!(stored.unnamed, None | Some(Unnamed::Stripped | Unnamed::NoSymbol))
             }
             _ => !is_named,
         };
@@ -265,7 +265,12 @@ impl Local {
             Self::Elf(symbolizer, why) => {
                 let resolved = symbolizer.resolve(FileOffset(offset), environment.detail());
                 let is_overwritten = *why == Unnamed::Stripped && !symbolizer.has_binary();
-                named_or(resolved, if is_overwritten { Unnamed::FileChanged } else { *why })
+                let why = match *why {
+                    _ if is_overwritten => Unnamed::FileChanged,
+                    Unnamed::Stripped if symbolizer.has_symbol_table() => Unnamed::NoSymbol,
+                    why => why,
+                };
+                named_or(resolved, why)
             }
             Self::Kernel(names) => names.name(offset, environment),
             Self::Jit(names) => names.name(offset, load_time, environment),

@@ -9,96 +9,122 @@ const MOST_LISTED: usize = 5;
 /// A module with a smaller share of the samples is not worth the reader's time.
 const LEAST_PERCENT: f64 = 1.0;
 
-struct Advice {
-    /// Part of the JSON format.
-    code: &'static str,
-    reason: &'static str,
-    remedy: String,
-}
-
-/// In a report of branches a row counts branch records, and not samples.
-fn all_samples(profile: &Profile) -> u64 {
-    profile.rows.iter().map(|row| row.weight.samples).sum()
-}
+/// By the start of the name of a runtime's module, how it comes to describe its code.
+const PERF_MAPS: [(&str, &str); 6] = [
+    ("node", NODE),
+    ("libnode", NODE),
+    (
+        "libjvm",
+        "A JVM writes its perf map on `jcmd PID Compiler.perfmap`, or when it exits if it has \
+         -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+    ),
+    ("libcoreclr", ".NET writes a perf map in its /tmp if it has DOTNET_PerfMapEnabled=1"),
+    ("beam", "Erlang writes a perf map in its /tmp if it has +JPperf true"),
+    ("libjulia", "Julia writes a jitdump file if it has ENABLE_JITPROFILING=1"),
+];
+const NODE: &str = "node writes a perf map in its /tmp if it has --perf-basic-prof";
 
 /// As comment lines.
 pub(super) fn text(profile: &Profile, filter: &Filter) -> String {
-    let (list, all) = (profile.unnamed_samples(filter), all_samples(profile));
-    let notable = list.iter().take_while(|entry| percent(entry.samples, all) >= LEAST_PERCENT);
+    let list = profile.unnamed_samples(filter);
+    let notable = list.iter().take_while(|entry| entry.share.percent() >= LEAST_PERCENT);
     if notable.clone().next().is_none() {
         return String::new();
     }
-    let sum = list.iter().map(|entry| entry.samples).sum();
-    let mut text = format!("# Unnamed Samples: {sum} of {all} ({:.2}%)\n", percent(sum, all));
+    // In a report of branches a row counts branch records, and not samples.
+    let totals = profile.totals();
+    let all: u64 = totals.iter().map(|(_, total)| total.samples).sum();
+    let has_several_events = totals.iter().filter(|(_, total)| total.samples > 0).count() > 1;
+    let sum: u64 = list.iter().map(|entry| entry.samples).sum();
+    let mut text = format!("# Unnamed Samples: {sum} of {all}");
+    if !has_several_events && let Some(share) = profile.unnamed_weight(filter) {
+        text += &format!(" ({:.2}% of the weight)", share.percent());
+    }
+    text += "\n";
     for entry in notable.take(MOST_LISTED) {
         let module = &profile.code.modules[entry.module];
-        let Advice { reason, remedy, .. } = advice(module, entry.reason);
-        let share = percent(entry.samples, all);
-        text += &format!("# {share:7.2}%  {}: {reason}\n", printable(&module.name));
-        text += &format!("#           {}\n", printable(&remedy));
+        let mut place = module.name.clone();
+        if has_several_events {
+            place += &format!(" in {}", profile.events[entry.event].name);
+        }
+        let (_, reason) = describe(entry.reason);
+        text += &format!("# {:7.2}%  {}: {reason}\n", entry.share.percent(), printable(&place));
+        if let Some(remedy) = remedy(profile, module, entry.reason) {
+            text += &format!("#           {}\n", printable(&remedy));
+        }
     }
     text
 }
 
 pub(super) fn json(profile: &Profile, filter: &Filter) -> Json {
-    let all = all_samples(profile);
     let entries = profile.unnamed_samples(filter).into_iter().map(|entry| {
         let module = &profile.code.modules[entry.module];
-        let Advice { code, remedy, .. } = advice(module, entry.reason);
+        let (code, _) = describe(entry.reason);
         json!({
+            "event": profile.events[entry.event].name,
             "dso": module.name,
             "path": module.path,
             "samples": entry.samples,
-            "percent": percent(entry.samples, all),
+            "percent": percent(entry.share.part, entry.share.whole),
             "reason": code,
-            "remedy": remedy,
+            "remedy": remedy(profile, module, entry.reason).unwrap_or_default(),
         })
     });
     entries.collect()
 }
 
-fn advice(module: &Module, why: Unnamed) -> Advice {
+/// `None` when nothing is known that would bring the names.
+fn remedy(profile: &Profile, module: &Module, why: Unnamed) -> Option<String> {
     let path = &module.path;
-    let or_server = if module.build_id.is_empty() { "" } else { ", or set DEBUGINFOD_URLS" };
+    let or_server = if module.build_id.is_empty() {
+        ""
+    } else {
+        ", or name a server that has it in DEBUGINFOD_URLS"
+    };
     let in_kernel = "Name its vmlinux with -k, or a copy of its /proc/kallsyms with --kallsyms";
-    let a_copy =
-        format!("Put the {path} that ran below a folder and name that with --symfs{or_server}");
     let is_packaged =
         ["/usr/", "/lib", "/bin/", "/sbin/"].iter().any(|start| path.starts_with(start))
             && !path.starts_with("/usr/local/");
-    let (code, reason) = describe(why);
-    let remedy = match (why, module.kind) {
+    Some(match (why, module.kind) {
+        (Unnamed::Skid | Unnamed::NoSymbol | Unnamed::JitUncovered, _) => return None,
+        (Unnamed::Unmapped, _) if profile.quality.lost == 0 => return None,
         (Unnamed::Unmapped, _) => {
-            "If records were lost, record at a lower rate. Load kernel modules before recording".into()
+            "Records were lost, and mappings may be among them: lower the rate".into()
         }
         (Unnamed::KernelRestricted, _) => {
-            "Give the recorder CAP_SYSLOG; `tison doctor` tells what hides the kernel's names".into()
+            "`tison doctor`, run as the recorder was, tells what hides the kernel's names".into()
         }
         (_, ModuleKind::Kernel) if !module.name.starts_with("[kernel.") => {
-            "Load the same module, or name a copy of /proc/kallsyms from that boot with --kallsyms".into()
+            "Load the same module, or name a copy of /proc/kallsyms from that boot with --kallsyms"
+                .into()
         }
         (_, ModuleKind::Kernel) => format!("{in_kernel}{or_server}"),
-        (Unnamed::FileMissing | Unnamed::FileChanged | Unnamed::KernelChanged, _) => a_copy,
+        (Unnamed::FileMissing | Unnamed::FileChanged | Unnamed::KernelChanged, _) => {
+            format!("Put the {path} that ran below a folder and name that with --symfs{or_server}")
+        }
         (Unnamed::Stripped, _) if path.starts_with('[') => {
             format!("Install the kernel's debug package{or_server}")
         }
         (Unnamed::Stripped, _) if is_packaged => format!(
             "Install its package's -dbgsym (Debian, Ubuntu), or -debuginfo and -debugsource (Fedora, RHEL, SUSE){or_server}"
         ),
-        (Unnamed::Stripped, _) => {
-            "Build it with -g and do not strip it (CMake: RelWithDebInfo; Cargo: debug = true)".into()
-        }
+        (Unnamed::Stripped, _) => "Do not strip it, or keep its debug file beside it".into(),
         (Unnamed::JitUndescribed, _) => {
-            "Run node with --perf-basic-prof or --perf-prof, java with -XX:+UnlockDiagnosticVMOptions \
-             -XX:+DumpPerfMapAtExit, python with -X perf, .NET with DOTNET_PerfMapEnabled=1"
-                .into()
+            let modules = profile.code.modules.values();
+            let is_loaded = |start| modules.iter().any(|module| module.name.starts_with(start));
+            let (_, way) = PERF_MAPS.into_iter().find(|&(start, _)| is_loaded(start))?;
+            way.into()
         }
-        (Unnamed::JitStale, _) => format!("Delete {path}, and record again with the runtime's perf map turned on"),
-        (Unnamed::JitUntrusted, _) => "Run as the file's owner, or report perf's recording with -f".into(),
-    };
-    Advice { code, reason, remedy }
+        (Unnamed::JitStale, _) => {
+            format!("Delete {path}, and record again with the runtime's perf map turned on")
+        }
+        (Unnamed::JitUntrusted, _) => {
+            "Run as the file's owner, or report perf's recording with -f".into()
+        }
+    })
 }
 
+/// The reason's code, which is part of the JSON format, and its words.
 fn describe(why: Unnamed) -> (&'static str, &'static str) {
     match why {
         Unnamed::Unmapped => ("unmapped", "no recorded mapping covers these addresses"),
@@ -107,6 +133,13 @@ fn describe(why: Unnamed) -> (&'static str, &'static str) {
         Unnamed::Stripped => ("stripped", "no symbols, and no debug file was found"),
         Unnamed::JitUndescribed => {
             ("jit_undescribed", "no perf map or jitdump file describes this code")
+        }
+        Unnamed::Skid => {
+            ("skid", "skid: the event is of user space, but its interrupt came in the kernel")
+        }
+        Unnamed::NoSymbol => ("no_symbol", "the file has symbols, but none for these addresses"),
+        Unnamed::JitUncovered => {
+            ("jit_uncovered", "its perf map or jitdump file has no entry for these addresses")
         }
         Unnamed::JitStale => ("jit_stale", "its perf map or jitdump file is another process's"),
         Unnamed::JitUntrusted => {
