@@ -168,3 +168,20 @@ fn what_cannot_be_annotated_says_why() {
         "{error}"
     );
 }
+
+#[test]
+fn the_share_of_functions_without_code_is_of_one_event() {
+    let scratch = Scratch::new();
+    let source = "char pages[40 << 20]; volatile long sink;
+        void touch(void) { for (long at = 0; at < sizeof pages; at += 4096) pages[at] = 1; }
+        void spin(void) { for (long step = 0; step < 200000000; step++) sink += step; }
+        int main(void) { touch(); spin(); }";
+    std::fs::write(scratch.path("app.c"), source).unwrap();
+    let events = "task-clock/period=1000000/u,page-faults/period=1/u";
+    let line = format!("gcc app.c -o app && $TISON record --no-code -e {events} ./app && rm app");
+    scratch.shell(&line).success();
+    let told = scratch.tison(&["annotate", "--stdio", "-d", "app"]).failure();
+    let share = told.split_once(" more in app (").and_then(|(_, rest)| rest.split_once("% of "));
+    let share: f64 = share.expect(&told).0.parse().unwrap();
+    assert!((50.0..=100.0).contains(&share), "{told}");
+}

@@ -29,6 +29,7 @@ mod pt;
 mod pt_packets;
 mod record;
 mod report;
+mod safety;
 mod script;
 mod stacks;
 mod stat;

@@ -105,7 +105,7 @@ fn with_mounts(scratch: &Scratch, line: &str) -> Option<Ran> {
 }
 
 #[track_caller]
-fn wait_until(mut is_met: impl FnMut() -> bool) {
+pub fn wait_until(mut is_met: impl FnMut() -> bool) {
     let is_met_in_time = (0..6000).any(|_| {
         sleep(Duration::from_millis(10));
         is_met()

@@ -14,7 +14,7 @@ use tison_views::limits::Limits;
 
 use crate::input::{Input, NameArgs, Recording, SelectionArgs};
 use crate::limits::tell_limits;
-use crate::output::{Outfile, warn};
+use crate::output::{JsonWriter, Outfile, warn};
 
 pub fn export(
     input: Input,
@@ -44,7 +44,8 @@ pub fn export(
     let (filter, Recording { reader, origin, .. }) = (selection.filter()?, *recording);
     let mut written = Written::default();
     outfile.write(|output| {
-        let mut timeline = Timeline::new(output)?;
+        let mut output = JsonWriter(output);
+        let mut timeline = Timeline::new(&mut output)?;
         written = write(reader, &options, &filter, &mut timeline)?;
         let troubles = origin.troubles(&written.outcome);
         timeline.finish(&Limits::new(&written.quality, troubles).lines())
