@@ -35,7 +35,7 @@ impl Notes {
             );
         }
         if !plan.counting.has_intervals {
-            notes.add_sharing(plan, counters, run);
+            notes.add_sharing(plan, run);
             notes.add_time(plan, run, exit.and_then(|exit| exit.time_queued));
         }
         notes
@@ -95,15 +95,10 @@ impl Notes {
         }
     }
 
-    fn add_sharing(&mut self, plan: &Plan, counters: &Counters, run: &Run) {
+    fn add_sharing(&mut self, plan: &Plan, run: &Run) {
         let shares = (0..run.columns.len()).filter_map(|index| run.total(index).partial_share());
         let Some(least) = shares.reduce(f64::min) else { return };
-        let is_hybrid = plan.is_on_program() && counters.events().any(|(event, _)| event.is_hybrid);
-        let note = if is_hybrid {
-            "Each type of core counts only while the program is on it, so these counts are not \
-             scaled. If an event's percentages add up to less than 100, it also had to take \
-             turns, and its counts are too low."
-        } else if least == 0.0 {
+        let note = if least == 0.0 {
             "Some events never got a counter. Run for longer, ask for fewer or smaller groups, \
              or free the one that kernel.nmi_watchdog holds."
         } else if plan.options.no_scale {

@@ -58,12 +58,9 @@ impl<'a> Sheet<'a> {
         let mut run = Run { columns: self.columns.clone(), seconds, ..Run::default() };
         for &Progress { event, place, amounts } in progress {
             let (event, column) = &self.events[event];
-            // A task's counter for some CPUs is idle while the task runs on the others.
-            let is_confined = place.thread.is_some() && (event.is_hybrid || place.cpu.is_some());
-            let is_exact = self.plan.options.no_scale || is_confined;
             let count = amounts.map_or_else(Count::default, |[value, enabled, running]| {
                 let value = value as f64 * unit_and_scale(event).1;
-                if is_exact {
+                if self.plan.options.no_scale {
                     Count::exact(value, enabled, running)
                 } else {
                     Count::scaled(value, enabled, running)

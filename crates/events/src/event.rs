@@ -20,7 +20,7 @@ pub struct Event {
     /// Whether it counts for a whole package, and so cannot follow a task.
     pub is_uncore: bool,
     /// Whether it counts on only one of several kinds of core. It is idle on the others, so it
-    /// must not be scaled as if multiplexed.
+    /// is scaled only to the time on its own kind.
     pub is_hybrid: bool,
     /// What a count is multiplied by, to give `unit`.
     pub scale: f64,

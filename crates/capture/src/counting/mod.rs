@@ -1,5 +1,6 @@
 //! Counting a list of events on a target, without sampling.
 
+mod residence;
 mod switches;
 
 use std::collections::HashMap;
@@ -8,6 +9,7 @@ use std::io;
 use tison_events::{Event, Group};
 use tison_format::{Attr, AttrFlags, ReadFormat};
 
+use self::residence::Residence;
 use self::switches::Switches;
 use crate::error::During;
 use crate::negotiate::diagnose;
@@ -16,6 +18,9 @@ use crate::{Cgroup, Counter, Error, Exit, Place, Target, cpus, negotiate, parano
 const CONTEXT_SWITCHES: u64 = 3;
 const MIGRATIONS: u64 = 4;
 const CGROUP_SWITCHES: u64 = 11;
+/// Counters are read one after the other, so their times differ by some microseconds. The kernel
+/// multiplexes in turns of a millisecond or more.
+const READING_SKEW_NANOSECONDS: u64 = 100_000;
 
 /// Whether `attr` leaves out the kernel, though its event happens nowhere else.
 pub fn never_fires(attr: &Attr) -> bool {
@@ -59,7 +64,7 @@ pub struct Progress {
     /// Where it counts.
     pub place: Place,
     /// Its count, then the nanoseconds for which it was enabled and running. `None` if its event
-    /// was refused.
+    /// was refused. A thread's counter for some CPUs is enabled while the thread is on those.
     pub amounts: Option<[u64; 3]>,
 }
 
@@ -81,6 +86,7 @@ struct Entry {
 /// Open counters. An event that this machine lacks does not keep the others from counting.
 pub struct Counters {
     entries: Vec<Entry>,
+    residence: Residence,
 }
 
 impl Counters {
@@ -114,7 +120,15 @@ impl Counters {
                 entries.push(entry);
             }
         }
-        Ok(Self { entries })
+        let mut residence = Residence::default();
+        for entry in &entries {
+            let open = entry.sources.iter().filter(|source| source.counter.is_some());
+            for key in open.flat_map(|source| confinement(&entry.event, source.place)) {
+                let watched = residence.watch(key, entry.event.attr.flags);
+                watched.map_err(|why| diagnose(&entry.event, Place::HERE, why))?;
+            }
+        }
+        Ok(Self { entries, residence })
     }
 
     /// Each event as it was opened, in the order of the requests, or with why it was not.
@@ -126,11 +140,14 @@ impl Counters {
     pub fn enable(&self) -> Result<(), Error> {
         let waits = |entry: &Entry| entry.event.attr.flags.contains(AttrFlags::ENABLE_ON_EXEC);
         let entries = self.entries.iter().filter(|entry| !waits(entry));
-        entries.flat_map(Entry::leaders).try_for_each(Counter::enable).during("start a counter")
+        entries.flat_map(Entry::leaders).try_for_each(Counter::enable).during("start a counter")?;
+        // Last on and first off, so that it never shows time that the counters could not have.
+        self.residence.enable().during("start a counter")
     }
 
     /// Stops all counters, so that they cover the same time however long reading takes.
     pub fn disable(&self) -> Result<(), Error> {
+        self.residence.disable().during("stop a counter")?;
         let mut leaders = self.entries.iter().flat_map(Entry::leaders);
         leaders.try_for_each(Counter::disable).during("stop a counter")
     }
@@ -143,11 +160,17 @@ impl Counters {
     /// Reads every counter. `exit` is that of a launched target that has ended.
     pub fn advance(&mut self, exit: Option<&Exit>) -> Result<Vec<Progress>, Error> {
         let mut progress = Vec::new();
+        let times = self.residence.advance().during("read a counter")?;
         for (event, entry) in self.entries.iter_mut().enumerate() {
             let mut switches = entry.switches.as_ref().map(|switches| switches.totals(exit));
             for source in &mut entry.sources {
                 let true_value = switches.as_mut().map(|totals| totals.take(source.place));
-                let amounts = source.advance(true_value).during("read a counter")?;
+                let mut amounts = source.advance(true_value).during("read a counter")?;
+                let keys = confinement(&entry.event, source.place);
+                if !keys.is_empty() {
+                    let time = keys.iter().filter_map(|key| times.get(key)).sum();
+                    amounts = amounts.map(|amounts| enabled_for(time, amounts));
+                }
                 progress.push(Progress { event, place: source.place, amounts });
             }
         }
@@ -160,6 +183,24 @@ type Leaders = HashMap<(Option<i32>, Option<u32>), (usize, usize)>;
 
 fn key(place: Place) -> (Option<i32>, Option<u32>) {
     (place.thread, place.cpu)
+}
+
+/// Where a thread's counter can count. Empty if that is everywhere, or it is not a thread's.
+fn confinement(event: &Event, place: Place) -> Vec<residence::Key> {
+    let Some(thread) = place.thread else { return Vec::new() };
+    let cpus = match (&place.cpu, &event.cpus) {
+        (Some(cpu), _) => std::slice::from_ref(cpu),
+        (None, Some(cpus)) if event.is_hybrid => cpus,
+        _ => &[],
+    };
+    let inherits = event.attr.flags.contains(AttrFlags::INHERIT);
+    cpus.iter().map(|&cpu| (thread, cpu, inherits)).collect()
+}
+
+/// The amounts of a counter whose thread spent `time` on the CPUs where it can count.
+fn enabled_for(time: u64, [value, _, running]: [u64; 3]) -> [u64; 3] {
+    let is_multiplexed = time > running + READING_SKEW_NANOSECONDS;
+    [value, if is_multiplexed { time } else { running }, running]
 }
 
 fn places(event: &Event, target: &Target, threads: &[i32], cgroup: Option<&Cgroup>) -> Vec<Place> {
@@ -309,5 +350,20 @@ impl Source {
         let before = self.last;
         self.last = [0, 1, 2].map(|field| now[field].unwrap_or(0).max(before[field]));
         Ok(Some([0, 1, 2].map(|field| self.last[field] - before[field])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MILLISECOND: u64 = 1_000_000;
+
+    #[test]
+    fn a_counter_is_scaled_to_the_time_on_its_own_type_of_core() {
+        // Of 1000 ms, 600 were on this type. The event had a counter for 200 of those.
+        let read = [77, 1000 * MILLISECOND, 200 * MILLISECOND];
+        assert_eq!(enabled_for(600 * MILLISECOND, read), [77, 600 * MILLISECOND, read[2]]);
+        assert_eq!(enabled_for(read[2] + 900, read), [77, read[2], read[2]]);
     }
 }
