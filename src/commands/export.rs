@@ -83,6 +83,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let time = keeps_times.then_some(NonZeroU64::MIN);
     let slicing = Slicing { time, ..Slicing::default() };
     let needs = Needs { stacks: true, lines: true, slicing, apart, ..Needs::default() };
+    let needs = needs.for_event(args.event_filter.as_deref());
     let loaded = input.load(&args.names, &args.selection, needs)?;
     let (profile, name) = (&loaded.profile, loaded.origin.name.clone());
 

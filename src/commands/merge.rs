@@ -96,7 +96,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn load(job: &Many, names: &NameArgs) -> anyhow::Result<Loaded> {
-    let needs = Needs { stacks: true, lines: true, totals: true, ..Needs::default() };
+    let needs = Needs {
+        stacks: true,
+        lines: true,
+        totals: true,
+        core_types_apart: true,
+        ..Needs::default()
+    };
     job.load(names, &SelectionArgs::default(), needs)
 }
 

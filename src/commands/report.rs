@@ -123,7 +123,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ControlFlow::Break(status) => return Ok(status),
     };
     let browses = browse::is_chosen(args.tui, args.wants_text());
-    let needs = args.needs(&input, &options, &keys)?;
+    let mut needs = args.needs(&input, &options, &keys)?;
+    // As in perf, each type of core has a table of its own.
+    needs.core_types_apart = !browses && args.neighbours().is_none();
     let (loaded, read_rank) = browse::load(input, &args.names, &args.selection, needs, browses)?;
     if loaded.profile.rows.is_empty() {
         let reason = loaded.why_empty(&args.selection);

@@ -2,12 +2,14 @@
 
 use tison_compare::Facts;
 use tison_format::{Attr, AttrFlags, Header, features};
+use tison_profile::without_core_type;
 
 use crate::command_line::CommandLine;
 
 /// Adds what `header` tells of the samples of `event`.
 pub fn add(facts: &mut Facts, header: &Header, event: &str) {
-    let attr = header.events().iter().find(|it| it.name == event).map(|it| &it.attr);
+    let is_named = |name: &str| name == event || without_core_type(name).as_deref() == Some(event);
+    let attr = header.events().iter().find(|it| is_named(&it.name)).map(|it| &it.attr);
     facts.rate = attr.and_then(rate);
     facts.kernel = header.features.string(features::OSRELEASE);
     facts.cpu =

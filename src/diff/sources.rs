@@ -40,7 +40,8 @@ impl Reader<'_> {
     }
 
     fn recording(&self, input: Input, label: Option<&str>) -> Result<Events> {
-        let (header, needs) = (input.header(), Needs::of_keys(&self.options.keys));
+        let header = input.header();
+        let needs = Needs::of_keys(&self.options.keys).for_event(self.event);
         let mut loaded = input.load(self.names, self.selection, Needs { stacks: true, ..needs })?;
         // One brief run of a command may well have no samples.
         if label.is_none() && loaded.profile.rows.is_empty() {

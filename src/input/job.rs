@@ -78,7 +78,8 @@ impl Many {
             wants_rows: !needs.only_totals,
             progress: &|done| bar.iter().for_each(|bar| bar(done)),
         };
-        let profile = self.inputs.merge(&reading)?;
+        let mut profile = self.inputs.merge(&reading)?;
+        needs.join_core_types(&mut profile, selection);
         ensure!(!profile.job.ranks.is_empty() || reading.selection.is_everything(), self.no_rank());
         let mut hosts =
             profile.job.ranks.iter().map(|rank| &rank.host).filter(|host| !host.is_empty());

@@ -37,6 +37,8 @@ impl Loaded {
         let (name, quality) = (&self.origin.name, &self.profile.quality);
         if selection.has_filter() && quality.samples > 0 {
             no_sample_passes(name)
+        } else if let Some(core_type) = &selection.core_type {
+            format!("{name} has no chosen samples on {core_type}; leave out --core-type")
         } else if selection.time.is_some() || selection.cpu.is_some() {
             format!("{name} has no samples within --time and --cpu; widen them, or leave them out")
         } else if quality.gaps.is_some() {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use tison_format::{Error, Header, Reader};
-use tison_profile::{Apart, Aspect, SortKey};
+use tison_profile::{Apart, Aspect, Profile, SortKey, core_type_of};
 use tison_replay::{Options, Slicing};
 
 pub use self::job::Many;
@@ -85,9 +85,23 @@ pub struct Needs {
     pub totals: bool,
     /// Those totals, and no rows.
     pub only_totals: bool,
+    /// On a hybrid CPU, an event for each type of core, and not their sum.
+    pub core_types_apart: bool,
 }
 
 impl Needs {
+    /// The same for `--event-filter`, which can name the event of one type of core.
+    pub fn for_event(self, event: Option<&str>) -> Self {
+        Self { core_types_apart: event.and_then(core_type_of).is_some(), ..self }
+    }
+
+    /// Makes one event of the expansions of each, unless a single type of core is wanted.
+    fn join_core_types(self, profile: &mut Profile, selection: &SelectionArgs) {
+        if !self.core_types_apart && selection.core_type.is_none() {
+            profile.join_core_types();
+        }
+    }
+
     /// What it takes to group samples by `keys`.
     pub fn of_keys(keys: &[SortKey]) -> Self {
         let apart = keys.iter().map(|key| match key {
@@ -163,7 +177,9 @@ impl Input {
             Self::One(recording) => {
                 let options = recording.options(names, selection)?;
                 let options = Options { stacks: needs.stacks, lines: needs.lines, ..options };
-                Ok(recording.load(options, needs.slicing))
+                let mut loaded = recording.load(options, needs.slicing);
+                needs.join_core_types(&mut loaded.profile, selection);
+                Ok(loaded)
             }
         }
     }

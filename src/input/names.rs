@@ -83,6 +83,7 @@ impl NameArgs {
             lines: false,
             stacks: true,
             max_stack: self.max_stack,
+            events: selection.events(header)?,
             cpus: selection.cpus(header)?,
             times: selection.times(header)?,
             trace: self.trace.for_profile(),
@@ -95,6 +96,7 @@ impl NameArgs {
 pub fn flag_for_recordings(names: &NameArgs, selection: &SelectionArgs) -> Option<&'static str> {
     let flags = [
         ("--cpu", selection.cpu.is_some()),
+        ("--core-type", selection.core_type.is_some()),
         ("--time", selection.time.is_some()),
         ("--symfs", names.symfs.is_some()),
         ("--vmlinux", names.vmlinux.is_some()),

@@ -50,6 +50,10 @@ pub struct SelectionArgs {
     #[arg(short = 'C', long, value_name = "CPUS", value_parser = ranges)]
     pub cpu: Option<Ranges>,
 
+    /// Only this type of core of a hybrid CPU, by its PMU: cpu_core, cpu_atom and so on
+    #[arg(long, value_name = "PMU")]
+    pub core_type: Option<String>,
+
     /// Only these times: START,STOP in seconds as script prints them, or 10%/2, or 0%-50%
     #[arg(long, value_name = "RANGE")]
     pub time: Option<Times>,
@@ -76,7 +80,30 @@ impl SelectionArgs {
 
     /// Whether any of these flags was given.
     pub fn is_given(&self) -> bool {
-        self.has_filter() || self.time.is_some() || self.cpu.is_some() || self.chooses_ranks()
+        self.has_filter() || self.skips_samples() || self.chooses_ranks()
+    }
+
+    /// Whether some samples are passed over while reading.
+    pub fn skips_samples(&self) -> bool {
+        self.time.is_some() || self.cpu.is_some() || self.core_type.is_some()
+    }
+
+    /// The positions of the events that `--core-type` chooses. Empty without that flag.
+    pub fn events(&self, header: &Header) -> anyhow::Result<Vec<u32>> {
+        let Some(wanted) = &self.core_type else { return Ok(Vec::new()) };
+        let core_types = tison_replay::core_types(header);
+        let known: BTreeSet<_> = core_types.iter().flatten().map(String::as_str).collect();
+        ensure!(
+            !known.is_empty(),
+            "--core-type needs hardware events from a hybrid CPU; choose CPUs with --cpu"
+        );
+        ensure!(
+            known.contains(wanted.as_str()),
+            "the recording has no event on `{wanted}`; its types of core are {}",
+            Vec::from_iter(known).join(", ")
+        );
+        let chosen = (0..).zip(&core_types).filter(|(_, it)| it.as_ref() == Some(wanted));
+        Ok(chosen.map(|(position, _)| position).collect())
     }
 
     pub fn chooses_ranks(&self) -> bool {

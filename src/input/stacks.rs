@@ -105,6 +105,7 @@ impl StackArgs {
         let time = options.in_order.then_some(NonZeroU64::MIN);
         let slicing = Slicing { time, ..Slicing::default() };
         let needs = Needs { stacks: true, slicing, apart, totals, ..Needs::default() };
+        let needs = needs.for_event(options.event.as_deref());
         let loaded = input.forced(self.input.force).load(&self.names, &self.selection, needs)?;
         let name = loaded.origin.name.clone();
         match tison_folded::from_profile(&loaded.profile, options) {

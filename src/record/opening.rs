@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use tison_capture::{Concessions, Error, Sampler, Scope, Stacks, Target, never_fires};
 use tison_events::{Event, Group};
 use tison_format::{AttrFlags, EventDesc, Header, features};
+use tison_profile::without_core_type;
 
 use super::{Plan, rates};
 use crate::output::counted;
@@ -116,17 +117,44 @@ impl Plan {
         }
     }
 
-    fn open_groups(&mut self, scope: &Scope) -> Result<Sampler> {
+    fn open_groups(&mut self, scope: &mut Scope) -> Result<Sampler> {
         self.apply_privilege();
         for event in self.groups.iter_mut().flatten() {
             event.overrides.max_stack = event.overrides.max_stack.or(self.depth);
         }
         let mut warnings = Vec::new();
         rates::check(&self.groups, &self.sampling, &mut warnings)?;
-        let sampler =
-            Sampler::open(&self.groups, &self.sampling, scope, self.schedule.has_pauses())?;
+        let sampler = loop {
+            match Sampler::open(&self.groups, &self.sampling, scope, self.schedule.has_pauses()) {
+                Err(Error::NoCpu(name)) if self.drop_core_type_of(&name, scope) => {}
+                opened => break opened?,
+            }
+        };
         self.notes.extend(warnings);
         Ok(sampler)
+    }
+
+    /// Drops the events of a type of core that the target has none of, as with `-C 0` or in a
+    /// cpuset. Returns false unless the event `name` is sampled on another type too.
+    fn drop_core_type_of(&mut self, name: &str, scope: &mut Scope) -> bool {
+        let common_name = |name: &str| without_core_type(name).unwrap_or_else(|| name.into());
+        let cpus = scope.target.cpus().unwrap_or_default();
+        let is_outside = |event: &Event| {
+            let is_inside = event.cpus.iter().flatten().any(|cpu| cpus.contains(cpu));
+            event.is_hybrid && !is_inside
+        };
+        let mut inside = self.groups.iter().flatten().filter(|event| !is_outside(event));
+        if !inside.any(|event| event.is_hybrid && common_name(&event.name) == common_name(name)) {
+            return false;
+        }
+        let count = self.groups.len();
+        while let Some(index) = self.groups.iter().position(|group| is_outside(&group[0])) {
+            self.groups.remove(index);
+            if index < scope.cgroups.len() {
+                scope.cgroups.remove(index);
+            }
+        }
+        self.groups.len() < count
     }
 
     fn has_branches(&self) -> bool {

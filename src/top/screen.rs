@@ -157,7 +157,7 @@ impl Feed for LiveFeed {
         let is_fresh = mem::take(&mut self.mailbox.open().is_fresh) && !self.is_paused;
         (mem::take(&mut self.is_due) || is_fresh).then(|| {
             self.shown = self.live.snapshot(self.window);
-            Arc::clone(&self.shown.profile)
+            self.shown.joined_profile()
         })
     }
 

@@ -59,8 +59,9 @@ pub fn print(
         }
         let vitals = &monitor.vitals;
         writeln!(output, "# {}, {}", vitals.figures(&snapshot).join(", "), vitals.subject)?;
-        let count = entries.unwrap_or_else(|| fitting_entries(snapshot.profile.events.len()));
-        Report::new(&snapshot.profile, &options)?.write_first(count, &mut output)?;
+        let profile = snapshot.joined_profile();
+        let count = entries.unwrap_or_else(|| fitting_entries(profile.events.len()));
+        Report::new(&profile, &options)?.write_first(count, &mut output)?;
         if let Some(fate) = &vitals.fate {
             writeln!(output, "# {fate}")?;
         }

@@ -18,6 +18,7 @@ mod events;
 mod export;
 mod flamegraph;
 mod formats;
+mod hybrid;
 mod inspect;
 mod list;
 mod manual;

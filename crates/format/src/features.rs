@@ -102,6 +102,12 @@ impl Features {
             .filter(|&(_, last)| last > 0)
     }
 
+    /// The number and the name of each PMU.
+    pub fn pmu_mappings(&self) -> Vec<(u32, String)> {
+        let pmu = |cursor: &mut Cursor| Ok((cursor.u32()?, cursor.string()?));
+        self.read(PMU_MAPPINGS, |cursor| cursor.list(pmu)).unwrap_or_default()
+    }
+
     /// The event groups.
     pub fn groups(&self) -> Vec<Group> {
         let group = |cursor: &mut Cursor| {

@@ -125,7 +125,9 @@ impl Merger {
         for event in events.values() {
             // Two groups can each have an event of one name, and those are not the same.
             let is_match = |&(id, known): &(EventId, &Event)| {
-                known.name == event.name && !ids.values().contains(&id)
+                known.name == event.name
+                    && known.core_type == event.core_type
+                    && !ids.values().contains(&id)
             };
             let known = merged.iter().find(is_match).map(|(id, _)| id);
             ids.push(

@@ -55,6 +55,8 @@ pub struct Event {
     pub name: String,
     /// What its periods count.
     pub unit: Unit,
+    /// The PMU that counts it, if that belongs to one type of core: `cpu_atom`.
+    pub core_type: Option<String>,
     /// The leader of its group, itself included, when the group has several events.
     pub leader: Option<EventId>,
     /// The name of that group.

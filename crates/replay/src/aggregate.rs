@@ -154,6 +154,7 @@ fn sum_chunk(
 
 pub(crate) fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {
     let groups = header.features.groups();
+    let core_types = crate::core_types(header);
     let described = header.events().iter().zip(lost).zip(0_u32..);
     described
         .map(|((desc, &lost), index)| {
@@ -166,6 +167,7 @@ pub(crate) fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {
             Event {
                 name: desc.name.clone(),
                 unit: if attr.is_clock() { Unit::Nanoseconds } else { Unit::Events },
+                core_type: core_types[index as usize].clone(),
                 leader: group.map(|group| EventId(group.leader)),
                 group_name: group.map(|group| group.name.clone()),
                 has_stacks: attr.sample_type.contains(SampleType::CALLCHAIN)

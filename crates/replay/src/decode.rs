@@ -119,7 +119,7 @@ impl<'a> Decoder<'a> {
                 continue;
             }
             match self.header.sample_into(&item.record, item.event as usize, sample) {
-                Ok(()) if self.options.selects(sample) => {}
+                Ok(()) if self.options.selects(item.event, sample) => {}
                 Ok(()) => continue,
                 Err(malformed) => {
                     decoded.damage.get_or_insert(malformed.at(item.record.offset));

@@ -9,6 +9,7 @@ mod aggregate;
 mod arrivals;
 mod chain;
 mod code;
+mod core_types;
 mod decode;
 mod host;
 mod image;
@@ -36,6 +37,7 @@ mod unwind;
 
 pub use aggregate::{Slicing, profile, profile_among_many};
 pub use code::{Carried, Carrying, HotCode, SourceFile, bodies, pack, pack_hottest, packed_store};
+pub use core_types::core_types;
 pub use host::kernel_build_id;
 pub use live::{Live, LiveOptions, Snapshot, Window};
 pub use names::{KeptFiles, NameCache, find_code_by_build_id};

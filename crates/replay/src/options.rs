@@ -29,6 +29,8 @@ pub struct Options {
     pub max_stack: Option<usize>,
     /// Only samples from these CPUs, unless it is empty.
     pub cpus: Vec<RangeInclusive<u32>>,
+    /// Only samples of the events at these positions, unless it is empty.
+    pub events: Vec<u32>,
     /// Only samples from these times in nanoseconds, unless it is empty.
     pub times: Vec<RangeInclusive<u64>>,
     /// What a profile takes from an Intel PT trace. With `None` it is not decoded.
@@ -38,8 +40,15 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn selects(&self, sample: &Sample) -> bool {
-        within(&self.cpus, sample.cpu) && within(&self.times, sample.time)
+    /// Whether every sample is read.
+    pub fn selects_all(&self) -> bool {
+        self.events.is_empty() && self.cpus.is_empty() && self.times.is_empty()
+    }
+
+    pub(crate) fn selects(&self, event: u32, sample: &Sample) -> bool {
+        (self.events.is_empty() || self.events.contains(&event))
+            && within(&self.cpus, sample.cpu)
+            && within(&self.times, sample.time)
     }
 }
 

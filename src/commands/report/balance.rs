@@ -48,6 +48,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let heat_map = asked.heat_map.as_deref().map(|path| Outfile::new(Some(path))).transpose()?;
     let apart = if asked.threads { Apart::Threads } else { Apart::Names };
     let needs = Needs { stacks: true, apart, only_totals: asked.ranks, ..Needs::default() };
+    let needs = needs.for_event(asked.event_filter.as_deref());
     let input = args.input.open(asked.ranks || selection.chooses_ranks())?;
     let mut loaded = input.load(&args.names, selection, needs)?;
     let Some(event) = loaded.event(asked.event_filter.as_deref())? else {

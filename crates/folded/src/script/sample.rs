@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use tison_profile::{Filter, Unit};
+use tison_profile::{Filter, Unit, core_type_of, without_core_type};
 
 use super::frame::{FrameLine, frame_in_header, starts_with_address, write_key};
 use super::header::Header;
@@ -62,7 +62,9 @@ impl Folder {
         for line in lines.iter().rev() {
             self.push_line(line, java, builder);
         }
-        let event = builder.event(header.event, number, measure(header));
+        let joined = joined_name(header.event, builder.options);
+        let name = joined.as_ref().map_or(header.event, String::as_bytes);
+        let event = builder.event(name, number, measure(header));
         let weight = header.period.unwrap_or(1).into();
         builder.add(event, &self.stack, Cost { samples: 1, weight, ..Cost::default() });
     }
@@ -109,6 +111,14 @@ impl Folder {
 fn parse<'a>(line: &Line<'a>) -> Option<FrameLine<'a>> {
     let frame = FrameLine::parse(line.text)?;
     Some(if line.inlined { FrameLine { module: b"inlined", ..frame } } else { frame })
+}
+
+/// On a hybrid CPU, the name of the event on all types of core, unless one type is asked for.
+fn joined_name(event: &[u8], options: &Options) -> Option<String> {
+    if !event.contains(&b'/') || options.event.as_deref().and_then(core_type_of).is_some() {
+        return None;
+    }
+    without_core_type(str::from_utf8(event).ok()?)
 }
 
 fn measure(header: &Header) -> Measure {

@@ -5,6 +5,7 @@ use tison_format::trailer;
 use tison_profile::{
     Activity, Code, CodeStores, Event, Frame, Function, FunctionTotal, Job, Location, Module,
     ModuleKind, Privilege, Profile, Rank, Row, Stacks, Table, Thread, Unit, Unnamed, Weight,
+    core_type_of,
 };
 
 use super::{code_of, value_of};
@@ -88,6 +89,8 @@ struct WireEvent {
     lost: u64,
     #[prost(bool, tag = 8)]
     is_precise: bool,
+    #[prost(string, optional, tag = 9)]
+    core_type: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -128,6 +131,7 @@ impl Body {
         let Profile { code, quality, .. } = profile;
         let event = |event: &Event| WireEvent {
             name: event.name.clone(),
+            core_type: event.core_type.clone(),
             is_clock: event.unit == Unit::Nanoseconds,
             leader: event.leader.map(|leader| leader.0),
             group_name: event.group_name.clone(),
@@ -207,6 +211,7 @@ impl Body {
         let code = self.code()?;
         let (event_count, locations) = (self.events.len(), code.locations.len());
         let event = |event: WireEvent| Event {
+            core_type: event.core_type.or_else(|| core_type_of(&event.name).map(String::from)),
             name: event.name,
             unit: if event.is_clock { Unit::Nanoseconds } else { Unit::Events },
             leader: event.leader.and_then(|leader| id(leader, event_count)),

@@ -32,6 +32,15 @@ impl Snapshot {
         self.profile.code.functions.values().iter().any(|function| function.name == AWAITED)
     }
 
+    /// The profile to show, in which the types of core of a hybrid CPU are one event.
+    pub fn joined_profile(&self) -> Arc<Profile> {
+        let mut profile = Arc::clone(&self.profile);
+        if profile.has_core_types() {
+            Arc::make_mut(&mut profile).join_core_types();
+        }
+        profile
+    }
+
     pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
         let (sums, quality) = state.windows.get(window);
         let mut profile = Profile::default();
