@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use clap::value_parser;
 use rustix::fs::{Access, access};
 use tison_profile::{Balance, printable};
+use tison_views::balance::{BalanceReport, Members};
 use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Options, Palette};
 use tison_views::limits::Limits;
 
@@ -223,8 +224,11 @@ fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::R
         options.limits = Limits::of_profile(profile, loaded.troubles());
         let event = loaded.event(stacks.folded.event.as_deref())?;
         if let Some(event) = event.filter(|_| options.palette.shows_imbalance()) {
-            options.imbalance =
-                Imbalance::new(&Balance::of_ranks(&profile.job, event), &profile.code);
+            let balance = &Balance::of_ranks(profile, event);
+            let report =
+                BalanceReport { profile, balance, members: Members::Ranks, percent_limit: 0.0 };
+            options.limits.warnings.extend(report.no_verdict());
+            options.imbalance = Imbalance::new(balance, &profile.code);
         }
     }
     let graph = FlameGraph::new(&stacks.folded, &options)?;

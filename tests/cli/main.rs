@@ -6,6 +6,7 @@ mod terminal;
 
 mod annotate;
 mod arguments;
+mod balance;
 mod browsing;
 mod clients;
 mod cluster;

@@ -40,7 +40,12 @@ fn job() -> Profile {
         profile.threads[row.thread].rank = Some(number);
         let totals = Totaller::new(&mut profile).totals([row].into_iter());
         let (host, events) = (format!("node{number}"), events.clone());
-        profile.job.ranks.push(Rank { number, host, state: RankState::Whole, events, totals });
+        profile.job.ranks.push(Rank {
+            host,
+            events,
+            totals,
+            ..Rank::new(number, RankState::Whole)
+        });
     }
     profile
 }

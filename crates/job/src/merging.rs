@@ -8,7 +8,7 @@ use std::thread;
 
 use tison_format::{Header, Reader, features};
 use tison_profile::{
-    Apart, Filter, Job, Merger, Profile, Rank, RankState, Thread, Totaller, join_ranges,
+    Apart, Filter, Job, Merger, Profile, Rank, RankState, Thread, Times, Totaller, join_ranges,
 };
 use tison_replay::{NameCache, Options, Outcome, Slicing};
 
@@ -173,6 +173,8 @@ fn read_rank(
             _ => RankState::Whole,
         };
         (reading.skipped)(outcome);
+        let span = header.features.sample_times().filter(|_| options.selects_all());
+        rank.times = Times::of_recording(&profile, span);
         rank.events = profile.events.iter().map(|(id, _)| id).collect();
         let threads = profile.threads.values().iter();
         profile.threads =

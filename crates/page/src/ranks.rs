@@ -9,7 +9,7 @@ const LEAST_PERCENT: f64 = 0.5;
 
 /// `None` unless several ranks can be compared.
 pub(crate) fn describe(profile: &Profile, event: EventId) -> Option<Value> {
-    let balance = &Balance::of_ranks(&profile.job, event);
+    let balance = &Balance::of_ranks(profile, event);
     if balance.members.len() < 2 || balance.functions.is_empty() {
         return None;
     }
@@ -33,10 +33,13 @@ pub(crate) fn describe(profile: &Profile, event: EventId) -> Option<Value> {
             "rank": member.number,
             "host": member.place,
             "computation": member.computation(),
+            "hiddenKernel": member.times.hidden_kernel.map(|time| time.as_secs_f64()),
+            "offCpu": member.times.off_cpu.map(|time| time.as_secs_f64()),
             "isOutlier": outliers.contains(&index),
         })
     });
     let findings = report.findings().into_iter().filter(|line| !line.is_empty());
+    let findings = findings.chain(report.limits());
     Some(json!({
         "findings": Value::from_iter(findings),
         "members": Value::from_iter(members),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Activity, EventId, Filter, FunctionId, FunctionTotal, Job, Rank, RankState, Row, Totaller,
-    Weight,
+    Activity, EventId, Filter, FunctionId, FunctionTotal, Profile, Rank, RankState, Row, Times,
+    Totaller, Weight,
 };
 
 /// An outlier is this many robust standard deviations from the median,
@@ -13,6 +13,8 @@ const LEAST_DEVIATIONS: f64 = 3.5;
 const LEAST_SHARE: f64 = 0.1;
 /// and this many times the noise of sampling.
 const LEAST_NOISES: f64 = 4.0;
+/// With more of the time unseen, the samples cannot tell who holds up whom.
+const MOST_UNSEEN_SHARE: f64 = 0.2;
 
 /// A rank or a thread.
 #[derive(Clone, Debug)]
@@ -27,18 +29,50 @@ pub struct Member {
     pub totals: Vec<FunctionTotal>,
     /// Its periods, in the order of [`Activity::ALL`].
     pub by_activity: [f64; 4],
+    /// How much of its time the samples can show.
+    pub times: Times,
 }
 
 impl Member {
-    fn new(number: i64, place: &str, rank: Option<u32>, totals: Vec<FunctionTotal>) -> Self {
+    fn new(
+        number: i64,
+        place: &str,
+        rank: Option<u32>,
+        totals: Vec<FunctionTotal>,
+        times: Times,
+    ) -> Self {
         let mut by_activity = [0.0; 4];
         totals.iter().for_each(|it| by_activity[it.activity as usize] += it.own.period as f64);
-        Self { number, place: place.into(), rank, totals, by_activity }
+        Self { number, place: place.into(), rank, totals, by_activity, times }
     }
 
     /// The period of its own work.
     pub fn computation(&self) -> f64 {
         self.by_activity[Activity::Computation as usize]
+    }
+
+    /// The period of all its other activities.
+    pub fn waiting(&self) -> f64 {
+        self.by_activity.iter().sum::<f64>() - self.computation()
+    }
+}
+
+/// Time that was hidden in the kernel or spent off the CPU, and is too much for a verdict.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unseen {
+    /// The index of the member whose time it is. `None` for that of the whole run.
+    pub member: Option<usize>,
+    /// Its part of that time, from 0 to 1.
+    pub share: f64,
+}
+
+impl Unseen {
+    /// That of the member with this index, or else that of the whole run.
+    fn find(members: &[Member], index: Option<usize>, profile: &Profile) -> Option<Self> {
+        let own = index.map(|it| Self { member: index, share: members[it].times.unseen_share() });
+        let share = Times::of_quality(&profile.quality).unseen_share();
+        let mut candidates = own.into_iter().chain([Self { member: None, share }]);
+        candidates.find(|unseen| unseen.share > MOST_UNSEEN_SHARE)
     }
 }
 
@@ -108,6 +142,10 @@ pub struct Balance {
     pub computation: Spread,
     /// Of the members' own work.
     pub median: f64,
+    /// Of the members' other activities.
+    pub waiting: Spread,
+    /// Set when the samples show too little of the time for a verdict. Nothing is an outlier then.
+    pub unseen: Option<Unseen>,
     /// What a sample stands for, on average.
     period: f64,
 }
@@ -115,7 +153,7 @@ pub struct Balance {
 impl Balance {
     /// Compares the ranks that sampled the event. Those that were cut short are left out, unless
     /// most were.
-    pub fn of_ranks(job: &Job, event: EventId) -> Self {
+    pub fn of_ranks(profile: &Profile, event: EventId) -> Self {
         let is_usable = |rank: &&Rank| match rank.state {
             RankState::Whole => rank.events.contains(&event),
             RankState::Signalled | RankState::Killed => {
@@ -123,37 +161,55 @@ impl Balance {
             }
             _ => false,
         };
-        let usable = || job.ranks.iter().filter(is_usable);
+        let usable = || profile.job.ranks.iter().filter(is_usable);
         let whole = usable().filter(|rank| rank.state == RankState::Whole).count();
         let takes_all = whole * 2 < usable().count();
         let members =
             usable().filter(|rank| takes_all || rank.state == RankState::Whole).map(|rank| {
                 let totals =
                     rank.totals.iter().filter(|total| total.event == event).copied().collect();
-                Member::new(rank.number.into(), &rank.host, None, totals)
+                Member::new(rank.number.into(), &rank.host, None, totals, rank.times)
             });
-        Self::new(event, members.collect())
+        let members: Vec<_> = members.collect();
+        // One rank that is held up unseen can hold up all others.
+        let share = |index: usize| members[index].times.unseen_share();
+        let worst = (0..members.len()).max_by(|&a, &b| share(a).total_cmp(&share(b)));
+        let unseen = Unseen::find(&members, worst, profile);
+        Self::new(event, members, unseen)
     }
 
-    /// Compares the threads that have samples.
-    pub fn of_threads(totaller: &Totaller, event: EventId, filter: &Filter) -> Self {
+    /// Compares the threads that have samples. `times` are the recording's, if it is no job.
+    pub fn of_threads(totaller: &Totaller, event: EventId, filter: &Filter, times: Times) -> Self {
         let profile = totaller.profile();
-        let mut threads = BTreeMap::<_, (&str, Vec<&Row>)>::new();
-        for row in profile.rows_of(event).filter(|row| filter.accepts(profile, row)) {
+        let mut threads = BTreeMap::<_, Vec<&Row>>::new();
+        let mut periods_by_rank = BTreeMap::<_, Weight>::new();
+        for row in profile.rows_of(event) {
             let thread = &profile.threads[row.thread];
-            threads
-                .entry((thread.rank, thread.tid))
-                .or_insert((&thread.last_comm, Vec::new()))
-                .1
-                .push(row);
+            threads.entry((thread.rank, thread.tid)).or_default().push(row);
+            *periods_by_rank.entry(thread.rank).or_default() += row.weight;
         }
-        let members = threads.into_iter().map(|((rank, tid), (name, rows))| {
-            Member::new(tid.into(), name, rank, totaller.totals(rows.into_iter()))
-        });
-        Self::new(event, members.collect())
+        let mut members = Vec::new();
+        for ((rank, tid), mut rows) in threads {
+            let whole = rank.and_then(|it| profile.job.rank(it)).map_or(times, |rank| rank.times);
+            let times = whole.of_thread(profile, event, &rows, periods_by_rank[&rank].period);
+            rows.retain(|row| filter.accepts(profile, row));
+            let Some(first) = rows.first() else { continue };
+            let name = &profile.threads[first.thread].last_comm;
+            members.push(Member::new(
+                tid.into(),
+                name,
+                rank,
+                totaller.totals(rows.into_iter()),
+                times,
+            ));
+        }
+        // Threads that have less to do sleep. That is no doubt as long as the busiest one runs.
+        let busiest = (0..members.len()).max_by_key(|&index| members[index].times.visible);
+        let unseen = Unseen::find(&members, busiest, profile);
+        Self::new(event, members, unseen)
     }
 
-    fn new(event: EventId, members: Vec<Member>) -> Self {
+    fn new(event: EventId, members: Vec<Member>, unseen: Option<Unseen>) -> Self {
         let mut by_function = BTreeMap::<FunctionId, Vec<(usize, &FunctionTotal)>>::new();
         for (index, member) in members.iter().enumerate() {
             member
@@ -198,6 +254,8 @@ impl Balance {
                 members.len(),
             ),
             median: median(members.iter().map(Member::computation).collect()),
+            waiting: Spread::of(members.iter().map(Member::waiting).enumerate(), members.len()),
+            unseen,
             period: all.period as f64 / all.samples.max(1) as f64,
             members,
         }
@@ -231,6 +289,9 @@ impl Balance {
     }
 
     fn far_from_median(&self, values: &[f64]) -> Vec<usize> {
+        if self.unseen.is_some() {
+            return Vec::new();
+        }
         let middle = median(values.to_vec());
         let distance = |index: usize| (values[index] - middle).abs();
         // The factor makes the median distance a standard deviation, for a normal distribution.
@@ -255,10 +316,13 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+    use crate::Job;
 
     /// Ranks that work for these many samples in function 0, and wait in function 1 until 2,000.
-    fn job(ranks: &[(u64, RankState)]) -> Job {
+    fn job(ranks: &[(u64, RankState)]) -> Profile {
         let total = |function, activity, samples| {
             let own = Weight { samples, period: samples };
             FunctionTotal {
@@ -278,8 +342,10 @@ mod tests {
                 total(0, Activity::Computation, work),
                 total(1, Activity::Mpi, 2000 - work),
             ],
+            times: Times::default(),
         };
-        Job { ranks: (0..).zip(ranks).map(rank).collect(), ..Job::default() }
+        let job = Job { ranks: (0..).zip(ranks).map(rank).collect(), ..Job::default() };
+        Profile { job, ..Profile::default() }
     }
 
     #[test]
@@ -308,9 +374,21 @@ mod tests {
 
     #[test]
     fn a_rank_that_sampled_another_event_is_not_counted_as_idle() {
-        let mut job = job(&[(1000, RankState::Whole); 3]);
-        (job.ranks[1].events, job.ranks[1].totals) = (vec![EventId(1)], Vec::new());
-        assert_eq!(Balance::of_ranks(&job, EventId(0)).computation.min, 1000.0);
+        let mut profile = job(&[(1000, RankState::Whole); 3]);
+        profile.job.ranks[1].events = vec![EventId(1)];
+        profile.job.ranks[1].totals.clear();
+        assert_eq!(Balance::of_ranks(&profile, EventId(0)).computation.min, 1000.0);
+    }
+
+    #[test]
+    fn one_rank_with_much_unseen_time_leaves_no_outlier() {
+        let mut profile = job(&[1000, 1000, 2000, 1000].map(|work| (work, RankState::Whole)));
+        let seconds = |count| Some(Duration::from_secs(count));
+        for (hidden, outliers) in [(1, &[2][..]), (3, &[])] {
+            profile.job.ranks[1].times =
+                Times { visible: seconds(7), hidden_kernel: seconds(hidden), ..Times::default() };
+            assert_eq!(Balance::of_ranks(&profile, EventId(0)).outliers(), outliers);
+        }
     }
 
     #[test]

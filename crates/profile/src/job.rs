@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
-use crate::{Activity, EventId, Function, FunctionId, ModuleId, Profile, Row, Table, Weight};
+use crate::{
+    Activity, EventId, Function, FunctionId, ModuleId, Profile, Row, Table, Times, Weight,
+};
 
 /// What a merged profile keeps of the recordings that went into it. Empty for a single one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,12 +33,21 @@ pub struct Rank {
     pub events: Vec<EventId>,
     /// Its time by function.
     pub totals: Vec<FunctionTotal>,
+    /// How much of its time the samples can show.
+    pub times: Times,
 }
 
 impl Rank {
     /// One of which nothing else is known.
     pub fn new(number: u32, state: RankState) -> Self {
-        Self { number, host: String::new(), state, events: Vec::new(), totals: Vec::new() }
+        Self {
+            number,
+            host: String::new(),
+            state,
+            events: Vec::new(),
+            totals: Vec::new(),
+            times: Times::default(),
+        }
     }
 }
 

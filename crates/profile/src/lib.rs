@@ -26,13 +26,14 @@ mod sites;
 mod stacks;
 mod stores;
 mod sums;
+mod times;
 mod tree;
 mod unnamed;
 mod values;
 mod visits;
 
 pub use activity::Activity;
-pub use balance::{Balance, FunctionSpread, Member, Spread};
+pub use balance::{Balance, FunctionSpread, Member, Spread, Unseen};
 pub use body::{
     Architecture, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
     StoredSource, Target,
@@ -54,6 +55,7 @@ pub use quality::{Quality, Share, TimeShare, UNSAMPLED};
 pub use stacks::Stacks;
 pub use stores::{CodeStore, CodeStores, Piece};
 pub use sums::Sums;
+pub use times::Times;
 pub use tree::{CallNode, CallTree, Threshold};
 pub use unnamed::UnnamedSamples;
 pub use visits::{FlatStacks, Visit, Visits};

@@ -196,10 +196,37 @@ fn a_host_has_no_ratio_to_a_median_of_nothing() {
         let (function, activity) = (FunctionId(0), Activity::Computation);
         let totals = vec![FunctionTotal { event, function, activity, own, total: own }];
         let host = format!("node{number}");
-        Rank { number, host, state: RankState::Whole, events: vec![event], totals }
+        Rank { host, events: vec![event], totals, ..Rank::new(number, RankState::Whole) }
     }));
-    let balance = &Balance::of_ranks(&profile.job, event);
+    let balance = &Balance::of_ranks(&profile, event);
     let report =
         BalanceReport { profile: &profile, balance, members: Members::Ranks, percent_limit: 0.0 };
     assert!(report.findings().contains(&"Outlying hosts: node2".into()), "{:?}", report.findings());
+}
+
+#[test]
+fn equal_totals_are_called_even_only_if_functions_and_waits_are() {
+    let verdict = |ranks: [[u64; 3]; 2]| {
+        let mut profile = profile(&[("serial", 1), ("loop", 1), ("wait", 1)]);
+        let event = EventId(0);
+        let activities = [Activity::Computation, Activity::Computation, Activity::Mpi];
+        for (number, samples) in (0..).zip(ranks) {
+            let mut rank = Rank { events: vec![event], ..Rank::new(number, RankState::Whole) };
+            for (function, (samples, activity)) in (0..).zip(samples.into_iter().zip(activities)) {
+                let own = Weight { samples, period: samples };
+                let function = FunctionId(function);
+                rank.totals.push(FunctionTotal { event, function, activity, own, total: own });
+            }
+            profile.job.ranks.push(rank);
+        }
+        let balance = &Balance::of_ranks(&profile, event);
+        let members = Members::Ranks;
+        BalanceReport { profile: &profile, balance, members, percent_limit: 0.0 }.findings()[2]
+            .clone()
+    };
+    assert!(verdict([[500, 500, 10], [510, 490, 20]]).starts_with("No rank computes more"));
+    assert!(
+        verdict([[600, 400, 0], [0, 1000, 0]]).contains("does not show balance: they differ in")
+    );
+    assert!(verdict([[0, 1000, 0], [0, 1000, 500]]).ends_with("wait from 0 events to 500 events."));
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tison_profile::{Apart, Balance, Totaller};
+use tison_profile::{Apart, Balance, Times, Totaller};
 use tison_views::balance::{BalanceReport, Members};
 
 use super::Args;
@@ -55,10 +55,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         return loaded.refuse_empty(selection);
     };
     let (members, balance) = if asked.ranks {
-        (Members::Ranks, Balance::of_ranks(&loaded.profile.job, event))
+        (Members::Ranks, Balance::of_ranks(&loaded.profile, event))
     } else {
+        let span = loaded.origin.header.features.sample_times();
+        let mut times = Times::of_recording(&loaded.profile, span);
+        if selection.skips_samples() {
+            // The samples are those of a part of the run, whose length is not known.
+            times = Times::default();
+            loaded.profile.job.ranks.iter_mut().for_each(|rank| rank.times = Times::default());
+        }
         let totaller = Totaller::new(&mut loaded.profile);
-        (Members::Threads, Balance::of_threads(&totaller, event, &selection.filter()?))
+        (Members::Threads, Balance::of_threads(&totaller, event, &selection.filter()?, times))
     };
     let percent_limit =
         args.table.percent_limit.unwrap_or(if *json { 0.0 } else { USUAL_PERCENT_LIMIT });

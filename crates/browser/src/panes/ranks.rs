@@ -2,7 +2,7 @@
 
 use crossterm::event::KeyCode;
 use tison_profile::{Activity, Balance, FunctionSpread, Member, Symbol};
-use tison_views::balance::{BalanceReport, Members};
+use tison_views::balance::{BalanceReport, Members, seconds};
 
 use super::list::Cursor;
 use super::{Hint, Pane, Reply, nothing_to_show};
@@ -10,8 +10,8 @@ use crate::canvas::{Canvas, Pen, wrap};
 use crate::data::{Data, Target, Zoom};
 use crate::{Feed, look};
 
-const RANK_HEADINGS: [&str; 5] = ["Rank", "Compute", "MPI", "Other", "Ratio"];
-const FUNCTION_HEADINGS: [&str; 5] = ["Min", "Mean", "Max", "Slowest", "Ratio"];
+const RANK_HEADINGS: &[&str] = &["Rank", "Compute", "MPI", "Other", "Kernel", "Off CPU", "Ratio"];
+const FUNCTION_HEADINGS: &[&str] = &["Min", "Mean", "Max", "Slowest", "Ratio"];
 
 #[derive(Default)]
 pub struct Ranks {
@@ -44,7 +44,7 @@ impl Ranks {
     }
 }
 
-fn figures<'p, 'b>(pen: &'p mut Pen<'b>, cells: [String; 5], width: usize) -> &'p mut Pen<'b> {
+fn figures<'p, 'b>(pen: &'p mut Pen<'b>, cells: &[String], width: usize) -> &'p mut Pen<'b> {
     cells.iter().fold(pen, |pen, cell| pen.right(cell, width, look::PLAIN)).skip(2)
 }
 
@@ -55,7 +55,9 @@ fn draw_rank(report: &BalanceReport, member: &Member, longest: f64, width: usize
     let ratio = mean.map_or("-".into(), |mean| format!("{:.2}x", own / mean));
     let [compute, mpi, other] =
         [own, waiting, (all - own - waiting).max(0.0)].map(|it| report.number(it));
-    figures(pen, [member.number.to_string(), compute, mpi, other, ratio], width);
+    let kernel = seconds(member.times.hidden_kernel);
+    let off_cpu = seconds(member.times.off_cpu);
+    figures(pen, &[member.number.to_string(), compute, mpi, other, kernel, off_cpu, ratio], width);
     let bar = (pen.room() / 2).min(40);
     pen.bar(100.0 * own / longest, 100.0 * all / longest, bar)
         .skip(2)
@@ -66,7 +68,7 @@ fn draw_function(report: &BalanceReport, function: &FunctionSpread, width: usize
     let (own, (name, module)) = (function.own, report.names(function));
     let [min, mean, max] = [own.min, own.mean, own.max].map(|it| report.number(it));
     let [slowest, ratio, _] = report.blame(function);
-    figures(pen, [min, mean, max, slowest, ratio], width);
+    figures(pen, &[min, mean, max, slowest, ratio], width);
     pen.put(name, look::PLAIN).skip(2).put(module, look::FAINT);
 }
 
@@ -83,10 +85,11 @@ impl Pane for Ranks {
     }
 
     fn update(&mut self, data: &Data, _: &mut dyn Feed) {
-        self.balance = data.event.map(|event| Balance::of_ranks(&data.profile.job, event));
+        self.balance = data.event.map(|event| Balance::of_ranks(&data.profile, event));
         let Some(balance) = &self.balance else { return };
         let report = report(data, balance);
         self.findings = report.findings().into_iter().filter(|it| !it.is_empty()).collect();
+        self.findings.extend(report.limits());
         self.functions = report.functions().copied().collect();
         let computation = |index: usize| balance.members[index].computation();
         self.members = (0..balance.members.len()).collect();
@@ -105,7 +108,7 @@ impl Pane for Ranks {
         let width = report.number(longest).len().max(7) + 2;
         let (headings, last) = match self.shows_functions {
             true => (FUNCTION_HEADINGS, "Symbol"),
-            false => (RANK_HEADINGS, "█ computing  ░ the rest"),
+            false => (RANK_HEADINGS, "█ computing"),
         };
         let mut pen = canvas.take_first();
         headings.iter().for_each(|heading| _ = pen.right(heading, width, look::STRONG));

@@ -1,7 +1,9 @@
 //! The start of a merged file: which run and which ranks it holds.
 
+use std::time::Duration;
+
 use prost::Message;
-use tison_profile::{Job, Rank, RankState};
+use tison_profile::{Job, Rank, RankState, Times};
 
 use super::{code_of, value_of};
 
@@ -34,14 +36,28 @@ struct WireRank {
     host: String,
     #[prost(uint32, tag = 3)]
     state: u32,
+    /// This and the next three are its times, in nanoseconds.
+    #[prost(uint64, optional, tag = 4)]
+    elapsed: Option<u64>,
+    #[prost(uint64, optional, tag = 5)]
+    visible: Option<u64>,
+    #[prost(uint64, optional, tag = 6)]
+    hidden_kernel: Option<u64>,
+    #[prost(uint64, optional, tag = 7)]
+    off_cpu: Option<u64>,
 }
 
 impl Outline {
     pub fn new(run: &str, job: &Job) -> Self {
+        let nanoseconds = |time: Duration| time.as_nanos() as u64;
         let rank = |rank: &Rank| WireRank {
             number: rank.number,
             host: rank.host.clone(),
             state: code_of(&STATES, rank.state),
+            elapsed: rank.times.elapsed.map(nanoseconds),
+            visible: rank.times.visible.map(nanoseconds),
+            hidden_kernel: rank.times.hidden_kernel.map(nanoseconds),
+            off_cpu: rank.times.off_cpu.map(nanoseconds),
         };
         let ends = job.expected.iter().flat_map(|range| [*range.start(), *range.end()]);
         Self {
@@ -56,6 +72,12 @@ impl Outline {
         let rank = |rank: &WireRank| {
             Some(Rank {
                 host: rank.host.clone(),
+                times: Times {
+                    elapsed: rank.elapsed.map(Duration::from_nanos),
+                    visible: rank.visible.map(Duration::from_nanos),
+                    hidden_kernel: rank.hidden_kernel.map(Duration::from_nanos),
+                    off_cpu: rank.off_cpu.map(Duration::from_nanos),
+                },
                 ..Rank::new(rank.number, value_of(&STATES, rank.state)?)
             })
         };

@@ -41,6 +41,23 @@ class HeatMap {
     return make("span", `cells ${className}`, ...cells);
   }
 
+  /** Time that samples cannot show. @param {string} name @param {(number | null)[]} seconds by member */
+  #times(name, seconds) {
+    if (seconds.every((it) => it === null)) return make("span", "muted", "not measured");
+    const peak = this.ranks.members.reduce((most, it) => Math.max(most, it.hiddenKernel ?? 0, it.offCpu ?? 0), 1e-9);
+    const cells = this.columns.map((indices) => {
+      const index = indices.reduce((best, it) => ((seconds[it] ?? -1) > (seconds[best] ?? -1) ? it : best));
+      const { rank, host } = this.ranks.members[index];
+      const time = seconds[index];
+      const cell = make("span", "");
+      const scale = this.event.isClock ? Math.max(peak, this.peak / 1e9) : peak;
+      cell.style.setProperty("--share", String((time ?? 0) / scale));
+      const text = time === null ? "not measured" : `${time.toFixed(3)} s`;
+      return withTooltip(cell, () => [make("strong", "name", name), make("span", "", `Rank ${rank} on ${host}: ${text}`)]);
+    });
+    return make("span", "cells waiting", ...cells);
+  }
+
   rows() {
     const { members, functions } = this.ranks;
     const stride = 2 ** Math.ceil(Math.log2(Math.ceil(this.columns.length / MOST_LABELS)));
@@ -52,6 +69,8 @@ class HeatMap {
     const bars = this.#cells("bars", "Computation", work, work.reduce((most, it) => Math.max(most, it), 1));
     return [
       row("tall", make("span", "muted", "All computation"), bars),
+      row("", make("span", "muted", "Hidden in the kernel"), this.#times("Hidden in the kernel", members.map((it) => it.hiddenKernel))),
+      row("", make("span", "muted", "Off the CPU"), this.#times("Off the CPU", members.map((it) => it.offCpu))),
       row("head", make("span", "", "Function, by rank"), make("span", "cells labels", ...labels), "Slowest", "Imbalance"),
       ...functions.map(({ name, isWaiting, periods, slowest, imbalance }) => {
         const cells = this.#cells(isWaiting ? "waiting" : "working", name, periods, this.peak);

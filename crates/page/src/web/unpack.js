@@ -3,7 +3,7 @@
 /**
  * @typedef {{name: string, module: string, kind: string}} Frame
  * @typedef {{name: string, tid: number, rank: number | null}} Thread
- * @typedef {{rank: number, host: string, computation: number, isOutlier: boolean}} Member
+ * @typedef {{rank: number, host: string, computation: number, hiddenKernel: number | null, offCpu: number | null, isOutlier: boolean}} Member
  * @typedef {{name: string, module: string, isWaiting: boolean, periods: number[], slowest: string, imbalance: string}} Spread
  * @typedef {{findings: string[], members: Member[], functions: Spread[]}} Ranks
  * @typedef {{name: string, isClock: boolean, hasStacks: boolean, hasSamples: boolean, ranks: Ranks | null}} SampledEvent

@@ -80,6 +80,8 @@ impl Grid<'_> {
         lines.extend((span > 1).then(|| format!("A column shows the largest of {span} {noun}s.")));
         lines.extend(gap_notes(&report.profile.job));
         lines.extend(report.left_out_note());
+        lines.extend(report.no_verdict());
+        lines.extend(crate::quality::figures(&report.profile.quality));
         lines
     }
 

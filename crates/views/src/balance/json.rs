@@ -35,7 +35,16 @@ pub(super) fn object(report: &BalanceReport) -> Value {
         }
         object["total"] = report.figure(member.by_activity.iter().sum()).into();
         object["times_median"] = (member.computation() / balance.median).into();
-        object["is_outlier"] = outliers.contains(&index).into();
+        object["is_outlier"] = balance.unseen.is_none().then(|| outliers.contains(&index)).into();
+        let times = member.times;
+        for (key, time) in [
+            ("elapsed", times.elapsed),
+            ("hidden_kernel", times.hidden_kernel),
+            ("off_cpu", times.off_cpu),
+            ("unseen", times.unseen()),
+        ] {
+            object[key] = time.map(|time| time.as_secs_f64()).into();
+        }
         object
     });
     let mut object = json!({
@@ -45,6 +54,8 @@ pub(super) fn object(report: &BalanceReport) -> Value {
         "functions": functions.collect::<Vec<_>>(),
         format!("{noun}s"): members.collect::<Vec<_>>(),
         "incomplete_ranks": gaps_object(job),
+        "no_verdict": report.no_verdict(),
+        "quality": crate::quality::json(&profile.quality),
     });
     if report.members == Members::Ranks {
         let hosts = balance.outlying_places().into_iter();

@@ -3,8 +3,10 @@
 mod heat_map;
 mod json;
 mod text;
+mod verdict;
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use tison_profile::{
@@ -13,6 +15,7 @@ use tison_profile::{
 };
 
 pub(crate) use self::json::gaps_object;
+use crate::quality;
 
 const MOST_HEAT_ROWS: usize = 30;
 
@@ -57,6 +60,11 @@ impl BalanceReport<'_> {
     /// The sentences above the tables. The text is not yet safe for a terminal.
     pub fn findings(&self) -> Vec<String> {
         text::findings(self)
+    }
+
+    /// What `report` says of the large figures that limit the profile.
+    pub fn limits(&self) -> Vec<String> {
+        quality::remedies(&self.profile.quality).into_iter().map(|(_, remedy)| remedy).collect()
     }
 
     /// A function's slowest member, its imbalance and the saving; or dashes.
@@ -146,6 +154,11 @@ impl BalanceReport<'_> {
         let function = &self.profile.code.functions[spread.function];
         (&function.name, &self.profile.code.modules[function.module].name)
     }
+}
+
+/// Seconds as a figure in a table, or a dash for what was not measured.
+pub fn seconds(time: Option<Duration>) -> String {
+    time.map_or("-".into(), |time| format!("{:.3}", time.as_secs_f64()))
 }
 
 /// A sentence for each kind of rank that is not whole.

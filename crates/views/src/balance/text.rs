@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use tison_profile::{Activity, Member, printable};
 
-use super::{BalanceReport, Members, gap_notes};
+use super::{BalanceReport, Members, gap_notes, seconds};
 use crate::aligned::{self, Column, Heading};
+use crate::quality;
 
 /// Beyond this many members, only those with the most and the least computation are listed.
 const MOST_LISTED: usize = 32;
@@ -16,7 +17,7 @@ pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<
     for line in findings(report) {
         writeln!(out, "{}", format!("# {}", printable(&line)).trim_end())?;
     }
-    writeln!(out, "#")?;
+    writeln!(out, "#\n{}#", quality::comments(&report.profile.quality))?;
     write_functions(report, out)?;
     writeln!(out)?;
     write_members(report, out)
@@ -36,7 +37,12 @@ pub(super) fn findings(report: &BalanceReport) -> Vec<String> {
     let mut lines = vec![format!("{name}{scope} compared. Figures are {unit} of {}.", event.name)];
     lines.extend(gap_notes(job));
     lines.extend(report.left_out_note());
-    lines.extend([String::new(), verdict(report)]);
+    lines.push(String::new());
+    if let Some(reason) = report.no_verdict() {
+        lines.push(reason);
+        return lines;
+    }
+    lines.push(report.verdict());
 
     let times_median = |member: &Member| match balance.median {
         0.0 => report.amount(member.computation()),
@@ -62,28 +68,6 @@ pub(super) fn findings(report: &BalanceReport) -> Vec<String> {
         );
     }
     lines
-}
-
-fn verdict(report: &BalanceReport) -> String {
-    let (balance, noun) = (report.balance, report.noun());
-    let spread = balance.computation;
-    let Some(slowest) = balance
-        .members
-        .get(spread.slowest)
-        .filter(|_| balance.is_above_noise(spread.saving(), spread.mean))
-    else {
-        return format!("No {noun} computes more than the others, beyond the noise of sampling.");
-    };
-    let place = match report.members {
-        Members::Ranks => format!("Rank {} on {}", slowest.number, slowest.place),
-        Members::Threads => format!("Thread {} ({})", report.label(slowest), slowest.place),
-    };
-    format!(
-        "{place} computes the most: {}, {:.2} times the mean. Perfect balance would save {}.",
-        report.amount(spread.max),
-        spread.imbalance(),
-        report.amount(spread.saving())
-    )
 }
 
 fn listing(heading: &str, mut items: Vec<String>) -> Option<String> {
@@ -148,6 +132,18 @@ fn write_members(report: &BalanceReport, out: &mut impl Write) -> io::Result<()>
     for &activity in activities(report) {
         let figure = |member: &&Member| report.number(member.by_activity[activity as usize]);
         columns.push(Column::of_figures(heading(activity), &members, figure));
+    }
+    if report.members == Members::Ranks {
+        columns.push(Column::of_figures("Hidden Kernel", &members, |it| {
+            seconds(it.times.hidden_kernel)
+        }));
+        columns.push(Column::of_figures("Off CPU", &members, |it| seconds(it.times.off_cpu)));
+    }
+    // For a thread, and in perf's recordings, only the sum of the two is known.
+    let has_parts = |it: &&Member| it.times.hidden_kernel.or(it.times.off_cpu).is_some();
+    if !members.iter().all(has_parts) {
+        let heading = "Hidden Kernel or Off CPU";
+        columns.push(Column::of_figures(heading, &members, |it| seconds(it.times.unseen())));
     }
     columns.push(Column::of_text(last, &members, |it| it.place.clone()));
     aligned::write(&columns, Heading::Ruled, out)
