@@ -124,8 +124,8 @@ fn check(comparisons: &[Comparison], options: &view::Options) -> Result<ExitCode
             status = ExitCode::FAILURE;
         }
     }
-    if status != ExitCode::SUCCESS && comparisons[0].basis == Basis::Sampling {
-        message("one run a side fails on a slower machine too; for a check, prefer --runs");
+    if comparisons[0].basis == Basis::Sampling {
+        message("one run a side cannot show a slowdown of everything; for a check, prefer --runs");
     }
     Ok(status)
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod graph;
+mod methods;
 
 use std::fs;
 

@@ -125,9 +125,8 @@ fn a_recording_by_perf_is_one_profile() {
         );
         scratch.shell(&line).success().parse::<u64>().unwrap()
     };
-    let small = sum("collapse --core-type cpu_atom");
-    let large = sum("collapse --core-type cpu_core");
-    assert!(small > 0 && large > 0);
-    assert_eq!(sum("collapse"), small + large);
-    assert_eq!(sum("script -F period"), small + large);
+    let all = sum("script -F period");
+    assert!(all > 0);
+    assert_eq!(sum("collapse --event-filter cycles"), all);
+    assert_eq!(sum("collapse --core-type cpu_core"), all);
 }

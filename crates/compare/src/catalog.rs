@@ -20,6 +20,12 @@ pub(crate) struct Function {
     pub is_called: bool,
     /// Whether each side has it, called or inlined.
     pub sides: [bool; 2],
+    /// Whether each side has it inlined.
+    pub is_inlined_on: [bool; 2],
+    /// Whether each side has source lines for it.
+    pub has_lines: [bool; 2],
+    /// Whether its name is not a symbol's.
+    pub is_unnamed: bool,
     /// Whether it is left out of stacks: it is only ever inlined, and one side cannot show that.
     is_hidden: bool,
 }
@@ -64,6 +70,8 @@ impl Catalog {
                 function.is_chosen |= accepts(&options.filter, &function.frame, run, site);
                 function.is_called |= !site.is_inlined;
                 function.sides[side] = true;
+                function.is_inlined_on[side] |= site.is_inlined;
+                function.has_lines[side] |= !site.file.is_empty();
                 (number, names::is_piece(&site.function))
             };
             let sites = run.sites.iter().map(number).collect();
@@ -154,8 +162,21 @@ impl Function {
             is_chosen: false,
             is_called: false,
             sides: [false; 2],
+            is_inlined_on: [false; 2],
+            has_lines: [false; 2],
+            is_unnamed: site.is_made_up,
             is_hidden: false,
         }
+    }
+
+    /// Whether it stands for the callers that a stack lacks.
+    pub fn is_cut(&self) -> bool {
+        matches!(self.frame.name.as_str(), "[truncated]" | "[too deep]")
+    }
+
+    /// Whether it stands for any code without a name, as `[unknown]` and `[libm.so]` do.
+    pub fn is_catch_all(&self) -> bool {
+        self.frame.name.starts_with('[') && self.frame.name.ends_with(']')
     }
 }
 

@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use tison_profile::{Aspect, SortKey};
 
 use crate::catalog::{Catalog, Step, symbol_position};
+use crate::doubts::{Doubts, Weights};
 use crate::estimate::{Amount, Design, Summary};
 use crate::family::Family;
 use crate::inlining::{Flows, lasting_position};
@@ -20,6 +21,8 @@ struct Account {
     total: Vec<Amount>,
     /// Its own cost, counted in a way that inlining does not change.
     lasting: Vec<Amount>,
+    /// The part of `total` whose stacks can lack callers.
+    partial: Weights,
     /// The last stack that counted towards `total`.
     last_stack: usize,
 }
@@ -38,6 +41,8 @@ pub(crate) struct Line {
 pub(crate) struct Ledger {
     pub all: Summary,
     pub chosen: Summary,
+    /// The own cost of each function, whatever the keys, summed over each side.
+    pub by_function: Vec<[Amount; 2]>,
     lines: Vec<Line>,
     flows: Flows,
     /// Whether entries are told apart by function.
@@ -57,10 +62,20 @@ struct Books<'a> {
     flows: Flows,
     /// How many have been entered.
     stacks: usize,
+    doubts: &'a Doubts<'a>,
+    /// The weight of the stacks that can lack callers.
+    partial: Weights,
+    by_function: Vec<[Amount; 2]>,
 }
 
 impl Ledger {
-    pub fn new(runs: &[&Run], catalog: &Catalog, design: &Design, options: &Options) -> Self {
+    pub fn new(
+        runs: &[&Run],
+        catalog: &Catalog,
+        doubts: &Doubts,
+        design: &Design,
+        options: &Options,
+    ) -> Self {
         let keys = &options.keys[..];
         let has = |aspect| keys.contains(&SortKey::Code(aspect));
         let mut books = Books {
@@ -74,6 +89,9 @@ impl Ledger {
             by_sites: HashMap::default(),
             flows: Flows::default(),
             stacks: 0,
+            doubts,
+            partial: [0.0; 2],
+            by_function: vec![Default::default(); catalog.functions.len()],
         };
         let [mut all, mut chosen] = [(); 2].map(|()| vec![Amount::default(); runs.len()]);
         let mut steps = Vec::new();
@@ -91,18 +109,19 @@ impl Ledger {
                 }
             }
         }
-        let line = |account: Account| Line {
-            is_listed: account.is_chosen && account.last_stack > 0,
-            values: account.values,
-            function: account.function,
-            own: Summary::new(&account.own, design),
-            total: Summary::new(&account.total, design),
-            lasting: Summary::new(&account.lasting, design),
-        };
+        let accounts = std::mem::take(&mut books.accounts);
+        let lines: Vec<_> = accounts.into_iter().map(|account| books.line(account)).collect();
+        let mut chosen = Summary::new(&chosen, design);
+        if !options.filter.symbols.is_empty() {
+            for line in lines.iter().filter(|line| line.is_listed) {
+                chosen.unplaced = [0, 1].map(|it| chosen.unplaced[it].max(line.own.unplaced[it]));
+            }
+        }
         Self {
             all: Summary::new(&all, design),
-            chosen: Summary::new(&chosen, design),
-            lines: books.accounts.into_iter().map(line).collect(),
+            chosen,
+            by_function: books.by_function,
+            lines,
             flows: books.flows,
             has_functions: books.has_functions,
         }
@@ -163,14 +182,45 @@ fn with_moved_stacks(entries: &[Entry], functions: &[u32], catalog: &Catalog) ->
 
 impl Account {
     /// Recursion counts once.
-    fn count(&mut self, run: usize, amount: Amount, stack: usize) {
+    fn count(&mut self, run: usize, amount: Amount, partial: Weights, stack: usize) {
         if std::mem::replace(&mut self.last_stack, stack) != stack {
             self.total[run] += amount;
+            self.partial = [0, 1].map(|side| self.partial[side] + partial[side]);
         }
     }
 }
 
 impl Books<'_> {
+    fn line(&self, account: Account) -> Line {
+        let mut own = Summary::new(&account.own, self.design);
+        let mut total = Summary::new(&account.total, self.design);
+        let mut lasting = Summary::new(&account.lasting, self.design);
+        let function = &self.catalog.functions[account.function as usize];
+        let none = [0.0; 2];
+        let own_elsewhere =
+            if self.has_functions || self.has_sources { self.doubts.own(function) } else { none };
+        let total_elsewhere =
+            if self.has_functions || self.has_sources { self.doubts.total(function) } else { none };
+        let at_other_lines = if self.has_sources { self.doubts.line(function) } else { none };
+        // A sample's thread is known whatever its stack lacks.
+        let has_callers = self.keys.iter().any(|key| key.aspect().is_some());
+        for side in 0..2 {
+            let partial =
+                if has_callers { self.partial[side] - account.partial[side] } else { 0.0 };
+            own.unplaced[side] = own_elsewhere[side] + at_other_lines[side];
+            total.unplaced[side] = total_elsewhere[side] + at_other_lines[side] + partial;
+        }
+        lasting.unplaced = own.unplaced;
+        Line {
+            is_listed: account.is_chosen && account.last_stack > 0,
+            values: account.values,
+            function: account.function,
+            own,
+            total,
+            lasting,
+        }
+    }
+
     /// Enters a stack of the run at `position` in the accounts of its frames.
     fn enter(
         &mut self,
@@ -181,18 +231,26 @@ impl Books<'_> {
     ) {
         let Self { catalog, has_functions, .. } = *self;
         self.stacks += 1;
+        let side = self.design.side(position);
+        let mut partial = [0.0; 2];
+        if self.doubts.is_partial(steps) {
+            partial[side] = self.design.in_mean(position, amount);
+            self.partial[side] += partial[side];
+        }
         let (symbol, innermost) = (symbol_position(steps), steps[steps.len() - 1]);
         let owner = self.account(context, steps[symbol], innermost);
         if has_functions || catalog.accepts_leaf(steps) {
             self.accounts[owner].own[position] += amount;
-            self.accounts[owner].count(position, amount, self.stacks);
+            self.accounts[owner].count(position, amount, partial, self.stacks);
         }
         for &step in steps.iter().filter(|step| has_functions || catalog.function(step).is_chosen) {
             let account = self.account(context, step, step);
-            self.accounts[account].count(position, amount, self.stacks);
+            self.accounts[account].count(position, amount, partial, self.stacks);
         }
         let tracks_moves = has_functions && !self.has_sources;
-        let lasting = if tracks_moves { lasting_position(catalog, steps) } else { symbol };
+        let lasting = lasting_position(catalog, steps);
+        self.by_function[steps[lasting].function as usize][side] += amount;
+        let lasting = if tracks_moves { lasting } else { symbol };
         let heir = self.account(context, steps[lasting], innermost);
         self.accounts[heir].lasting[position] += amount;
         if heir != owner {
@@ -229,11 +287,13 @@ impl Books<'_> {
                 own: zeros(),
                 total: zeros(),
                 lasting: zeros(),
+                partial: [0.0; 2],
                 last_stack: 0,
             });
             self.accounts.len() - 1
         });
-        self.accounts[index].is_chosen |= function.is_chosen && !function.is_marker;
+        self.accounts[index].is_chosen |=
+            function.is_chosen && !function.is_marker && !function.is_cut();
         self.by_sites.insert(sites, index);
         index
     }

@@ -35,11 +35,21 @@ pub(crate) struct Design {
     pub runs: [usize; 2],
     /// What a typical sample weighs.
     pub sample_weights: [f64; 2],
-    /// What every ratio would be multiplied by if no sample had been lost.
-    pub loss_factor: f64,
+    /// The least and the most that a ratio could be multiplied by, if no sample were missing.
+    pub loss_factors: [f64; 2],
 }
 
 impl Design {
+    /// The side of the run at `position`.
+    pub fn side(&self, position: usize) -> usize {
+        usize::from(position >= self.runs[0])
+    }
+
+    /// What an amount in the run at `position` adds to the mean of its side.
+    pub fn in_mean(&self, position: usize, amount: Amount) -> f64 {
+        amount.weight / self.runs[self.side(position)] as f64
+    }
+
     /// What an amount in the run at `position` adds to the difference of the means.
     pub fn signed(&self, position: usize, amount: Amount) -> f64 {
         let [before, after] = self.runs.map(|runs| runs as f64);
@@ -96,6 +106,8 @@ pub(crate) struct Summary {
     samples: [f64; 2],
     /// What one of those adds to the side's mean.
     step: [f64; 2],
+    /// What may belong to each mean, and is not in it. See [`crate::doubts`].
+    pub unplaced: [f64; 2],
 }
 
 impl Summary {
@@ -143,6 +155,16 @@ impl Summary {
         let welch = (a + b).powi(2) / (a * a / (before - 1) as f64 + b * b / (after - 1) as f64);
         // It is not a number if a side is all zeros, or nothing varies.
         welch.max(least)
+    }
+
+    /// The same, if all that is unplaced on one side belonged to it.
+    pub fn with_unplaced_of(&self, side: usize) -> Self {
+        // Sums of the same weights in another order can differ by rounding.
+        let unplaced = self.unplaced[side].max(0.0);
+        let mut raised = *self;
+        raised.mean[side] += unplaced;
+        raised.samples[side] += unplaced / self.step[side];
+        raised
     }
 
     /// An own cost and a total, without those that are nothing or the same.
@@ -205,7 +227,7 @@ mod tests {
             basis: Basis::Pairs,
             runs: [4, 4],
             sample_weights: [1.0; 2],
-            loss_factor: 1.0,
+            loss_factors: [1.0; 2],
         };
         for ratio in Summary::new(&amounts, &design).between_runs(3.182) {
             let differences = [0, 1, 2, 3].map(|run| after[run] - ratio * before[run]);

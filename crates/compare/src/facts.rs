@@ -8,6 +8,8 @@ use crate::Run;
 const DURATION_TOLERANCE: f64 = 0.05;
 /// From this part of the samples on, those that are lost or cut short can change a verdict.
 const NOTICEABLE: f64 = 0.03;
+/// Throttling lasts until the next tick of the kernel's timer, which runs at 100 Hz or more.
+const LONGEST_THROTTLE_SECONDS: f64 = 0.01;
 
 /// How a run was recorded. `None` is what the recording does not tell.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,28 +28,55 @@ pub struct Facts {
     pub arguments: Option<String>,
     /// Whether a warning may say only that they differ.
     pub hides_arguments: bool,
+    /// The privilege levels that were sampled, such as `user space only`.
+    pub levels: Option<&'static str>,
+    /// How stacks were found, such as `frame pointers`.
+    pub stack_method: Option<String>,
+    /// Whether stacks were unwound from copies. A merged file tells no more of its method.
+    pub is_unwound: Option<bool>,
     /// The ranks that were read.
     pub(crate) ranks: Option<usize>,
     /// The part of the samples that were lost.
     pub lost: f64,
     /// The part of the samples whose stacks do not reach their root.
     pub(crate) truncated: f64,
-    /// Whether the kernel paused the sampling.
-    pub(crate) was_throttled: bool,
+    /// How often the kernel paused the sampling.
+    pub(crate) throttles: u64,
+    /// Whether it is an instruction trace with gaps.
+    pub(crate) has_gaps: bool,
     /// Whether a rank's program or recorder was killed.
     pub(crate) was_cut_short: bool,
 }
 
 impl Facts {
+    /// The levels of a recording that leaves out the kernel.
+    pub const USER_SPACE_ONLY: &str = "user space only";
+
+    /// The least part of the run that the recording can cover, lost samples aside.
+    pub(crate) fn least_covered(&self) -> f64 {
+        if self.was_cut_short || self.has_gaps {
+            return 0.0;
+        }
+        if self.throttles == 0 {
+            return 1.0;
+        }
+        let paused = self.throttles as f64 * LONGEST_THROTTLE_SECONDS;
+        self.seconds.map_or(0.0, |seconds| (1.0 - paused / seconds).max(0.0))
+    }
+
     pub(crate) fn of_profile(profile: &Profile, event: EventId) -> Self {
         let (quality, lost) = (&profile.quality, profile.events[event].lost);
         let part = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+        let has_stacks = profile.events[event].has_stacks && quality.samples > 0;
         let read = profile.job.ranks.iter().filter(|rank| rank.state < RankState::Unreadable);
         Self {
             ranks: Some(read.clone().count().max(1)),
             lost: part(lost, lost.saturating_add(profile.total(event).samples)),
             truncated: part(quality.truncated, quality.unwound),
-            was_throttled: quality.throttles > 0,
+            throttles: quality.throttles,
+            has_gaps: quality.gaps.as_ref().is_some_and(|gaps| !gaps.is_empty()),
+            levels: quality.hidden_kernel.map(|_| Self::USER_SPACE_ONLY),
+            is_unwound: has_stacks.then_some(quality.unwound > 0),
             was_cut_short: read.clone().any(|rank| rank.state != RankState::Whole),
             ..Self::default()
         }
@@ -76,7 +105,31 @@ pub fn is_same_event(one: &str, other: &str) -> bool {
 /// What differs, and what it does to a comparison.
 type Check = (&'static str, fn(&Run) -> Option<String>, &'static str);
 
-const CHECKS: [Check; 7] = [
+const LEVELS: Check = (
+    "privilege levels",
+    |run| run.facts.levels.map(String::from),
+    "Record both with the same -e, as the same user.",
+);
+
+const STACK_METHODS: [Check; 3] = [
+    (
+        "kinds of samples",
+        |run| {
+            let kind = if run.has_stacks { "with stacks" } else { "without stacks" };
+            (!run.is_empty()).then(|| kind.into())
+        },
+        "Only own costs are compared.",
+    ),
+    ("ways of finding stacks", |run| run.facts.stack_method.clone(), OTHER_CALLERS),
+    (
+        "ways of finding stacks",
+        |run| Some(if run.facts.is_unwound? { "unwound" } else { "not unwound" }.into()),
+        OTHER_CALLERS,
+    ),
+];
+const OTHER_CALLERS: &str = "Either can miss callers, so few totals have a verdict. Record both with the same --call-graph.";
+
+const CHECKS: [Check; 6] = [
     ("sampling rates", |run| run.facts.rate.clone(), "A higher rate slows the program more."),
     ("kernels", |run| run.facts.kernel.clone(), "A change may be the kernel's."),
     ("CPUs", |run| run.facts.cpu.clone(), "A change may be the machine's."),
@@ -98,12 +151,23 @@ const CHECKS: [Check; 7] = [
         |run| Some(if run.facts.is_attached? { "attached" } else { "launched" }.into()),
         "An attached recording covers only part of a run.",
     ),
-    (
-        "kinds of samples",
-        |run| Some(if run.has_stacks { "with stacks" } else { "without stacks" }.into()),
-        "Only own costs are compared.",
-    ),
 ];
+
+/// Two runs that differ in a check, with their values.
+fn difference<'r>(runs: &[&'r Run], (_, value, _): Check) -> Option<[(&'r Run, String); 2]> {
+    let mut known = runs.iter().filter_map(|&run| Some((run, value(run)?)));
+    let first = known.next()?;
+    let other = known.find(|other| other.1 != first.1)?;
+    Some([first, other])
+}
+
+pub(crate) fn levels_differ(runs: &[&Run]) -> bool {
+    difference(runs, LEVELS).is_some()
+}
+
+pub(crate) fn stack_methods_differ(runs: &[&Run]) -> bool {
+    STACK_METHODS.into_iter().any(|check| difference(runs, check).is_some())
+}
 
 pub(crate) fn warnings(before: &[Run], after: &[Run]) -> Vec<String> {
     let runs: Vec<_> = before.iter().chain(after).collect();
@@ -117,15 +181,15 @@ pub(crate) fn warnings(before: &[Run], after: &[Run]) -> Vec<String> {
     {
         let events = [(&before[0], one.into()), (&after[0], other.into())];
         differ("events", events, "Record both with the same -e, as the same user.");
+    } else if let Some(values) = difference(&runs, LEVELS) {
+        differ(LEVELS.0, values, LEVELS.2);
     }
-    for (what, value, effect) in CHECKS {
-        let mut known = runs.iter().filter_map(|&run| Some((run, value(run)?)));
-        let Some(first) = known.next() else { continue };
-        if let Some(other) = known.find(|other| other.1 != first.1) {
-            if what == "arguments" && first.0.facts.hides_arguments {
-                differ(what, [(first.0, "some".into()), (other.0, "others".into())], effect);
-                continue;
-            }
+    let stack_method = STACK_METHODS.into_iter().find(|&it| difference(&runs, it).is_some());
+    for check @ (what, _, effect) in CHECKS.into_iter().chain(stack_method) {
+        let Some([first, other]) = difference(&runs, check) else { continue };
+        if what == "arguments" && first.0.facts.hides_arguments {
+            differ(what, [(first.0, "some".into()), (other.0, "others".into())], effect);
+        } else {
             differ(what, [first, other], effect);
         }
     }
@@ -153,14 +217,17 @@ fn gaps(runs: &[&Run]) -> impl Iterator<Item = String> {
         let part = Some(part(&run.facts)).filter(|&part| part >= NOTICEABLE)?;
         Some(format!("In {}, {:.0}% of the {what}.", run.name, 100.0 * part))
     };
-    let throttled = runs.iter().find(|run| run.facts.was_throttled).map(|run| {
+    let throttled = runs.iter().find(|run| run.facts.throttles > 0).map(|run| {
         format!("In {}, the kernel paused the sampling, so amounts are too low.", run.name)
     });
     let killed = runs.iter().find(|run| run.facts.was_cut_short).map(|run| {
         format!("In {}, a rank or its recorder was killed, so amounts are too low.", run.name)
     });
+    let traced = runs.iter().find(|run| run.facts.has_gaps);
+    let traced =
+        traced.map(|run| format!("In {}, the trace has gaps, so amounts are too low.", run.name));
     let lost = worst(|facts| facts.lost, "samples were lost, so amounts are too low");
     let cut =
         worst(|facts| facts.truncated, "stacks are truncated, so callers' totals are too low");
-    [lost, throttled, killed, cut].into_iter().flatten()
+    [lost, throttled, killed, traced, cut].into_iter().flatten()
 }

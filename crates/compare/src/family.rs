@@ -33,27 +33,37 @@ impl Level {
         Self { normal: -Normal::standard().inverse_cdf(error / 2.0), student: student.collect() }
     }
 
-    /// A few runs can agree by chance, so no interval is narrower than sampling alone makes it.
-    /// It holds both the ratio that was seen, and that with the lost samples put back.
-    fn interval(&self, summary: &Summary, basis: Basis, loss_factor: f64) -> Interval {
-        let [mut low, mut high] = summary.of_sampling(self.normal);
-        match basis {
-            Basis::UnknownNoise | Basis::DifferentEvents => return Interval::UNBOUNDED,
-            Basis::Sampling => {}
-            Basis::Runs | Basis::Pairs => {
-                let step = ((summary.freedom - 1.0) * FREEDOM_STEPS) as usize;
-                let runs = summary.between_runs(self.student[step.min(self.student.len() - 1)]);
-                (low, high) = (low.min(runs[0]), high.max(runs[1]));
-            }
+    /// A few runs can agree by chance, so no bounds are narrower than sampling alone makes them.
+    fn bounds(&self, summary: &Summary, basis: Basis) -> [f64; 2] {
+        let sampling = summary.of_sampling(self.normal);
+        if basis == Basis::Sampling {
+            return sampling;
         }
-        Interval { low: low * loss_factor.min(1.0) - 1.0, high: high * loss_factor.max(1.0) - 1.0 }
+        let step = ((summary.freedom - 1.0) * FREEDOM_STEPS) as usize;
+        let runs = summary.between_runs(self.student[step.min(self.student.len() - 1)]);
+        [sampling[0].min(runs[0]), sampling[1].max(runs[1])]
+    }
+
+    /// It holds wherever the unplaced samples belong, and its ends are multiplied by `factors`.
+    fn interval(&self, summary: &Summary, basis: Basis, factors: [f64; 2]) -> Interval {
+        if !basis.has_verdicts() {
+            return Interval::UNBOUNDED;
+        }
+        let [mut low, mut high] = self.bounds(summary, basis);
+        if summary.unplaced != [0.0; 2] {
+            low = low.min(self.bounds(&summary.with_unplaced_of(0), basis)[0]);
+            high = high.max(self.bounds(&summary.with_unplaced_of(1), basis)[1]);
+        }
+        Interval { low: low * factors[0] - 1.0, high: high * factors[1] - 1.0 }
     }
 }
 
 pub(crate) struct Family {
     pub size: usize,
     basis: Basis,
-    loss_factor: f64,
+    loss_factors: [f64; 2],
+    /// The ratio that the machine's speed can explain.
+    shift: f64,
     /// The least sum of both sides in the upper tier.
     least_major: f64,
     alone: Level,
@@ -65,6 +75,7 @@ impl Family {
     /// `leading` further intervals are in the upper tier whatever their size.
     pub fn new<'s>(
         design: &Design,
+        shift: f64,
         confidence: f64,
         least_major: f64,
         leading: usize,
@@ -80,7 +91,8 @@ impl Family {
         Self {
             size: major + minor,
             basis: design.basis,
-            loss_factor: design.loss_factor,
+            loss_factors: design.loss_factors,
+            shift,
             least_major,
             alone: level(1.0, 1),
             major: level(MAJOR_PART, major),
@@ -90,32 +102,40 @@ impl Family {
 
     pub fn judge(&self, summary: &Summary) -> Change {
         let level = if is_major(summary, self.least_major) { &self.major } else { &self.minor };
-        self.change(summary, level, self.basis, self.loss_factor)
+        self.change(summary, level, self.basis, self.loss_factors, self.shift)
     }
 
     pub fn judge_leading(&self, summary: &Summary) -> Change {
-        self.change(summary, &self.major, self.basis, self.loss_factor)
+        self.change(summary, &self.major, self.basis, self.loss_factors, self.shift)
     }
 
     /// One reading of a counter says nothing of its noise.
     pub fn judge_counter(&self, summary: &Summary) -> Change {
         let basis = if self.basis == Basis::Sampling { Basis::UnknownNoise } else { self.basis };
-        self.change(summary, &self.major, basis, 1.0)
+        self.change(summary, &self.major, basis, [1.0; 2], 1.0)
     }
 
-    fn change(&self, summary: &Summary, level: &Level, basis: Basis, loss_factor: f64) -> Change {
+    fn change(
+        &self,
+        summary: &Summary,
+        level: &Level,
+        basis: Basis,
+        losses: [f64; 2],
+        shift: f64,
+    ) -> Change {
         let [before, after] = summary.mean;
         let has_ratio = basis != Basis::DifferentEvents && before + after > 0.0;
-        let interval = |level: &Level| match has_ratio {
-            true => level.interval(summary, basis, loss_factor),
+        let interval = |level: &Level, factors| match has_ratio {
+            true => level.interval(summary, basis, factors),
             false => Interval::UNBOUNDED,
         };
+        let with_shift = [losses[0] / shift.max(1.0), losses[1] / shift.min(1.0)];
         Change {
             before,
             after,
             relative: has_ratio.then(|| after / before - 1.0),
-            interval: interval(level),
-            uncorrected: interval(&self.alone),
+            interval: interval(level, with_shift),
+            uncorrected: interval(&self.alone, losses),
         }
     }
 }
@@ -130,8 +150,12 @@ mod tests {
 
     #[test]
     fn critical_values_are_right_far_out_in_the_tail() {
-        let design =
-            Design { basis: Basis::Runs, runs: [6, 6], sample_weights: [1.0; 2], loss_factor: 1.0 };
+        let design = Design {
+            basis: Basis::Runs,
+            runs: [6, 6],
+            sample_weights: [1.0; 2],
+            loss_factors: [1.0; 2],
+        };
         assert!((Level::new(0.05, &design).student[32] - 2.262).abs() < 1e-3);
         // One and two degrees of freedom have closed forms.
         let (error, level) = (1e-7, Level::new(1e-7, &design));

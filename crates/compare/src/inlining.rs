@@ -65,10 +65,11 @@ impl Flows {
             let (own, net) = (family.judge(&line.own), family.judge(&line.lasting));
             let (whole, left) = (own.difference(), net.difference());
             // A function that was surely inlined is no faster for it, however much its work grew.
-            let is_explained =
-                2.0 * left.abs() < whole.abs() || link.is_certain && left * whole < 0.0;
-            let is_evident = own.verdict() != Verdict::CannotTell
-                || link.is_certain && 2.0 * link.size >= own.before.max(own.after);
+            let has_changed = own.verdict() != Verdict::CannotTell;
+            let is_reversed = link.is_certain && has_changed && left * whole < 0.0;
+            let is_explained = 2.0 * left.abs() < whole.abs() || is_reversed;
+            let is_evident =
+                has_changed || link.is_certain && 2.0 * link.size >= own.before.max(own.after);
             let partner = function(link.partner).frame.name.clone();
             (is_explained && is_evident)
                 .then_some((index, Moved { partner, is_certain: link.is_certain, net }))

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod check;
+mod doubts;
 mod entries;
 mod estimate;
 mod facts;
@@ -14,13 +15,15 @@ mod modules;
 mod names;
 mod result;
 mod run;
+mod shift;
 mod tree;
 mod weights;
 
-use tison_profile::{Aspect, Filter, SortKey};
+use tison_profile::{Aspect, Filter, Quality, SortKey};
 
 use self::catalog::Catalog;
 pub use self::check::Regression;
+use self::doubts::Doubts;
 use self::entries::Ledger;
 use self::estimate::{Amount, Design, Summary};
 pub use self::facts::{Facts, is_same_event};
@@ -31,6 +34,7 @@ pub use self::result::{
     Verdict,
 };
 pub use self::run::{Reading, Run};
+use self::shift::Shift;
 
 /// What to compare. The same options make the runs and compare them.
 #[derive(Clone, Debug)]
@@ -75,13 +79,23 @@ pub fn compare(before: &[Run], after: &[Run], options: &Options) -> Comparison {
     let mut warnings = facts::warnings(before, after);
     let design = weights::design([before, after], options, &mut warnings);
     let catalog = Catalog::new([before, after], options);
-    let ledger = Ledger::new(&runs, &catalog, &design, options);
+    let doubts = Doubts::new(&runs, &catalog, &design);
+    let ledger = Ledger::new(&runs, &catalog, &doubts, &design, options);
+    let shift = Shift::new(&ledger.by_function, runs[0], &design);
+    warnings.extend(shift.warning());
     let whole = if options.has_relative_shares { ledger.chosen } else { ledger.all };
     let readings = counters(&runs, &design);
 
     let least_major = Comparison::MAJOR_SHARE * whole.mean[0].min(whole.mean[1]);
     let leading = 1 + readings.iter().filter(|(_, summary)| summary.is_some()).count();
-    let family = Family::new(&design, options.confidence, least_major, leading, ledger.summaries());
+    let family = Family::new(
+        &design,
+        shift.allowed,
+        options.confidence,
+        least_major,
+        leading,
+        ledger.summaries(),
+    );
     let counter = |(reading, summary): (&Reading, Option<Summary>)| Counter {
         name: reading.name.clone(),
         unit: reading.unit,
@@ -90,9 +104,9 @@ pub fn compare(before: &[Run], after: &[Run], options: &Options) -> Comparison {
     let (entries, moved) = ledger.entries(&catalog, &family);
     let tree = options.wants_tree.then(|| {
         let family = |all: &mut dyn Iterator<Item = &Summary>| {
-            Family::new(&design, options.confidence, least_major, 0, all)
+            Family::new(&design, shift.allowed, options.confidence, least_major, 0, all)
         };
-        tree::build(&runs, &catalog, &design, &moved, family)
+        tree::build(&runs, &catalog, &doubts, &design, &moved, family)
     });
     Comparison {
         before: side(before, whole.mean[0]),
@@ -112,12 +126,17 @@ pub fn compare(before: &[Run], after: &[Run], options: &Options) -> Comparison {
 }
 
 fn side(runs: &[Run], whole: f64) -> Side {
+    let mut quality = None::<Quality>;
+    for own in runs.iter().filter_map(|run| run.quality.as_ref()) {
+        quality.get_or_insert_default().merge(own);
+    }
     Side {
         names: runs.iter().map(|run| run.name.clone()).collect(),
         event: runs[0].event.clone(),
         unit: runs[0].unit,
         samples: runs.iter().map(|run| run.samples).sum(),
         whole,
+        quality,
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a comparison found, as plain data.
 
-use tison_profile::{SortKey, Unit};
+use tison_profile::{Quality, SortKey, Unit};
 
 /// One event, before and after. Every amount is the mean of a side's runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +46,8 @@ pub struct Side {
     pub samples: Option<u64>,
     /// What shares are shares of.
     pub whole: f64,
+    /// What the runs cannot show, all together. `None` for text.
+    pub quality: Option<Quality>,
 }
 
 impl Side {
@@ -80,10 +82,10 @@ impl Basis {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Sampling => {
-                "With one run a side, only sampling noise is covered, not the variation between runs."
+                "With one run a side, only sampling noise and a shift common to all functions are covered."
             }
             Self::Runs => {
-                "Intervals cover the variation between runs, but not a drift between the sides."
+                "Intervals cover the variation between runs, and a shift common to all functions."
             }
             Self::Pairs => "Intervals cover the variation between pairs of runs made in turn.",
             Self::UnknownNoise => "The noise of these counts is not known, so there is no verdict.",
@@ -105,7 +107,7 @@ pub struct Change {
     pub relative: Option<f64>,
     /// For the relative change, corrected for the number of intervals.
     pub interval: Interval,
-    /// The same, as if nothing else were compared.
+    /// The same, as if nothing else were compared: also without the shift that all have in common.
     pub uncorrected: Interval,
 }
 

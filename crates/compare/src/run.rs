@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use tison_folded::{Folded, Kind, Measure};
 use tison_profile::{
-    Aspect, EventId, FileId, FunctionId, LocationId, Module, ModuleId, ModuleKind, Profile, Row,
-    SortKey, Unit,
+    Aspect, EventId, FileId, FunctionId, LocationId, Module, ModuleId, ModuleKind, Profile,
+    Quality, Row, SortKey, Unit,
 };
 
 use crate::estimate::Amount;
@@ -27,6 +27,8 @@ pub struct Run {
     /// `None` when counts are all that is known.
     pub(crate) samples: Option<u64>,
     pub(crate) has_stacks: bool,
+    /// `None` for text.
+    pub(crate) quality: Option<Quality>,
     /// Empty for text.
     pub(crate) modules: Vec<Module>,
     pub(crate) sites: Vec<Site>,
@@ -100,6 +102,7 @@ impl Run {
             unit: Some(about.unit),
             samples: Some(profile.total(event).samples),
             has_stacks: about.has_stacks,
+            quality: Some(profile.quality.clone()),
             modules: profile.code.modules.values().to_vec(),
             sites: sites.sites,
             contexts: contexts.into_iter().map(|(context, _)| context).collect(),

@@ -44,7 +44,9 @@ pub(crate) fn design(sides: [&[Run]; 2], options: &Options, warnings: &mut Vec<S
     }
     let [before, after] = sides.map(|runs| &runs[0]);
     let events = before.event().zip(after.event());
-    if before.unit != after.unit || events.is_some_and(|(one, other)| !is_same_event(one, other)) {
+    let events_differ = events.is_some_and(|(one, other)| !is_same_event(one, other));
+    let all: Vec<_> = sides.into_iter().flatten().collect();
+    if before.unit != after.unit || events_differ || crate::facts::levels_differ(&all) {
         basis = Basis::DifferentEvents;
     }
     // A side without samples has no weight of its own.
@@ -53,8 +55,16 @@ pub(crate) fn design(sides: [&[Run]; 2], options: &Options, warnings: &mut Vec<S
         basis,
         runs,
         sample_weights: sample_weights.map(|it| if it > 0.0 { it } else { known }),
-        loss_factor: kept(sides[0]) / kept(sides[1]),
+        loss_factors: loss_factors(sides),
     }
+}
+
+/// Lost samples are counted. Of other gaps in a recording, only the most is known.
+fn loss_factors(sides: [&[Run]; 2]) -> [f64; 2] {
+    let lost = kept(sides[0]) / kept(sides[1]);
+    let [before, after] =
+        sides.map(|runs| runs.iter().map(|run| run.facts.least_covered()).fold(1.0, f64::min));
+    [lost.min(1.0) * before, lost.max(1.0) / after]
 }
 
 /// The part of a side's samples that were not lost.

@@ -227,7 +227,7 @@ fn inlining_moves_a_cost_and_fails_no_check() {
             assert_eq!(comparison.regressions(0.0), []);
         }
     }
-    let comparison = texts(called, "m;g 1500");
+    let comparison = texts(&format!("{called}\nk 1000"), "m;g 1500\nk 1000");
     assert_eq!(entry(&comparison, "g").verdict(), Verdict::Slower);
     assert!(entry(&texts("m;g 100", called), "f").moved.is_none());
 }
@@ -255,7 +255,7 @@ fn inlining_hides_no_slowdown() {
     for (after, verdict) in
         [(13_000, Verdict::Slower), (30_000, Verdict::Slower), (7000, Verdict::Faster)]
     {
-        let comparison = texts("g 100\ng;f 10000", &format!("g 100\ng;f_[i] {after}"));
+        let comparison = texts("g 1001\ng;f 10000", &format!("g 1001\ng;f_[i] {after}"));
         let [f, g] = ["f", "g"].map(|name| entry(&comparison, name));
         assert_eq!([f.verdict(), g.verdict()], [verdict, Verdict::CannotTell], "{after}");
         let failure = Regression::Own(f, &f.moved.as_ref().unwrap().net);
@@ -299,4 +299,83 @@ fn another_kernel_or_cpu_is_named() {
     assert!(!warnings(&on("6.1", "Zen")).contains("differ"));
     assert!(warnings(&on("6.12", "Zen")).contains("kernels differ: 6.1 in run, 6.12 in run"));
     assert!(warnings(&on("6.1", "Xeon")).contains("CPUs differ: Zen in run, Xeon in run"));
+}
+
+/// Each function and path that has a verdict, as `name:verdict`.
+fn verdicts(comparison: &Comparison) -> std::collections::BTreeSet<String> {
+    let mut all = vec![("all", comparison.total.verdict())];
+    for entry in &comparison.entries {
+        all.extend([entry.verdict(), entry.total_verdict()].map(|it| (&*entry.values[0], it)));
+    }
+    for node in comparison.tree.nodes.iter().filter(|node| !node.is_moved) {
+        let name = &*comparison.tree.frames[node.frame as usize].name;
+        all.extend([node.own, node.total].map(|change| (name, change.verdict())));
+    }
+    all.retain(|&(_, verdict)| verdict != Verdict::CannotTell);
+    all.into_iter().map(|(name, verdict)| format!("{name}:{}", verdict.name())).collect()
+}
+
+#[track_caller]
+fn assert_verdicts(before: &str, after: &str, expected: &[&str]) {
+    assert_eq!(Vec::from_iter(verdicts(&texts(before, after))), expected);
+}
+
+#[test]
+fn a_shift_of_all_functions_is_no_verdict_and_hides_no_larger_change() {
+    let before = "a 9001\nb 5000\nc 3000\nd 700";
+    assert_verdicts(before, "a 11801\nb 6400\nc 4050\nd 900", &[]);
+    assert_verdicts(before, "a 27001\nb 15000\nc 9000\nd 2100", &[]);
+    assert_verdicts(before, "a 11701\nb 6500\nc 6000\nd 910", &["c:slower"]);
+    assert_verdicts(before, "a 11701\nb 3000\nc 3900\nd 910", &["b:faster"]);
+    // Most functions are slower, but not all.
+    assert_verdicts(
+        before,
+        "a 18001\nb 9000\nc 3000\nd 1400",
+        &["a:slower", "all:slower", "b:slower", "d:slower"],
+    );
+    assert_verdicts("a 9001", "a 12000", &[]);
+    assert_verdicts("a 9001", "a 27000", &["a:slower", "all:slower"]);
+}
+
+#[test]
+fn a_slower_machine_seldom_gives_a_verdict_unless_the_runs_were_made_in_turn() {
+    let slowed = World { ratio: |_| 1.3, ..QUIET };
+    let alarms = |world: World| {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        (0..200).filter(|_| !verdicts(&world.compare(&mut random)).is_empty()).count()
+    };
+    let dominated = World { due: |it| if it == 0 { 20_000.0 } else { 40.0 }, ..slowed };
+    for world in [slowed, dominated, World { runs: [6, 6], own_noise: 0.02, ..slowed }] {
+        assert!(alarms(world) <= 10, "{}", alarms(world));
+    }
+    assert_eq!(alarms(World { runs: [6, 6], drift: 0.1, ..slowed }), 200);
+}
+
+#[test]
+fn truncated_stacks_may_be_under_any_caller() {
+    let whole = "app;main;deep;f 3000\napp;main;g 3001\napp;main;h 900";
+    let cut = "app;main;deep;f 500\napp;[truncated];f 2500\napp;main;g 3001\napp;main;h 900";
+    assert_verdicts(whole, cut, &[]);
+    assert_verdicts(cut, whole, &[]);
+    let found = verdicts(&texts(whole, &cut.replace("g 3001", "g 9001")));
+    assert!(
+        found.contains("g:slower") && !found.iter().any(|it| it.ends_with("faster")),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn code_that_lost_its_names_is_no_change() {
+    let named = "app;main;f;memcpy 3000\napp;main;f 2001\napp;main;g 1000";
+    let stripped = "app;[app];[app];memcpy 3000\napp;[app];[app] 3001";
+    assert_verdicts(named, stripped, &[]);
+    assert_verdicts(stripped, named, &[]);
+}
+
+#[test]
+fn inline_frames_on_one_side_are_no_change() {
+    let plain = "m;f 3000\nm;g 6000\nm;g;h 2001";
+    let shown = "m;f 2990\nm;g 1000\nm;g;f_[i] 5000\nm;g;f_[i];h 2001";
+    assert_verdicts(plain, shown, &[]);
+    assert_verdicts(shown, plain, &[]);
 }

@@ -19,7 +19,9 @@ pub(crate) fn describe(comparison: &Comparison) -> Value {
     let cut = (entries.len() > MOST_ENTRIES)
         .then(|| format!("The table has the {MOST_ENTRIES} largest changes of {}.", entries.len()));
     let notes = [basis.explanation().into()].into_iter().chain(renamed).chain(cut);
-    let notes = notes.chain(tree.omission());
+    let limits = tison_views::diff::limits(comparison);
+    let notes = notes.chain(tree.omission()).chain(limits.figures.into_iter().map(|it| it + "."));
+    let warnings = [comparison.warnings.clone(), limits.warnings].concat();
     let mut described = json!({
         "before": side(before),
         "after": side(after),
@@ -28,7 +30,7 @@ pub(crate) fn describe(comparison: &Comparison) -> Value {
         "hasStacks": comparison.has_stacks,
         "confidence": comparison.confidence,
         "notes": Value::from_iter(notes),
-        "warnings": comparison.warnings,
+        "warnings": warnings,
         "total": change(total, total.verdict()),
         "counters": Value::from_iter(counters),
     });

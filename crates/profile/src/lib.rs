@@ -9,8 +9,8 @@ mod balance;
 mod body;
 mod build;
 mod code;
-mod cuts;
 mod core_types;
+mod cuts;
 mod filter;
 mod group;
 mod ids;
@@ -39,8 +39,8 @@ pub use body::{
     StoredSource, Target,
 };
 pub use code::{Code, Frame, Function, INFERRED, Location, Module, ModuleKind, Privilege, Unnamed};
-pub use cuts::{Cut, Cuts};
 pub use core_types::{core_type_of, is_core_type, without_core_type};
+pub use cuts::{Cut, Cuts};
 pub use filter::Filter;
 pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};
 pub use ids::{EventId, FileId, FunctionId, LocationId, ModuleId, StackId, Table, ThreadId};

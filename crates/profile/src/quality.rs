@@ -89,7 +89,7 @@ impl Share {
 
 impl Quality {
     /// Adds another rank's figures. A share of time is then that of the ranks that tell it.
-    pub(crate) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         fn sum<T: Copy>(first: Option<T>, second: Option<T>, add: fn(T, T) -> T) -> Option<T> {
             first.into_iter().chain(second).reduce(add)
         }

@@ -123,8 +123,9 @@ impl ShowArgs {
 
     pub fn draw(&self, comparisons: &[Comparison]) -> Result<()> {
         let Some(path) = &self.output else { return Ok(()) };
-        let look = flamegraph::Options::default();
-        let graph = DiffGraph::new(stacks_of(comparisons)?, &look)?;
+        let comparison = stacks_of(comparisons)?;
+        let look = flamegraph::Options { limits: view::limits(comparison), ..Default::default() };
+        let graph = DiffGraph::new(comparison, &look)?;
         Outfile::new(Some(path))?.write(|mut out| graph.write_svg(&mut out))
     }
 

@@ -1,5 +1,7 @@
 //! The body of a merged file: its stacks, names and totals. Reading checks every index.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 use tison_format::trailer;
 use tison_profile::{
@@ -63,6 +65,15 @@ pub(super) struct Body {
     /// For each rank of the outline, the events that it sampled.
     #[prost(message, repeated, tag = 12)]
     rank_events: Vec<Numbers>,
+    /// Set if it has an instruction trace.
+    #[prost(message, optional, tag = 13)]
+    gaps: Option<Gaps>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Gaps {
+    #[prost(btree_map = "string, uint64", tag = 1)]
+    by_cause: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -203,6 +214,7 @@ impl Body {
                 .map(|it| Numbers { values: it.totals.iter().flat_map(total).collect() })
                 .collect(),
             quality: Some(tison_replay::quality_section(quality)),
+            gaps: quality.gaps.clone().map(|by_cause| Gaps { by_cause }),
             rank_events: profile.job.ranks.iter().map(events_of).collect(),
         }
     }
@@ -261,10 +273,12 @@ impl Body {
         }
         let thread =
             |comm: String| Thread { pid: -1, tid: -1, last_comm: comm.clone(), comm, rank: None };
+        let mut quality = tison_replay::quality_of_section(&self.quality?);
+        quality.gaps = self.gaps.map(|gaps| gaps.by_cause);
         Some(Profile {
             events: self.events.into_iter().map(event).collect(),
             threads: self.thread_names.into_iter().map(thread).collect(),
-            quality: tison_replay::quality_of_section(&self.quality?),
+            quality,
             code,
             stacks,
             rows,

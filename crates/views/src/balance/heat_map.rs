@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use tison_profile::{Activity, FunctionSpread};
 
 use super::{BalanceReport, gap_notes};
+use crate::limits::Limits;
 use crate::markup::Escaped;
 
 /// With more members, a column shows the largest figure of several.
@@ -81,7 +82,7 @@ impl Grid<'_> {
         lines.extend(gap_notes(&report.profile.job));
         lines.extend(report.left_out_note());
         lines.extend(report.no_verdict());
-        lines.extend(crate::quality::figures(&report.profile.quality));
+        lines.extend(Limits::new(&report.profile.quality, Vec::new()).figures);
         lines
     }
 

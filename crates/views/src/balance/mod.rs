@@ -15,7 +15,7 @@ use tison_profile::{
 };
 
 pub(crate) use self::json::gaps_object;
-use crate::quality;
+use crate::limits::Limits;
 
 const MOST_HEAT_ROWS: usize = 30;
 
@@ -62,9 +62,9 @@ impl BalanceReport<'_> {
         text::findings(self)
     }
 
-    /// What `report` says of the large figures that limit the profile.
+    /// What the profile cannot show, for a view with little room.
     pub fn limits(&self) -> Vec<String> {
-        quality::remedies(&self.profile.quality).into_iter().map(|(_, remedy)| remedy).collect()
+        Limits::new(&self.profile.quality, Vec::new()).lines()
     }
 
     /// A function's slowest member, its imbalance and the saving; or dashes.

@@ -56,7 +56,8 @@ fn unit(unit: Unit) -> &'static str {
 
 fn side(side: &Side) -> Value {
     let unit = side.unit.map(unit);
-    json!({ "runs": side.names, "event": side.event, "unit": unit, "samples": side.samples, "whole": side.whole })
+    let quality = side.quality.as_ref().map(crate::quality::json);
+    json!({ "runs": side.names, "event": side.event, "unit": unit, "samples": side.samples, "whole": side.whole, "quality": quality })
 }
 
 fn counter(counter: &Counter) -> Value {

@@ -52,7 +52,12 @@ pub fn write_markdown(
         }
     }
     let moves = entries.iter().filter_map(|entry| move_note(comparison, entry));
-    list(moves.chain(missing).chain(words::method(comparison)), out)
+    list(moves.chain(missing).chain(words::method(comparison)), out)?;
+    let limits = words::limits(comparison).lines();
+    if !limits.is_empty() {
+        writeln!(out, "#### What the profiles cannot show\n")?;
+    }
+    list(limits, out)
 }
 
 fn list(items: impl IntoIterator<Item = String>, out: &mut impl Write) -> io::Result<()> {

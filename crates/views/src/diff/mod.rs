@@ -17,6 +17,7 @@ pub use self::folded::write_folded;
 pub use self::json::write_json;
 pub use self::markdown::write_markdown;
 pub use self::text::write_text;
+pub use self::words::limits;
 use crate::report::Field;
 
 /// What to show. Most fields are flags of `perf diff`.

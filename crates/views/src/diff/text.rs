@@ -22,6 +22,7 @@ pub fn write_text(
         format!("After:  {}", words::side(&comparison.after)),
         format!("Total:  {}", words::sentence(comparison, &comparison.total)),
     ])?;
+    page.comments(words::limits(comparison).lines())?;
     page.comments(words::method(comparison))?;
     if options.separator.is_some() { page.one_table(comparison) } else { page.tables(comparison) }
 }

@@ -3,6 +3,7 @@
 use tison_compare::{Change, Comparison, Entry, Interval, Side, Verdict};
 use tison_profile::Unit;
 
+use crate::limits::Limits;
 use crate::numbers::{duration, grouped};
 
 /// With fewer runs a side, Student's critical values are in the tens or hundreds.
@@ -105,6 +106,19 @@ pub(crate) fn side(side: &Side) -> String {
         facts if facts.is_empty() => name,
         facts => format!("{name} ({facts})"),
     }
+}
+
+/// What the sides cannot show, each line after the name of its side.
+pub fn limits(comparison: &Comparison) -> Limits {
+    let mut both = Limits::default();
+    for (label, side) in [("Before", &comparison.before), ("After", &comparison.after)] {
+        let Some(quality) = &side.quality else { continue };
+        let own = Limits::new(quality, Vec::new());
+        let labelled = |line: &String| format!("{label}: {line}");
+        both.figures.extend(own.figures.iter().map(labelled));
+        both.warnings.extend(own.warnings.iter().map(labelled));
+    }
+    both
 }
 
 /// The event of both sides, or of each.

@@ -103,12 +103,15 @@ impl<'a> DiffGraph<'a> {
         let vanished = ("┅", "#41464d".to_owned(), "vanished (dashed)".to_owned());
         let is_pruned = self.layout.is_pruned || self.comparison.tree.is_pruned;
         let omissions = [self.comparison.tree.omission(), self.layout.omission()];
+        let mut warnings = self.comparison.warnings.clone();
+        warnings.extend(self.options.limits.warnings.iter().cloned());
+        warnings.extend(omissions.into_iter().flatten());
         let sheet = Sheet {
             options: self.options,
             blocks: &self.layout.blocks,
             is_pruned,
             totals: if is_pruned { self.totals() } else { Vec::new() },
-            warnings: omissions.into_iter().flatten().collect(),
+            warnings,
             title: self.options.title.as_deref().unwrap_or("Differential Flame Graph"),
             captions: self.captions(),
             legend: Paint::ALL.into_iter().map(entry).chain([vanished]).collect(),
@@ -137,14 +140,12 @@ impl<'a> DiffGraph<'a> {
                 words::confidence(comparison)
             ),
         };
-        let mut lines = vec![
+        vec![
             format!("Before: {before} · After: {after}"),
             event + &words::sentence(comparison, &comparison.total),
             comparison.basis.explanation().to_owned() + &confidence,
             "Each stack is as wide as the larger of its two amounts.".to_owned(),
-        ];
-        lines.extend(comparison.warnings.iter().map(|warning| format!("Warning: {warning}")));
-        lines
+        ]
     }
 
     fn look(&self, block: &Block) -> Look {
