@@ -4,6 +4,7 @@
 //! other side names. Such samples are *unplaced*, and an interval holds wherever they belong.
 
 use foldhash::{HashMap, HashSet};
+use tison_profile::UNSAMPLED;
 
 use crate::Run;
 use crate::catalog::{Catalog, Function, Step, symbol_position};
@@ -30,6 +31,8 @@ pub(crate) struct Doubts<'c> {
     own: HashMap<Pool<'c>, Weights>,
     /// The weight of the samples that have it in their stack.
     total: HashMap<Pool<'c>, Weights>,
+    /// The weight that no sample covers, if the runs differ in how much of it they can have.
+    unsampled: Weights,
     all: Weights,
 }
 
@@ -46,6 +49,7 @@ impl<'c> Doubts<'c> {
             unevenly_inlined: HashSet::default(),
             own: HashMap::default(),
             total: HashMap::default(),
+            unsampled: [0.0; 2],
             all: [0.0; 2],
         };
         for function in catalog.functions.iter().filter(|function| function.is_called) {
@@ -56,6 +60,7 @@ impl<'c> Doubts<'c> {
         let pools: Vec<_> = catalog.functions.iter().map(pool_of).collect();
         let pool = |step: &Step| pools[step.function as usize];
         let mut steps = Vec::new();
+        let coverage_differs = crate::facts::coverage_differs(runs);
         let mut met = Vec::new();
         for (position, run) in runs.iter().enumerate() {
             let side = design.side(position);
@@ -65,6 +70,9 @@ impl<'c> Doubts<'c> {
                 catalog.read(position, run, stack, &mut steps);
                 if let Some(pool) = pool(&steps[symbol_position(&steps)]) {
                     this.own.entry(pool).or_default()[side] += weight;
+                }
+                if coverage_differs && catalog.function(&steps[0]).frame.name == UNSAMPLED {
+                    this.unsampled[side] += weight;
                 }
                 met.clear();
                 for pool in steps.iter().filter_map(pool) {
@@ -87,7 +95,7 @@ impl<'c> Doubts<'c> {
     /// Whether the other side can have another path for the calls that lead to this frame.
     pub fn changes_path(&self, step: &Step) -> bool {
         let function = self.catalog.function(step);
-        if self.methods_differ || function.is_cut() {
+        if self.methods_differ || function.is_cut() || function.is_marker {
             return true;
         }
         if step.site.is_inlined && self.misses_inlining(function) != [false; 2] {
@@ -99,7 +107,19 @@ impl<'c> Doubts<'c> {
 
     /// What may be the function's own cost, under another name.
     pub fn own(&self, function: &Function) -> Weights {
-        renamed(function, &self.own)
+        self.with_unsampled(function, renamed(function, &self.own))
+    }
+
+    /// What may belong to the sum of all samples: a side may not tell its unsampled time at all.
+    pub fn whole(&self) -> Weights {
+        [0, 1].map(|side| if self.unsampled[side] == 0.0 { self.unsampled[1 - side] } else { 0.0 })
+    }
+
+    /// What is unsampled at one rate is any function's at another.
+    fn with_unsampled(&self, function: &Function, weights: Weights) -> Weights {
+        let is_unsampled = function.frame.name == UNSAMPLED;
+        [0, 1]
+            .map(|side| weights[side] + self.unsampled[if is_unsampled { 1 - side } else { side }])
     }
 
     /// The same in a tree, where an inlined frame takes its samples from its caller.
@@ -110,7 +130,7 @@ impl<'c> Doubts<'c> {
 
     /// What may be in the function's total, under another name or inlined unseen.
     pub fn total(&self, function: &Function) -> Weights {
-        let renamed = renamed(function, &self.total);
+        let renamed = self.with_unsampled(function, renamed(function, &self.total));
         let misses = self.misses_inlining(function);
         [0, 1].map(|side| if misses[side] { self.all[side] } else { renamed[side] })
     }
@@ -133,7 +153,8 @@ impl<'c> Doubts<'c> {
 /// `None` for a function that both sides know by its name.
 fn pool_of(function: &Function) -> Option<Pool<'_>> {
     let is_matched = function.sides == [true; 2] && !function.is_catch_all();
-    if is_matched || function.is_marker || function.is_cut() || !function.is_called {
+    let is_code = !function.is_marker && function.frame.name != UNSAMPLED;
+    if is_matched || !is_code || function.is_cut() || !function.is_called {
         return None;
     }
     // Generated code has a module only when it has names.

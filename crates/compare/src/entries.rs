@@ -112,6 +112,7 @@ impl Ledger {
         let accounts = std::mem::take(&mut books.accounts);
         let lines: Vec<_> = accounts.into_iter().map(|account| books.line(account)).collect();
         let mut chosen = Summary::new(&chosen, design);
+        chosen.unplaced = doubts.whole();
         if !options.filter.symbols.is_empty() {
             for line in lines.iter().filter(|line| line.is_listed) {
                 chosen.unplaced = [0, 1].map(|it| chosen.unplaced[it].max(line.own.unplaced[it]));

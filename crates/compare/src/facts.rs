@@ -165,6 +165,14 @@ pub(crate) fn levels_differ(runs: &[&Run]) -> bool {
     difference(runs, LEVELS).is_some()
 }
 
+/// Whether the runs differ in their rates, or in telling the time that no sample covers.
+pub(crate) fn coverage_differs(runs: &[&Run]) -> bool {
+    let coverage = |run: &Run| {
+        (run.facts.rate.clone(), run.quality.as_ref().is_some_and(|it| it.unsampled.is_some()))
+    };
+    runs.iter().any(|run| coverage(run) != coverage(runs[0]))
+}
+
 pub(crate) fn stack_methods_differ(runs: &[&Run]) -> bool {
     STACK_METHODS.into_iter().any(|check| difference(runs, check).is_some())
 }

@@ -88,11 +88,13 @@ fn coverage(attr: &Attr) -> (AttrFlags, u64) {
 }
 
 /// The figures for the column at `index`, given each column's value in one scope.
+/// `enabled_seconds` is the time for which that column could count, if it is known.
 pub(crate) fn figures(
     columns: &[Column],
     values: &[Option<f64>],
     index: usize,
     seconds: f64,
+    enabled_seconds: Option<f64>,
 ) -> Vec<Figure> {
     let (own, Some(value)) = (&columns[index], values[index]) else { return Vec::new() };
     let find = |is_wanted: &dyn Fn(&Attr) -> bool| {
@@ -107,6 +109,10 @@ pub(crate) fn figures(
         _ if own.attr.is_clock() => {
             (seconds > 0.0).then(|| Figure::rate(value / 1e3 / seconds, "CPUs utilized"))
         }
+        // One type of core has only a part of the CPU time.
+        CYCLES if own.attr.config >> 32 != 0 => cpu_seconds
+            .and(enabled_seconds)
+            .map(|seconds| Figure::rate(value / seconds / 1e9, "GHz")),
         CYCLES => cpu_seconds.map(|seconds| Figure::rate(value / seconds / 1e9, "GHz")),
         INSTRUCTIONS => {
             let stalls = [FRONTEND_STALLS, BACKEND_STALLS].into_iter().filter_map(partner);

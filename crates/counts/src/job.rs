@@ -109,7 +109,7 @@ impl<'a> JobCounts<'a> {
         let sums: Vec<_> =
             events.iter().map(|line| line.sum.filter(|_| line.ranks == ranks.len())).collect();
         for (index, column) in columns.iter().enumerate() {
-            for figure in derived::figures(&columns, &sums, index, seconds) {
+            for figure in derived::figures(&columns, &sums, index, seconds, None) {
                 let unit = format!("{} {}", figure.suffix, figure.label);
                 let line = Line::new(&column.name, unit.trim(), ranks, |_| None);
                 metrics.push(Line { sum: figure.value, ranks: ranks.len(), ..line });

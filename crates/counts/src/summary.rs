@@ -68,7 +68,11 @@ impl Summary {
     pub(crate) fn figures(&self, row: &[Option<Cell>], index: usize) -> Vec<Figure> {
         let of_metric = row[index].as_ref().and_then(|cell| cell.figures.clone());
         let seconds = self.seconds.mean().unwrap_or(0.0);
-        of_metric.unwrap_or_else(|| derived::figures(&self.columns, &means(row), index, seconds))
+        let enabled =
+            row[index].as_ref().map(|cell| cell.total.enabled as f64 / 1e9 / f64::from(self.runs));
+        of_metric.unwrap_or_else(|| {
+            derived::figures(&self.columns, &means(row), index, seconds, enabled)
+        })
     }
 }
 

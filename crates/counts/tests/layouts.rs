@@ -137,3 +137,15 @@ fn a_core_sums_its_cpus() {
     let expected = "S0-D0-C2,1,2,,cs,1000,100.00,,\nS0-D0-C10,2,5,,cs,2000,100.00,,\n";
     assert_eq!(csv(&summary(&[run])), expected);
 }
+
+#[test]
+fn a_type_of_core_has_the_clock_rate_of_its_own_time() {
+    // A quarter of a second on the small cores, half of it with a counter.
+    let cycles = Count::scaled(250e6, 250_000_000, 125_000_000);
+    let counts = vec![
+        (column("task-clock", 1, 1), whole(1000.0)),
+        (column("cpu_atom/cycles/", 0, 10 << 32), cycles),
+    ];
+    let text = csv(&summary(&[run(counts)]));
+    assert!(text.contains("500000000,,cpu_atom/cycles/,125000000,50.00,2.000,GHz"), "{text}");
+}

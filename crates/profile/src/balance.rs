@@ -60,19 +60,41 @@ impl Member {
 /// Time that was hidden in the kernel or spent off the CPU, and is too much for a verdict.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unseen {
-    /// The index of the member whose time it is. `None` for that of the whole run.
-    pub member: Option<usize>,
+    /// Whose time it is.
+    pub whose: Whose,
     /// Its part of that time, from 0 to 1.
     pub share: f64,
 }
 
+/// The owner of some time. A number is the index of a member.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Whose {
+    /// A rank's, or a thread's.
+    Member(usize),
+    /// That of the busiest thread of a rank.
+    BusiestThreadOf(usize),
+    /// That of the whole run.
+    Run,
+}
+
 impl Unseen {
-    /// That of the member with this index, or else that of the whole run.
-    fn find(members: &[Member], index: Option<usize>, profile: &Profile) -> Option<Self> {
-        let own = index.map(|it| Self { member: index, share: members[it].times.unseen_share() });
-        let share = Times::of_quality(&profile.quality).unseen_share();
-        let mut candidates = own.into_iter().chain([Self { member: None, share }]);
-        candidates.find(|unseen| unseen.share > MOST_UNSEEN_SHARE)
+    fn of_member(members: &[Member], index: usize) -> Self {
+        Self { whose: Whose::Member(index), share: members[index].times.unseen_share() }
+    }
+
+    fn of_busiest_thread(ranks: &[Member], index: usize) -> Option<Self> {
+        let share = ranks[index].times.busiest_unseen_share()?;
+        Some(Self { whose: Whose::BusiestThreadOf(index), share })
+    }
+
+    fn of_run(profile: &Profile) -> Self {
+        Self { whose: Whose::Run, share: Times::of_quality(&profile.quality).unseen_share() }
+    }
+
+    /// The largest, if it is too much.
+    fn largest(all: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let large = all.into_iter().filter(|unseen| unseen.share > MOST_UNSEEN_SHARE);
+        large.max_by(|a, b| a.share.total_cmp(&b.share))
     }
 }
 
@@ -172,9 +194,12 @@ impl Balance {
             });
         let members: Vec<_> = members.collect();
         // One rank that is held up unseen can hold up all others.
-        let share = |index: usize| members[index].times.unseen_share();
-        let worst = (0..members.len()).max_by(|&a, &b| share(a).total_cmp(&share(b)));
-        let unseen = Unseen::find(&members, worst, profile);
+        let indices = || 0..members.len();
+        let unseen = Unseen::largest(indices().map(|index| Unseen::of_member(&members, index)))
+            .or_else(|| {
+                Unseen::largest(indices().filter_map(|it| Unseen::of_busiest_thread(&members, it)))
+            })
+            .or_else(|| Unseen::largest([Unseen::of_run(profile)]));
         Self::new(event, members, unseen)
     }
 
@@ -205,7 +230,8 @@ impl Balance {
         }
         // Threads that have less to do sleep. That is no doubt as long as the busiest one runs.
         let busiest = (0..members.len()).max_by_key(|&index| members[index].times.visible);
-        let unseen = Unseen::find(&members, busiest, profile);
+        let unseen = Unseen::largest(busiest.map(|index| Unseen::of_member(&members, index)))
+            .or_else(|| Unseen::largest([Unseen::of_run(profile)]));
         Self::new(event, members, unseen)
     }
 
@@ -389,6 +415,21 @@ mod tests {
                 Times { visible: seconds(7), hidden_kernel: seconds(hidden), ..Times::default() };
             assert_eq!(Balance::of_ranks(&profile, EventId(0)).outliers(), outliers);
         }
+    }
+
+    #[test]
+    fn threads_that_run_at_once_do_not_hide_that_their_rank_waits() {
+        let mut profile = job(&[(1000, RankState::Whole); 2]);
+        let seconds = |count| Some(Duration::from_secs(count));
+        // Four threads ran for 4 of 10 seconds.
+        profile.job.ranks[1].times = Times {
+            elapsed: seconds(10),
+            visible: seconds(16),
+            busiest_thread: seconds(4),
+            ..Times::default()
+        };
+        let unseen = Balance::of_ranks(&profile, EventId(0)).unseen;
+        assert_eq!(unseen, Some(Unseen { whose: Whose::BusiestThreadOf(1), share: 0.6 }));
     }
 
     #[test]

@@ -33,7 +33,7 @@ mod values;
 mod visits;
 
 pub use activity::Activity;
-pub use balance::{Balance, FunctionSpread, Member, Spread, Unseen};
+pub use balance::{Balance, FunctionSpread, Member, Spread, Unseen, Whose};
 pub use body::{
     Architecture, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
     StoredSource, Target,

@@ -1,8 +1,9 @@
 //! How much of the elapsed time of a rank or a thread its samples can show.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{EventId, Profile, Quality, Row, Unit};
+use crate::{Event, EventId, Profile, Quality, Row, Unit, Weight};
 
 /// Where the elapsed time went. `None` is what the recording does not tell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub struct Times {
     pub elapsed: Option<Duration>,
     /// The CPU time in which samples could be taken, in all threads together.
     pub visible: Option<Duration>,
+    /// The part of that in the busiest thread.
+    pub busiest_thread: Option<Duration>,
     /// The CPU time in the kernel, when the kernel was not sampled.
     pub hidden_kernel: Option<Duration>,
     /// The time by which the CPU time falls short of the elapsed time.
@@ -25,6 +28,7 @@ impl Times {
         Self {
             elapsed: quality.off_cpu.map(|time| time.whole),
             visible: user.or(running),
+            busiest_thread: None,
             hidden_kernel: quality.hidden_kernel.map(|time| time.part),
             off_cpu: quality.off_cpu.map(|time| time.part),
         }
@@ -40,6 +44,8 @@ impl Times {
         let clock = events.find(|(_, it)| it.unit == Unit::Nanoseconds && it.core_type.is_none());
         let sampled = clock.map(|(id, _)| Duration::from_nanos(profile.total(id).period));
         times.visible = times.visible.or(sampled);
+        times.busiest_thread =
+            times.visible.zip(busiest_share(profile)).map(|(time, share)| time.mul_f64(share));
         times
     }
 
@@ -75,10 +81,33 @@ impl Times {
         )
     }
 
+    /// The part of the elapsed time in which the busiest thread was not seen to run, if it is known.
+    /// Threads that run at once can make up for the time in which all of them wait.
+    pub(crate) fn busiest_unseen_share(&self) -> Option<f64> {
+        let elapsed = self.elapsed.filter(|elapsed| !elapsed.is_zero())?;
+        Some(1.0 - self.busiest_thread?.div_duration_f64(elapsed))
+    }
+
     /// The unseen time, as a part of all time. It is 0 if none is known.
     pub(crate) fn unseen_share(&self) -> f64 {
         let unseen = self.unseen().unwrap_or_default().as_secs_f64();
         let visible = self.visible.unwrap_or_default().as_secs_f64();
         if unseen > 0.0 { unseen / (unseen + visible) } else { 0.0 }
     }
+}
+
+/// The share of the busiest thread in the samples of time or of cycles.
+fn busiest_share(profile: &Profile) -> Option<f64> {
+    let is_time = |event: &Event| event.unit == Unit::Nanoseconds || event.name.contains("cycles");
+    let (_, first) = profile.events.iter().find(|(_, event)| is_time(event))?;
+    let mut threads = BTreeMap::<i32, Weight>::new();
+    for row in &profile.rows {
+        let event = &profile.events[row.event];
+        if is_time(event) && event.unit == first.unit {
+            *threads.entry(profile.threads[row.thread].tid).or_default() += row.weight;
+        }
+    }
+    let most = threads.values().map(|weight| weight.period).max()?;
+    let all: Weight = threads.into_values().sum();
+    Some(most as f64 / all.period.max(1) as f64)
 }

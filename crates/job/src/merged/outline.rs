@@ -36,7 +36,7 @@ struct WireRank {
     host: String,
     #[prost(uint32, tag = 3)]
     state: u32,
-    /// This and the next three are its times, in nanoseconds.
+    /// This and the next four are its times, in nanoseconds.
     #[prost(uint64, optional, tag = 4)]
     elapsed: Option<u64>,
     #[prost(uint64, optional, tag = 5)]
@@ -45,6 +45,8 @@ struct WireRank {
     hidden_kernel: Option<u64>,
     #[prost(uint64, optional, tag = 7)]
     off_cpu: Option<u64>,
+    #[prost(uint64, optional, tag = 8)]
+    busiest_thread: Option<u64>,
 }
 
 impl Outline {
@@ -57,6 +59,7 @@ impl Outline {
             elapsed: rank.times.elapsed.map(nanoseconds),
             visible: rank.times.visible.map(nanoseconds),
             hidden_kernel: rank.times.hidden_kernel.map(nanoseconds),
+            busiest_thread: rank.times.busiest_thread.map(nanoseconds),
             off_cpu: rank.times.off_cpu.map(nanoseconds),
         };
         let ends = job.expected.iter().flat_map(|range| [*range.start(), *range.end()]);
@@ -76,6 +79,7 @@ impl Outline {
                     elapsed: rank.elapsed.map(Duration::from_nanos),
                     visible: rank.visible.map(Duration::from_nanos),
                     hidden_kernel: rank.hidden_kernel.map(Duration::from_nanos),
+                    busiest_thread: rank.busiest_thread.map(Duration::from_nanos),
                     off_cpu: rank.off_cpu.map(Duration::from_nanos),
                 },
                 ..Rank::new(rank.number, value_of(&STATES, rank.state)?)

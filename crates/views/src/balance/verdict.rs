@@ -1,6 +1,6 @@
 //! Whether the work is shared evenly, in words. Where samples cannot tell, it says why.
 
-use tison_profile::{Activity, FunctionSpread, Member, Spread, Unseen};
+use tison_profile::{Activity, FunctionSpread, Member, Spread, Unseen, Whose};
 
 use super::{BalanceReport, Members};
 
@@ -10,15 +10,16 @@ const LEAST_UNEVEN_SHARE: f64 = 0.05;
 impl BalanceReport<'_> {
     /// Why there is no verdict, if there is none.
     pub fn no_verdict(&self) -> Option<String> {
-        let Unseen { member, share } = self.balance.unseen?;
-        let whose = match (member, self.members) {
-            (None, _) => "the run's time".to_owned(),
-            (Some(index), Members::Ranks) => {
-                format!("rank {}'s time", self.label(&self.balance.members[index]))
+        let Unseen { whose, share } = self.balance.unseen?;
+        let label = |index: usize| self.label(&self.balance.members[index]);
+        let whose = match (whose, self.members) {
+            (Whose::Run, _) => "the run's time".to_owned(),
+            (Whose::Member(index), Members::Ranks) => format!("rank {}'s time", label(index)),
+            (Whose::Member(index), Members::Threads) => {
+                format!("the time of the busiest thread, {},", label(index))
             }
-            (Some(index), Members::Threads) => {
-                let label = self.label(&self.balance.members[index]);
-                format!("the time of the busiest thread, {label},")
+            (Whose::BusiestThreadOf(index), _) => {
+                format!("the time of rank {}'s busiest thread", label(index))
             }
         };
         Some(format!(
