@@ -20,6 +20,7 @@ from bench import (
     scale,
     top,
     tracing,
+    truth,
 )
 from bench.harness import ROOT, Bench
 
@@ -28,6 +29,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "scale": scale.run,
     "annotating": annotating.run,
     "stacks": recording.stacks,
+    "truth": truth.run,
     "recorder": recording.recorder,
     "counting": counting.run,
     "diffing": diffing.run,

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 
 from bench import workloads
-from bench.harness import AS_USER, RACE_COLUMNS, ROOT, Bench, print_table
+from bench.harness import AS_USER, RACE_COLUMNS, Bench, print_table
 
 ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3"} | {
     f"runtime.{name}{suffix}"
-    for name in ["goexit", "mcall", "morestack", "mstart", "rt0_go", "systemstack"]
+    for name in ["goexit", "mstart", "rt0_go"]
     for suffix in ["", ".abi0"]
 }
 
@@ -66,30 +66,9 @@ def stack_rows(bench: Bench) -> Iterator[list[str]]:
         yield [name, f"{whole:.1%}", f"{max(shares):.1%}", sizes]
 
 
-def turn_rows(bench: Bench) -> Iterator[list[str]]:
-    bench.make("deep", f"gcc -O2 -g -pthread -o $OUT {ROOT}/tests/programs/deep.c")
-    for milliseconds in [200, 20, 1]:
-        record(bench, "-g", f"./deep turns 3000 {milliseconds * 1000}")
-        samples = stacks_of(bench.run("tison script -F ip,sym -i ours.data"))
-        pairs = [("spin_first", "first"), ("spin_second", "second")]
-        right = sum(
-            leaf in stack and caller in stack for stack in samples for leaf, caller in pairs
-        )
-        wrong = sum(
-            leaf in stack and caller not in stack and "main" in stack
-            for stack in samples
-            for leaf, caller in pairs
-        )
-        shares = [f"{count / len(samples):.1%}" for count in [right, wrong]]
-        yield [f"every {milliseconds} ms", *shares]
-
-
 def stacks(bench: Bench) -> None:
     columns = ["Program", "tison: whole stacks", "Best perf", "Size of a sample; with `-z`"]
     print_table(columns, stack_rows(bench))
-    print_table(
-        ["Callers above a 1 MB frame take turns", "Right caller", "Wrong"], turn_rows(bench)
-    )
 
 
 def recorder_cpu(bench: Bench, flags: str, command: str) -> tuple[float, float]:

@@ -4,12 +4,16 @@
 
 use std::sync::Arc;
 
-use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Unwinder};
+use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Unwinder};
 use tison_binary::{Arch, Binary, Detail, FileOffset, Search, Symbolizer};
 
 struct Mapped<'a>(&'a Binary);
 
 impl CodeMap for Mapped<'_> {
+    fn jit_runtime(&self) -> JitRuntime {
+        JitRuntime::Other
+    }
+
     fn code_at(&self, address: u64) -> CodeAt<'_> {
         CodeAt::Binary { key: 0, binary: self.0, offset: FileOffset(address) }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::cfi::{Fde, FrameTable};
-use crate::elf::{Elf, OpenError};
+use crate::elf::{Elf, OpenError, SymbolTable};
 use crate::go::{GoFunction, GoTable};
 use crate::storage::Storage;
 use crate::symbols::Symbols;
@@ -24,6 +24,7 @@ pub struct Binary {
     debug_frame: OnceLock<Option<FrameTable>>,
     symbols: OnceLock<Arc<Symbols>>,
     go: OnceLock<Option<GoTable>>,
+    embeds_v8: OnceLock<bool>,
 }
 
 impl Binary {
@@ -54,6 +55,7 @@ impl Binary {
             debug_frame: OnceLock::new(),
             symbols: OnceLock::new(),
             go: OnceLock::new(),
+            embeds_v8: OnceLock::new(),
         }
     }
 
@@ -91,6 +93,19 @@ impl Binary {
     /// Whether this is a program, position-independent or not, and not a shared library.
     pub fn is_application(&self) -> bool {
         self.elf.is_application
+    }
+
+    /// Whether it holds the V8 engine and exports its interface, as node and libnode do.
+    pub fn embeds_v8(&self) -> bool {
+        *self.embeds_v8.get_or_init(|| {
+            let mut is_found = false;
+            if self.elf.is_intact() {
+                self.elf.visit_symbols(SymbolTable::Dynamic, |symbol| {
+                    is_found |= symbol.name == b"_ZN2v82V810GetVersionEv";
+                });
+            }
+            is_found
+        })
     }
 
     /// The architecture, if it is one that can be unwound.

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{
-    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry,
-    ParsedEhFrameHdr, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+    BaseAddresses, CallFrameInstruction, CieOrFde, DebugFrame, EhFrame, EhFrameHdr,
+    FrameDescriptionEntry, ParsedEhFrameHdr, UnwindContext, UnwindExpression, UnwindSection,
+    UnwindTableRow, Vendor,
 };
 
 use crate::elf::{Elf, Slice};
@@ -129,6 +130,19 @@ fn linker_index<'a>(elf: &'a Elf, bases: &BaseAddresses) -> Option<ParsedEhFrame
 impl<'a> Fde<'a> {
     pub fn addresses(&self) -> Range<ElfAddress> {
         ElfAddress(self.entry.initial_address())..ElfAddress(self.entry.end_address())
+    }
+
+    /// Whether it says nothing beyond the state at the function's entry.
+    pub fn is_empty(&self) -> bool {
+        with_section!(self.table, self.section, |section| {
+            let mut instructions = self.entry.instructions(&section, &self.table.bases);
+            loop {
+                match instructions.next() {
+                    Ok(Some(CallFrameInstruction::Nop)) => {}
+                    end => break matches!(end, Ok(None)),
+                }
+            }
+        })
     }
 
     pub fn row<'c>(

@@ -27,7 +27,7 @@ pub use demangle::demangle;
 pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
 pub use search::{Artifact, Missing, Search, Server, is_same_build_id};
-pub use symbolizer::{Detail, Region, Resolved, SourceFrame, Symbolizer};
+pub use symbolizer::{Detail, Region, Resolved, SharedCallee, SourceFrame, Symbolizer};
 
 /// A position in a file: the same in every process, wherever the file is mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,6 +1,7 @@
 //! From a place in a file to its function, inlined calls and source lines.
 
 mod code;
+mod shared;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 pub use self::code::Region;
+pub use self::shared::SharedCallee;
 use crate::dwarf::{DebugInfo, Position};
 use crate::elf::{Elf, SymbolTable};
 use crate::symbols::{Extent, Symbol, Symbols};
@@ -40,6 +42,8 @@ pub struct Resolved {
     pub symbol_offset: u64,
     /// The function has no name, and is called after its start, as in `libfoo.so+0x1230`.
     pub synthetic: bool,
+    /// For the last byte of a call of code that several functions share, the one that is meant.
+    pub shared_callee: Option<SharedCallee>,
 }
 
 /// A function, and the position within it.
@@ -75,6 +79,13 @@ struct Function {
     end: ElfAddress,
     name: Arc<str>,
     synthetic: bool,
+}
+
+impl Function {
+    /// The debug information of shared code is that of any one of its functions.
+    fn provable(&self, wanted: Detail) -> Detail {
+        if self.name.ends_with(shared::SUFFIX) { Detail::Symbols } else { wanted }
+    }
 }
 
 impl Symbolizer {
@@ -135,11 +146,15 @@ impl Symbolizer {
     }
 
     fn look_up(&mut self, address: ElfAddress, detail: Detail) -> Option<Resolved> {
-        let Function { start, name, synthetic, .. } = self.function_at(address)?;
+        let function = self.function_at(address)?;
+        let detail = function.provable(detail);
+        let Function { start, name, synthetic, .. } = function;
         let mut frames = Vec::new();
         let source = self.locate(address, detail, &mut frames);
         frames.push(SourceFrame { name, file: source.file, line: source.line });
-        Some(Resolved { frames, symbol_offset: address.0.saturating_sub(start.0), synthetic })
+        let symbol_offset = address.0.saturating_sub(start.0);
+        let shared_callee = self.shared_callee(address, detail);
+        Some(Resolved { frames, symbol_offset, synthetic, shared_callee })
     }
 
     /// Adds the calls inlined at `address` to `frames`, and gives the position in its function.
@@ -249,7 +264,10 @@ impl Symbolizer {
                 let name = self.names.entry((start.0, synthetic)).or_insert_with(|| name().into());
                 Some(Function { start, end, name: name.clone(), synthetic })
             };
-        let readable = |name: &[u8]| demangle(&String::from_utf8_lossy(name)).into_owned();
+        let readable = |symbol: &Symbol| match symbols.sharers(symbol.start).as_slice() {
+            [] => demangle(&String::from_utf8_lossy(symbol.name)).into_owned(),
+            sharers => shared::name_for(sharers),
+        };
 
         if let Some(binary) = binary
             && let Some(section) = plt::section_at(&binary.elf, address)
@@ -277,7 +295,7 @@ impl Symbolizer {
             landing(&binary?.elf, next).and_then(|_| covering(next))
         };
         if let Some(symbol) = covering(address).or_else(entered) {
-            return named(symbol.start..end_of(&symbol, binary), false, &|| readable(symbol.name));
+            return named(symbol.start..end_of(&symbol, binary), false, &|| readable(&symbol));
         }
         let binary = binary?;
         if let Some(go) = binary.go_function_at(address) {

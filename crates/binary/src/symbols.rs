@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use memchr::memmem::find;
 use object::elf::{STB_LOCAL, STB_WEAK};
 
-use crate::ElfAddress;
 use crate::elf::{Elf, RawSymbol, SymbolTable};
 use crate::storage::Storage;
+use crate::{ElfAddress, demangle};
 
 /// How many nested symbols a lookup steps over to find the one around them.
 const MAX_NESTED: usize = 64;
@@ -17,8 +19,13 @@ pub(crate) struct Symbols {
     files: Vec<Arc<Elf>>,
     /// Sorted, with one entry for each start.
     entries: Vec<Entry>,
+    /// By start, the symbols of code that may be that of several functions.
+    rivals: HashMap<u64, Vec<Entry>>,
+    /// Whether the linker was one that can fold identical functions.
+    may_be_folded: bool,
 }
 
+#[derive(Clone)]
 struct Entry {
     start: u64,
     end: u64,
@@ -50,7 +57,12 @@ pub(crate) struct Symbol<'a> {
 
 impl Symbols {
     pub fn read(binary: Option<&Arc<Elf>>, debug: Option<&Arc<Elf>>) -> Symbols {
-        let mut symbols = Symbols { files: Vec::new(), entries: Vec::new() };
+        let mut symbols = Symbols {
+            files: Vec::new(),
+            entries: Vec::new(),
+            rivals: HashMap::default(),
+            may_be_folded: binary.into_iter().chain(debug).any(|elf| has_folding_linker(elf)),
+        };
         if let Some(debug) = debug {
             symbols.add(debug, SymbolTable::Full);
         }
@@ -102,6 +114,11 @@ impl Symbols {
         for aliases in entries.chunk_by_mut(|a, b| a.start == b.start).filter(|it| it.len() > 1) {
             let best = (0..aliases.len()).min_by_key(|&index| self.rank(&aliases[index]));
             aliases.swap(0, best.unwrap_or_default());
+            let mut rivals = aliases.to_vec();
+            rivals.retain(|entry| self.is_function_s_own(entry));
+            if rivals.iter().any(|entry| self.name(entry) != self.name(&rivals[0])) {
+                self.rivals.insert(aliases[0].start, rivals);
+            }
         }
         entries.dedup_by_key(|entry| entry.start);
 
@@ -121,6 +138,40 @@ impl Symbols {
         }
         entries.shrink_to_fit();
         self.entries = entries;
+    }
+
+    /// Whether a symbol can be a function's own name, and not a second one that its author gave it.
+    fn is_function_s_own(&self, entry: &Entry) -> bool {
+        let name = self.name(entry);
+        let is_mangled =
+            name.starts_with(b"_Z") || name.starts_with(b"_R") || find(name, b"_MOD_").is_some();
+        // C libraries give second names that are reserved or weak. A compiler merges only those C
+        // functions that are static, and a linker any.
+        let can_be_merged = if self.may_be_folded { !entry.is_weak } else { entry.is_local };
+        entry.extent == Extent::Sized && (is_mangled || (can_be_merged && !name.starts_with(b"_")))
+    }
+
+    /// The demangled names of the functions whose code was merged at `start`, sorted. Empty if the
+    /// code is one function's.
+    pub fn sharers(&self, start: ElfAddress) -> Vec<String> {
+        let readable = |entry: &Entry| {
+            let name = self.name(entry);
+            // GCC's second name for a function that it calls without the PLT.
+            let name = &name[..find(name, b".localalias").unwrap_or(name.len())];
+            demangle(&String::from_utf8_lossy(name)).into_owned()
+        };
+        let mut names: Vec<_> =
+            self.rivals.get(&start.0).into_iter().flatten().map(readable).collect();
+        names.sort();
+        // A constructor has several symbols.
+        names.dedup();
+        if names.len() > 1 { names } else { Vec::new() }
+    }
+
+    /// Whether the linker may have merged the code at `start`. A compiler that merges functions
+    /// changes their callers' debug information too.
+    pub fn may_be_folded_at(&self, start: ElfAddress) -> bool {
+        self.may_be_folded && self.rivals.contains_key(&start.0)
     }
 
     /// Lowest for the name that a caller would have typed: `free`, not `cfree` or `__libc_free`.
@@ -157,6 +208,14 @@ impl Symbols {
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.entries.iter().map(|entry| self.symbol(entry))
     }
+}
+
+/// GNU ld cannot fold. gold, LLD and mold can, and sign their output.
+fn has_folding_linker(elf: &Elf) -> bool {
+    let comment = elf.section_data(".comment").unwrap_or_default();
+    elf.section(".note.gnu.gold-version").is_some()
+        || find(comment, b"LLD").is_some()
+        || find(comment, b"mold").is_some()
 }
 
 /// The compressed symbol table that Fedora and its relatives leave in stripped files.

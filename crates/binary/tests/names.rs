@@ -8,7 +8,7 @@ use std::sync::Arc;
 use common::Workshop;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
-use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Step, Unwinder};
+use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Step, Unwinder};
 use tison_binary::{
     Arch, Binary, Detail, FileOffset, Missing, Resolved, Search, Symbolizer, demangle,
 };
@@ -323,6 +323,10 @@ struct Lone(Arc<Binary>);
 struct Filled(u64);
 
 impl CodeMap for Lone {
+    fn jit_runtime(&self) -> JitRuntime {
+        JitRuntime::Other
+    }
+
     fn code_at(&self, address: u64) -> CodeAt<'_> {
         CodeAt::Binary { key: 0, binary: &self.0, offset: FileOffset(address) }
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use common::Workshop;
-use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Step, Unwinder};
+use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Step, Unwinder};
 use tison_binary::{Arch, Binary, Detail, FileOffset, Search, Symbolizer};
 
 struct Mapping {
@@ -35,6 +35,10 @@ impl Memory for &Sample {
 }
 
 impl CodeMap for Process {
+    fn jit_runtime(&self) -> JitRuntime {
+        JitRuntime::Other
+    }
+
     fn code_at(&self, address: u64) -> CodeAt<'_> {
         match (0..).zip(&self.mappings).find(|(_, it)| it.addresses.contains(&address)) {
             Some((key, Mapping { binary: Some(binary), addresses, offset, .. })) => {

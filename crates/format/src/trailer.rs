@@ -214,6 +214,23 @@ pub struct ModuleNames {
     /// The code of its hot functions.
     #[prost(message, optional, tag = 13)]
     pub code: Option<PackedCode>,
+    /// Its calls of code that several functions share.
+    #[prost(message, repeated, tag = 14)]
+    pub shared_calls: Vec<SharedCall>,
+}
+
+/// Which of the functions that share some code a call means.
+#[derive(Clone, PartialEq, Message)]
+pub struct SharedCall {
+    /// The address of the call's last byte.
+    #[prost(uint64, tag = 1)]
+    pub offset: u64,
+    /// The address at which that code starts.
+    #[prost(uint64, tag = 2)]
+    pub start: u64,
+    /// The function.
+    #[prost(string, tag = 3)]
+    pub name: String,
 }
 
 impl Metadata {

@@ -67,7 +67,7 @@ pub(crate) fn parse(bytes: &[u8], keeps_times: bool) -> Option<Vec<Function>> {
     let keeps_times = keeps_times && header.u64()? & FLAG_ARCH_TIMESTAMP == 0;
     file.take((size as usize).checked_sub(HEADER_SIZE).filter(|_| magic == MAGIC)?)?;
 
-    let mut dump = Dump { machine, ..Dump::default() };
+    let mut dump = Dump { machine, keeps_times, ..Dump::default() };
     while let Some((kind, time, body)) = file.record() {
         let time = if keeps_times { time } else { 0 };
         match kind {
@@ -83,6 +83,7 @@ pub(crate) fn parse(bytes: &[u8], keeps_times: bool) -> Option<Vec<Function>> {
 #[derive(Default)]
 struct Dump {
     machine: u32,
+    keeps_times: bool,
     functions: Vec<Function>,
     /// Positions in `functions`, by the runtime's own index.
     by_index: HashMap<u64, usize>,
@@ -92,6 +93,10 @@ struct Dump {
 }
 
 impl Dump {
+    fn settled(&self, time: u64) -> u64 {
+        if self.keeps_times { time } else { u64::MAX }
+    }
+
     fn load(&mut self, time: u64, mut body: Cursor) -> Option<()> {
         let (_pid_and_tid, _vma) = (body.u64()?, body.u64()?);
         let (start, size, index) = (body.u64()?, body.u64()?, body.u64()?);
@@ -109,7 +114,16 @@ impl Dump {
             lines.iter_mut().for_each(|line| line.offset -= PERF_TEXT_OFFSET);
         }
         self.by_index.insert(index, self.functions.len());
-        self.functions.push(Function { start, size, time, name, lines: lines.into(), code });
+        let settled = self.settled(time);
+        self.functions.push(Function {
+            start,
+            size,
+            time,
+            settled,
+            name,
+            lines: lines.into(),
+            code,
+        });
         Some(())
     }
 
@@ -117,7 +131,7 @@ impl Dump {
         let (_pid_and_tid, _vma, _from) = (body.u64()?, body.u64()?, body.u64()?);
         let (start, size, index) = (body.u64()?, body.u64()?, body.u64()?);
         let moved = self.functions[*self.by_index.get(&index)?].clone();
-        self.functions.push(Function { start, size, time, ..moved });
+        self.functions.push(Function { start, size, time, settled: self.settled(time), ..moved });
         Some(())
     }
 
@@ -208,7 +222,7 @@ mod tests {
     #[test]
     fn names_and_lines_follow_loads_and_moves() {
         let functions = Functions::from_jitdump(&dump(), true).unwrap();
-        let name = |address, time| functions.at(address, time).map(|it| &*it.name);
+        let name = |address, time| functions.at(address, time).ok().map(|it| &*it.name);
         let names = [name(0x1008, 9), name(0x1008, 29), name(0x1008, 30), name(0x2008, 20)];
         assert_eq!(names, [None, Some("first"), Some("second"), Some("first")]);
         assert_eq!(functions.changes(0x1008), [10, 30]);
@@ -240,9 +254,10 @@ mod tests {
     }
 
     #[test]
-    fn without_a_shared_clock_the_last_code_wins() {
+    fn without_a_shared_clock_replaced_code_has_no_name() {
         let functions = Functions::from_jitdump(&dump(), false).unwrap();
-        assert_eq!(&*functions.at(0x1008, 0).unwrap().name, "second");
+        assert_eq!(functions.at(0x1008, 0), Err(crate::Miss::Ambiguous));
+        assert_eq!(&*functions.at(0x2008, 0).unwrap().name, "first");
     }
 
     #[test]

@@ -15,8 +15,10 @@ pub struct Function {
     pub start: u64,
     /// Its length in bytes.
     pub size: u64,
-    /// When it got there, on the monotonic clock. 0 if the file does not tell.
+    /// The earliest time at which it may have been there, on the monotonic clock. 0 if nothing tells.
     pub time: u64,
+    /// The time by which it had surely replaced earlier code. `u64::MAX` if nothing tells.
+    settled: u64,
     /// As the runtime wrote it.
     pub name: Arc<str>,
     /// Sorted by offset.
@@ -46,7 +48,30 @@ impl Function {
     }
 }
 
-/// All the code that one file describes. Functions may overlap: the later one then wins.
+/// A time that stands for the whole life of the process.
+pub const ANY_TIME: u64 = u64::MAX;
+
+/// Why an address has no function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// The file describes none there.
+    Undescribed,
+    /// It describes several, and nothing tells which was there at the time.
+    Ambiguous,
+}
+
+/// A size that a perf map was seen to have, with the times around the writes that led to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    /// The last time at which it was known to have its size before.
+    pub after: u64,
+    /// The time by which it had this size.
+    pub before: u64,
+    /// In bytes.
+    pub size: u64,
+}
+
+/// All the code that one file describes. Functions overlap where memory was used again.
 #[derive(Debug, Default)]
 pub struct Functions {
     /// In the order of the file.
@@ -57,9 +82,10 @@ pub struct Functions {
 }
 
 impl Functions {
-    /// Reads lines of `START SIZE NAME`, with the numbers in hexadecimal.
-    pub fn from_perf_map(text: &str) -> Self {
-        Self::new(perf_map::parse(text))
+    /// Reads lines of `START SIZE NAME`, with the numbers in hexadecimal. A map has no times, so
+    /// they come from its `growth`, if that was watched.
+    pub fn from_perf_map(text: &str, growth: &[Growth]) -> Self {
+        Self::new(perf_map::parse(text, growth))
     }
 
     /// `None` unless `bytes` start as a jitdump file does. Its times are kept only if they and the
@@ -80,14 +106,27 @@ impl Functions {
     }
 
     /// The function that was at `address` at `time`.
-    pub fn at(&self, address: u64, time: u64) -> Option<&Function> {
-        let known = self.covering(address).filter(|&index| self.list[index].time <= time);
-        known.max_by_key(|&index| (self.list[index].time, index)).map(|index| &self.list[index])
+    pub fn at(&self, address: u64, time: u64) -> Result<&Function, Miss> {
+        let mut candidates: Vec<usize> = self.covering(address).collect();
+        candidates.retain(|&index| self.list[index].time <= time);
+        candidates.sort_unstable_by_key(|&index| (self.list[index].time, index));
+        let is_settled = |&index: &usize| time != ANY_TIME && self.list[index].settled <= time;
+        let first_possible = candidates.iter().rposition(is_settled).unwrap_or(0);
+
+        let mut possible = candidates[first_possible..].iter().map(|&index| &self.list[index]);
+        let newest = possible.next_back().ok_or(Miss::Undescribed)?;
+        if possible.all(|other| other.name == newest.name) {
+            Ok(newest)
+        } else {
+            Err(Miss::Ambiguous)
+        }
     }
 
-    /// The times at which `address` got new code, in ascending order.
+    /// The times at which the answer of [`Self::at`] may change, in ascending order.
     pub fn changes(&self, address: u64) -> Vec<u64> {
-        let mut times: Vec<_> = self.covering(address).map(|index| self.list[index].time).collect();
+        let bounds = |index: usize| [self.list[index].time, self.list[index].settled];
+        let mut times: Vec<_> = self.covering(address).flat_map(bounds).collect();
+        times.retain(|&time| time != u64::MAX);
         times.sort_unstable();
         times.dedup();
         times
@@ -114,15 +153,18 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn each_address_has_the_name_of_the_last_line_that_covers_it(
+        fn without_times_an_address_is_named_only_if_one_line_covers_it(
             lines in prop::collection::vec((0..300usize, 0..200usize), 0..60)
         ) {
-            let (mut text, mut table) = (String::new(), vec![None; 500]);
+            let (mut text, mut table) = (String::new(), vec![Err(Miss::Undescribed); 500]);
             for (name, &(start, size)) in lines.iter().enumerate() {
                 text += &format!("{start:x} {size:x} {name}\n");
-                table[start..start + size].fill(Some(name.to_string()));
+                for entry in &mut table[start..start + size] {
+                    let is_first = *entry == Err(Miss::Undescribed);
+                    *entry = if is_first { Ok(name.to_string()) } else { Err(Miss::Ambiguous) };
+                }
             }
-            let functions = Functions::from_perf_map(&text);
+            let functions = Functions::from_perf_map(&text, &[]);
             for (address, expected) in (0..).zip(table) {
                 prop_assert_eq!(functions.at(address, 0).map(|it| it.name.to_string()), expected);
             }

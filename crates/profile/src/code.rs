@@ -141,6 +141,8 @@ pub enum Unnamed {
     JitStale,
     /// That file belongs to neither root, the process's user nor the reader.
     JitUntrusted,
+    /// Several JIT functions had this address, and nothing tells which was there at the time.
+    JitAmbiguous,
     /// The kernel hides its symbols from this user.
     KernelRestricted,
     /// The running kernel is not the one that was recorded.
@@ -155,7 +157,7 @@ pub enum Unnamed {
 
 impl Unnamed {
     /// A reason's code in files is its position here, plus one. Only append.
-    const CODED: [Self; 12] = [
+    const CODED: [Self; 13] = [
         Self::Unmapped,
         Self::FileMissing,
         Self::FileChanged,
@@ -168,6 +170,7 @@ impl Unnamed {
         Self::Skid,
         Self::NoSymbol,
         Self::JitUncovered,
+        Self::JitAmbiguous,
     ];
 
     /// The number that stands for a reason in files; 0 for none.

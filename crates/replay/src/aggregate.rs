@@ -76,7 +76,9 @@ pub fn profile_among_many(
         });
         quality.gaps = Some(counts.gaps);
     }
-    let (code, warnings) = namer.finish(names);
+    namer.name_the_rest(names);
+    let sums = namer.resolve_shared_code_in(sums);
+    let (code, warnings) = namer.finish();
     totals.outcome.warnings.extend(warnings);
     let (stacks, rows) = sums.finish();
     let unnamed = rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());

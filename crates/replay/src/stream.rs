@@ -112,7 +112,8 @@ pub fn stream(
                 address: listed.decoded.sites.list[site as usize].0,
                 location: locations[site as usize],
             };
-            let places: Vec<Place> = listed.sites.iter().copied().map(place).collect();
+            let mut places: Vec<Place> = listed.sites.iter().copied().map(place).collect();
+            let mut stack = Vec::new();
             for line in &listed.lines {
                 let item = &listed.chunk.items[line.item];
                 let (record, layout) = (&item.record, item.event as usize);
@@ -129,11 +130,18 @@ pub fn stream(
                     let (event, period) =
                         listed.chunk.counter(line.item).unwrap_or((item.event, sample.period));
                     sample.period = period;
+                    let mut leaf = place(line.leaf);
+                    stack.clear();
+                    stack.extend(places[line.stack.clone()].iter().map(|frame| frame.location));
+                    namer.resolve_shared_code(&mut leaf.location, &mut stack);
+                    for (frame, &location) in places[line.stack.clone()].iter_mut().zip(&stack) {
+                        frame.location = location;
+                    }
                     let entry = SampleEntry {
                         sample,
                         event: event as usize,
                         comm,
-                        leaf: place(line.leaf),
+                        leaf,
                         stack: &places[line.stack.clone()],
                         branches: &places[line.branches.clone()],
                         data: line.data.map(place),

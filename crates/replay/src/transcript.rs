@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_format::Header;
 use tison_format::trailer::Trailer;
-use tison_profile::{Privilege, Quality, Share, Weight};
+use tison_profile::{Location, Privilege, Quality, Share, Unnamed, Weight};
 
 use crate::decode::{Site, Sites};
 use crate::names::{HeadStart, KeptFiles, Namer};
@@ -131,7 +131,10 @@ impl Transcript {
         let unnamed = hits.iter().filter(|(id, _)| namer.code().locations[*id].unnamed.is_some());
         let unnamed: Weight = unnamed.map(|&(_, weight)| weight).sum();
         let all: Weight = hits.iter().map(|&(_, weight)| weight).sum();
-        let is_complete = locations.len() == self.places.len();
+        // Which samples are in ambiguous code depends on their times, which only a reader has.
+        let is_ambiguous = |location: &Location| location.unnamed == Some(Unnamed::JitAmbiguous);
+        let has_ambiguous_code = namer.code().locations.values().iter().any(is_ambiguous);
+        let is_complete = locations.len() == self.places.len() && !has_ambiguous_code;
         let has_one_unit = self.header.events().len() == 1;
         let hits = hits.into_iter().map(|(id, weight)| (id, weight.samples)).collect();
         Named {

@@ -1,11 +1,11 @@
 //! From a sample's registers and stack copy to a call chain.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::hint::black_box;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use tison_binary::unwind::{CodeAt, CodeMap, Cursor, Memory, Obstacle, Step, Unwinder};
+use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Obstacle, Step, Unwinder};
 use tison_binary::{Arch, FileOffset, Search};
 use tison_format::{CpuMode, Header, Sample, context, features};
 use tison_profile::Cut;
@@ -112,6 +112,7 @@ impl<'a> StackUnwinder<'a> {
             Obstacle::NoTables => Cut::NoTables,
             Obstacle::BadTables => Cut::BadTables,
             Obstacle::NoFile => Cut::NoFile,
+            Obstacle::Jit if code.jvm_flag() == Some(false) => Cut::JavaWithoutFramePointers,
             Obstacle::Jit => Cut::JitCode,
             Obstacle::GoSystemStack => Cut::GoSystemStack,
         }
@@ -207,15 +208,39 @@ struct Code<'a> {
     search: &'a Search,
     /// Most callers are in their callee's mapping.
     last: Cell<Option<&'a Mapping<Arc<Image>>>>,
+    jit_runtime: OnceCell<JitRuntime>,
 }
 
 impl<'a> Code<'a> {
     fn new(space: &'a AddressSpace, search: &'a Search) -> Self {
-        Self { space, search, last: Cell::new(None) }
+        Self { space, search, last: Cell::new(None), jit_runtime: OnceCell::new() }
+    }
+
+    fn images(&self) -> impl Iterator<Item = &Image> {
+        self.space.iter().map(|mapping| &*mapping.image)
+    }
+
+    /// Whether the process has `-XX:+PreserveFramePointer`, if it is a JVM and that is known.
+    fn jvm_flag(&self) -> Option<bool> {
+        self.images().find(|image| image.file_path().ends_with("libjvm.so"))?;
+        self.images().find_map(|image| image.jit.as_ref())?.jvm_keeps_frame_pointers()
+    }
+
+    fn has_v8(&self) -> bool {
+        let mut files = self.images().filter(|image| image.kind == ImageKind::File);
+        files.any(|image| image.binary(self.search).is_ok_and(|binary| binary.embeds_v8()))
     }
 }
 
 impl CodeMap for Code<'_> {
+    fn jit_runtime(&self) -> JitRuntime {
+        *self.jit_runtime.get_or_init(|| match self.jvm_flag() {
+            Some(true) => JitRuntime::HotSpotWithFramePointers,
+            None if self.has_v8() => JitRuntime::V8,
+            _ => JitRuntime::Other,
+        })
+    }
+
     #[inline]
     fn code_at(&self, address: u64) -> CodeAt<'_> {
         let last = self.last.get().filter(|mapping| mapping.contains(address));

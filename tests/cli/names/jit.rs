@@ -128,8 +128,7 @@ fn a_map_written_after_the_recording_counts_while_its_process_runs() {
         "tison record -e task-clock:u -g -p {pid} bash -c 'touch go; {spent}'; tison report"
     ));
     assert!(report.contains("no perf map") && !report.contains("node"), "{report}");
-    fs::write(&map.0, "\u{feff}0x10000000 0x1000 first try\r\n\r\n10000000 80 A.run(int)\r\n")
-        .unwrap();
+    fs::write(&map.0, "\u{feff}0x10000080 0x100 other\r\n\r\n10000000 80 A.run(int)\r\n").unwrap();
     bench.stacks().has(&[";A.run"], 0.5);
     bench.children.iter_mut().for_each(|child| drop((child.kill(), child.wait())));
     bench.stacks().lacks(&["A.run"]);

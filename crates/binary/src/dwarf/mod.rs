@@ -3,6 +3,7 @@
 //! A compilation unit is read when an address first falls in it, and boiled down to two sorted
 //! tables that borrow nothing. Later lookups are binary searches.
 
+mod calls;
 mod files;
 mod lines;
 mod names;
@@ -19,6 +20,7 @@ use self::files::{Files, Home, UnitId};
 use self::lines::{Lines, Paths};
 use self::names::Names;
 use self::scopes::Scopes;
+use self::unit::EntryId;
 use crate::elf::Elf;
 use crate::{Detail, ElfAddress, Search, SourceFrame};
 
@@ -31,6 +33,7 @@ pub(crate) struct DebugInfo {
     ranges: Vec<(Range<u64>, usize)>,
     scopes: HashMap<usize, Scopes>,
     lines: HashMap<usize, Lines>,
+    callees: HashMap<usize, HashMap<u64, EntryId>>,
     names: Names,
     paths: Paths,
 }
@@ -50,6 +53,7 @@ impl DebugInfo {
             files,
             scopes: HashMap::default(),
             lines: HashMap::default(),
+            callees: HashMap::default(),
             names: Names::default(),
             paths: Paths::default(),
         }
@@ -57,6 +61,24 @@ impl DebugInfo {
 
     pub fn has_lost_part(&self) -> bool {
         self.files.has_lost_part()
+    }
+
+    /// The offset of the unit that describes `address`.
+    fn unit_at(&self, address: ElfAddress) -> Option<usize> {
+        let before = &self.ranges[..self.ranges.partition_point(|it| it.0.start <= address.0)];
+        let unit = before.iter().rev().take(MAX_OVERLAP).find(|it| it.0.contains(&address.0));
+        unit.map(|&(_, offset)| offset)
+    }
+
+    /// The function that the source calls where the code returns to `return_address`.
+    pub fn callee(&mut self, return_address: ElfAddress) -> Option<Arc<str>> {
+        let offset = self.unit_at(ElfAddress(return_address.0.checked_sub(1)?))?;
+        let read = || {
+            let unit = self.files.full_unit(UnitId { home: Home::Main, offset });
+            unit.map(|unit| calls::read(&unit)).unwrap_or_default()
+        };
+        let &callee = self.callees.entry(offset).or_insert_with(read).get(&return_address.0)?;
+        self.names.get(&self.files, callee)
     }
 
     /// Adds the calls inlined at `address` to `frames`, innermost first, and returns the position
@@ -67,9 +89,7 @@ impl DebugInfo {
         detail: Detail,
         frames: &mut Vec<SourceFrame>,
     ) -> Position {
-        let before = &self.ranges[..self.ranges.partition_point(|it| it.0.start <= address.0)];
-        let unit = before.iter().rev().take(MAX_OVERLAP).find(|it| it.0.contains(&address.0));
-        let Some(&(_, offset)) = unit else { return Position::default() };
+        let Some(offset) = self.unit_at(address) else { return Position::default() };
         let id = UnitId { home: Home::Main, offset };
         let files = &self.files;
         let scopes = self.scopes.entry(offset).or_insert_with(|| Scopes::read(files, id));

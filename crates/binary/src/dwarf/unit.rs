@@ -77,7 +77,7 @@ impl<'a> Unit<'a> {
         self.dwarf.attr_string(&self.inner, value).ok()
     }
 
-    fn address(&self, value: AttributeValue<Slice<'a>>) -> Option<u64> {
+    pub fn address(&self, value: AttributeValue<Slice<'a>>) -> Option<u64> {
         self.dwarf.attr_address(&self.inner, value).ok()?
     }
 

@@ -105,7 +105,9 @@ impl Symbolizer {
     /// Replaces `frames` with those at an address of `function`, innermost first.
     pub fn frames(&mut self, function: &Region, address: u64, frames: &mut Vec<SourceFrame>) {
         frames.clear();
-        let source = self.locate(ElfAddress(address), Detail::Lines, frames);
+        let holder = self.function_at(ElfAddress(address));
+        let detail = holder.map_or(Detail::Lines, |it| it.provable(Detail::Lines));
+        let source = self.locate(ElfAddress(address), detail, frames);
         if source.file.is_some() || !frames.is_empty() {
             let name = function.name.clone();
             frames.push(SourceFrame { name, file: source.file, line: source.line });

@@ -1,6 +1,7 @@
 //! The registers of one frame, indexed by their DWARF numbers.
 
-use super::{Caller, Memory, Place, Step, Transfer, read};
+use super::rule::Offsets;
+use super::{Caller, Memory, Step, Transfer, read};
 use crate::Arch;
 
 pub(super) const ARM64_LR: u8 = 30;
@@ -93,8 +94,8 @@ pub struct Cursor {
     pub(super) arch: Arch,
     pub(super) has_loose_sp: bool,
     pub(super) stack_switches: u8,
-    /// Found while checking the last step, which saves the next one a search of the mappings.
-    pub(super) place: Option<Place>,
+    /// The frame's rule, if checking the last step found it to be of the common kind.
+    pub(super) rule: Option<Offsets>,
 }
 
 impl Cursor {
@@ -113,7 +114,7 @@ impl Cursor {
             arch,
             has_loose_sp: false,
             stack_switches: 0,
-            place: None,
+            rule: None,
         };
         for (bit, value) in bits(mask).zip(values) {
             let register = match arch {
@@ -189,10 +190,10 @@ impl Cursor {
     }
 
     #[inline]
-    pub(super) fn enter(&mut self, (pc, place): (u64, Option<Place>), caller: &Caller) {
+    pub(super) fn enter(&mut self, (pc, rule): (u64, Option<Offsets>), caller: &Caller) {
         self.set(PC, pc);
         self.set(self.arch.sp(), caller.sp);
-        self.place = place;
+        self.rule = rule;
         self.is_exact = caller.kind == Transfer::Signal;
         self.has_loose_sp = caller.kind == Transfer::CallWithLooseSp;
         self.stack_switches += u8::from(self.is_exact || caller.kind == Transfer::CallAcrossStacks);

@@ -25,7 +25,7 @@ pub(super) struct DwarfRule {
     /// Only where it is not the CFA, as in `longjmp`.
     sp: Option<Recovery>,
     registers: Vec<(u8, Recovery)>,
-    is_signal_frame: bool,
+    pub is_signal_frame: bool,
 }
 
 enum Recovery {

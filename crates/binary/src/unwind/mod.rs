@@ -5,16 +5,19 @@
 
 mod cursor;
 mod dwarf_rule;
+mod flow;
 mod frame_pointer;
 mod instructions;
 mod rule;
+mod site;
 
 use foldhash::HashMap;
-use gimli::UnwindContext;
 
 pub use self::cursor::Cursor;
-pub(crate) use self::instructions::landing;
-use self::rule::{Rule, Site};
+pub use self::frame_pointer::JitRuntime;
+pub(crate) use self::instructions::{direct_call_before, landing};
+use self::rule::{Offsets, Rule};
+use self::site::{Examiner, Site};
 use crate::{Arch, Binary, FileOffset};
 
 /// The cache starts afresh at this many addresses, which is about 15 MB.
@@ -52,6 +55,9 @@ pub enum CodeAt<'a> {
 pub trait CodeMap {
     /// What is mapped at `address`.
     fn code_at(&self, address: u64) -> CodeAt<'_>;
+
+    /// What makes the process's JIT code.
+    fn jit_runtime(&self) -> JitRuntime;
 }
 
 /// The outcome of a step. All but `Caller` leave the cursor unchanged.
@@ -86,7 +92,7 @@ pub enum Obstacle {
 #[derive(Default)]
 pub struct Unwinder {
     sites: HashMap<Place, Site>,
-    context: UnwindContext<usize>,
+    examiner: Examiner,
 }
 
 /// An address in a file. A return address is looked up one byte early, and has rules of its own.
@@ -124,11 +130,9 @@ impl Unwinder {
         memory: &mut impl Memory,
     ) -> Step {
         // The common case changes the cursor only once nothing can fail.
-        if let Some(Site { rule: Rule::Offsets(rule), .. }) =
-            cursor.place.and_then(|it| self.sites.get(&it))
-        {
+        if let Some(rule) = cursor.rule {
             let moved = rule.caller(cursor, memory).and_then(|caller| {
-                let landed = check(cursor, &caller, code)?;
+                let landed = self.check(cursor, &caller, code)?;
                 rule.restore(cursor, caller.sp, memory);
                 cursor.enter(landed, &caller);
                 Ok(())
@@ -164,7 +168,7 @@ impl Unwinder {
     ) -> Result<(), Step> {
         let address = cursor.pc().wrapping_sub(u64::from(!cursor.is_exact()));
         let rule = match code.code_at(address) {
-            CodeAt::Jit => Rule::Jit,
+            CodeAt::Jit => Rule::FramePointer(code.jit_runtime()),
             at => self.site(at, cursor.arch, cursor.is_exact()).ok_or(Step::Lost)?.rule.clone(),
         };
         let mut next = cursor.clone();
@@ -177,52 +181,56 @@ impl Unwinder {
             Rule::SwitchedStack { locals } => {
                 frame_pointer::follow_across_stacks(locals, &mut next, memory)?
             }
-            Rule::FramePointer { is_realigned } => {
-                let caller = self.follow_frame_pointer(&mut next, code, memory)?;
-                if is_realigned {
-                    Caller { kind: Transfer::CallWithLooseSp, ..caller }
-                } else {
-                    caller
-                }
+            Rule::Injected(rule) => {
+                Caller { kind: Transfer::Signal, ..rule.apply(&mut next, memory)? }
             }
-            Rule::Jit => self.leave_jit(&mut next, code, memory)?,
-            Rule::Unknown(guess) => self.leave_unknown(guess, &mut next, code, memory)?,
+            Rule::FramePointer(runtime) => {
+                self.follow_frame_pointer(runtime, &mut next, code, memory)?
+            }
         };
-        next.enter(check(cursor, &caller, code)?, &caller);
+        next.enter(self.check(cursor, &caller, code)?, &caller);
         *cursor = next;
         Ok(())
     }
 
+    /// Makes sure that the stack advances and that the caller is in code, after a call. Returns its
+    /// address, and its rule if that is of the common kind.
+    #[inline]
+    fn check(
+        &mut self,
+        cursor: &Cursor,
+        caller: &Caller,
+        code: &impl CodeMap,
+    ) -> Result<(u64, Option<Offsets>), Step> {
+        let advances = match caller.kind {
+            Transfer::Signal | Transfer::CallAcrossStacks => {
+                cursor.stack_switches < MAX_STACK_SWITCHES
+            }
+            // Only an interrupted function can have put nothing on the stack.
+            _ => caller.sp > cursor.sp() || (caller.sp == cursor.sp() && cursor.is_exact()),
+        };
+        let is_exact = caller.kind == Transfer::Signal;
+        let pc = cursor.arch.without_signature(caller.pc);
+        let at = code.code_at(pc.wrapping_sub(u64::from(!is_exact)));
+        if !advances || matches!(at, CodeAt::Unmapped) {
+            return Err(Step::Lost);
+        }
+        match self.site(at, cursor.arch, is_exact) {
+            Some(site) if !is_exact && !site.is_return => Err(Step::Lost),
+            Some(&Site { rule: Rule::Offsets(rule), .. }) => Ok((pc, Some(rule))),
+            _ => Ok((pc, None)),
+        }
+    }
+
     /// What is known about an address, if it is in a file.
+    #[inline]
     fn site(&mut self, at: CodeAt<'_>, arch: Arch, is_exact: bool) -> Option<&Site> {
         let CodeAt::Binary { key, binary, offset } = at else { return None };
         if self.sites.len() >= MAX_CACHED_SITES {
-            self.sites.clear();
+            *self = Self::default();
         }
-        let examine = || Site::examine(binary, arch, offset, is_exact, &mut self.context);
+        let examine = || self.examiner.examine((key, binary), arch, offset, is_exact);
         Some(self.sites.entry(Place { offset, key, is_exact }).or_insert_with(examine))
-    }
-}
-
-/// Makes sure that the stack advances and that the caller is in code. Returns its address and place.
-#[inline]
-fn check(
-    cursor: &Cursor,
-    caller: &Caller,
-    code: &impl CodeMap,
-) -> Result<(u64, Option<Place>), Step> {
-    let advances = match caller.kind {
-        Transfer::Signal | Transfer::CallAcrossStacks => cursor.stack_switches < MAX_STACK_SWITCHES,
-        // Only an interrupted function can have put nothing on the stack.
-        _ => caller.sp > cursor.sp() || (caller.sp == cursor.sp() && cursor.is_exact()),
-    };
-    let is_exact = caller.kind == Transfer::Signal;
-    let pc = cursor.arch.without_signature(caller.pc);
-    match code.code_at(pc.wrapping_sub(u64::from(!is_exact))) {
-        _ if !advances => Err(Step::Lost),
-        CodeAt::Unmapped => Err(Step::Lost),
-        CodeAt::Binary { key, offset, .. } => Ok((pc, Some(Place { offset, key, is_exact }))),
-        CodeAt::Jit | CodeAt::Unreadable => Ok((pc, None)),
     }
 }
 

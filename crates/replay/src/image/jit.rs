@@ -17,6 +17,8 @@ use tison_jit::Functions;
 use tison_profile::Unnamed;
 
 use super::file::has_inode;
+use super::jvm;
+use super::map_growth::MapGrowth;
 use super::process::{Process, below};
 use crate::host::Recorded;
 use crate::text::read_text;
@@ -41,7 +43,10 @@ pub(crate) struct Jit {
     /// Whether a later process has taken over the name of its map.
     is_superseded: AtomicBool,
     home: OnceLock<Option<Home>>,
+    /// Whether its options say that a JVM keeps frame pointers. Only a recorder can see them.
+    jvm_flag: OnceLock<Option<bool>>,
     held_map: OnceLock<File>,
+    map_growth: MapGrowth,
     dump_file: OnceLock<(PathBuf, FileIdentity)>,
     held_dump: OnceLock<File>,
     dump: OnceLock<Result<Arc<Functions>, Unnamed>>,
@@ -136,11 +141,18 @@ impl Jit {
             is_witnessed: AtomicBool::new(false),
             is_superseded: AtomicBool::new(false),
             home: OnceLock::new(),
+            jvm_flag: OnceLock::new(),
             held_map: OnceLock::new(),
+            map_growth: MapGrowth::default(),
             dump_file: OnceLock::new(),
             held_dump: OnceLock::new(),
             dump: OnceLock::new(),
         }
+    }
+
+    /// For a JVM, whether it has `-XX:+PreserveFramePointer`, if that is known.
+    pub fn jvm_keeps_frame_pointers(&self) -> Option<bool> {
+        *self.jvm_flag.get()?
     }
 
     /// A runtime announces its jitdump file by mapping it.
@@ -153,7 +165,7 @@ impl Jit {
         self.is_superseded.fetch_or(later.birth > self.birth, Ordering::Relaxed);
     }
 
-    /// When `address` got the code that it held at `time`; 0 if no jitdump file tells.
+    /// When `address` got the code that it held at `time`; 0 if nothing tells.
     pub fn load_time(&self, address: u64, time: u64, search: &Search) -> u64 {
         if let Some(changes) = &self.stored_changes {
             let last = changes[..changes.partition_point(|&it| it <= (address, time))].last();
@@ -162,7 +174,13 @@ impl Jit {
         if self.is_witnessed.load(Ordering::Relaxed) {
             return 0;
         }
-        self.dump(search).ok().and_then(|dump| Some(dump.at(address, time)?.time)).unwrap_or(0)
+        self.dump(search).ok().and_then(|dump| Some(dump.at(address, time).ok()?.time)).unwrap_or(0)
+    }
+
+    /// While recording: the files that tell when an address got new code, the jitdump file first.
+    pub fn timed_files(&self, search: &Search) -> Vec<Arc<Functions>> {
+        let map = self.read_map(0, search).ok().flatten().map(|(map, _)| Arc::new(map));
+        self.dump(search).into_iter().chain(map).collect()
     }
 
     /// While recording, each call reads the file again: it grows from one output file to the next.
@@ -215,7 +233,7 @@ impl Jit {
             return Ok(None);
         }
         let text = read_text(file).map_err(|_| Unnamed::JitUndescribed)?;
-        Ok(Some((Functions::from_perf_map(&text), size)))
+        Ok(Some((Functions::from_perf_map(&text, &self.map_growth.steps()), size)))
     }
 
     fn home(&self, search: &Search) -> Result<&Home, Unnamed> {
@@ -255,9 +273,18 @@ impl Homes {
     /// Takes hold of what will be out of reach when the process has ended.
     pub fn witness(&mut self, jit: &Arc<Jit>, mapped_at: Option<SystemTime>, search: &Search) {
         jit.is_witnessed.store(true, Ordering::Relaxed);
+        jit.jvm_flag.get_or_init(|| jvm::keeps_frame_pointers(jit.pid));
         let Some(home) = jit.home.get_or_init(|| Some(self.enter(jit, mapped_at))) else { return };
-        if home.holds_files && jit.held_map.get().is_none() {
-            home.open_map().map(|file| jit.held_map.set(file));
+        if home.holds_files
+            && jit.held_map.get().is_none()
+            && let Some(map) = home.open_map()
+        {
+            if jit.recorded.is_monotonic
+                && let Ok(watched) = map.try_clone()
+            {
+                jit.map_growth.watch(watched, jit.pid);
+            }
+            jit.held_map.get_or_init(|| map);
         }
         if home.holds_files && jit.held_dump.get().is_none() {
             jit.open_dump(home, search).map(|file| jit.held_dump.set(file));

@@ -2,6 +2,8 @@
 
 mod file;
 mod jit;
+mod jvm;
+mod map_growth;
 mod process;
 mod registry;
 

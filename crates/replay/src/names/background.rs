@@ -18,7 +18,7 @@ use crate::image::Image;
 use crate::lock::lock;
 
 /// How often unused modules are closed, and generated code, which changes, is named again.
-const REVIEW_INTERVAL: Duration = Duration::from_secs(5);
+const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 /// Stands for the function of a place whose name is on its way.
 pub(crate) const AWAITED: &str = "[loading names]";
 
@@ -43,8 +43,8 @@ impl Spot {
 
     fn look_up(&self, source: &mut Source, environment: &Environment) -> Name {
         let Site::Code { offset, is_return, .. } = self.site else { return Name::default() };
-        let newest = Lookup { is_return, load_time: u64::MAX };
-        source.name(offset, newest, environment)
+        // A spot stands for all samples at its address, whenever they were taken.
+        source.name(offset, Lookup { is_return, load_time: tison_jit::ANY_TIME }, environment)
     }
 }
 
@@ -168,7 +168,7 @@ impl Modules {
                 for spot in spots.iter().filter_map(Weak::upgrade) {
                     let name = spot.look_up(source, &self.environment);
                     // A process that has gone may have taken its files along.
-                    if name.unnamed.is_none() {
+                    if !name.frames.is_empty() {
                         *lock(&spot.name) = Some(name);
                     }
                 }

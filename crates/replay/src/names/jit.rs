@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tison_binary::{Arch, Detail, SourceFrame, demangle};
-use tison_jit::{Function, Functions};
+use tison_jit::{Function, Functions, Miss};
 use tison_profile::{Body, LARGEST_BODY, NoCode, Target, Unnamed};
 
 use super::Name;
@@ -12,8 +12,9 @@ use super::source::Environment;
 use crate::code::{Guide, outline};
 use crate::image::Jit;
 
-/// The map grows while a stream is read. It is read again for an unknown address, this seldom.
+/// The map grows while a stream is read. It is read again for a new address, this seldom.
 const REREAD_INTERVAL: Duration = Duration::from_millis(100);
+const AMBIGUOUS: &str = "[one of several JIT functions]";
 
 pub(super) struct JitNames {
     jit: Arc<Jit>,
@@ -43,10 +44,12 @@ impl JitNames {
     }
 
     pub fn name(&mut self, address: u64, time: u64, environment: &Environment) -> Name {
-        if let Some(function) = self.dump.as_ref().and_then(|dump| dump.at(address, time)) {
-            return name_of(function, address, environment.detail());
+        match self.dump.as_ref().map(|dump| dump.at(address, time)) {
+            Some(Ok(function)) => return name_of(function, address, environment.detail()),
+            Some(Err(Miss::Ambiguous)) => return ambiguous(),
+            Some(Err(Miss::Undescribed)) | None => {}
         }
-        if self.map.at(address, 0).is_none() && Instant::now() >= self.next_read {
+        if Instant::now() >= self.next_read {
             let start = Instant::now();
             match self.jit.read_map(self.map_size, &environment.search) {
                 Ok(Some(grown)) => (self.map, self.map_size) = grown,
@@ -55,9 +58,10 @@ impl JitNames {
             }
             self.next_read = Instant::now() + REREAD_INTERVAL.max(start.elapsed() * 10);
         }
-        match self.map.at(address, 0) {
-            Some(function) => name_of(function, address, environment.detail()),
-            None => Name::missing(match self.refusal.unwrap_or(self.why_not) {
+        match self.map.at(address, time) {
+            Ok(function) => name_of(function, address, environment.detail()),
+            Err(Miss::Ambiguous) => ambiguous(),
+            Err(Miss::Undescribed) => Name::missing(match self.refusal.unwrap_or(self.why_not) {
                 Unnamed::JitUndescribed if self.dump.is_some() || self.map_size > 0 => {
                     Unnamed::JitUncovered
                 }
@@ -83,7 +87,7 @@ impl JitNames {
     /// `None` if `start` held other code as well, since a stored body is known by its start alone.
     fn compiled(&self, start: u64, name: &str) -> Option<Compiled<'_>> {
         let dump = self.dump.as_deref()?;
-        let loads = dump.changes(start).into_iter().filter_map(|time| dump.at(start, time));
+        let loads = dump.changes(start).into_iter().filter_map(|time| dump.at(start, time).ok());
         let mut loads = loads.filter(|function| function.start == start);
         let function = loads.next().filter(|it| it.code().is_some_and(|it| !it.1.is_empty()))?;
         let has_name = *name_of(function, start, Detail::Symbols).frames[0].name == *name;
@@ -105,10 +109,14 @@ impl Guide for Compiled<'_> {
     }
 
     fn target(&mut self, address: u64) -> Option<Target> {
-        let callee = self.dump.at(address, self.function.time)?;
+        let callee = self.dump.at(address, self.function.time).ok()?;
         let name = name_of(callee, address, Detail::Symbols).frames.pop()?.name;
         Some(Target { address, name, offset: address - callee.start, start: Some(callee.start) })
     }
+}
+
+fn ambiguous() -> Name {
+    Name { unnamed: Some(Unnamed::JitAmbiguous), ..Name::symbol(AMBIGUOUS.into(), 0) }
 }
 
 fn name_of(function: &Function, address: u64, detail: Detail) -> Name {
@@ -119,6 +127,6 @@ fn name_of(function: &Function, address: u64, detail: Detail) -> Name {
     Name {
         frames: vec![SourceFrame { name, file: file.cloned(), line: line.unwrap_or(0) }],
         symbol_offset: address - function.start,
-        unnamed: None,
+        ..Name::default()
     }
 }

@@ -9,6 +9,7 @@ mod kallsyms;
 mod kept;
 mod kernel;
 mod kernel_code;
+mod shared;
 mod source;
 mod stored;
 
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use tison_binary::SourceFrame;
+use tison_binary::{SharedCallee, SourceFrame};
 use tison_format::trailer::Trailer;
 use tison_format::{BuildId, CpuMode, Header};
 use tison_profile::{
@@ -44,6 +45,7 @@ struct Name {
     frames: Vec<SourceFrame>,
     symbol_offset: u64,
     unnamed: Option<Unnamed>,
+    shared_callee: Option<SharedCallee>,
 }
 
 impl Name {
@@ -51,7 +53,7 @@ impl Name {
         Self {
             frames: vec![SourceFrame { name, file: None, line: 0 }],
             symbol_offset,
-            unnamed: None,
+            ..Self::default()
         }
     }
 
@@ -98,6 +100,10 @@ pub(crate) struct Namer {
     functions: HashMap<(ModuleId, Arc<str>), FunctionId>,
     files: HashMap<Arc<str>, FileId>,
     inferred: InferredLocations,
+    /// By the location of a call of shared code.
+    shared_callees: HashMap<LocationId, SharedCallee>,
+    /// The locations in shared code that stand for one of its functions.
+    renamed: HashMap<(LocationId, Arc<str>), LocationId>,
     has_new_locations: bool,
     /// Has opened some of the files already, for the same detail.
     pub head_start: Option<HeadStart>,
@@ -117,6 +123,8 @@ impl Namer {
             functions: HashMap::default(),
             files: HashMap::default(),
             inferred: InferredLocations::default(),
+            shared_callees: HashMap::default(),
+            renamed: HashMap::default(),
             has_new_locations: false,
             head_start: None,
         }
@@ -139,11 +147,14 @@ impl Namer {
     }
 
     /// Names what is left, with the help of `cache`, and leaves the open files there.
-    /// Gives the warnings too.
-    pub fn finish(mut self, cache: &mut NameCache) -> (Code, Vec<String>) {
+    pub fn name_the_rest(&mut self, cache: &mut NameCache) {
         self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
         self.name_new_locations();
         self.modules.iter_mut().for_each(|known| known.source.trade_files(cache));
+    }
+
+    /// The named code, and the warnings.
+    pub fn finish(mut self) -> (Code, Vec<String>) {
         let is_kernel = |it: &Known| matches!(it.source.image().kind, ImageKind::Kernel { .. });
         // A recorder to which the kernel's addresses are hidden writes no mapping for it.
         if !self.modules.iter().any(is_kernel) {
@@ -246,19 +257,18 @@ impl Namer {
         })
     }
 
-    /// A recorder sees the jitdump files only at the end. This adds a location for all the code that
+    /// A recorder reads the files of JIT code only at the end. This adds a location for all the code that
     /// each address held, and gives each such address with its last.
     pub fn locate_replaced_code(&mut self) -> HashMap<LocationId, LocationId> {
         let mut last = HashMap::default();
         for index in 0..self.modules.len() {
             let image = Arc::clone(self.modules[index].source.image());
-            let Some(Ok(dump)) = image.jit.as_ref().map(|jit| jit.dump(&self.environment.search))
-            else {
-                continue;
-            };
+            let Some(jit) = &image.jit else { continue };
+            let files = jit.timed_files(&self.environment.search);
             for (id, lookup) in self.modules[index].locations.clone() {
                 let Location { offset, privilege, .. } = self.code.locations[id];
-                for load_time in dump.changes(lookup.key(offset).0) {
+                let mut changes = files.iter().map(|file| file.changes(lookup.key(offset).0));
+                for load_time in changes.find(|times| !times.is_empty()).unwrap_or_default() {
                     let lookup = Lookup { load_time, ..lookup };
                     last.insert(id, self.location(Some(&image), offset, privilege, lookup));
                 }
@@ -300,26 +310,32 @@ impl Namer {
         names.into_iter().flatten().for_each(|(id, name)| self.assign(id, name));
     }
 
+    fn function(&mut self, module: ModuleId, name: Arc<str>) -> FunctionId {
+        *self.functions.entry((module, name)).or_insert_with_key(|(_, name)| {
+            self.code.functions.push(Function { name: name.to_string(), module })
+        })
+    }
+
     fn assign(&mut self, id: LocationId, name: Name) {
-        let Code { functions, files, locations, .. } = &mut self.code;
-        let location = &mut locations[id];
-        let module = location.module;
+        let module = self.code.locations[id].module;
         let intern = |SourceFrame { name, file, line }| Frame {
-            function: *self.functions.entry((module, name)).or_insert_with_key(|(_, name)| {
-                functions.push(Function { name: name.to_string(), module })
-            }),
+            function: self.function(module, name),
             file: file.map(|file| {
-                *self.files.entry(file).or_insert_with_key(|file| files.push(file.to_string()))
+                let entry = self.files.entry(file);
+                *entry.or_insert_with_key(|file| self.code.files.push(file.to_string()))
             }),
             line,
         };
-        location.frames = name.frames.into_iter().map(intern).collect();
+        let frames = name.frames.into_iter().map(intern).collect();
+        let location = &mut self.code.locations[id];
+        location.frames = frames;
         location.symbol_offset = if location.frames.is_empty() { 0 } else { name.symbol_offset };
         location.unnamed = name.unnamed;
+        self.shared_callees.extend(name.shared_callee.map(|callee| (id, callee)));
     }
 
     pub fn trailer(&self) -> Trailer {
-        stored::encode(&self.code, &self.modules, &self.environment)
+        stored::encode(self)
     }
 
     pub fn build_id_table(&self) -> Vec<u8> {

@@ -313,9 +313,8 @@ impl Local {
 }
 
 pub(super) fn named_or(resolved: Option<Resolved>, why: Unnamed) -> Name {
-    resolved.map_or(Name::missing(why), |Resolved { frames, symbol_offset, synthetic }| Name {
-        frames,
-        symbol_offset,
-        unnamed: synthetic.then_some(why),
-    })
+    let Some(Resolved { frames, symbol_offset, synthetic, shared_callee }) = resolved else {
+        return Name::missing(why);
+    };
+    Name { frames, symbol_offset, unnamed: synthetic.then_some(why), shared_callee }
 }

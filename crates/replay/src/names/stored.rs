@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tison_binary::SourceFrame;
-use tison_format::trailer::{ModuleNames, Trailer};
-use tison_profile::{Code, CodeStore, LocationId, ModuleKind, Unnamed};
+use tison_binary::{FileOffset, SharedCallee, SourceFrame};
+use tison_format::trailer::{ModuleNames, SharedCall, Trailer};
+use tison_profile::{CodeStore, LocationId, ModuleKind, Unnamed};
 
-use super::source::Environment;
-use super::{Known, Lookup, Name};
+use super::{Known, Lookup, Name, Namer};
 use crate::image::{Image, identity};
 
-pub(super) fn encode(code: &Code, modules: &[Known], environment: &Environment) -> Trailer {
+pub(super) fn encode(namer: &Namer) -> Trailer {
+    let Namer { code, modules, environment, shared_callees, .. } = namer;
     let functions = code.functions.values().iter().map(|function| function.name.clone());
     let strings = functions.chain(code.files.values().iter().cloned()).collect();
     let first_file = code.functions.len() as u32;
@@ -20,7 +20,7 @@ pub(super) fn encode(code: &Code, modules: &[Known], environment: &Environment) 
         // A return address is stored as the call before it, which is what was looked up.
         let looked_up = |&(id, lookup): &(LocationId, Lookup)| {
             let location = &code.locations[id];
-            (lookup.key(location.offset), u64::from(lookup.is_return), location)
+            (lookup.key(location.offset), u64::from(lookup.is_return), id)
         };
         let mut locations: Vec<_> = locations.iter().map(looked_up).collect();
         locations.sort_by_key(|&(key, ..)| key);
@@ -34,7 +34,15 @@ pub(super) fn encode(code: &Code, modules: &[Known], environment: &Environment) 
         };
         let mut previous = 0;
         let has_times = locations.iter().any(|&((_, load_time), ..)| load_time != 0);
-        for ((offset, load_time), step_back, location) in locations {
+        for ((offset, load_time), step_back, id) in locations {
+            let location = &code.locations[id];
+            if let Some(SharedCallee { start, name }) = shared_callees.get(&id) {
+                names.shared_calls.push(SharedCall {
+                    offset,
+                    start: start.0,
+                    name: name.to_string(),
+                });
+            }
             names.load_times.extend(has_times.then_some(load_time));
             names.offset_steps.push(offset - std::mem::replace(&mut previous, offset));
             names.symbol_offsets.push(location.symbol_offset.saturating_sub(step_back));
@@ -94,6 +102,13 @@ impl StoredModule {
                 line,
             })
         };
+        let callee = |call: &SharedCall| {
+            (
+                call.offset,
+                SharedCallee { start: FileOffset(call.start), name: call.name.as_str().into() },
+            )
+        };
+        let mut shared_callees: HashMap<_, _> = columns.shared_calls.iter().map(callee).collect();
         let mut offset = 0_u64;
         let mut names = Vec::new();
         for (index, &step) in columns.offset_steps.iter().enumerate() {
@@ -104,6 +119,7 @@ impl StoredModule {
                     .collect::<Option<_>>()?,
                 symbol_offset: *columns.symbol_offsets.get(index)?,
                 unnamed: Unnamed::from_code(*columns.unnamed.get(index)?),
+                shared_callee: shared_callees.remove(&offset),
             };
             names.push(((offset, columns.load_times.get(index).copied().unwrap_or(0)), name));
         }

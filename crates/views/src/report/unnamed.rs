@@ -115,6 +115,7 @@ fn remedy(profile: &Profile, module: &Module, why: Unnamed) -> Option<String> {
             let (_, way) = PERF_MAPS.into_iter().find(|&(start, _)| is_loaded(start))?;
             way.into()
         }
+        (Unnamed::JitAmbiguous, _) => return None,
         (Unnamed::JitStale, _) => {
             format!("Delete {path}, and record again with the runtime's perf map turned on")
         }
@@ -140,6 +141,9 @@ fn describe(why: Unnamed) -> (&'static str, &'static str) {
         Unnamed::NoSymbol => ("no_symbol", "the file has symbols, but none for these addresses"),
         Unnamed::JitUncovered => {
             ("jit_uncovered", "its perf map or jitdump file has no entry for these addresses")
+        }
+        Unnamed::JitAmbiguous => {
+            ("jit_ambiguous", "several functions had these addresses, and nothing tells which ran")
         }
         Unnamed::JitStale => ("jit_stale", "its perf map or jitdump file is another process's"),
         Unnamed::JitUntrusted => {
