@@ -5,6 +5,7 @@ mod debuginfod;
 mod files;
 mod jit;
 mod kernel;
+mod shared;
 
 use std::io::Read;
 use std::process::{Child, Command, Stdio};

@@ -1,8 +1,10 @@
 //! Stacks that other profilers lose, against programs whose true stacks are known.
 
+mod runtimes;
+
 use std::collections::BTreeSet;
 
-use crate::support::{Scratch, run, skip, tool};
+use crate::support::{Scratch, TISON, run, skip, tool};
 
 /// Each sample's functions from the root, joined by semicolons, without inlined ones.
 struct Recorded {
@@ -47,6 +49,29 @@ fn with_deep() -> Scratch {
     let scratch = Scratch::new();
     scratch.compile("deep.c", &["-pthread"]);
     scratch
+}
+
+#[test]
+fn generated_programs_get_no_false_frame_and_miss_no_caller() {
+    let Some(python) = tool("python3") else { return };
+    let mut check = std::process::Command::new(python);
+    check.args(["-B", "-m", "bench.truth", TISON, "20000"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    let ran = run(&mut check);
+    assert!(ran.status.success(), "{}{}", ran.stdout, ran.stderr);
+}
+
+#[test]
+fn what_a_waiting_thread_left_on_its_stack_is_not_taken_for_a_caller() {
+    let scratch = Scratch::new();
+    scratch.compile("pool.c", &["-DLIBRARY", "-shared", "-fPIC"]);
+    std::fs::rename(scratch.path("pool"), scratch.path("libpool.so")).unwrap();
+    scratch.compile("pool.c", &["-pthread", "-L.", "-lpool", "-Wl,-rpath,."]);
+    let recorded = Recorded::new(&scratch, "./pool");
+    let samples = recorded.under("compress");
+    assert!(samples.len() >= 30, "{}", recorded.summary);
+    let is_true =
+        |stack: &&str| *stack == "[truncated];compress" || stack.ends_with(";serve;compress");
+    assert_eq!(samples.into_iter().find(|stack| !is_true(stack)), None);
 }
 
 #[test]

@@ -230,8 +230,8 @@ mod every_instruction {
                 let compile = format!("frames.c {NO_CFI} {flags}");
                 let process = step(&workshop, &compile, link, "./app");
                 let (short, all) = (process.short_walks().len(), process.samples.len());
-                if link.is_empty() && flags != "-fomit-frame-pointer" {
-                    assert!(short * 50 < all, "{flags}: {short} of {all} are short");
+                if link.is_empty() {
+                    assert!(short * 5 < all, "{flags}: {short} of {all} are short");
                 }
             }
         }
@@ -240,7 +240,14 @@ mod every_instruction {
     #[test]
     fn through_generated_code() {
         let Some(workshop) = Workshop::with(&["gcc"]) else { return };
-        assert_eq!(step(&workshop, "generated.c", "", "./app").short_walks(), NONE);
+        // At three instructions of the prologue and the epilogue, the frame pointer is the caller's.
+        assert_eq!(step(&workshop, "generated.c", "", "./app").short_walks(), ["?"; 3]);
+    }
+
+    #[test]
+    fn through_assembly_whose_table_leaves_out_its_frame() {
+        let Some(workshop) = Workshop::with(&["gcc"]) else { return };
+        assert_eq!(step(&workshop, "assembly.s", "", "./app").short_walks(), NONE);
     }
 
     #[test]

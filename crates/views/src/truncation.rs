@@ -40,7 +40,10 @@ fn cause(cut: Cut) -> &'static str {
             "stop in Java code without frame pointers. Start the JVM with -XX:+PreserveFramePointer."
         }
         Cut::GoSystemStack => "stop where Go's runtime leaves the goroutine's stack, as for cgo.",
-        Cut::OtherArchitecture => "are in 32-bit code or another architecture that is not unwound.",
+        Cut::OtherArchitecture => {
+            "are in 32-bit code or another architecture that is not unwound. `--call-graph fp` \
+             follows frame pointers, where the code has them."
+        }
     }
 }
 

@@ -31,4 +31,15 @@ FUNCTION long library(const char *text) {
     return strcmp(text, "abd") + now.tv_sec;
 }
 
-void traced(void) { sink = recursive(3) + library("abc") + library("abc"); }
+FUNCTION long table(long n) {
+    switch (n) {
+    case 0: return leaf(1) + n;
+    case 1: return leaf(5) * 3;
+    case 2: return leaf(7) - 9;
+    case 3: return leaf(2) ^ 4;
+    case 4: return leaf(8) | 6;
+    }
+    return 0;
+}
+
+void traced(void) { sink = table(2) + recursive(3) + library("abc") + library("abc"); }

@@ -1,0 +1,99 @@
+//! Stacks through JIT code and through Go's runtime: true callers, or `[truncated]`.
+
+use std::collections::BTreeSet;
+
+use super::{Recorded, stacks};
+use crate::support::{Scratch, tool};
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/runtimes");
+const FRAME_POINTERS: &str = "-XX:+PreserveFramePointer";
+
+/// Records a command that prints its pid first, and removes its perf map. Gives the rest of its output.
+fn record_with_map(scratch: &Scratch, command: &str) -> (Recorded, String) {
+    let words: Vec<&str> = ["record", "-g"].into_iter().chain(command.split(' ')).collect();
+    let ran = scratch.tison_as_user(&words);
+    let summary = ran.stderr.clone();
+    let output = ran.success();
+    let (pid, rest) = output.split_once(char::is_whitespace).unwrap();
+    std::fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
+    (Recorded { stacks: stacks(scratch), summary }, rest.into())
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn java_has_its_true_callers_or_none_and_the_flag_is_advised_only_when_it_is_missing() {
+    let (Some(_), scratch) = (tool("javac"), Scratch::new()) else { return };
+    scratch.run("javac", &["-d", ".", &format!("{PROGRAMS}/Layers.java")]).success();
+    let java = "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -Xbatch -XX:-UsePerfData \
+                -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Layers::*";
+    for (flags, keeps_pointers) in [
+        (FRAME_POINTERS, true),
+        ("-XX:+TieredCompilation", false),
+        ("-XX:TieredStopAtLevel=1", false),
+    ] {
+        let (recorded, _) = record_with_map(&scratch, &format!("{java} {flags} Layers"));
+        let samples = recorded.under("long Layers.inner(long)");
+        assert!(samples.len() >= 100, "{flags}: {}", recorded.summary);
+        let whole: Vec<_> = samples.iter().filter(|stack| !stack.starts_with('[')).collect();
+        for stack in &whole {
+            // A caller that is not compiled yet is called "Interpreter".
+            let java_frames = stack.rsplit_once("JavaCalls::call_helper").unwrap().1;
+            let mut callers = java_frames.split(';').skip(2);
+            for name in ["main(", "outer(", "middle(", "inner("] {
+                let frame = callers.next().unwrap_or_default();
+                assert!(frame.contains(name) || frame == "Interpreter", "{flags}: {stack}");
+            }
+        }
+        assert_eq!(whole.len() * 2 > samples.len(), keeps_pointers, "{flags}");
+        assert_eq!(recorded.summary.contains(FRAME_POINTERS), !keeps_pointers, "{flags}");
+        assert!(!recorded.summary.contains("unwind-tables"), "{}", recorded.summary);
+    }
+}
+
+#[test]
+fn c_called_from_go_is_not_whole_without_its_goroutine() {
+    let (Some(_), scratch) = (tool("go"), Scratch::new()) else { return };
+    scratch.shell(&format!("CGO_ENABLED=1 go build -o into_c {PROGRAMS}/into_c.go")).success();
+    let recorded = Recorded::new(&scratch, "./into_c");
+    assert_eq!(recorded.whole_share("spin", ";main.main;"), 0.0);
+    assert!(recorded.summary.contains("the goroutine's stack"), "{}", recorded.summary);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_saved_register_that_points_at_jit_code_is_no_caller() {
+    let scratch = Scratch::new();
+    let source = format!("{PROGRAMS}/saved_pointer.c");
+    scratch.run("gcc", &["-O2", &source, "-o", "saved_pointer"]).success();
+    let (recorded, _) = record_with_map(&scratch, "./saved_pointer");
+    assert!(recorded.whole_share("called", ";main;called") > 0.95);
+    assert_eq!(recorded.under("idle"), [""; 0]);
+}
+
+#[test]
+fn code_at_a_reused_address_has_the_name_of_its_time_or_says_that_it_has_none() {
+    let (Some(_), scratch) = (tool("node"), Scratch::new()) else { return };
+    std::fs::copy(format!("{PROGRAMS}/reuse.js"), scratch.path("reuse.js")).unwrap();
+    let (_, ends) = record_with_map(&scratch, "node --expose-gc --perf-basic-prof reuse.js");
+    let ends: Vec<f64> = ends.split_whitespace().map(|end| end.parse().unwrap()).collect();
+
+    let mut seen = BTreeSet::new();
+    for line in scratch.tison(&["script", "-G", "-F", "time,ip,sym"]).success().lines() {
+        let Some((_, name)) = line.split_once("work_") else { continue };
+        let round: usize = name.split(' ').next().unwrap().parse().unwrap();
+        let time: f64 = line.split(':').next().unwrap().trim().parse().unwrap();
+        assert_eq!(round, ends.partition_point(|&end| end < time), "{line}");
+        seen.insert(round);
+    }
+    assert!(seen.len() >= 30, "{seen:?}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program_is_told_that_it_is_not_unwound() {
+    let scratch = Scratch::new();
+    let source = format!("{PROGRAMS}/bits32.c");
+    scratch.run("gcc", &["-m32", "-static", "-nostdlib", &source, "-o", "bits32"]).success();
+    let summary = Recorded::new(&scratch, "./bits32").summary;
+    assert!(summary.contains("32-bit code") && !summary.contains("unwind-tables"), "{summary}");
+}
