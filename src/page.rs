@@ -48,7 +48,7 @@ impl PageArgs {
     /// `report --html`.
     pub fn run(&self, input: &InputArgs, shared: &Shared) -> anyhow::Result<ExitCode> {
         // Refused now, and not after a long read.
-        Outfile::new(self.html.as_deref())?;
+        Outfile::new(self.html.as_deref())?.sparing(shared.names.kallsyms.as_slice())?;
         let input = input.open(shared.selection.chooses_ranks())?;
         self.write_profile(input, shared, &[])?.finish()
     }

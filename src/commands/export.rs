@@ -64,7 +64,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         args.output.is_some() || !io::stdout().is_terminal(),
         "the export would go to the terminal; name a file with -o"
     );
-    let outfile = Outfile::new(args.output.as_deref())?;
+    let outfile = Outfile::new(args.output.as_deref())?.sparing(args.names.kallsyms.as_slice())?;
     let input = args.input.open(args.selection.chooses_ranks())?;
     let write = match args.format {
         Format::Pprof => tison_export::write_pprof,

@@ -148,6 +148,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { output, source, look, recording } = args;
     let output = output.or(recording.has_target().then(|| DEFAULT_SVG.into()));
     let outfile = Outfile::new(output.as_deref())?.sparing(&source.paths())?;
+    outfile.sparing(source.names.kallsyms.as_slice())?;
     if recording.has_target() {
         return record_and_draw(recording, source, look.into(), outfile);
     }

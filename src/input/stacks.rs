@@ -38,7 +38,7 @@ pub struct StackArgs {
     selection: SelectionArgs,
 
     #[command(flatten)]
-    names: NameArgs,
+    pub names: NameArgs,
 }
 
 /// Stacks that have been read. Call [`Stacks::finish`] after writing them.

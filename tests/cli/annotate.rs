@@ -129,13 +129,17 @@ fn sources_that_moved_or_changed_are_found_or_told() {
     let scratch = recorded("");
     fs::rename(scratch.path("src"), scratch.path("moved")).unwrap();
     let text = annotate(&scratch, "--source-only two_lines");
-    assert!(text.contains("loops.c was not found") && share(&text, ": 11") > 50.0, "{text}");
+    assert!(
+        text.contains("loops.c is missing or held back") && share(&text, ": 11") > 50.0,
+        "{text}"
+    );
     let depth = scratch.path("src").iter().count() - 1;
     let words = format!("--prefix moved --prefix-strip {depth} two_lines");
     let text = annotate(&scratch, &words);
     assert!(text.contains("three quarters") && !text.contains("warning"), "{text}");
     scratch.shell("sed -i 1d moved/loops.c").success();
-    assert!(annotate(&scratch, &words).contains("its text may not match the code"));
+    let text = annotate(&scratch, &words);
+    assert!(text.contains("so it is not quoted") && !text.contains("three quarters"), "{text}");
 }
 
 #[test]

@@ -270,7 +270,7 @@ impl Writer<'_> {
             writer.remark("", text)
         };
         for file in files {
-            let lacking = if file.has_text { "" } else { " was not found; see --prefix" };
+            let lacking = if file.has_text { "" } else { " is missing or held back; see --prefix" };
             self.remark(margin, &format!("     {}{lacking}", file.path))?;
             for (index, line) in file.lines.iter().enumerate() {
                 if file.has_text && index > 0 && file.lines[index - 1].number + 1 != line.number {

@@ -45,7 +45,11 @@ impl BalanceArgs {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let Args { balance: asked, selection, json, .. } = args;
-    let heat_map = asked.heat_map.as_deref().map(|path| Outfile::new(Some(path))).transpose()?;
+    let heat_map = asked
+        .heat_map
+        .as_deref()
+        .map(|path| Outfile::new(Some(path))?.sparing(args.names.kallsyms.as_slice()))
+        .transpose()?;
     let apart = if asked.threads { Apart::Threads } else { Apart::Names };
     let needs = Needs { stacks: true, apart, only_totals: asked.ranks, ..Needs::default() };
     let needs = needs.for_event(asked.event_filter.as_deref());

@@ -59,7 +59,8 @@ fn nothing_that_was_recorded_is_lost_to_a_later_recording() {
     assert_eq!(files(&scratch, "perf.data.old-1"), both);
 
     launch(&scratch, 2, "$TISON record true").success();
-    assert!(scratch.tison(&["flamegraph", "--", "true"]).stderr.contains("the job that was in"));
+    scratch.tison(&["flamegraph", "--", "true"]);
+    assert!(scratch.path("perf.data").is_dir() && scratch.path("perf-1.data").is_file());
 
     // A folder with other things in it stays where it is.
     scratch.shell("touch perf.data.old-1/notes; $TISON record -o perf.data.old-1 true").failure();

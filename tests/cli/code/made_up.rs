@@ -152,7 +152,7 @@ fn damaged_code_is_named_as_such() {
 }
 
 #[test]
-fn a_recording_alone_gets_only_source_files_quoted() {
+fn a_recording_alone_gets_no_file_quoted_and_a_prefix_only_sources() {
     let scratch = Scratch::new();
     scratch
         .shell("mkdir include; echo secret | tee id_rsa key.pem app.F90 include/vector")
@@ -163,7 +163,12 @@ fn a_recording_alone_gets_only_source_files_quoted() {
         let mut body = solve();
         body.spans[0].frames[0].file = Some(scratch.path(file).to_str().unwrap().into());
         write_solve(&scratch, tison_replay::pack(&[body]).unwrap());
-        assert_eq!(annotate(&scratch, "").success().contains("secret"), is_shown, "{file}");
+        assert!(!annotate(&scratch, "").success().contains("secret"), "{file}");
+        assert_eq!(
+            annotate(&scratch, "--prefix /").success().contains("secret"),
+            is_shown,
+            "{file}"
+        );
     }
 }
 

@@ -35,6 +35,8 @@ fn no_output_replaces_a_program_or_an_input() {
         "stat -o split ./split",
         "stat -o input ./split 1 <input",
         "report --html split",
+        "report --kallsyms input --html input",
+        "flamegraph --kallsyms input -i perf.data -o input",
         "export --format pprof -o split",
         "diff --html job --before ./job --after true",
         "diff -o input --before true --after './split 1 <input'",

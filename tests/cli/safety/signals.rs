@@ -111,14 +111,14 @@ fn signals_that_were_ignored_at_the_start_end_nothing() {
 #[test]
 fn a_comparison_goes_on_after_signals_to_the_group() {
     let line = "'./handles_signals; cat counts >>all'";
-    let run = Run::start("", &format!("diff --runs 2 --warmup 0 --before {line} --after true"));
-    let Run { scratch, mut tison } = run;
+    let mut run = Run::start("", &format!("diff --runs 2 --warmup 0 --before {line} --after true"));
     for signal in OTHERS {
-        scratch.shell(&format!("kill -{signal} -- -{}", tison.id())).success();
-        wait_until(|| scratch.path(&format!("got-{signal}")).exists());
+        run.send_to_group(signal);
+        run.await_receipt(signal);
     }
+    let scratch = &run.scratch;
     fs::write(scratch.path("finish"), "").unwrap();
-    let status = tison.wait().unwrap();
+    let status = run.tison.wait().unwrap();
     assert!(status.success(), "{status}: {:?}", fs::read_to_string(scratch.path("stderr")));
     assert_eq!(fs::read_to_string(scratch.path("all")).unwrap(), once(&OTHERS));
 }
