@@ -220,12 +220,12 @@ fn deferred_user_frames_join_their_samples() {
     let events = [EventDesc { name: "cpu-clock".into(), attr, ids: vec![1] }];
     let mut writer =
         Writer::new(file, &events, Default::default(), &Default::default(), None).unwrap();
-    // Two samples share one record, and the frames of the third never come.
+    // Two samples share one record, and the frames of the third never come, so it is truncated.
     writer.push(&[sample(1, 0xc1), sample(2, 0xc1), frames, sample(10, 0xc2)].concat());
     writer.finish(&Default::default()).unwrap();
     let text = scratch.tison(&["script", "-F", "ip"]).success();
     let stacks = text
         .split_terminator("\n\n")
         .map(|block| block.split_whitespace().collect::<Vec<_>>().join(" "));
-    assert_eq!(stacks.collect::<Vec<_>>(), ["1 aa bb", "2 aa bb", "a"]);
+    assert_eq!(stacks.collect::<Vec<_>>(), ["1 aa bb", "2 aa bb", "a 0"]);
 }

@@ -5,7 +5,8 @@ mod sites;
 use std::ops::Range;
 
 use tison_format::{
-    BranchType, CpuMode, Error, Header, Record, Sample, SampleType, Tracepoints, context, kind,
+    AttrFlags, BranchType, CpuMode, Error, Header, Record, Sample, SampleType, Tracepoints,
+    context, kind,
 };
 use tison_profile::{Privilege, Quality};
 
@@ -212,6 +213,11 @@ impl<'a> Decoder<'a> {
         } else if !has_branch_calls && !attr.has_stack_copies() {
             let has_user_part = is_rebuilt || has_user_frames();
             decoded.quality.by_frame_pointers += u64::from(has_user_part);
+        }
+        let is_deferring = attr.flags.contains(AttrFlags::DEFER_CALLCHAIN) && !is_rebuilt;
+        if is_deferring && sample.chain.iter().any(|word| word == context::USER_DEFERRED) {
+            // The record with its user frames never came.
+            self.stack.push(decoded.sites.cut(Ending::Truncated));
         }
         self.stack.truncate(self.options.max_stack.unwrap_or(usize::MAX));
         must_unwind
