@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tison_capture::{Pace, Rate, SHORTEST_CLOCK_PERIOD, Sampling, Stacks, Tally};
+use tison_capture::{
+    LEAST_BUDGETED_LOAD, Pace, Rate, SHORTEST_CLOCK_PERIOD, Sampling, Stacks, Tally,
+};
 use tison_events::Group;
 use tison_format::{AttrFlags, EventDesc};
 use tison_views::quality::seconds;
@@ -148,9 +150,16 @@ fn overhead(outcome: &Outcome) -> String {
         );
     }
     let kernel = 100.0 * kernel.min(running).div_duration_f64(running);
-    // Beside a target that mostly sleeps, tison's part is a share of one CPU.
-    let own = 100.0 * own.div_duration_f64(running.max(tally.course.time_on));
-    let is_over = matches!(sampling.pace, Pace::Budget(share) if kernel + own > 100.0 * share);
+    let of_one_cpu = 100.0 * own.div_duration_f64(tally.course.time_on);
+    let budgeted_time = running.max(tally.course.time_on.mul_f64(LEAST_BUDGETED_LOAD));
+    let spent = kernel + 100.0 * own.div_duration_f64(budgeted_time);
+    let own = 100.0 * own.div_duration_f64(running);
+    let idle = if budgeted_time > running {
+        format!(" The target mostly waited, and tison used {of_one_cpu:.1}% of one CPU.")
+    } else {
+        String::new()
+    };
+    let is_over = matches!(sampling.pace, Pace::Budget(share) if spent > 100.0 * share);
     let verdict = match (is_over, written.series.is_some()) {
         (false, _) => "",
         (true, false) => " That is over the budget; starting up weighs less in a longer run.",
@@ -160,7 +169,7 @@ fn overhead(outcome: &Outcome) -> String {
         }
     };
     format!(
-        "Estimated overhead: {:.1}% ({kernel:.1}% in the kernel, {own:.1}% in tison).{verdict}",
+        "Estimated overhead: {:.1}% ({kernel:.1}% in the kernel, {own:.1}% in tison).{idle}{verdict}",
         kernel + own
     )
 }

@@ -128,8 +128,14 @@ fn record(
     let used_in_proc =
         cpu_time_before.zip(cpu_time_after).map(|(before, after)| after.since(before));
     let usage = |watch: &Watch| {
-        let cpu_time =
-            if is_launched { watch.exit.map(|exit| exit.cpu_time) } else { used_in_proc };
+        let cpu_time = match watch.exit {
+            _ if !is_launched => used_in_proc,
+            Some(exit) => Some(exit.cpu_time),
+            // A command that still runs has its time in /proc, unless much of it is its children's.
+            None => {
+                used_in_proc.filter(|time| time.user + time.system >= time_running.mul_f64(0.9))
+            }
+        };
         let kernel_time = cpu_time.or(used_in_proc).map(|time| time.system);
         // The target's CPU time is that of the whole run, pauses included.
         let time_queued = watch.exit.filter(|_| is_launched).and_then(|exit| exit.time_queued);

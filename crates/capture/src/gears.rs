@@ -9,6 +9,9 @@ use std::ops::Range;
 
 use crate::cost::Cost;
 
+/// A budget takes a target to use at least this share of a CPU. Beside one that mostly sleeps, the
+/// recorder's fixed costs would otherwise leave nothing for samples.
+pub const LEAST_BUDGETED_LOAD: f64 = 0.25;
 /// The share of a budget that is aimed at, since costs are estimates.
 const AIM: f64 = 0.9;
 /// Seconds over which the recorder's own cost is averaged.
@@ -120,8 +123,8 @@ impl Pilot {
             self.remember(stint);
             let Stint { seconds, samples, copied_bytes, own_seconds } = self.recent;
             let mean_gear = self.recent_gear_seconds / seconds;
-            // Beside a target that mostly sleeps, the recorder may use its share of one CPU.
-            let base = (samples / (budget.full_rate * mean_gear)).max(seconds);
+            let running = samples / (budget.full_rate * mean_gear);
+            let base = running.max(LEAST_BUDGETED_LOAD * seconds);
             self.wanted = budget.affordable(copied_bytes / samples, own_seconds / base / mean_gear);
             let spent = stint.samples * budget.cost.sample
                 + stint.copied_bytes * budget.cost.byte

@@ -56,6 +56,7 @@ pub use counter::{Counter, Place};
 pub use counting::{Counters, Counting, Progress, Request, has_stand_in, never_fires};
 pub use drain::{Drain, Tally};
 pub use error::Error;
+pub use gears::LEAST_BUDGETED_LOAD;
 pub use launcher::{host_name, placement};
 pub use lineup::SHORTEST_CLOCK_PERIOD;
 pub use machine::machine_features;

@@ -15,7 +15,7 @@ pub struct Quality {
     pub samples: u64,
     /// Samples that the kernel or the recorder dropped.
     pub lost: u64,
-    /// Samples that the target's CPU time was due, and that its clock never took. A thread has none
+    /// Samples expected from the target's CPU time that its clock never took. A thread has none
     /// in the rest of its last period, or while it exits.
     pub missed: Option<u64>,
     /// The weight under [`UNSAMPLED`]: what threads had left of their periods when they ended.

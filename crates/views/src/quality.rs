@@ -30,7 +30,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
     let later = ", with outer frames that were read after the sample";
     let lines = [
         Some(format!("Total Lost Samples: {}", quality.lost)),
-        count("Missed Samples", quality.missed, due(quality), ", which the CPU time was due"),
+        count("Missed Samples", quality.missed, due(quality), ", expected from the CPU time"),
         notable_unsampled(quality).map(|share| {
             format!("Unsampled: {:.2}% of the weight, under [unsampled]", share.percent())
         }),
@@ -132,6 +132,7 @@ fn misses(quality: &Quality) -> Option<String> {
 
 fn notable_unsampled(quality: &Quality) -> Option<Share> {
     let share = quality.unsampled?;
+    // Without samples there is no period to compare it with. A cycle is about a nanosecond.
     let has_any = quality.samples > 0 || Duration::from_nanos(share.part) >= NOTICEABLE;
     (has_any && share.is_notable_among(quality.samples)).then_some(share)
 }

@@ -1,9 +1,10 @@
 //! What a recording says of its own quality, in the summary and in reports.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{summary, with_split};
-use crate::support::{Scratch, tool};
+use super::{start_sampling, summary, wait_until, with_split};
+use crate::support::{Scratch, TISON, tool};
 
 fn quality(scratch: &Scratch) -> Value {
     let report: Value =
@@ -63,4 +64,19 @@ fn what_brief_processes_miss_is_counted() {
     // Those work for 1.1 s at least.
     let of_long = missed("2 1100000");
     assert!(of_long < 25, "{of_long}");
+}
+
+#[test]
+fn kernel_time_is_kept_when_a_signal_ends_the_recording() {
+    let scratch = Scratch::new();
+    let flags = ["record", "-e", "task-clock:u", "-F997", "dd", "if=/dev/zero", "of=/dev/null"];
+    let mut recorder = start_sampling(&scratch, scratch.command(TISON, &flags));
+    let pid = scratch.run("pgrep", &["-x", "dd", "-P", &recorder.id().to_string()]).success();
+    // Then the ticks of /proc are fine enough.
+    let ticks = format!("(( $(cut -d' ' -f14,15 /proc/{}/stat | tr ' ' +) > 50 ))", pid.trim());
+    wait_until(|| scratch.shell(&ticks).status.success());
+    kill_process(Pid::from_child(&recorder), Signal::TERM).unwrap();
+    recorder.wait().unwrap();
+    let quality = quality(&scratch);
+    assert!(quality["hidden_kernel"]["seconds"].as_f64().unwrap() > 0.05, "{quality}");
 }

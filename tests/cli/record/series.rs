@@ -90,12 +90,11 @@ fn files_that_end_in_quick_succession_keep_their_code() {
 #[test]
 fn the_summary_accounts_for_all_of_tisons_cpu_time() {
     let scratch = with_split();
-    let record = "$TISON record -g --overhead 1 --switch-output=0.5s ./split 1500";
+    let record = "$TISON record -g --overhead 1 --switch-output=0.5s sh -c './split 1500; sleep 1'";
     let ran = scratch.shell(&format!("TIMEFORMAT=' %U user, %S system'; time {record}"));
     let summary = summary(ran);
     let used = figure(&summary, " user,") + figure(&summary, " system") - 1.5;
-    let elapsed = figure(&summary, " s.\n");
-    let during = figure(&summary, "% in tison") / 100.0 * elapsed;
+    let during = figure(&summary, "% in tison") / 100.0 * 1.5;
     let unit = " s of CPU time more";
     // Less than 0.2 s is not told.
     let after = if summary.contains(unit) { figure(&summary, unit) } else { 0.2 };
