@@ -65,7 +65,7 @@ impl Outcome {
     /// The CPU time is known only without pauses, in which an event may have been switched off.
     fn unscheduled_events(&self) -> Option<String> {
         let cpu_time = self.usage.cpu_time?;
-        if (cpu_time.user + cpu_time.system).is_zero() {
+        if cpu_time.total().is_zero() {
             return None;
         }
         let events = self.events.iter().zip(&self.tally.was_scheduled);

@@ -1,6 +1,7 @@
 //! Recording: from [`Options`] to a validated plan, a [`run`], and an [`Outcome`].
 
 mod absences;
+mod accounting;
 mod claim;
 mod closing;
 mod destination;

@@ -8,6 +8,7 @@ use std::{io, mem, panic, thread};
 use anyhow::Result;
 use tison_capture::{Error, HeldChild, Supervisor, Target, Unwatched};
 
+use super::accounting::Account;
 use super::destination::parse_switch;
 use super::ending::{see_stream_out, settle};
 use super::options::parse_call_graph;
@@ -82,7 +83,7 @@ fn record(
     let mut scribe = Scribe::begin(output, &header, &plan, supervisor)?;
     let (copy_ended, copying) = io::pipe()?;
 
-    let cpu_time_before = target.cpu_time();
+    let account_before = Account::read(&target);
     let (has_pauses, schedule) = (plan.schedule.has_pauses(), mem::take(&mut plan.schedule));
     let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Prefaulted)?;
     let start = Instant::now();
@@ -93,7 +94,7 @@ fn record(
     plan.notes.extend(scribe.publish());
 
     let mut own_time_at_stop = Duration::ZERO;
-    let (duration, cpu_time_after, waited, transcript) = thread::scope(|scope| {
+    let (duration, account_after, waited, transcript) = thread::scope(|scope| {
         let copier = scope.spawn(|| {
             let _closed_at_the_end = copying;
             scribe.copy(&header, batches, &drain)
@@ -101,12 +102,13 @@ fn record(
         let waited = watch.wait(Some(copy_ended.as_fd()), None).map(drop);
         drain.stop();
         own_time_at_stop = tison_capture::own_cpu_time();
-        let (duration, cpu_time) = (start.elapsed(), target.cpu_time());
+        let duration = start.elapsed();
+        let account = Account::read(&target);
         if is_stream {
             see_stream_out(&mut watch, copy_ended.as_fd());
         }
         let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
-        (duration, cpu_time, waited, copied)
+        (duration, account, waited, copied)
     });
     let tally = drain.finish();
     let busy_children = unwatched.busy();
@@ -125,18 +127,13 @@ fn record(
         Ok(&[only]) => only,
         _ => None,
     };
-    let used_in_proc =
-        cpu_time_before.zip(cpu_time_after).map(|(before, after)| after.since(before));
+    let account = account_before.zip(account_after).map(|(before, after)| after.since(before));
     let usage = |watch: &Watch| {
         let cpu_time = match watch.exit {
-            _ if !is_launched => used_in_proc,
-            Some(exit) => Some(exit.cpu_time),
-            // A command that still runs has its time in /proc, unless much of it is its children's.
-            None => {
-                used_in_proc.filter(|time| time.user + time.system >= time_running.mul_f64(0.9))
-            }
+            Some(exit) if is_launched => Some(exit.cpu_time),
+            _ => account.and_then(|account| account.of_watched(time_running)),
         };
-        let kernel_time = cpu_time.or(used_in_proc).map(|time| time.system);
+        let kernel_time = cpu_time.or(account.map(|account| account.own)).map(|time| time.system);
         // The target's CPU time is that of the whole run, pauses included.
         let time_queued = watch.exit.filter(|_| is_launched).and_then(|exit| exit.time_queued);
         // Other targets are sampled from before the command starts.

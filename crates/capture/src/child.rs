@@ -32,6 +32,16 @@ pub struct CpuTime {
 }
 
 impl CpuTime {
+    /// In both modes.
+    pub fn total(self) -> Duration {
+        self.user + self.system
+    }
+
+    /// The sum of two.
+    pub fn plus(self, other: Self) -> Self {
+        Self { user: self.user + other.user, system: self.system + other.system }
+    }
+
     /// What was used after `earlier`.
     pub fn since(self, earlier: Self) -> Self {
         let user = self.user.saturating_sub(earlier.user);

@@ -60,7 +60,7 @@ impl Stat {
     }
 
     pub fn time_with_children(&self) -> Duration {
-        self.own.user + self.own.system + self.children.user + self.children.system
+        self.own.plus(self.children).total()
     }
 }
 

@@ -58,6 +58,15 @@ impl Target {
 
     /// The CPU time that the tasks have used so far. `None` for CPUs, and once a task is gone.
     pub fn cpu_time(&self) -> Option<CpuTime> {
+        self.sum_of(|stat| stat.own)
+    }
+
+    /// The same for the children that they have waited for.
+    pub fn childrens_cpu_time(&self) -> Option<CpuTime> {
+        self.sum_of(|stat| stat.children)
+    }
+
+    fn sum_of(&self, time: fn(&Stat) -> CpuTime) -> Option<CpuTime> {
         let mut total = CpuTime::default();
         self.processes().first()?;
         for &pid in self.processes() {
@@ -65,8 +74,7 @@ impl Target {
                 Self::Threads(_) => Stat::of_thread(pid)?,
                 _ => Stat::of_process(pid)?,
             };
-            total.user += stat.own.user;
-            total.system += stat.own.system;
+            total = total.plus(time(&stat));
         }
         Some(total)
     }
