@@ -80,8 +80,6 @@ impl Outcome {
         if quality.unwound > 0 {
             let rooted = percent(quality.unwound - quality.truncated, quality.unwound);
             parts.push(format!("{rooted} of stacks reach the root"));
-        } else if self.sampling.stacks == Stacks::FramePointers {
-            parts.push("Stacks follow frame pointers, and may be incomplete".into());
         }
         if let Some(unnamed) = quality::unnamed_share(quality) {
             parts.push(format!("{} of samples have no name", percent(unnamed.part, unnamed.whole)));

@@ -2,6 +2,7 @@
 
 use tison_profile::Weight;
 use tison_views::limits::Limits;
+use tison_views::quality::trace_gaps;
 
 use crate::canvas::{Canvas, Pen, grouped, width, wrap};
 use crate::data::Data;
@@ -41,7 +42,8 @@ pub fn draw(
         }
         pen.skip(1).put(&status.facts.join(" · "), look::PLAIN);
     }
-    let notes = Limits::of_profile(&data.profile, status.notes.clone()).warnings;
+    let mut notes = Limits::of_profile(&data.profile, status.notes.clone()).warnings;
+    notes.extend(trace_gaps(&data.profile.quality));
     if let Some(note) =
         notes.first().filter(|_| shows_notes && canvas.height >= LEAST_HEIGHT_FOR_NOTES)
     {

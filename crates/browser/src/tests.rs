@@ -228,6 +228,16 @@ fn a_whole_name_finds_that_function_alone() {
 }
 
 #[test]
+fn gaps_and_frame_pointers_are_named_above_the_table() {
+    let mut traced = profile(SAMPLES);
+    traced.quality.gaps = Some([("the buffer overflowed".to_owned(), 3)].into());
+    assert!(screen_of(traced, settings(), "").contains("! Trace Gaps: 3"));
+    let mut chained = profile(SAMPLES);
+    chained.quality.by_frame_pointers = 100;
+    assert!(screen_of(chained, settings(), "").contains("! Stacks follow frame pointers"));
+}
+
+#[test]
 fn annotation_opens_at_the_hottest_instruction() {
     check(
         screen("sa"),

@@ -1,7 +1,7 @@
 //! The functions of all runs, numbered so that one function has one number.
 
 use foldhash::{HashMap, HashSet};
-use tison_profile::{Filter, ModuleKind, UNSAMPLED};
+use tison_profile::{Filter, INFERRED, ModuleKind, UNSAMPLED};
 
 use crate::modules::Modules;
 use crate::run::{Context, Site, Stack, UNKNOWN};
@@ -172,6 +172,11 @@ impl Function {
     /// Whether it stands for the callers that a stack lacks.
     pub fn is_cut(&self) -> bool {
         matches!(self.frame.name.as_str(), "[truncated]" | "[too deep]")
+    }
+
+    /// Whether it is a caller that an earlier version of tison inferred, and that may be wrong.
+    pub fn is_inferred(&self) -> bool {
+        self.frame.name.ends_with(INFERRED)
     }
 
     /// Whether it stands for any code without a name, as `[unknown]` and `[libm.so]` do.

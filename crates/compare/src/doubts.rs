@@ -89,13 +89,15 @@ impl<'c> Doubts<'c> {
     /// Whether callers can be missing from a stack.
     pub fn is_partial(&self, steps: &[Step]) -> bool {
         // In folded text the thread's name comes first.
-        self.methods_differ || steps.iter().take(2).any(|step| self.catalog.function(step).is_cut())
+        let mut outermost = steps.iter().take(2).map(|step| self.catalog.function(step));
+        self.methods_differ || outermost.any(|function| function.is_cut() || function.is_inferred())
     }
 
     /// Whether the other side can have another path for the calls that lead to this frame.
     pub fn changes_path(&self, step: &Step) -> bool {
         let function = self.catalog.function(step);
-        if self.methods_differ || function.is_cut() || function.is_marker {
+        if self.methods_differ || function.is_cut() || function.is_inferred() || function.is_marker
+        {
             return true;
         }
         if step.site.is_inlined && self.misses_inlining(function) != [false; 2] {
@@ -130,6 +132,9 @@ impl<'c> Doubts<'c> {
 
     /// What may be in the function's total, under another name or inlined unseen.
     pub fn total(&self, function: &Function) -> Weights {
+        if function.is_inferred() {
+            return self.all;
+        }
         let renamed = self.with_unsampled(function, renamed(function, &self.total));
         let misses = self.misses_inlining(function);
         [0, 1].map(|side| if misses[side] { self.all[side] } else { renamed[side] })
@@ -154,7 +159,8 @@ impl<'c> Doubts<'c> {
 fn pool_of(function: &Function) -> Option<Pool<'_>> {
     let is_matched = function.sides == [true; 2] && !function.is_catch_all();
     let is_code = !function.is_marker && function.frame.name != UNSAMPLED;
-    if is_matched || !is_code || function.is_cut() || !function.is_called {
+    if is_matched || function.is_inferred() || !is_code || function.is_cut() || !function.is_called
+    {
         return None;
     }
     // Generated code has a module only when it has names.

@@ -77,3 +77,23 @@ fn a_total_has_only_the_samples_that_prove_it() {
         "60.00% matched"
     );
 }
+
+#[test]
+fn diff_does_not_take_proof_for_a_change() {
+    let scratch = Scratch::new();
+    let mut old = Recording::default();
+    old.add(400, &["main", "serve", "compress"]);
+    old.add_inferred(600, &["main", "wait"], &["compress"]);
+    old.write(&scratch, "old");
+    let mut new = Recording::default();
+    new.add(1000, &["main", "serve", "compress"]);
+    new.write(&scratch, "new");
+    for [before, after] in [["old", "new"], ["new", "old"]] {
+        let json = scratch.tison(&["diff", before, after, "--json", "-o", "diff.svg"]).success();
+        assert!(json.contains("wait [inferred]") && json.contains(r#""cannot tell""#));
+        assert!(!json.contains(r#""slower""#) && !json.contains(r#""faster""#), "{json}");
+        let svg = std::fs::read_to_string(scratch.path("diff.svg")).unwrap();
+        assert!(svg.contains("): cannot tell"));
+        assert!(!svg.contains("): slower") && !svg.contains("): faster"), "{before} to {after}");
+    }
+}
