@@ -104,13 +104,22 @@ fn a_cpu_of_one_type_can_be_recorded() {
 }
 
 #[test]
-fn time_on_other_cpus_is_not_taken_for_multiplexing() {
+fn a_multiplexed_count_is_scaled_to_the_time_on_its_type_of_core() {
     let Some(machine) = Machine::new() else { return };
-    let count =
-        machine.json(&format!("$TISON stat -j -e task-clock/cpu=$SMALL/ --log-fd 1 -- {WORK}"));
-    let milliseconds: f64 = count["counter-value"].as_str().unwrap().parse().unwrap();
-    assert!((25.0..150.0).contains(&milliseconds), "{count}");
-    assert_eq!(count["pcnt-running"], 100.0);
+    machine.0.compile("half_a_counter.c", &["-shared", "-fPIC"]);
+    let milliseconds = |cpus: &str| {
+        let count = machine.json(&format!(
+            "echo {cpus} >sys/devices/cpu_core/cpus
+            LD_PRELOAD=./half_a_counter $TISON stat -j -e cpu_core/ticks/ --log-fd 1 -- \
+                sh -c \"taskset -c $SMALL ./two_costs 200 0; taskset -c 0 ./two_costs 50 0\""
+        ));
+        count["counter-value"].as_str().unwrap().parse::<f64>().unwrap()
+    };
+    // The event has a counter only on CPU 0, which is first all of its type, and then a part.
+    let on_one = milliseconds("0");
+    assert!((50.0..150.0).contains(&on_one), "{on_one}");
+    let on_both = milliseconds("0,$SMALL");
+    assert!((240.0..400.0).contains(&on_both), "{on_both}");
 }
 
 #[test]

@@ -39,7 +39,6 @@ pub(crate) fn describe(profile: &Profile, event: EventId) -> Option<Value> {
         })
     });
     let findings = report.findings().into_iter().filter(|line| !line.is_empty());
-    let findings = findings.chain(report.limits());
     Some(json!({
         "findings": Value::from_iter(findings),
         "members": Value::from_iter(members),

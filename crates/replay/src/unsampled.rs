@@ -35,6 +35,7 @@ pub(crate) fn add_rows(
     }
     leave_out_hidden_time(&mut remainders, header);
     remainders.retain(|remainder| remainder.period > 0 && within(&options.times, remainder.time));
+    remainders.retain(|it| options.events.is_empty() || options.events.contains(&it.event.0));
     add_notable_rows(profile, remainders, slicing);
 }
 
