@@ -159,7 +159,7 @@ fn a_job_shows_its_slow_rank_and_zooms_into_it() {
     terminal.run("$TISON report");
     assert!(terminal.wait_for("r ranks").contains("split"));
     terminal.press(&["r"]);
-    terminal.wait_for("Rank 1 on");
+    terminal.wait_for("3 ranks on");
     terminal.press(&["Enter"]);
     terminal.wait_until("rank 1 alone", |it| {
         it.contains("› rank 1") && it.contains("slow") && !it.contains("split")
@@ -172,7 +172,7 @@ fn a_job_shows_its_slow_rank_and_zooms_into_it() {
     terminal.run("clear; $TISON annotate");
     terminal.wait_for("hottest");
     terminal.press(&["r"]);
-    terminal.wait_for("Rank 1 on");
+    terminal.wait_for("3 ranks on");
     terminal.press(&["Enter"]);
     terminal.wait_until("rank 1 alone", |it| it.contains("› rank 1") && !it.contains("split"));
 }
