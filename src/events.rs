@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use tison_events::{Catalog, Group, Settings};
+use tison_events::{Catalog, EventList, Group, Settings};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct CatalogArgs {
@@ -16,10 +16,11 @@ pub struct CatalogArgs {
 impl CatalogArgs {
     /// This machine's events. A bad table is reported when the catalog is first used.
     pub fn catalog(&self) -> Catalog {
-        Catalog::new(Settings {
-            events_dirs: self.events_dir.clone(),
-            ..Settings::from_environment()
-        })
+        Catalog::new(self.settings())
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { events_dirs: self.events_dir.clone(), ..Settings::from_environment() }
     }
 }
 
@@ -28,7 +29,7 @@ const FILTER_HELP: &str = "A filter for the -e before it: 'fd == 1' for a tracep
 
 /// Each `-e`, with the `--filter`s that follow it.
 #[derive(Clone, Debug, Default)]
-pub struct EventLists(Vec<(String, Vec<String>)>);
+pub struct EventLists(Vec<EventList>);
 
 impl EventLists {
     pub fn is_empty(&self) -> bool {
@@ -36,13 +37,11 @@ impl EventLists {
     }
 
     pub fn parse(&self, catalog: &Catalog) -> Result<Vec<Group>, tison_events::Error> {
-        let mut all = Vec::new();
-        for (list, filters) in &self.0 {
-            let mut groups = catalog.parse(list)?;
-            filters.iter().try_for_each(|filter| tison_events::set_filter(&mut groups, filter))?;
-            all.extend(groups);
-        }
-        Ok(all)
+        catalog.parse_lists(&self.0)
+    }
+
+    pub fn to_vec(&self) -> Vec<EventList> {
+        self.0.clone()
     }
 }
 
@@ -68,14 +67,16 @@ impl clap::FromArgMatches for EventLists {
             let values = matches.get_many::<String>(name).into_iter().flatten().cloned();
             matches.indices_of(name).into_iter().flatten().zip(values)
         };
-        let mut lists: Vec<_> = given("event").map(|(_, list)| (list, Vec::new())).collect();
+        let mut lists: Vec<_> = given("event")
+            .map(|(_, list)| EventList { events: list, filters: Vec::new() })
+            .collect();
         for (position, filter) in given("filter") {
             let earlier = given("event").take_while(|(own, _)| *own < position).count();
             let Some(last) = earlier.checked_sub(1) else {
                 let text = "--filter must follow the -e that it applies to\n";
                 return Err(clap::Error::raw(ErrorKind::ArgumentConflict, text));
             };
-            lists[last].1.push(filter);
+            lists[last].filters.push(filter);
         }
         Ok(Self(lists))
     }

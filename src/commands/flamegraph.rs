@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use clap::value_parser;
 use rustix::fs::{Access, access};
 use tison_profile::{Balance, printable};
+use tison_recorder::Destination;
 use tison_views::balance::{BalanceReport, Members};
 use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Options, Palette};
 use tison_views::limits::Limits;
@@ -184,12 +185,16 @@ fn record_and_draw(
         !svg.ends_with(DEFAULT_RECORDING),
         "the recording goes to {DEFAULT_RECORDING}; name the SVG cpu.svg"
     );
-    let names_early = recording.sample.overhead.is_none();
-    let output = unused_recording(svg)?;
-    let destination =
-        record::Destination { output, no_code: true, names_early, ..Default::default() };
+    let destination = Destination {
+        path: unused_recording(svg)?,
+        compression_level: recording.compression_level,
+        omits_code: true,
+        prefetches_symbols: recording.sample.overhead.is_none(),
+        ..Destination::default()
+    };
     recording.warn_of_launcher(Purpose::FlameGraph);
-    let outcome = record::job::alone(&record::Options { stacks: true, ..recording }, &destination)?;
+    let recording = record::Options { stacks: true, ..recording };
+    let outcome = record::job::alone(&recording, &destination, record::Verbosity::default())?;
     tell(&[outcome.headline(), outcome.findings()].concat());
     if outcome.is_empty() {
         tell("  There is nothing to draw.\n");
@@ -199,7 +204,7 @@ fn record_and_draw(
             outcome.pass_on_status()
         });
     }
-    source.set_path(outcome.path.clone());
+    source.set_path(outcome.path().into());
     draw(&source, options, outfile)?;
     tell(&format!("  Next: open {} in a browser\n", printable(&svg.to_string_lossy())));
     Ok(outcome.pass_on_status())

@@ -17,7 +17,7 @@ pub struct Args {
     options: record::Options,
 
     #[command(flatten)]
-    destination: record::Destination,
+    output: record::OutputArgs,
 
     #[command(flatten)]
     trace: record::TraceArgs,
@@ -29,5 +29,5 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = record::Options { trace: args.trace, ..args.options };
     options.warn_of_launcher(Purpose::Record);
-    record::job::run(options, args.destination, &args.job)
+    record::job::run(options, &args.output, &args.job)
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tison_browser::Settings;
 use tison_profile::SortKey;
+use tison_recorder::{CallGraph, Frequency};
 use tison_replay::{LiveOptions, Window};
 use tison_views::report::Options;
 
@@ -16,7 +17,7 @@ use crate::code::{Loader, SourceArgs, SyntaxArgs};
 use crate::events::{CatalogArgs, EventLists};
 use crate::input::{NameArgs, Needs, SelectionArgs};
 use crate::launched::Purpose;
-use crate::record::{self, CallGraph, Frequency, RingSizes, TargetArgs};
+use crate::record::{self, RingSizes, TargetArgs};
 use crate::top::{self, Monitor};
 
 const DEFAULT_SORT: &str = "dso,symbol";

@@ -12,11 +12,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tison_capture::Supervisor;
 use tison_compare::{Counter, Reading};
 use tison_profile::Unit;
+use tison_recorder::Destination;
 
 use super::{Events, Reader};
 use crate::command_line::program_of_line;
 use crate::launched::{Purpose, warn_of_launcher_in_line};
 use crate::output::{cannot_write, message};
+use crate::record::notices;
 use crate::watch::signal_between_runs;
 use crate::{record, stat};
 
@@ -226,7 +228,7 @@ impl Rounds<'_> {
         path: &Path,
         tells_notes: bool,
     ) -> Result<Vec<Reading>> {
-        let destination = record::Destination { output: path.into(), ..Default::default() };
+        let destination = Destination { path: path.into(), ..Destination::default() };
         let mut counters = None;
         let outcome = record::run_under(&self.supervisor, recording, &destination, &mut |pid| {
             counters = Some(stat::Beside::open(counting, pid)?);
@@ -244,7 +246,7 @@ impl Rounds<'_> {
         // Part of a run must not be kept among whole ones.
         checked.inspect_err(|_| drop(fs::remove_file(path)))?;
         if tells_notes {
-            self.bar.suspend(|| outcome.notes().iter().for_each(message));
+            self.bar.suspend(|| outcome.notices().iter().map(notices::text).for_each(message));
         }
         let (counters, exit) = counters.zip(outcome.exit).context("it was not seen to end")?;
         Ok(readings(&counters.read(&exit, outcome.duration())?, outcome.duration()))

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tison_capture::{BusyChildren, Rate, never_fires};
 use tison_format::EventDesc;
+use tison_recorder::is_kernel_hidden;
 use tison_views::quality::seconds;
 
-use super::outcome::is_kernel_hidden;
 use super::{Outcome, rates};
 
 const MOST_LISTED_SURVIVORS: usize = 8;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::process::Signal;
 use tison_capture::Wake;
+use tison_recorder::Stop;
 
-use super::transcript::Stop;
 use crate::output::message;
 use crate::watch::Watch;
 

@@ -1,35 +1,24 @@
-//! Recording: from [`Options`] to a validated plan, a [`run`], and an [`Outcome`].
+//! Recording: the flags, the command and its signals, and the summary.
 
 mod absences;
-mod accounting;
-mod claim;
-mod closing;
-mod destination;
 mod ending;
 pub mod job;
-mod opening;
+pub mod notices;
 mod options;
 mod outcome;
-mod output;
-mod plan;
-mod preamble;
+mod output_args;
 mod rates;
-mod rotation;
 mod sample_args;
 mod session;
 mod summary;
 mod target_args;
-mod trace;
-mod transcript;
+mod trace_args;
+mod trace_summary;
 
-pub use closing::{Ended, Haste};
-pub use destination::{CODE_BUDGET, Destination};
-pub use options::{CallGraph, Frequency, Options, parse_call_graph, parse_frequency};
+pub use options::{Options, parse_call_graph, parse_frequency};
 pub use outcome::Outcome;
-pub use output::Parcel;
-pub use plan::{Copies, Plan};
-pub use preamble::own_features;
+pub use output_args::{OutputArgs, Verbosity};
 pub use sample_args::{RingSizes, parse_ring_size};
 pub use session::run_under;
 pub use target_args::TargetArgs;
-pub use trace::TraceArgs;
+pub use trace_args::TraceArgs;

@@ -2,6 +2,9 @@
 
 use std::ffi::OsString;
 
+use tison_format::AttrFlags;
+use tison_recorder::{CallGraph, Config, Frequency, TraceConfig};
+
 use super::sample_args::SampleArgs;
 use super::target_args::TargetArgs;
 use crate::events::EventLists;
@@ -69,6 +72,45 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn config(&self) -> Config {
+        let sample = &self.sample;
+        let sizes = sample.mmap_pages.unwrap_or_default();
+        let has_stacks = self.stacks || self.keep_stacks;
+        let mut excluded = AttrFlags::empty();
+        excluded.set(AttrFlags::EXCLUDE_KERNEL, sample.all_user);
+        excluded.set(AttrFlags::EXCLUDE_USER, sample.all_kernel);
+        Config {
+            events: self.events.to_vec(),
+            catalog: self.catalog.settings(),
+            targets: self.target.targets(),
+            frequency: self.frequency,
+            period: self.period,
+            is_frequency_strict: sample.strict_freq,
+            overhead: sample.overhead,
+            is_for_screen: false,
+            call_graph: self
+                .call_graph
+                .or(has_stacks.then_some(CallGraph::Dwarf { copy_size: None })),
+            keeps_stack_copies: self.keep_stacks,
+            spares_memory: self.no_infer,
+            omits_kernel_frames: self.user_callchains,
+            excluded,
+            fields: sample.fields(),
+            branches: sample.branches(),
+            clock: sample.clockid,
+            has_thread_counts: sample.stat,
+            has_switches: sample.switch_events,
+            ring_size: sizes.records,
+            windows: sample.delay.clone().map(|windows| windows.0),
+            control: sample.control.clone(),
+            trace: TraceConfig {
+                snapshots: self.trace.snapshot,
+                is_per_thread: self.trace.per_thread,
+                area_size: sizes.trace,
+            },
+        }
+    }
+
     pub fn has_target(&self) -> bool {
         !self.command.is_empty() || self.target.is_given()
     }
@@ -90,19 +132,6 @@ impl Options {
             || self.compression_level.is_some()
             || self.sample != SampleArgs::default()
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Frequency {
-    Hertz(u64),
-    Highest,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CallGraph {
-    FramePointers { depth: Option<u16> },
-    BranchRecords,
-    Dwarf { copy_size: Option<u32> },
 }
 
 pub fn parse_frequency(text: &str) -> Result<Frequency, &'static str> {

@@ -1,27 +1,21 @@
 //! What came of a recording.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use tison_capture::{BusyChildren, Coverage, CpuTime, Exit, Sampling, Tally};
-use tison_format::{AttrFlags, EventDesc};
-use tison_profile::{Quality, Share, TimeShare};
-use tison_views::quality::NOTICEABLE;
+use tison_capture::{BusyChildren, Exit, Sampling, Tally};
+use tison_format::EventDesc;
+use tison_recorder::{Notice, Usage, Written};
 
-use super::trace::Traced;
-use super::transcript::Written;
-
-/// With fewer samples than this, a missing one says little.
-const FEWEST_DUE: u64 = 100;
+use super::trace_summary::Traced;
 
 pub struct Outcome {
-    pub path: PathBuf,
     /// As the kernel had them.
     pub(super) events: Vec<EventDesc>,
     pub(super) sampling: Sampling,
-    pub(super) notes: Vec<String>,
+    pub(super) notices: Vec<Notice>,
     pub(super) written: Written,
     pub(super) tally: Tally,
     pub(super) usage: Usage,
@@ -42,6 +36,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The last file.
+    pub fn path(&self) -> &Path {
+        &self.written.path
+    }
+
     pub fn samples(&self) -> u64 {
         self.written.quality.samples
     }
@@ -51,8 +50,8 @@ impl Outcome {
     }
 
     /// What could not be done as it was asked for.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
     }
 
     /// Whether it holds neither samples nor a trace.
@@ -72,75 +71,4 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
         tison_capture::die_of(signal);
     }
     ExitCode::from(status.code().unwrap_or(1) as u8)
-}
-
-/// How the target spent the run.
-#[derive(Clone, Copy, Default)]
-pub struct Usage {
-    pub duration: Duration,
-    /// Where it is known.
-    pub cpu_time: Option<CpuTime>,
-    /// As the events measured it.
-    pub time_running: Duration,
-    /// How long a command's first thread stood in line for a CPU.
-    pub time_queued: Option<Duration>,
-    /// The samples that a second of `cpu_time` is due, if a clock watched all of it.
-    pub clock_rate: Option<f64>,
-    /// What the samples cover, if there is one event and its threads were counted.
-    pub coverage: Option<Coverage>,
-    /// The target's time in the kernel, pauses included, where it is known.
-    pub kernel_time: Option<Duration>,
-}
-
-impl Usage {
-    /// Each source can fall short: the events when they take turns on a counter, and the CPU time
-    /// when a child was not waited for.
-    pub fn time_on_cpu(&self) -> Duration {
-        let accounted = self.cpu_time.map_or(Duration::ZERO, |time| time.user + time.system);
-        accounted.max(self.time_running)
-    }
-
-    /// Adds the time that samples of `events` cannot show.
-    pub fn describe(&self, quality: &mut Quality, events: &[EventDesc]) {
-        let time = self.cpu_time.filter(|_| is_kernel_hidden(events));
-        quality.hidden_kernel =
-            time.map(|time| TimeShare { part: time.system, whole: time.user + time.system });
-        quality.paranoid_level = time.and_then(|_| tison_capture::level_that_hides_kernel());
-        // Threads that ran at once for longer than the run tell nothing of their waiting.
-        let idle = self.duration.checked_sub(self.time_on_cpu());
-        quality.off_cpu = idle.map(|part| TimeShare { part, whole: self.duration });
-        quality.missed = self.missed(quality, events);
-        quality.unsampled = self.unsampled(events);
-    }
-
-    /// A clock counts time in the kernel even where it may not sample it, so the remainders are cut
-    /// to the user time that the samples leave.
-    fn unsampled(&self, events: &[EventDesc]) -> Option<Share> {
-        let Coverage { sampled, mut unsampled } = self.coverage?;
-        if let Some(kernel_time) = self.kernel_time
-            && is_kernel_hidden(events)
-            && events[0].attr.is_clock()
-        {
-            // Each can fall short: the first by a child that was not waited for, and the second
-            // by kernel time that came after the clock had stopped.
-            let accounted = self.cpu_time.map_or(Duration::ZERO, |time| time.user);
-            let user_time = accounted.max(self.time_running.saturating_sub(kernel_time));
-            unsampled = unsampled.min((user_time.as_nanos() as u64).saturating_sub(sampled));
-        }
-        Some(Share { part: unsampled, whole: sampled.saturating_add(unsampled) })
-    }
-
-    fn missed(&self, quality: &Quality, events: &[EventDesc]) -> Option<u64> {
-        let (time, flags) = (self.cpu_time?, events.first()?.attr.flags);
-        let unless = |excluded, time| if flags.contains(excluded) { Duration::ZERO } else { time };
-        let visible = unless(AttrFlags::EXCLUDE_USER, time.user)
-            + unless(AttrFlags::EXCLUDE_KERNEL, time.system);
-        let due = (visible.as_secs_f64() * self.clock_rate?) as u64;
-        (visible >= NOTICEABLE && due >= FEWEST_DUE && quality.throttles == 0)
-            .then(|| due.saturating_sub(quality.samples + quality.lost))
-    }
-}
-
-pub fn is_kernel_hidden(events: &[EventDesc]) -> bool {
-    events.iter().all(|event| event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL))
 }

@@ -1,27 +1,22 @@
-//! One recording, from start to end.
+//! One recording: its command, its signals, and what came of it.
 
-use std::os::fd::AsFd;
+use std::io;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
-use std::{io, mem, panic, thread};
 
-use anyhow::Result;
-use tison_capture::{Error, HeldChild, Supervisor, Target, Unwatched};
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
+use tison_capture::{Error, HeldChild, Supervisor, Tally};
+use tison_recorder::{
+    Destination, Handle, Output, Plan, RecordingWriter, Session, Sink, SourceStats,
+};
 
-use super::accounting::Account;
-use super::destination::parse_switch;
 use super::ending::{see_stream_out, settle};
 use super::options::parse_call_graph;
-use super::outcome::Usage;
-use super::output::Output;
-use super::plan::{Copies, Plan};
-use super::transcript::Scribe;
-use super::{Destination, Options, Outcome, trace};
+use super::output_args::parse_switch;
+use super::trace_summary::Traced;
+use super::{Options, Outcome, Verbosity, notices};
 use crate::output::tell_attr;
 use crate::watch::Watch;
-
-/// /proc gives CPU time in hundredths of a second, which is too coarse for less than this.
-const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
 
 /// How far the command has come, which an error does not tell.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,16 +31,19 @@ pub enum Progress {
 pub fn run(
     options: &Options,
     destination: &Destination,
+    verbosity: Verbosity,
     progress: &mut Progress,
 ) -> Result<Outcome> {
-    let mut plan = Plan::new(options)?;
-    if let Some(trace) = trace::plan(&mut plan, options, destination)? {
-        return trace::run(trace, plan, destination, progress);
-    }
+    ensure!(
+        options.has_target(),
+        "nothing to record; give a command, as in `tison record -g -- ./app`, or -p PID, or -a"
+    );
+    let plan = Plan::new(&options.config())?;
+    let destination = &if plan.is_trace() { for_trace(destination)? } else { destination.clone() };
     // Before signals are caught: opening a named pipe waits for its reader.
-    let output = Output::claim(destination)?;
-    let request = Request { options, destination, supervisor: &Supervisor::new()? };
-    record(request, plan, output, progress, &mut |_| Ok(()))
+    let output = Output::reserve(destination)?;
+    let request = Request { options, destination, verbosity, supervisor: &Supervisor::new()? };
+    request.record(plan, output, progress, &mut |_| Ok(()))
 }
 
 /// As [`run`], as often as is needed. `on_held` gets the command's process before it starts.
@@ -55,128 +53,147 @@ pub fn run_under(
     destination: &Destination,
     on_held: &mut dyn FnMut(i32) -> Result<()>,
 ) -> Result<Outcome> {
-    let (plan, output) = (Plan::new(options)?, Output::claim(destination)?);
-    let request = Request { options, destination, supervisor };
-    record(request, plan, output, &mut Progress::NotStarted, on_held)
+    let plan = Plan::new(&options.config())?;
+    plan.require_samples()?;
+    let output = Output::reserve(destination)?;
+    let request = Request { options, destination, verbosity: Verbosity::default(), supervisor };
+    request.record(plan, output, &mut Progress::NotStarted, on_held)
+}
+
+fn for_trace(destination: &Destination) -> Result<Destination> {
+    let refused = [
+        (destination.switch.is_some(), "--switch-output"),
+        (destination.compression_level.is_some() && destination.placement.is_none(), "-z"),
+        (destination.has_sources, "--with-source"),
+    ];
+    for (is_given, flag) in refused {
+        ensure!(!is_given, "intel_pt cannot be recorded with {flag}; leave that out");
+    }
+    // A rank's file is compressed by default, but perf reads a trace only from a plain one.
+    Ok(Destination { compression_level: None, ..destination.clone() })
 }
 
 struct Request<'a> {
     options: &'a Options,
     destination: &'a Destination,
+    verbosity: Verbosity,
     supervisor: &'a Supervisor,
 }
 
-fn record(
-    Request { options, destination, supervisor }: Request,
-    mut plan: Plan,
-    output: Output,
-    progress: &mut Progress,
-    on_held: &mut dyn FnMut(i32) -> Result<()>,
-) -> Result<Outcome> {
-    let hold = || supervisor.hold(&plan.command, !destination.is_standard_output());
-    let held = (!plan.command.is_empty()).then(hold).transpose()?;
-    let unwatched = Unwatched::list(plan.scope.as_ref(), held.as_ref().map(HeldChild::pid));
-    let (sampler, header, target) = plan.open(held.as_ref().map(HeldChild::pid))?;
-    header.events().iter().for_each(|event| tell_attr(&event.attr, destination.verbose));
-    held.iter().try_for_each(|held| on_held(held.pid()))?;
-    let is_stream = output.is_stream();
-    let mut scribe = Scribe::begin(output, &header, &plan, supervisor)?;
-    let (copy_ended, copying) = io::pipe()?;
-
-    let account_before = Account::read(&target);
-    let (has_pauses, schedule) = (plan.schedule.has_pauses(), mem::take(&mut plan.schedule));
-    let (drain, batches) = sampler.start(schedule, plan.copies == Copies::Prefaulted)?;
-    let start = Instant::now();
-    let child = held.map(HeldChild::release).transpose();
-    let child = child.map_err(|error| hint_at_flag(error, options, destination))?;
-    *progress = Progress::Started;
-    let mut watch = Watch::new(supervisor, child);
-    plan.notes.extend(scribe.publish());
-
-    let mut own_time_at_stop = Duration::ZERO;
-    let (duration, account_after, waited, transcript) = thread::scope(|scope| {
-        let copier = scope.spawn(|| {
-            let _closed_at_the_end = copying;
-            scribe.copy(&header, batches, &drain)
-        });
-        let waited = watch.wait(Some(copy_ended.as_fd()), None).map(drop);
-        drain.stop();
-        own_time_at_stop = tison_capture::own_cpu_time();
-        let duration = start.elapsed();
-        let account = Account::read(&target);
-        if is_stream {
-            see_stream_out(&mut watch, copy_ended.as_fd());
+impl Request<'_> {
+    fn record(
+        &self,
+        plan: Plan,
+        output: Output,
+        progress: &mut Progress,
+        on_held: &mut dyn FnMut(i32) -> Result<()>,
+    ) -> Result<Outcome> {
+        let held = self.hold()?;
+        let pid = held.as_ref().map(HeldChild::pid);
+        let mut session = plan.open(pid, |attr| tell_attr(attr, self.verbosity.level))?;
+        if let Some(pid) = pid {
+            on_held(pid)?;
         }
-        let copied = copier.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
-        (duration, account, waited, copied)
-    });
-    let tally = drain.finish();
-    let busy_children = unwatched.busy();
+        let is_stream = output.is_stream();
+        let mut writer = self.begin(output, &session)?;
+        let mut notices = std::mem::take(&mut session.notices);
+        let events = session.header.events().to_vec();
+        let sampling = session.sampling;
+        let trace = session.trace();
 
-    let is_launched = matches!(target, Target::Launched(_));
-    let course = tally.as_ref().map(|tally| tally.course.clone()).unwrap_or_default();
-    let (settled, fatal_signal) =
-        settle(&mut watch, scribe.stop(), is_launched, course.was_stopped);
-    let has_command_ended = is_launched && watch.exit.is_some() && watch.signal.is_none();
-    let time_running = tally.as_ref().map_or(Duration::ZERO, |tally| tally.time_running);
-    let is_all_watched = plan.sampling.inherits && scribe.stop().is_none();
-    let is_time_exact = is_launched || time_running >= COARSE_CPU_TIME;
-    let clock_rate = tally.as_ref().ok().and_then(|tally| tally.clock_rate);
-    let clock_rate = clock_rate.filter(|_| is_all_watched && is_time_exact);
-    let coverage = match tally.as_ref().map(|tally| tally.coverage.as_slice()) {
-        Ok(&[only]) => only,
-        _ => None,
-    };
-    let account = account_before.zip(account_after).map(|(before, after)| after.since(before));
-    let usage = |watch: &Watch| {
-        let cpu_time = match watch.exit {
-            Some(exit) if is_launched => Some(exit.cpu_time),
-            _ => account.and_then(|account| account.of_watched(time_running)),
+        let running = session.start()?;
+        let child = held.map(HeldChild::release).transpose();
+        let child = child.map_err(|error| hint_at_flag(error, self.options, self.destination))?;
+        *progress = Progress::Started;
+        let mut watch = Watch::new(self.supervisor, child);
+        notices.extend(writer.publish());
+        let supervise = |handle: &mut Handle| {
+            let waited = watch.wait(Some(handle.ended()), None);
+            handle.stop();
+            if is_stream {
+                see_stream_out(&mut watch, handle.ended());
+            }
+            waited
         };
-        let kernel_time = cpu_time.or(account.map(|account| account.own)).map(|time| time.system);
-        // The target's CPU time is that of the whole run, pauses included.
-        let time_queued = watch.exit.filter(|_| is_launched).and_then(|exit| exit.time_queued);
-        // Other targets are sampled from before the command starts.
-        let duration = if is_launched && !has_pauses { duration } else { course.time_on };
-        let usage = Usage {
-            duration,
-            cpu_time,
-            time_running,
-            time_queued,
-            clock_rate,
-            coverage,
-            kernel_time,
+        let (waited, finished) = running.run(Sink::Recording(&mut writer), supervise)?;
+
+        let is_launched = finished.is_launched;
+        let (settled, fatal_signal) =
+            settle(&mut watch, writer.stop(), is_launched, finished.course().was_stopped);
+        let has_command_ended = is_launched && watch.exit.is_some() && watch.signal.is_none();
+        let is_cut_short = writer.stop().is_some();
+        let runs_on_unrecorded = is_cut_short && watch.signal.is_none();
+        let mut usage = finished.usage(watch.exit, is_cut_short);
+        // The Ctrl-C that ends a recording asks for no hurry, but one more does.
+        self.supervisor.flag_on(&[Signal::INT.as_raw()], writer.hurry_flag())?;
+        let written = writer.finish(&usage, fatal_signal);
+        let status = watch.conclude(is_launched)?;
+        *progress = Progress::Ended(status);
+        let written = waited.and(settled).and(written)?;
+        if !runs_on_unrecorded {
+            usage = finished.usage(watch.exit, is_cut_short);
+        }
+
+        let (tally, traced) = match finished.stats? {
+            SourceStats::Samples(tally) => (tally, None),
+            SourceStats::Trace(tally) => {
+                (Tally::default(), trace.map(|(tracing, info)| Traced { tally, tracing, info }))
+            }
         };
-        if has_pauses { Usage { cpu_time: None, time_queued: None, ..usage } } else { usage }
-    };
-    let (usage_so_far, runs_on) =
-        (usage(&watch), scribe.stop().is_some() && watch.signal.is_none());
-    let written = scribe.finish(transcript, &usage_so_far, fatal_signal, supervisor);
-    let status = watch.conclude(is_launched)?;
-    *progress = Progress::Ended(status);
-    let written = waited.and(settled).and(written)?;
-    Ok(Outcome {
-        path: written.path.clone(),
-        events: header.events().to_vec(),
-        sampling: plan.sampling,
-        notes: plan.notes,
-        written,
-        tally: tally?,
-        usage: if runs_on { usage_so_far } else { usage(&watch) },
-        status,
-        exit: watch.exit,
-        signal: watch.signal,
-        traced: None,
-        finishing_time: tison_capture::own_cpu_time() - own_time_at_stop,
-        busy_children,
-        has_command_ended,
-    })
+        Ok(Outcome {
+            events,
+            sampling,
+            notices,
+            written,
+            tally,
+            usage,
+            status,
+            exit: watch.exit,
+            signal: watch.signal,
+            traced,
+            finishing_time: tison_capture::own_cpu_time() - finished.own_cpu_time,
+            busy_children: finished.busy_children,
+            has_command_ended,
+        })
+    }
+
+    /// Starts the command, if there is one, and holds it before its exec.
+    fn hold(&self) -> Result<Option<HeldChild>> {
+        if self.options.command.is_empty() {
+            return Ok(None);
+        }
+        let keeps_stdout = !self.destination.is_standard_output();
+        Ok(Some(self.supervisor.hold(&self.options.command, keeps_stdout)?))
+    }
+
+    /// Starts the file, and leads the signals that concern it there.
+    fn begin(&self, output: Output, session: &Session) -> Result<RecordingWriter> {
+        let (tracing, info) = session.trace().unzip();
+        let is_quiet = self.verbosity.is_quiet;
+        let announce = move |notice| notices::announce(&notice, is_quiet);
+        let writer = RecordingWriter::begin(
+            output,
+            &session.header,
+            session.copies,
+            info.as_ref(),
+            announce,
+        )?;
+        let ending = [Signal::TERM, Signal::HUP].map(Signal::as_raw);
+        self.supervisor.flag_on(&ending, writer.hurry_flag())?;
+        if let Some(flag) = writer.switch_flag() {
+            self.supervisor.flag_on(&[Signal::USR2.as_raw()], flag)?;
+        }
+        if writer.switch_flag().is_some() || tracing.is_some_and(|it| it.snapshots.is_some()) {
+            self.supervisor.keep_usr2();
+        }
+        Ok(writer)
+    }
 }
 
 /// A command that is not found may have been meant as a flag's value.
 fn hint_at_flag(error: Error, options: &Options, destination: &Destination) -> Error {
     let Error::CommandNotFound(word) = &error else { return error };
-    let flag = if destination.switch_output.is_some() && parse_switch(word).is_ok() {
+    let flag = if destination.switch.is_some() && parse_switch(word).is_ok() {
         "--switch-output="
     } else if options.compression_level.is_some() && word.parse::<u8>().is_ok() {
         "-z"

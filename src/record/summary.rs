@@ -4,10 +4,10 @@ use std::path::Path;
 
 use tison_capture::{Stacks, Tally};
 use tison_profile::printable;
+use tison_recorder::Written;
 use tison_views::quality::{self, percent, seconds};
 
-use super::transcript::Written;
-use super::{Outcome, rates};
+use super::{Outcome, notices, rates};
 use crate::input::DEFAULT_RECORDING;
 use crate::output::{counted, megabytes};
 
@@ -21,7 +21,7 @@ impl Outcome {
         let size = megabytes(self.written.size);
         let series =
             self.written.series.as_ref().map(|path| format!("{}.<timestamp>", path.display()));
-        let path = series.unwrap_or_else(|| self.path.display().to_string());
+        let path = series.unwrap_or_else(|| self.path().display().to_string());
         let samples = self.traced.is_none().then(|| format!(" ({} samples)", self.samples()));
         let (path, samples) = (printable(&path), samples.unwrap_or_default());
         format!("[ tison record: Captured and wrote {size} {path}{samples} ]\n")
@@ -33,8 +33,8 @@ impl Outcome {
             Some(traced) => traced.lines(&self.events[0]),
             None => self.sampling_lines(),
         };
-        let lines = own.iter().chain(&self.notes).chain(&self.written.notes);
-        lines.map(|line| format!("  {}\n", printable(line))).collect()
+        let notices = self.notices.iter().chain(&self.written.notices).map(notices::text);
+        own.into_iter().chain(notices).map(|line| format!("  {}\n", printable(&line))).collect()
     }
 
     fn sampling_lines(&self) -> Vec<String> {
@@ -58,8 +58,8 @@ impl Outcome {
         if self.is_empty() || self.written.is_stream {
             return String::new();
         }
-        let is_default = self.path == Path::new(DEFAULT_RECORDING);
-        let input = if is_default { String::new() } else { format!(" -i {}", quoted(&self.path)) };
+        let is_default = self.path() == Path::new(DEFAULT_RECORDING);
+        let input = if is_default { String::new() } else { format!(" -i {}", quoted(self.path())) };
         match self.sampling.stacks {
             _ if self.traced.is_some() => {
                 format!("  Next: tison report{input}, or tison script{input} --call-trace\n")

@@ -1,13 +1,9 @@
 //! The flags that say whom to sample.
 
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use tison_capture::{Cgroup, Scope, Target};
+use tison_recorder::Targets;
 
 use crate::arguments::values::{cpu_list, distinct};
-use crate::output::counted;
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
 pub struct TargetArgs {
@@ -50,78 +46,18 @@ pub struct TargetArgs {
 impl TargetArgs {
     /// Whether there is something to sample beside a command.
     pub fn is_given(&self) -> bool {
-        Self { no_inherit: false, inherit: false, ..self.clone() } != Self::default()
+        self.targets().is_given()
     }
 
-    /// These flags, with -a.
-    pub fn on_all_cpus(self) -> Self {
-        Self { all_cpus: true, ..self }
-    }
-
-    /// The user, if -u is what chooses the processes.
-    pub fn user(&self) -> Result<Option<u32>> {
-        let user = self.uid.as_deref().filter(|_| self.pids.is_empty() && self.tids.is_empty());
-        user.map(user_id).transpose()
-    }
-
-    pub fn inherits(&self) -> bool {
-        self.inherit || (!self.no_inherit && self.tids.is_empty())
-    }
-
-    /// `None` when the command is the target. `group_sizes` counts the events in each group. Where
-    /// flags disagree the narrowest wins, as in perf.
-    pub fn scope(&self, group_sizes: &[usize], notes: &mut Vec<String>) -> Result<Option<Scope>> {
-        let has_cpus = self.all_cpus || self.cpus.is_some() || !self.cgroups.is_empty();
-        let has_tasks = !self.pids.is_empty() || !self.tids.is_empty();
-        if (has_tasks && self.uid.is_some()) || (has_cpus && (has_tasks || self.uid.is_some())) {
-            let (winner, losers) = if has_tasks { ("-p or -t", "-u, -a") } else { ("-u", "-a") };
-            notes.push(format!("{winner} chose what to sample, so {losers} and -C had no effect."));
+    pub fn targets(&self) -> Targets {
+        Targets {
+            pids: distinct(&self.pids),
+            tids: distinct(&self.tids),
+            user: self.uid.clone(),
+            has_all_cpus: self.all_cpus,
+            cpus: self.cpus.clone(),
+            cgroups: self.cgroups.clone(),
+            omits_children: !self.inherit && (self.no_inherit || !self.tids.is_empty()),
         }
-        Ok(Some(if !self.pids.is_empty() {
-            Target::Processes(distinct(&self.pids)).into()
-        } else if !self.tids.is_empty() {
-            Target::Threads(distinct(&self.tids)).into()
-        } else if let Some(user) = &self.uid {
-            let scope = Scope::of_user(user_id(user)?);
-            ensure!(
-                !scope.target.threads().is_empty(),
-                "the user {user} has no processes to sample"
-            );
-            scope
-        } else if has_cpus {
-            let target = Target::of_cpus(self.cpus.as_deref())?;
-            Scope { cgroups: self.open_cgroups(group_sizes)?, ..target.into() }
-        } else {
-            return Ok(None);
-        }))
     }
-
-    /// A group is where its leader is.
-    fn open_cgroups(&self, group_sizes: &[usize]) -> Result<Vec<Option<Cgroup>>> {
-        let (names, events) = (&self.cgroups, group_sizes.iter().sum::<usize>());
-        ensure!(
-            names.len() <= events,
-            "-G names {} cgroups for {}; repeat the event for each, as in \
-             -e cycles,cycles -G a,b",
-            names.len(),
-            counted(events, "event")
-        );
-        let mut leader = 0;
-        let open = |size: &usize| {
-            let name = names.get(if names.len() == 1 { 0 } else { leader });
-            leader += size;
-            name.filter(|name| !name.is_empty()).map(|name| Cgroup::open(name)).transpose()
-        };
-        Ok(group_sizes.iter().filter(|_| !names.is_empty()).map(open).collect::<Result<_, _>>()?)
-    }
-}
-
-/// `id` knows the users of a directory service, which a static binary cannot look up.
-fn user_id(user: &str) -> Result<u32> {
-    user.parse().or_else(|_| {
-        let answer = Command::new("id").args(["-u", "--", user]).output();
-        let answer = answer.context("cannot run `id` to look up a user; give -u a number")?;
-        let number = String::from_utf8_lossy(&answer.stdout).trim().parse().ok();
-        number.with_context(|| format!("there is no user `{user}`; give -u a name or a number"))
-    })
 }

@@ -2,9 +2,6 @@
 
 mod command;
 mod monitor;
-mod roster;
-mod sampling;
-mod save;
 mod screen;
 mod stdio;
 mod vitals;

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
-use tison_capture::{Child, HeldChild, Supervisor, Wake};
-use tison_format::Header;
+use tison_capture::{Child, HeldChild, Supervisor, Target, Wake};
+use tison_format::{AttrFlags, Header};
+use tison_recorder::{LiveRun, LiveSession};
 use tison_replay::{Live, LiveOptions};
 
 use super::command::Command;
-use super::sampling::{Opened, Sampling};
 use super::vitals::Vitals;
 use crate::record;
 use crate::watch::{Watch, shell_code};
@@ -38,7 +38,7 @@ pub enum News {
 
 pub struct Monitor {
     supervisor: Supervisor,
-    sampling: Sampling,
+    sampling: LiveRun,
     command: Option<(Command, Child)>,
     is_launched: bool,
     exit: Option<ExitStatus>,
@@ -65,9 +65,11 @@ impl Monitor {
         let supervisor = Supervisor::new()?;
         let hold = || Command::hold(&supervisor, &options.command, has_screen);
         let (command, held) = (!options.command.is_empty()).then(hold).transpose()?.unzip();
-        let mut opened = Opened::new(options, held.as_ref().map(HeldChild::pid))?;
-        let (subject, is_launched) = (opened.subject(), opened.is_launched());
-        let (header, notes) = (opened.header().clone(), std::mem::take(&mut opened.notes));
+        let opened = LiveSession::open(options.config(), held.as_ref().map(HeldChild::pid))?;
+        let subject = subject(&opened);
+        let is_launched = matches!(opened.session.target, Target::Launched(_));
+        let header = opened.session.header.clone();
+        let notes = opened.session.notices.iter().map(record::notices::text).collect();
         let sampling = opened.start(live)?;
         let child = held.map(HeldChild::release).transpose()?;
         Ok(Self {
@@ -194,6 +196,29 @@ impl Monitor {
             }
         }
         sampled.map(|()| self.exit.map_or(ExitCode::SUCCESS, shell_code))
+    }
+}
+
+/// Whom a session samples and how often, in a few words.
+fn subject(live: &LiveSession) -> String {
+    let list = |what: &str, ids: &[i32]| match ids {
+        [one] => format!("{what} {one}"),
+        _ => format!("{what}s {}", Vec::from_iter(ids.iter().map(i32::to_string)).join(",")),
+    };
+    let whom = match (live.uid(), &live.session.target) {
+        (Some(uid), _) => format!("uid {uid}"),
+        (_, Target::Launched(pid)) => list("pid", &[*pid]),
+        (_, Target::Processes(pids)) => list("pid", pids),
+        (_, Target::Threads(tids)) => list("tid", tids),
+        (_, Target::Cpus(cpus)) => {
+            format!("CPU {}", tison_format::range_list(cpus.iter().map(|&cpu| cpu as usize)))
+        }
+    };
+    let attr = &live.session.header.events()[0].attr;
+    if attr.flags.contains(AttrFlags::FREQ) {
+        format!("{whom} at {} Hz", attr.sample_period)
+    } else {
+        format!("{whom}, once in {}", attr.sample_period)
     }
 }
 

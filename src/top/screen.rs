@@ -10,13 +10,12 @@ use rustix::process::{Signal, getpid, kill_process};
 use tison_browser::{Feed, FeedKey, Settings, Status, Waker};
 use tison_format::Header;
 use tison_profile::Profile;
+use tison_recorder::{ShutdownDeadline, SnapshotFile};
 use tison_replay::{Live, Snapshot, Window};
 
 use super::monitor::{Monitor, News};
-use super::save::Saving;
 use super::vitals::Vitals;
 use crate::output::message;
-use crate::record::Haste;
 
 /// How soon the monitor's thread sees that the browser has closed, or that late names have come.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -64,7 +63,7 @@ pub fn show(monitor: &mut Monitor, window: Window, settings: Settings) -> Result
         is_paused: false,
         is_due: true,
         savers: Vec::new(),
-        haste: Haste::default(),
+        deadline: ShutdownDeadline::default(),
     };
     let (browsed, monitored) = thread::scope(|scope| {
         let monitoring = scope.spawn(|| keep_time(monitor, &mailbox));
@@ -76,7 +75,7 @@ pub fn show(monitor: &mut Monitor, window: Window, settings: Settings) -> Result
     let browsed = browsed.unwrap_or_else(|payload| panic::resume_unwind(payload));
     let monitored = monitored.unwrap_or_else(|payload| panic::resume_unwind(payload));
     monitor.stop()?;
-    monitor.flag_signals(&feed.haste.signal)?;
+    monitor.flag_signals(&feed.deadline.signal)?;
     feed.savers.into_iter().for_each(|saver| drop(saver.join()));
     mailbox.open().saves.iter().for_each(message);
     monitored.and(browsed.map(drop).map_err(Into::into))
@@ -119,7 +118,7 @@ struct LiveFeed {
     /// Whether a key has asked for a snapshot.
     is_due: bool,
     savers: Vec<thread::JoinHandle<()>>,
-    haste: Haste,
+    deadline: ShutdownDeadline,
 }
 
 impl LiveFeed {
@@ -132,13 +131,13 @@ impl LiveFeed {
 
     fn save(&mut self) -> Result<String> {
         anyhow::ensure!(!self.shown.profile.rows.is_empty(), "this window has no samples");
-        let saving = Saving::claim()?;
+        let saving = SnapshotFile::create()?;
         let name = saving.path.display().to_string();
         let answer = format!("Saving this window as {name}");
         let (snapshot, header) = (self.shown.clone(), Arc::clone(&self.header));
-        let (mailbox, haste) = (Arc::clone(&self.mailbox), self.haste.clone());
+        let (mailbox, deadline) = (Arc::clone(&self.mailbox), self.deadline.clone());
         self.savers.push(thread::spawn(move || {
-            let outcome = match saving.write(&snapshot, &header, &haste) {
+            let outcome = match saving.write(&snapshot, &header, &deadline) {
                 Ok(()) => format!("Saved {name}; open it with `tison report -i {name}`."),
                 Err(error) => format!("Not saved: {error:#}."),
             };

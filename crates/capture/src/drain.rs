@@ -223,6 +223,7 @@ impl Worker {
         }
         self.intake.note_remainders(&self.sources, true);
         let tally = self.count_losses();
+        self.lost.store(tally.overflowed + tally.dropped, Ordering::Relaxed);
         self.sender.send(&mut self.intake.records, u64::MAX);
         Ok(tally)
     }

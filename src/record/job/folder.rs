@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tison_format::trailer::Placement;
 use tison_job::{is_job_folder, rank_file_name};
+use tison_recorder::suffixed;
 
 use crate::output::{message, refuse_planted};
-use crate::record::output::suffixed;
 
 /// Makes the folder unless it exists. A plain file of that name is moved aside.
 pub fn prepare(path: &Path) -> Result<()> {

@@ -12,10 +12,11 @@ use anyhow::{Result, ensure};
 use tison_capture::{Error, Inherited};
 use tison_format::trailer::Placement;
 use tison_profile::{join_ranges, range_text};
+use tison_recorder::Destination;
 
 use super::outcome::pass_on;
 use super::session::{self, Progress};
-use super::{Destination, Options, Outcome};
+use super::{Options, Outcome, OutputArgs, Verbosity};
 use crate::arguments::values::{Ranges, ranges};
 use crate::output::pattern::{self, Expanded};
 use crate::output::{message, spare_command, tell, warn};
@@ -50,23 +51,25 @@ impl JobArgs {
 }
 
 /// Records alone or as a rank, prints the summary, and gives the command's status.
-pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Result<ExitCode> {
+pub fn run(options: Options, output: &OutputArgs, job: &JobArgs) -> Result<ExitCode> {
+    let mut destination = output.destination(options.compression_level);
+    let verbosity = output.verbosity();
     let placement = tison_capture::placement();
     let chosen = job.chosen_ranks(placement.as_ref().map_or(Some(1), |it| it.size))?;
-    let Expanded { path, is_own } = pattern::expand(&destination.output, placement.as_ref());
-    destination.output = path;
+    let Expanded { path, is_own } = pattern::expand(&destination.path, placement.as_ref());
+    destination.path = path;
     if !destination.is_standard_output() {
-        spare_command(&destination.output, &options.command)?;
+        spare_command(&destination.path, &options.command)?;
     }
     let Some(mut placement) = placement else {
-        let outcome = alone(&options, &destination)?;
-        if !destination.quiet {
+        let outcome = alone(&options, &destination, verbosity)?;
+        if !verbosity.is_quiet {
             tell(&outcome.summary());
         }
         return Ok(outcome.pass_on_status());
     };
 
-    let is_device = destination.output.metadata().is_ok_and(|it| it.file_type().is_char_device());
+    let is_device = destination.path.metadata().is_ok_and(|it| it.file_type().is_char_device());
     let has_folder = !(is_own || job.no_job || is_device);
     ensure!(
         !has_folder || !destination.is_standard_output(),
@@ -91,7 +94,8 @@ pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Res
 
     let who = format!("rank {} on {}", placement.rank, placement.host);
     let (command, mut progress) = (options.command.clone(), Progress::NotStarted);
-    let rank = Rank { options, destination, placement, has_folder, speaks_alone: job.no_job };
+    let rank =
+        Rank { options, destination, verbosity, placement, has_folder, speaks_alone: job.no_job };
     let error = match rank.record(&mut progress) {
         Ok(status) => return Ok(status),
         Err(error) => error,
@@ -113,14 +117,18 @@ pub fn run(options: Options, mut destination: Destination, job: &JobArgs) -> Res
 }
 
 /// Records outside a job. One that was in the way is moved aside.
-pub fn alone(options: &Options, destination: &Destination) -> Result<Outcome> {
-    let path = &destination.output;
+pub fn alone(
+    options: &Options,
+    destination: &Destination,
+    verbosity: Verbosity,
+) -> Result<Outcome> {
+    let path = &destination.path;
     let moved = match destination.is_standard_output() {
         true => None,
         false => folder::move_job_aside(path)?,
     };
     let mut progress = Progress::NotStarted;
-    let outcome = session::run(options, destination, &mut progress);
+    let outcome = session::run(options, destination, verbosity, &mut progress);
     if let Some(moved) = moved {
         let is_back = progress == Progress::NotStarted && std::fs::rename(&moved, path).is_ok();
         if !is_back {
@@ -137,6 +145,7 @@ pub fn alone(options: &Options, destination: &Destination) -> Result<Outcome> {
 struct Rank {
     options: Options,
     destination: Destination,
+    verbosity: Verbosity,
     placement: Placement,
     has_folder: bool,
     /// Whether it prints the summary of a single task. A wrapper may record no other rank.
@@ -145,17 +154,17 @@ struct Rank {
 
 impl Rank {
     fn record(mut self, progress: &mut Progress) -> Result<ExitCode> {
-        let folder = self.has_folder.then(|| self.destination.output.clone());
+        let folder = self.has_folder.then(|| self.destination.path.clone());
         let folder: Option<&Path> = folder.as_deref();
         if let Some(folder) = folder {
             folder::prepare(folder)?;
-            self.destination.output = folder::unused_file(folder, &mut self.placement);
-            self.options.compression_level.get_or_insert(1);
+            self.destination.path = folder::unused_file(folder, &mut self.placement);
+            self.destination.compression_level.get_or_insert(1);
         }
         self.destination.placement = Some(self.placement.clone());
-        let outcome = session::run(&self.options, &self.destination, progress)?;
+        let outcome = session::run(&self.options, &self.destination, self.verbosity, progress)?;
         let first = self.placement.recorded_ranks.first().copied().unwrap_or(0);
-        match self.destination.quiet {
+        match self.verbosity.is_quiet {
             true => {}
             false if self.speaks_alone => tell(&outcome.summary()),
             false if self.placement.rank == first => {

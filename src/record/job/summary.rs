@@ -4,11 +4,12 @@ use std::path::Path;
 
 use tison_format::trailer::Placement;
 use tison_profile::{printable, range_text};
+use tison_recorder::Destination;
 use tison_views::quality::percent;
 
 use crate::output::megabytes;
 use crate::record::summary::quoted;
-use crate::record::{Destination, Outcome};
+use crate::record::{Outcome, notices};
 
 /// A rank that loses fewer than one sample in this many leaves that to the report.
 const TOLERATED_LOSS: u64 = 20;
@@ -28,7 +29,7 @@ pub fn of_job(outcome: &Outcome, placement: &Placement, folder: Option<&Path>) -
     };
     let place = match folder {
         Some(folder) => format!("in {}", folder.display()),
-        None => format!("each in a file like {}", outcome.path.display()),
+        None => format!("each in a file like {}", outcome.path().display()),
     };
     let headline = format!("[ tison record: {ranks}{job}, {place} ]");
     let size = megabytes(outcome.written.size);
@@ -48,9 +49,10 @@ pub fn trouble(outcome: &Outcome, destination: &Destination) -> Option<String> {
     let loss = (lost * TOLERATED_LOSS > lost + all)
         .then(|| format!("{} of its samples were lost; lower -F.", percent(lost, lost + all)));
     let loss = loss.or_else(|| outcome.traced.as_ref()?.losses());
-    let cut = outcome.written.is_cut_short.then(|| outcome.written.notes.join(" "));
-    let is_misplaced = outcome.path != destination.output && !destination.has_timestamps();
-    let place = is_misplaced.then(|| format!("Its file is {}.", outcome.path.display()));
+    let notices = outcome.written.notices.iter().map(notices::text);
+    let cut = outcome.written.is_cut_short.then(|| notices.collect::<Vec<_>>().join(" "));
+    let is_misplaced = outcome.path() != destination.path && !destination.has_timestamps();
+    let place = is_misplaced.then(|| format!("Its file is {}.", outcome.path().display()));
     let parts: Vec<_> = [loss, cut, place].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| parts.join(" "))
 }

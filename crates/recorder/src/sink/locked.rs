@@ -13,25 +13,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::OFlags;
 
-use super::output::suffixed;
-use crate::output::with_remedy;
+use super::paths::{suffixed, with_remedy};
+use crate::Notice;
 
 const BUSY: &str = "another recorder is writing to it; choose another file with -o";
 
 /// A new, empty file that is to become `path`. Dropping it before that removes it.
-pub struct Claim {
+pub struct LockedOutput {
     file: File,
     path: PathBuf,
     /// The hidden name, while the file has it.
     draft: Option<PathBuf>,
 }
 
-impl Claim {
+impl LockedOutput {
     /// Reserves `path`, and leaves what is there as it is.
     pub fn new(path: &Path) -> Result<Self> {
-        let claim = Self::draft(path)?;
+        let locked = Self::draft(path)?;
         lock_existing(path)?;
-        Ok(claim)
+        Ok(locked)
     }
 
     /// The same, for a caller that holds the file at `path` itself.
@@ -46,8 +46,8 @@ impl Claim {
         &self.file
     }
 
-    /// Gives the file its name. Returns a note if that moved a previous file.
-    pub fn publish(&mut self) -> Result<Option<String>> {
+    /// Gives the file its name. Returns a notice if that moved a previous file.
+    pub fn publish(&mut self) -> Result<Option<Notice>> {
         let Some(draft) = &self.draft else { return Ok(None) };
         let (path, old) = (&self.path, suffixed(&self.path, ".old"));
         ensure!(is_at(&self.file, draft), "{} has been removed", draft.display());
@@ -62,7 +62,7 @@ impl Claim {
         }
         rename(draft, path)?;
         self.draft = None;
-        Ok(has_previous.then(|| format!("The previous file is now {}.", old.display())))
+        Ok(has_previous.then_some(Notice::MovedAside(old)))
     }
 
     /// Leaves the file beside its place, under a name that the next recorder does not remove.
@@ -74,7 +74,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for LockedOutput {
     fn drop(&mut self) {
         if let Some(draft) = self.draft.as_ref().filter(|draft| is_at(&self.file, draft)) {
             // If this fails, the next recorder removes it.

@@ -4,19 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tison_format::trailer::Placement;
-use tison_replay::Carrying;
+use tison_recorder::{Destination, Switch};
 
 use crate::input::DEFAULT_RECORDING;
 
-/// The bytes of machine code in a file. With their line tables they compress to under 1 MB.
-pub const CODE_BUDGET: u64 = 768 << 10;
-/// The same for each rank but the first, whose code is mostly theirs too.
-const RANK_CODE_BUDGET: u64 = 64 << 10;
-
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
-pub struct Destination {
+pub struct OutputArgs {
     /// The file to write, or - for standard output. An existing file becomes FILE.old. Several
     /// tasks of srun or mpirun make it a folder. %r is the rank, %h the host, %j the job, %p the pid
     #[arg(short, long = "output", value_name = "FILE", default_value = DEFAULT_RECORDING)]
@@ -70,71 +64,38 @@ pub struct Destination {
     /// With -vv, print each event's attr
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub verbose: u8,
-
-    /// Set when somebody waits for the names, and no budget counts the recorder's CPU time.
-    #[arg(skip)]
-    pub names_early: bool,
-
-    /// Set when the recording is one rank of a job.
-    #[arg(skip)]
-    pub placement: Option<Placement>,
 }
 
-impl Default for Destination {
-    fn default() -> Self {
-        Self {
-            output: DEFAULT_RECORDING.into(),
-            stage: None,
-            max_size: None,
-            switch_output: None,
-            switch_max_files: None,
-            timestamp_filename: false,
-            no_buildid: false,
-            no_buildid_cache: false,
-            no_code: false,
-            with_source: false,
-            with_jit_code: false,
-            quiet: false,
-            verbose: 0,
-            names_early: false,
+impl OutputArgs {
+    pub fn destination(&self, compression_level: Option<i32>) -> Destination {
+        Destination {
+            path: self.output.clone(),
+            stage: self.stage.clone(),
+            compression_level,
+            max_size: self.max_size,
+            switch: self.switch_output,
+            max_files: self.switch_max_files,
+            has_timestamp: self.timestamp_filename,
+            omits_symbols: self.no_buildid,
+            omits_code: self.no_code,
+            has_sources: self.with_source,
+            has_jit_code: self.with_jit_code,
+            prefetches_symbols: false,
             placement: None,
         }
     }
-}
 
-impl Destination {
-    pub fn is_standard_output(&self) -> bool {
-        self.output.as_os_str() == "-"
-    }
-
-    /// Ranks leave source lines to the reader, which looks them up once for all of them.
-    pub fn stores_lines(&self) -> bool {
-        self.placement.is_none()
-    }
-
-    /// What a file holds of the program.
-    pub fn carrying(&self) -> Option<Carrying> {
-        let first = |it: &Placement| it.recorded_ranks.first().copied().unwrap_or(0);
-        let is_first = self.placement.as_ref().is_none_or(|it| it.rank == first(it));
-        (!self.no_code).then_some(Carrying {
-            budget: if is_first { CODE_BUDGET } else { RANK_CODE_BUDGET },
-            lines: is_first,
-            sources: self.with_source,
-            jit_code: self.with_jit_code,
-        })
-    }
-
-    pub fn has_timestamps(&self) -> bool {
-        self.timestamp_filename || self.switch_output.is_some()
+    pub fn verbosity(&self) -> Verbosity {
+        Verbosity { is_quiet: self.quiet, level: self.verbose }
     }
 }
 
-/// When to start a new file, besides on SIGUSR2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Switch {
-    Signal,
-    Size(u64),
-    Time(Duration),
+/// How much to print.
+#[derive(Clone, Copy, Default)]
+pub struct Verbosity {
+    pub is_quiet: bool,
+    /// The number of `-v`s.
+    pub level: u8,
 }
 
 /// A number followed by a unit, which `scale` knows.

@@ -1,6 +1,5 @@
 //! Where a recording's bytes go: a stream, or files that are moved to their names.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
@@ -10,23 +9,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono::{Local, TimeDelta};
 
-use super::Destination;
-use super::claim::{Claim, without_links};
-use crate::output::refuse_planted;
+use super::locked::{LockedOutput, without_links};
+use super::paths::{refuse_planted, suffixed};
+use crate::{Destination, Notice};
 
 /// The place of a recording, reserved from before its command starts.
 pub struct Output {
-    pub destination: Destination,
+    pub(super) destination: Destination,
     /// The file that is being written.
     part: Part,
     /// `None` for a stream, and once the file has its name.
-    claim: Option<Claim>,
+    lock: Option<LockedOutput>,
     is_stream: bool,
     last_timestamp: String,
 }
 
 /// One file, and where it is now.
-pub struct Part {
+struct Part {
     file: File,
     path: PathBuf,
     is_staged: bool,
@@ -35,34 +34,34 @@ pub struct Part {
 }
 
 /// A file that is no longer written to, and the name that it is to have.
-pub struct Parcel {
+pub(super) struct StagedFile {
     part: Part,
     target: PathBuf,
-    claim: Option<Claim>,
+    lock: Option<LockedOutput>,
 }
 
 impl Output {
     /// Reserves the destination, and leaves what is there as it is.
-    pub fn claim(destination: &Destination) -> Result<Self> {
-        let path = &destination.output;
+    pub fn reserve(destination: &Destination) -> Result<Self> {
+        let path = &destination.path;
         let cannot = || format!("cannot write {}", path.display());
-        let (part, claim) = match open_stream(destination).with_context(cannot)? {
+        let (part, lock) = match open_stream(destination).with_context(cannot)? {
             Some(file) => (Part::at(file, path), None),
             None => {
-                let claim = Claim::new(path).with_context(cannot)?;
+                let lock = LockedOutput::new(path).with_context(cannot)?;
                 let part = match &destination.stage {
                     Some(folder) => Part::staged(folder, path)?,
-                    None => Part::at(claim.file().try_clone()?, path),
+                    None => Part::at(lock.file().try_clone()?, path),
                 };
-                (part, Some(claim))
+                (part, Some(lock))
             }
         };
-        let (destination, is_stream) = (destination.clone(), claim.is_none());
-        Ok(Self { destination, part, claim, is_stream, last_timestamp: String::new() })
+        let (destination, is_stream) = (destination.clone(), lock.is_none());
+        Ok(Self { destination, part, lock, is_stream, last_timestamp: String::new() })
     }
 
     /// Where the present file is.
-    pub fn path(&self) -> &Path {
+    pub(super) fn path(&self) -> &Path {
         &self.part.path
     }
 
@@ -71,61 +70,64 @@ impl Output {
         self.is_stream
     }
 
-    pub fn file(&self) -> io::Result<File> {
+    pub(super) fn file(&self) -> io::Result<File> {
         self.part.file.try_clone()
     }
 
     /// The run has begun, so the file now outlives any failure, and a failure here only changes
     /// [`Self::path`]. Returns what the user should know.
-    pub fn publish(&mut self) -> Option<String> {
+    pub(super) fn publish(&mut self) -> Option<Notice> {
         if self.part.is_staged {
             self.part.keep();
             return None;
         }
-        let mut claim = self.claim.take()?;
-        claim.publish().unwrap_or_else(|error| {
-            self.part.path = claim.keep_draft();
-            Some(format!("{error}. Rename {} to keep this recording.", self.part.path.display()))
+        let mut lock = self.lock.take()?;
+        lock.publish().unwrap_or_else(|error| {
+            self.part.path = lock.keep_draft();
+            Some(Notice::Misplaced { path: self.part.path.clone(), error: error.to_string() })
         })
     }
 
     /// Puts a new file in the place of the present one, once `start` has written its beginning.
-    pub fn switch<T>(&mut self, start: impl FnOnce(File) -> io::Result<T>) -> Result<(Parcel, T)> {
-        let path = self.destination.output.clone();
+    pub(super) fn switch<T>(
+        &mut self,
+        start: impl FnOnce(File) -> io::Result<T>,
+    ) -> Result<(StagedFile, T)> {
+        let path = self.destination.path.clone();
         let timestamp = self.timestamp();
-        let (mut next, mut claim) = match &self.destination.stage {
+        let (mut next, mut lock) = match &self.destination.stage {
             Some(folder) => (Part::staged(folder, &path)?, None),
             None => {
-                let claim = Claim::draft(&path)?;
-                (Part::at(claim.file().try_clone()?, &path), Some(claim))
+                let lock = LockedOutput::draft(&path)?;
+                (Part::at(lock.file().try_clone()?, &path), Some(lock))
             }
         };
         let started = start(next.file.try_clone()?)?;
-        if let Some(claim) = &mut claim {
+        if let Some(lock) = &mut lock {
             // Whoever collects FILE.* must not take it yet, and a kill must not hide it.
             let aside = suffixed(&path, &format!("-unfinished.{timestamp}"));
             fs::rename(&self.part.path, &aside)?;
             self.part.path = aside;
-            claim.publish()?;
+            lock.publish()?;
         }
         next.keep();
         let part = std::mem::replace(&mut self.part, next);
         Ok((
-            Parcel { part, target: suffixed(&path, &format!(".{timestamp}")), claim: None },
+            StagedFile { part, target: suffixed(&path, &format!(".{timestamp}")), lock: None },
             started,
         ))
     }
 
     /// Ends the writing of the last file.
-    pub fn close(mut self) -> Parcel {
+    pub(super) fn close(mut self) -> StagedFile {
         if self.destination.has_timestamps() {
             let target =
-                suffixed(&self.destination.output.clone(), &format!(".{}", self.timestamp()));
-            return Parcel { part: self.part, target, claim: None };
+                suffixed(&self.destination.path.clone(), &format!(".{}", self.timestamp()));
+            return StagedFile { part: self.part, target, lock: None };
         }
         let target =
-            if self.part.is_staged { self.destination.output } else { self.part.path.clone() };
-        Parcel { part: self.part, target, claim: self.claim }
+            if self.part.is_staged { self.destination.path } else { self.part.path.clone() };
+        StagedFile { part: self.part, target, lock: self.lock }
     }
 
     /// The local time to a hundredth of a second, as perf writes it, and never the same twice.
@@ -134,7 +136,7 @@ impl Output {
         loop {
             let hundredths = time.timestamp_subsec_millis().min(999) / 10;
             let text = format!("{}{hundredths:02}", time.format("%Y%m%d%H%M%S"));
-            let name = suffixed(&self.destination.output, &format!(".{text}"));
+            let name = suffixed(&self.destination.path, &format!(".{text}"));
             if text != self.last_timestamp && fs::symlink_metadata(name).is_err() {
                 self.last_timestamp.clone_from(&text);
                 return text;
@@ -173,10 +175,10 @@ impl Part {
     }
 }
 
-impl Parcel {
+impl StagedFile {
     /// A file that has its name already.
     pub fn in_place(file: File, path: &Path) -> Self {
-        Self { part: Part::at(file, path), target: path.into(), claim: None }
+        Self { part: Part::at(file, path), target: path.into(), lock: None }
     }
 
     pub fn path(&self) -> &Path {
@@ -184,15 +186,15 @@ impl Parcel {
     }
 
     /// Moves the file to its name. Returns that name and what the user should know.
-    pub fn deliver(mut self) -> Result<(PathBuf, Option<String>)> {
-        let note = self.transfer().map_err(|error| {
+    pub fn deliver(mut self) -> Result<(PathBuf, Option<Notice>)> {
+        let notice = self.transfer().map_err(|error| {
             let (from, to) = (self.part.path.display(), self.target.display());
             anyhow!("cannot move the recording to {to}: {error:#}; it is kept in {from}")
         })?;
-        Ok((self.target, note))
+        Ok((self.target, notice))
     }
 
-    fn transfer(&mut self) -> Result<Option<String>> {
+    fn transfer(&mut self) -> Result<Option<Notice>> {
         let Part { file, path, is_staged, .. } = &mut self.part;
         if !*is_staged {
             if *path != self.target {
@@ -201,21 +203,21 @@ impl Parcel {
             return Ok(None);
         }
         // The copy goes from one open file to another, so neither name can be swapped meanwhile.
-        let mut claim = self.claim.take().map_or_else(|| Claim::new(&self.target), Ok)?;
+        let mut lock = self.lock.take().map_or_else(|| LockedOutput::new(&self.target), Ok)?;
         file.rewind()?;
-        io::copy(file, &mut claim.file())?;
+        io::copy(file, &mut lock.file())?;
         // A network file system tells of a full quota only now.
-        claim.file().sync_data()?;
-        let note = claim.publish()?;
+        lock.file().sync_data()?;
+        let notice = lock.publish()?;
         // The recording is safe, and a leftover is harmless.
         let _ = fs::remove_file(path);
-        Ok(note)
+        Ok(notice)
     }
 }
 
 /// `None` when the destination is an ordinary file.
 fn open_stream(destination: &Destination) -> Result<Option<File>> {
-    let path = &destination.output;
+    let path = &destination.path;
     let is_dash = destination.is_standard_output();
     if !is_dash {
         refuse_planted(path)?;
@@ -238,8 +240,4 @@ fn open_stream(destination: &Destination) -> Result<Option<File>> {
     };
     ensure!(!file.is_terminal(), "it is a terminal; pipe it to a reader, or give -o a file");
     Ok(Some(file))
-}
-
-pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
-    OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
 }

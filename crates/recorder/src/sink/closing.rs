@@ -13,7 +13,8 @@ use tison_format::{Writer, features};
 use tison_profile::Quality;
 use tison_replay::{Carried, Carrying, HotCode, Named, Naming, Transcript};
 
-use super::output::Parcel;
+use super::output::StagedFile;
+use crate::Notice;
 
 /// After a signal to hurry, the symbols alone are looked up too from the first of these times, and
 /// all waiting ends at the second. The rest of two seconds is for writing and moving the file.
@@ -25,88 +26,115 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Whether a signal says that we will soon be killed, and since when.
 #[derive(Clone, Default)]
-pub struct Haste {
+pub struct ShutdownDeadline {
+    /// Set by the signal.
     pub signal: Arc<AtomicBool>,
     noticed: Arc<OnceLock<Instant>>,
 }
 
-impl Haste {
+impl ShutdownDeadline {
     /// Counts from the first call after the signal, so it must be called often.
-    pub fn elapsed(&self) -> Option<Duration> {
+    pub(super) fn elapsed(&self) -> Option<Duration> {
         let is_signalled = self.signal.load(Ordering::Relaxed);
         is_signalled.then(|| self.noticed.get_or_init(Instant::now).elapsed())
     }
 }
 
 /// A file whose records have all been written.
-pub struct Ended {
+pub(super) struct UnfinishedFile {
     /// `Err` when a write failed, and `None` for a stream, which has no end.
     pub writer: io::Result<Option<Writer>>,
-    pub transcript: Transcript,
-    pub parcel: Parcel,
+    /// `None` for a trace, which has no samples.
+    pub transcript: Option<Transcript>,
+    pub staged: StagedFile,
     /// The signal that ended the command.
     pub fatal_signal: Option<i32>,
 }
 
 /// A file in its place.
-pub struct Closed {
+#[derive(Default)]
+pub(super) struct FinishedFile {
     pub path: PathBuf,
     pub size: Option<u64>,
     pub quality: Quality,
     pub carried: Carried,
-    pub notes: Vec<String>,
+    pub notices: Vec<Notice>,
 }
 
-impl Ended {
+impl UnfinishedFile {
     /// Without `naming`, the file gets neither names nor build-ids. An incomplete file is moved too.
     pub fn close(
         self,
         naming: Option<Naming>,
         carrying: Option<Carrying>,
-        haste: &Haste,
-    ) -> Result<Closed> {
-        let Self { writer, transcript, parcel, fatal_signal } = self;
-        let (mut quality, mut notes) = (transcript.quality.clone(), Vec::new());
-        let carrying = carrying.filter(|it| it.sources || quality.samples >= FEWEST_SAMPLES);
-        let mut carried = Carried::default();
+        deadline: &ShutdownDeadline,
+    ) -> Result<FinishedFile> {
+        let Self { writer, transcript, staged, fatal_signal } = self;
+        let mut finished = FinishedFile::default();
         let finish = |mut writer: Writer| {
-            if let Some((first, last)) = transcript.time_range {
-                let times = [first, last].map(u64::to_le_bytes).concat();
-                writer.features_mut().set(features::SAMPLE_TIME, times);
+            let mut trailer = Trailer::default();
+            if let Some(transcript) = transcript {
+                let symbols = Symbols { naming, carrying, deadline };
+                trailer = symbols.describe(transcript, &mut writer, &mut finished);
             }
-            let mut named = Named::default();
-            if let Some(naming) = naming {
-                let table = transcript.build_id_table();
-                if !table.is_empty() {
-                    writer.features_mut().set(features::BUILD_ID, table);
-                }
-                named =
-                    name_in_time(move |naming| transcript.name(naming), naming, haste, &mut notes);
-            }
-            if let Some((hot, carrying)) = named.hot.take().zip(carrying) {
-                carried = pack_in_time(hot, carrying, haste, &mut notes);
-                carried.add_to(&mut named.trailer);
-            }
-            quality.unnamed = named.unnamed_samples;
-            quality.unnamed_weight = named.unnamed_weight;
-            let section = Some(tison_replay::quality_section(&quality));
-            let fatal_signal = fatal_signal.unwrap_or(0) as u32;
-            writer.finish(&Trailer { quality: section, fatal_signal, ..named.trailer })
+            trailer.fatal_signal = fatal_signal.unwrap_or(0) as u32;
+            writer.finish(&trailer)
         };
         let size = writer.and_then(|writer| writer.map(finish).transpose());
-        let staged = parcel.path().to_owned();
-        match (size, parcel.deliver()) {
-            (Ok(size), Ok((path, note))) => {
-                notes.extend(note);
-                Ok(Closed { path, size, quality, carried, notes })
+        let staged_path = staged.path().to_owned();
+        match (size, staged.deliver()) {
+            (Ok(size), Ok((path, notice))) => {
+                finished.notices.extend(notice);
+                Ok(FinishedFile { path, size, ..finished })
             }
             (Ok(_), Err(error)) => Err(error),
             (Err(error), delivered) => {
-                let path = delivered.map_or(staged, |(path, _)| path);
+                let path = delivered.map_or(staged_path, |(path, _)| path);
                 let kept = if path.is_file() { ", though what it holds can be read" } else { "" };
                 Err(anyhow!("the recording in {} is incomplete{kept}: {error}", path.display()))
             }
         }
+    }
+}
+
+/// What a file is to hold of the program, and how long that may take.
+struct Symbols<'a> {
+    naming: Option<Naming>,
+    carrying: Option<Carrying>,
+    deadline: &'a ShutdownDeadline,
+}
+
+impl Symbols<'_> {
+    /// Adds the late features to `writer` and the figures to `finished`, and gives the trailer.
+    fn describe(
+        &self,
+        transcript: Transcript,
+        writer: &mut Writer,
+        finished: &mut FinishedFile,
+    ) -> Trailer {
+        let FinishedFile { quality, carried, notices, .. } = finished;
+        *quality = transcript.quality.clone();
+        if let Some((first, last)) = transcript.time_range {
+            let times = [first, last].map(u64::to_le_bytes).concat();
+            writer.features_mut().set(features::SAMPLE_TIME, times);
+        }
+        let mut named = Named::default();
+        if let Some(naming) = self.naming {
+            let table = transcript.build_id_table();
+            if !table.is_empty() {
+                writer.features_mut().set(features::BUILD_ID, table);
+            }
+            let look_up = move |naming| transcript.name(naming);
+            named = name_in_time(look_up, naming, self.deadline, notices);
+        }
+        let carrying = self.carrying.filter(|it| it.sources || quality.samples >= FEWEST_SAMPLES);
+        if let Some((hot, carrying)) = named.hot.take().zip(carrying) {
+            *carried = pack_in_time(hot, carrying, self.deadline, notices);
+            carried.add_to(&mut named.trailer);
+        }
+        quality.unnamed = named.unnamed_samples;
+        quality.unnamed_weight = named.unnamed_weight;
+        Trailer { quality: Some(tison_replay::quality_section(quality)), ..named.trailer }
     }
 }
 
@@ -115,8 +143,8 @@ impl Ended {
 fn name_in_time(
     look_up: impl Fn(Naming) -> Named + Send + Sync + 'static,
     wanted: Naming,
-    haste: &Haste,
-    notes: &mut Vec<String>,
+    deadline: &ShutdownDeadline,
+    notices: &mut Vec<Notice>,
 ) -> Named {
     let look_up = Arc::new(look_up);
     let start = |naming| {
@@ -130,7 +158,7 @@ fn name_in_time(
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) => {}
         }
-        match haste.elapsed() {
+        match deadline.elapsed() {
             Some(time) if time >= GIVE_UP => break,
             Some(time) if time >= START_SYMBOLS && wanted.lines => {
                 symbols.get_or_insert_with(|| start(Naming { lines: false, ..wanted }));
@@ -139,10 +167,7 @@ fn name_in_time(
         }
     }
     let symbols = symbols.and_then(|symbols| symbols.try_recv().ok());
-    let missing = if symbols.is_some() { "source lines and inline frames" } else { "names" };
-    notes.push(format!(
-        "There was no time to store {missing}. tison finds them by build-id while the binaries exist."
-    ));
+    notices.push(if symbols.is_some() { Notice::NoTimeForLines } else { Notice::NoTimeForSymbols });
     symbols.unwrap_or_default()
 }
 
@@ -150,18 +175,18 @@ fn name_in_time(
 fn pack_in_time(
     hot: HotCode,
     carrying: Carrying,
-    haste: &Haste,
-    notes: &mut Vec<String>,
+    deadline: &ShutdownDeadline,
+    notices: &mut Vec<Notice>,
 ) -> Carried {
     let packed = in_background(move || hot.pack(carrying));
-    while haste.elapsed().is_none_or(|time| time < GIVE_UP) {
+    while deadline.elapsed().is_none_or(|time| time < GIVE_UP) {
         match packed.recv_timeout(POLL_INTERVAL) {
             Ok(carried) => return carried,
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) => {}
         }
     }
-    notes.push("There was no time to store code. tison annotate will need the binaries.".into());
+    notices.push(Notice::NoTimeForCode);
     Carried::default()
 }
 
@@ -177,25 +202,25 @@ mod tests {
     use super::*;
 
     /// Names after a signal, when the lookups that `is_slow` picks never end.
-    fn hurried(is_slow: fn(Naming) -> bool) -> (Option<u64>, String) {
-        let (haste, mut notes) = (Haste::default(), Vec::new());
-        haste.signal.store(true, Ordering::Relaxed);
+    fn hurried(is_slow: fn(Naming) -> bool) -> (Option<u64>, Vec<Notice>) {
+        let deadline = ShutdownDeadline::default();
+        let mut notices = Vec::new();
+        deadline.signal.store(true, Ordering::Relaxed);
         let look_up = move |naming: Naming| {
             while is_slow(naming) {
                 thread::park();
             }
             Named { unnamed_samples: Some(naming.lines.into()), ..Named::default() }
         };
-        let named = name_in_time(look_up, Naming { lines: true, kernel: true }, &haste, &mut notes);
-        (named.unnamed_samples, notes.concat())
+        let named =
+            name_in_time(look_up, Naming { lines: true, kernel: true }, &deadline, &mut notices);
+        (named.unnamed_samples, notices)
     }
 
     #[test]
-    fn haste_gives_up_lines_first_and_then_symbols() {
-        assert_eq!(hurried(|_| false), (Some(1), String::new()));
-        let (symbols, note) = hurried(|naming| naming.lines);
-        assert!(symbols == Some(0) && note.contains("store source lines"), "{note}");
-        let (nothing, note) = hurried(|_| true);
-        assert!(nothing.is_none() && note.contains("store names"), "{note}");
+    fn a_deadline_gives_up_lines_first_and_then_symbols() {
+        assert_eq!(hurried(|_| false), (Some(1), vec![]));
+        assert_eq!(hurried(|naming| naming.lines), (Some(0), vec![Notice::NoTimeForLines]));
+        assert_eq!(hurried(|_| true), (None, vec![Notice::NoTimeForSymbols]));
     }
 }

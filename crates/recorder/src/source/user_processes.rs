@@ -5,7 +5,7 @@ use std::fs;
 
 use tison_capture::{Scope, Target};
 
-pub struct Roster {
+pub(crate) struct UserProcesses {
     uid: u32,
     /// Those that were given the events, and their descendants.
     watched: HashSet<i32>,
@@ -13,7 +13,7 @@ pub struct Roster {
     doubtful: HashSet<i32>,
 }
 
-impl Roster {
+impl UserProcesses {
     pub fn new(uid: u32) -> Self {
         Self { uid, watched: HashSet::new(), doubtful: HashSet::new() }
     }
@@ -52,8 +52,8 @@ impl Roster {
         self.watched.retain(|pid| alive.contains(pid));
         let new = alive.into_iter().filter(|&pid| !self.watched.contains(&pid) && may_watch(pid));
         let mut new: Vec<_> = new.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
-        let is_heir = |roster: &Self, &(pid, parent): &(i32, i32)| {
-            roster.watched.contains(&parent) && !roster.doubtful.contains(&pid)
+        let is_heir = |all: &Self, &(pid, parent): &(i32, i32)| {
+            all.watched.contains(&parent) && !all.doubtful.contains(&pid)
         };
         while let Some(index) = new.iter().position(|process| is_heir(self, process)) {
             self.watched.insert(new.swap_remove(index).0);

@@ -1,7 +1,7 @@
 //! `--switch-output`: when a new file is due, and closing the old ones while recording goes on.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -9,34 +9,35 @@ use std::{fs, io, panic};
 
 use anyhow::Result;
 use tison_capture::Clock;
-use tison_profile::{Share, printable};
+use tison_profile::Share;
 use tison_replay::{KeptFiles, Naming, Transcript};
 
-use super::closing::{Closed, Ended, Haste};
-use super::destination::{Destination, Switch};
-use crate::output::{tell, tell_error, warn};
+use super::closing::{FinishedFile, ShutdownDeadline, UnfinishedFile};
+use crate::{Destination, Notice, Switch};
 
 /// Each file that waits holds a descriptor. With this many, lines and code are left to the reader.
 const LONGEST_BACKLOG: usize = 32;
-const FELL_BEHIND: &str = "Files ended faster than they could be finished, so source lines and code \
-    were left out. tison finds them by build-id while the binaries exist.";
 
-pub struct Rotation {
+/// Gets what happens to each file while the recording goes on.
+pub(super) type Notify = Box<dyn Fn(Notice) + Send>;
+
+pub(super) struct Rotation {
     rule: Switch,
     clock: Clock,
-    /// Set by SIGUSR2.
+    /// Set to ask for a new file.
     pub request: Arc<AtomicBool>,
     /// Times on the records' clock. A file ends once it has every record from before one of them.
     requested_at: Option<u64>,
     due_at: Option<u64>,
-    queue: mpsc::Sender<Ended>,
+    queue: mpsc::Sender<UnfinishedFile>,
     closer: JoinHandle<Series>,
     kept_files: KeptFiles,
 }
 
 /// The files of a run that have been closed.
-pub struct Series {
+pub(super) struct Series {
     destination: Destination,
+    notify: Notify,
     kept: VecDeque<PathBuf>,
     pub count: usize,
     pub size: u64,
@@ -45,7 +46,7 @@ pub struct Series {
     pub unnamed_weight: Option<Share>,
     pub has_failed: bool,
     /// What files lack, and how many of them do.
-    notes: BTreeMap<String, usize>,
+    notices: BTreeMap<Notice, usize>,
 }
 
 impl Rotation {
@@ -53,16 +54,17 @@ impl Rotation {
         rule: Switch,
         clock: Clock,
         destination: &Destination,
-        haste: Haste,
+        deadline: ShutdownDeadline,
+        notify: Notify,
     ) -> io::Result<Self> {
-        let (queue, waiting) = mpsc::channel::<Ended>();
-        let mut series = Series::new(destination);
+        let (queue, waiting) = mpsc::channel::<UnfinishedFile>();
+        let mut series = Series::new(destination, notify);
         let kept_files = KeptFiles::default();
         let closer = thread::Builder::new().name("closer".into()).spawn(move || {
             let mut backlog = VecDeque::new();
             while let Some(ended) = backlog.pop_front().or_else(|| waiting.recv().ok()) {
                 backlog.extend(waiting.try_iter());
-                series.close(ended, backlog.len() >= LONGEST_BACKLOG, &haste);
+                series.close(ended, backlog.len() >= LONGEST_BACKLOG, &deadline);
             }
             series
         })?;
@@ -112,14 +114,19 @@ impl Rotation {
         transcript.kept_files = Some(self.kept_files.clone());
     }
 
-    pub fn close(&self, mut ended: Ended) {
-        self.share_files_with(&mut ended.transcript);
+    pub fn close(&self, mut ended: UnfinishedFile) {
+        if let Some(transcript) = &mut ended.transcript {
+            self.share_files_with(transcript);
+        }
         // The thread ends early only by a panic, which `finish` passes on.
         let _ = self.queue.send(ended);
     }
 
     /// Closes the last file with `close_last`, while the thread ends its work on the others.
-    pub fn finish(self, close_last: impl FnOnce() -> Result<Closed>) -> Result<(Closed, Series)> {
+    pub fn finish(
+        self,
+        close_last: impl FnOnce() -> Result<FinishedFile>,
+    ) -> Result<(FinishedFile, Series)> {
         drop(self.queue);
         let last = close_last();
         let mut series = self.closer.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
@@ -130,76 +137,76 @@ impl Rotation {
 }
 
 impl Series {
-    fn new(destination: &Destination) -> Self {
-        let (destination, kept) = (destination.clone(), VecDeque::new());
+    fn new(destination: &Destination, notify: Notify) -> Self {
         Self {
-            destination,
-            kept,
+            destination: destination.clone(),
+            notify,
+            kept: VecDeque::new(),
             count: 0,
             size: 0,
             unnamed: Some(0),
             unnamed_weight: None,
             has_failed: false,
-            notes: BTreeMap::new(),
+            notices: BTreeMap::new(),
         }
     }
 
-    fn close(&mut self, ended: Ended, is_behind: bool, haste: &Haste) {
+    fn close(&mut self, ended: UnfinishedFile, is_behind: bool, deadline: &ShutdownDeadline) {
         let destination = &self.destination;
-        let has_detail = !destination.no_buildid
+        let has_detail = !destination.omits_symbols
             && (destination.stores_lines() || destination.carrying().is_some());
         let naming = Naming { lines: destination.stores_lines() && !is_behind, kernel: true };
-        let naming = (!destination.no_buildid).then_some(naming);
+        let naming = (!destination.omits_symbols).then_some(naming);
         let carrying = destination.carrying().filter(|_| !is_behind);
-        match ended.close(naming, carrying, haste) {
+        match ended.close(naming, carrying, deadline) {
             Ok(mut closed) => {
                 if is_behind && has_detail {
-                    closed.notes.push(FELL_BEHIND.into());
+                    closed.notices.push(Notice::FellBehind);
                 }
                 self.add(&closed);
             }
             Err(error) => {
                 self.has_failed = true;
-                tell_error(&error);
+                (self.notify)(Notice::FileFailed(format!("{error:#}")));
             }
         }
     }
 
     /// For the summary.
-    pub fn notes(&self) -> Vec<String> {
-        let line = |(note, count)| format!("In {count} of {} files: {note}", self.count);
-        self.notes.iter().map(line).collect()
+    pub fn notices(&self) -> Vec<Notice> {
+        let counted = |(notice, &count): (&Notice, _)| Notice::InFiles {
+            notice: Box::new(notice.clone()),
+            count,
+            all: self.count,
+        };
+        self.notices.iter().map(counted).collect()
     }
 
-    fn add(&mut self, closed: &Closed) {
-        for note in &closed.notes {
-            *self.notes.entry(note.clone()).or_default() += 1;
+    fn add(&mut self, closed: &FinishedFile) {
+        for notice in &closed.notices {
+            *self.notices.entry(notice.clone()).or_default() += 1;
         }
         let weights = self.unnamed_weight.into_iter().chain(closed.quality.unnamed_weight);
         self.unnamed_weight = weights.reduce(Share::plus);
         self.count += 1;
         self.size += closed.size.unwrap_or(0);
         self.unnamed = self.unnamed.zip(closed.quality.unnamed).map(|(sum, more)| sum + more);
-        if let Some(most) = self.destination.switch_max_files {
+        if let Some(most) = self.destination.max_files {
             self.kept.push_back(closed.path.clone());
             if self.kept.len() > most.get() {
-                self.kept.pop_front().iter().for_each(|oldest| remove(oldest));
+                self.remove_oldest();
             }
         }
-        if !self.destination.quiet {
-            tell(&format!(
-                "[ tison record: Dump {} ]\n",
-                printable(&closed.path.to_string_lossy())
-            ));
-        }
+        (self.notify)(Notice::FileFinished(closed.path.clone()));
     }
-}
 
-fn remove(path: &Path) {
-    // The user may have taken it away already.
-    if let Some(error) =
-        fs::remove_file(path).err().filter(|it| it.kind() != io::ErrorKind::NotFound)
-    {
-        warn(format_args!("cannot remove {}: {error}", path.display()));
+    fn remove_oldest(&mut self) {
+        let Some(path) = self.kept.pop_front() else { return };
+        // The user may have taken it away already.
+        if let Err(error) = fs::remove_file(&path)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            (self.notify)(Notice::NotRemoved { path, error: error.to_string() });
+        }
     }
 }

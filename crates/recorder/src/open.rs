@@ -2,28 +2,42 @@
 
 use std::mem;
 
-use anyhow::{Result, ensure};
-use tison_capture::{Concessions, Error, Sampler, Scope, Stacks, Target, never_fires};
+use anyhow::{Context, Result};
+use tison_capture::{Concessions, Error, Sampler, Scope, Stacks, Target, Unwatched, never_fires};
 use tison_events::{Event, Group};
-use tison_format::{AttrFlags, EventDesc, Header, features};
+use tison_format::{Attr, EventDesc, Header, features};
 use tison_profile::without_core_type;
 
-use super::{Plan, rates};
-use crate::output::counted;
+use crate::session::Opened;
+use crate::{Notice, Plan, Session, rates};
 
 impl Plan {
     /// Opens the chosen events, or else the best default that this machine has. `held` is the
-    /// command's process, if there is a command.
-    pub fn open(&mut self, held: Option<i32>) -> Result<(Sampler, Header, Target)> {
-        ensure!(
-            !self.groups.iter().flatten().any(Event::is_processor_trace),
-            "intel_pt gives a trace and no samples; use it with `tison record`"
-        );
-        let mut scope = self.take_scope(held)?;
-        let sampler = match self.groups.is_empty() {
-            true => self.open_default(&mut scope),
-            false => self.open_chosen(&mut scope),
+    /// command's process, if there is a command. `show` gets the attr of each event.
+    pub fn open(mut self, held: Option<i32>, show: impl FnMut(&Attr)) -> Result<Session> {
+        let unwatched = Unwatched::list(self.scope.as_ref(), held);
+        let launched = held.map(|pid| Target::Launched(pid).into());
+        let mut scope = self.scope.take().or(launched).context("nothing to record")?;
+        let (source, header) = match self.trace.take() {
+            Some(trace) => {
+                let tracer = trace.open(&scope, self.schedule.has_pauses(), show)?;
+                let header = Header::new(tracer.events(), tison_capture::machine_features());
+                (Opened::Trace(Box::new(tracer), trace.tracing), header)
+            }
+            None => {
+                let (sampler, header) = self.open_sampler(&mut scope)?;
+                header.events().iter().map(|event| &event.attr).for_each(show);
+                (Opened::Samples(Box::new(sampler)), header)
+            }
         };
+        let Self { sampling, copies, schedule, notices, .. } = self;
+        let target = scope.target;
+        Ok(Session { header, target, sampling, notices, copies, schedule, source, unwatched })
+    }
+
+    fn open_sampler(&mut self, scope: &mut Scope) -> Result<(Sampler, Header)> {
+        let sampler =
+            if self.groups.is_empty() { self.open_default(scope) } else { self.open_chosen(scope) };
         let sampler = sampler.map_err(|error| self.blame_branches(error))?;
         refuse_silence(&sampler.events())?;
         let mut features = tison_capture::machine_features();
@@ -33,31 +47,22 @@ impl Plan {
         }
         let header = Header::new(sampler.events(), features);
         self.note_concessions(sampler.concessions(), &header);
-        Ok((sampler, header, scope.target))
+        Ok((sampler, header))
     }
 
     fn note_concessions(&mut self, concessions: Concessions, header: &Header) {
-        if let Some(size) = concessions.ring_size {
-            let copy = header.events().first().map_or(0, |event| event.attr.sample_stack_user);
-            let stacks = format!(", with {} KB of stack a sample", copy >> 10);
-            self.notes.push(format!(
-                "Locked memory is short, so each CPU's buffer was {} KB{}. Raise `ulimit -l` for more.",
-                size >> 10,
-                if copy > 0 { &stacks } else { "" }
-            ));
+        if let Some(ring_size) = concessions.ring_size {
+            let copy_size = header.events().first().map_or(0, |event| event.attr.sample_stack_user);
+            self.notices.push(Notice::SmallRings { ring_size, copy_size });
         }
         if concessions.is_confined {
-            let text = "Locked memory is short, so threads that leave the CPUs of the rank's binding are not sampled.";
-            self.notes.push(text.into());
+            self.notices.push(Notice::ConfinedToBinding);
         }
         if concessions.cannot_steer {
-            let text = "Open files are short, so the rate was set once and not steered. Raise `ulimit -Hn`.";
-            self.notes.push(text.into());
+            self.notices.push(Notice::RateNotSteered);
         }
-        if let count @ 1.. = concessions.refused_threads {
-            let threads = counted(count, "privileged thread");
-            self.notes
-                .push(format!("The recording leaves out {threads}, which may not be watched."));
+        if concessions.refused_threads > 0 {
+            self.notices.push(Notice::ThreadsRefused(concessions.refused_threads));
         }
     }
 
@@ -70,15 +75,15 @@ impl Plan {
             scope.cgroups = vec![Some(cgroup.clone()); self.groups.len()];
         }
         let result = self.open_groups(scope);
-        let cause = match result.as_ref().err().and_then(|error| error.downcast_ref()) {
-            _ if self.has_branches() => return result,
-            Some(Error::NoPmu { .. }) => "This machine exposes no hardware counters (PMU)",
-            Some(Error::Unsupported { .. }) => "This processor cannot sample cycles",
-            _ => return result,
-        };
         let clock =
             if matches!(scope.target, Target::Cpus(_)) { "cpu-clock" } else { "task-clock" };
-        self.notes.push(format!("{cause}, so the event is {clock} instead of cycles."));
+        let notice = match result.as_ref().err().and_then(|error| error.downcast_ref()) {
+            _ if self.has_branches() => return result,
+            Some(Error::NoPmu { .. }) => Notice::NoPmu { clock },
+            Some(Error::Unsupported { .. }) => Notice::CyclesUnsupported { clock },
+            _ => return result,
+        };
+        self.notices.push(notice);
         self.groups = self.catalog.parse(clock)?;
         self.open_groups(scope)
     }
@@ -93,12 +98,10 @@ impl Plan {
         let is_read = self.groups.iter().flatten().any(|event| event.samples_group);
         let is_weak = |group: &Group| group.len() > 1 && group.iter().any(|event| event.is_weak);
         if is_read && mem::take(&mut self.sampling.inherits) {
-            let text = "Before Linux 6.12, :S cannot follow new threads, so they were left out.";
-            self.notes.push(text.into());
+            self.notices.push(Notice::GroupNotInherited);
         } else if let Some(index) = self.groups.iter().position(is_weak) {
             let members = self.groups[index].clone();
-            self.notes
-                .push(format!("The group of {} did not fit, and was split.", members[0].name));
+            self.notices.push(Notice::GroupSplit { leader: members[0].name.clone() });
             if let Some(cgroup) = scope.cgroups.get(index).cloned() {
                 scope.cgroups.splice(index..=index, vec![cgroup; members.len()]);
             }
@@ -107,14 +110,6 @@ impl Plan {
             return result;
         }
         self.open_chosen(scope)
-    }
-
-    pub(super) fn apply_privilege(&mut self) {
-        for event in self.groups.iter_mut().flatten().filter(|_| !self.excluded.is_empty()) {
-            event.attr.flags -= AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL;
-            event.attr.flags |= self.excluded;
-            event.has_chosen_privilege = true;
-        }
     }
 
     fn open_groups(&mut self, scope: &mut Scope) -> Result<Sampler> {
@@ -130,7 +125,7 @@ impl Plan {
                 opened => break opened?,
             }
         };
-        self.notes.extend(warnings);
+        self.notices.extend(warnings);
         Ok(sampler)
     }
 

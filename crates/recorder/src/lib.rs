@@ -1,0 +1,30 @@
+//! One recording session, from a plain [`Config`].
+//!
+//! A [`Plan`] is a checked configuration. Opening it gives a [`Session`], whose sources run into a
+//! [`Sink`]: files or a stream through a [`RecordingWriter`], or a live profile. The caller starts
+//! the command, hears the signals and words each [`Notice`].
+
+mod config;
+mod live;
+mod notice;
+mod open;
+mod plan;
+mod rates;
+mod session;
+mod sink;
+mod source;
+mod targets;
+mod usage;
+
+pub use config::{CallGraph, Config, Destination, Frequency, Switch, TraceConfig};
+pub use live::{LiveRun, LiveSession};
+pub use notice::Notice;
+pub use plan::{Plan, StackCopies};
+pub use session::{Finished, Handle, Running, Session, Sink, SourceStats};
+pub use sink::{
+    Output, RecordingWriter, ShutdownDeadline, SnapshotFile, Stop, Written, cannot_write,
+    refuse_planted, suffixed, with_remedy,
+};
+pub use source::{Source, merge};
+pub use targets::Targets;
+pub use usage::{Usage, is_kernel_hidden};

@@ -1,0 +1,271 @@
+//! One session: its sources are opened, started, run into a sink, and stopped.
+
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use anyhow::Result;
+use tison_capture::{
+    BusyChildren, Course, CpuTime, Drain, Rounds, Sampler, Sampling, Schedule, Tally, Target,
+    TraceTally, Tracer, Tracing, Unwatched,
+};
+use tison_format::{Batch, Header, PtInfo};
+use tison_replay::Live;
+
+use crate::{Notice, RecordingWriter, Source, StackCopies, merge};
+
+/// Events that are open, and not yet running.
+pub struct Session {
+    /// The events as the kernel has them, and the machine.
+    pub header: Header,
+    /// Whom they watch.
+    pub target: Target,
+    /// How they sample.
+    pub sampling: Sampling,
+    /// What the user should know so far.
+    pub notices: Vec<Notice>,
+    /// What becomes of the copies of the stack.
+    pub copies: StackCopies,
+    pub(crate) schedule: Schedule,
+    pub(crate) source: Opened,
+    pub(crate) unwatched: Unwatched,
+}
+
+pub(crate) enum Opened {
+    Samples(Box<Sampler>),
+    Trace(Box<Tracer>, Tracing),
+}
+
+enum Started {
+    Samples(Drain, Vec<Source>),
+    Trace(Box<Rounds>),
+}
+
+/// Where the records go.
+pub enum Sink<'a> {
+    /// A file, rotated files or a stream.
+    Recording(&'a mut RecordingWriter),
+    /// The windows of a live profile. It takes no trace.
+    Live(&'a Live),
+}
+
+/// A session whose sources have started. A launched target is watched from its exec.
+pub struct Running {
+    header: Header,
+    target: Target,
+    copies: StackCopies,
+    source: Started,
+    unwatched: Unwatched,
+    cpu_time_before: Option<CpuTime>,
+    start: Instant,
+    inherits: bool,
+    has_pauses: bool,
+}
+
+/// What a source counted.
+pub enum SourceStats {
+    /// Of samples.
+    Samples(Tally),
+    /// Of an instruction trace.
+    Trace(TraceTally),
+}
+
+/// A session that has ended.
+pub struct Finished {
+    /// `Err` if a source failed.
+    pub stats: Result<SourceStats>,
+    /// The target's children that ran and were not sampled.
+    pub busy_children: Option<BusyChildren>,
+    /// The recorder's CPU time when the sources stopped.
+    pub own_cpu_time: Duration,
+    /// Whether the target is a command.
+    pub is_launched: bool,
+    pub(crate) elapsed: Duration,
+    /// The target's CPU time during the session, as /proc gives it.
+    pub(crate) cpu_time: Option<CpuTime>,
+    pub(crate) inherits: bool,
+    pub(crate) has_pauses: bool,
+}
+
+impl Finished {
+    /// How the run was steered.
+    pub fn course(&self) -> Course {
+        match &self.stats {
+            Ok(SourceStats::Samples(tally)) => tally.course.clone(),
+            Ok(SourceStats::Trace(tally)) => tally.course.clone(),
+            Err(_) => Course::default(),
+        }
+    }
+}
+
+/// The caller's hold on a session while its records flow.
+pub struct Handle<'a> {
+    target: &'a Target,
+    stop_sources: &'a dyn Fn(),
+    ended: PipeReader,
+    stopped: Option<Stopped>,
+}
+
+/// The moment at which the sources were told to stop.
+#[derive(Clone, Copy)]
+struct Stopped {
+    time: Instant,
+    own_cpu_time: Duration,
+    target_cpu_time: Option<CpuTime>,
+}
+
+impl Handle<'_> {
+    /// Can be read once the sink has had its last record.
+    pub fn ended(&self) -> BorrowedFd<'_> {
+        self.ended.as_fd()
+    }
+
+    /// Stops the sources. What they still hold goes to the sink.
+    pub fn stop(&mut self) {
+        self.stop_once();
+    }
+
+    fn stop_once(&mut self) -> Stopped {
+        *self.stopped.get_or_insert_with(|| {
+            (self.stop_sources)();
+            Stopped {
+                own_cpu_time: tison_capture::own_cpu_time(),
+                time: Instant::now(),
+                target_cpu_time: self.target.cpu_time(),
+            }
+        })
+    }
+}
+
+impl Session {
+    /// For a trace, how it is taken and what its decoder needs.
+    pub fn trace(&self) -> Option<(Tracing, PtInfo)> {
+        match &self.source {
+            Opened::Trace(tracer, tracing) => Some((*tracing, tracer.info())),
+            Opened::Samples(_) => None,
+        }
+    }
+
+    /// Starts the sources. Release a held command after this.
+    pub fn start(self) -> Result<Running> {
+        let Self { header, target, sampling, copies, schedule, source, unwatched, .. } = self;
+        let cpu_time_before = target.cpu_time();
+        let has_pauses = schedule.has_pauses();
+        let source = match source {
+            Opened::Samples(sampler) => {
+                let (drain, batches) =
+                    sampler.start(schedule, copies == StackCopies::Prefaulted)?;
+                Started::Samples(drain, vec![Box::new(batches)])
+            }
+            Opened::Trace(tracer, _) => Started::Trace(Box::new(tracer.start(schedule)?)),
+        };
+        Ok(Running {
+            header,
+            target,
+            copies,
+            source,
+            unwatched,
+            cpu_time_before,
+            start: Instant::now(),
+            inherits: sampling.inherits,
+            has_pauses,
+        })
+    }
+}
+
+impl Running {
+    /// Feeds `sink` on another thread while `supervise` runs on this one. The sources stop when that
+    /// returns, when the target has gone, or when the sink wants no more.
+    pub fn run<T>(
+        self,
+        sink: Sink,
+        supervise: impl FnOnce(&mut Handle) -> T,
+    ) -> io::Result<(T, Finished)> {
+        let header = &self.header;
+        let target = &self.target;
+        let (supervised, stopped, stats) = match self.source {
+            Started::Samples(drain, sources) => {
+                let feed = || feed_samples(header, self.copies, merge(sources), &drain, sink);
+                let (supervised, stopped, fed) = beside(target, &|| drain.stop(), feed, supervise)?;
+                let stats = drain.finish().map_err(Into::into);
+                (supervised, stopped, fed.and(stats).map(SourceStats::Samples))
+            }
+            Started::Trace(mut rounds) => {
+                let (must_stop, request) = io::pipe()?;
+                let feed = || feed_trace(&mut rounds, must_stop.as_fd(), sink);
+                let stop = || ask_to_stop(&request);
+                let (supervised, stopped, ()) = beside(target, &stop, feed, supervise)?;
+                (supervised, stopped, Ok(SourceStats::Trace(rounds.finish())))
+            }
+        };
+        let cpu_times = self.cpu_time_before.zip(stopped.target_cpu_time);
+        let finished = Finished {
+            stats,
+            busy_children: self.unwatched.busy(),
+            own_cpu_time: stopped.own_cpu_time,
+            is_launched: matches!(target, Target::Launched(_)),
+            elapsed: stopped.time - self.start,
+            cpu_time: cpu_times.map(|(before, after)| after.since(before)),
+            inherits: self.inherits,
+            has_pauses: self.has_pauses,
+        };
+        Ok((supervised, finished))
+    }
+}
+
+fn ask_to_stop(mut request: &PipeWriter) {
+    // The pipe is empty, and its reader outlives this.
+    let _ = request.write(&[0]);
+}
+
+/// Runs `feed` on a thread of its own, and `supervise` on this one.
+fn beside<T, U: Send>(
+    target: &Target,
+    stop_sources: &dyn Fn(),
+    feed: impl FnOnce() -> U + Send,
+    supervise: impl FnOnce(&mut Handle) -> T,
+) -> io::Result<(T, Stopped, U)> {
+    let (ended, feeding) = io::pipe()?;
+    let mut handle = Handle { target, stop_sources, ended, stopped: None };
+    thread::scope(|scope| {
+        let feeder = scope.spawn(|| {
+            let _closed_at_the_end = feeding;
+            feed()
+        });
+        let supervised = supervise(&mut handle);
+        let stopped = handle.stop_once();
+        let fed = feeder.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        Ok((supervised, stopped, fed))
+    })
+}
+
+fn feed_samples(
+    header: &Header,
+    copies: StackCopies,
+    batches: impl Iterator<Item = Batch> + Send,
+    drain: &Drain,
+    sink: Sink,
+) -> Result<()> {
+    match sink {
+        Sink::Recording(writer) => writer.write_samples(header, batches, &|| drain.stop()),
+        Sink::Live(live) => {
+            let mut counted = 0;
+            let batches = batches.inspect(|_| {
+                let lost = drain.lost();
+                live.add_lost(lost.saturating_sub(counted));
+                counted = counted.max(lost);
+            });
+            if let Some(damage) = live.follow(header, batches, copies.touch()) {
+                return Err(damage.into());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn feed_trace(rounds: &mut Rounds, must_stop: BorrowedFd, sink: Sink) {
+    if let Sink::Recording(writer) = sink {
+        writer.write_trace(std::iter::from_fn(|| rounds.next(must_stop).transpose()));
+    }
+}

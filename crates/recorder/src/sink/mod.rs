@@ -1,0 +1,16 @@
+//! Recordings: their place on disk, their writing, their rotation and their end.
+
+mod closing;
+mod locked;
+mod output;
+mod paths;
+mod preamble;
+mod rotation;
+mod snapshot;
+mod writer;
+
+pub use self::closing::ShutdownDeadline;
+pub use self::output::Output;
+pub use self::paths::{cannot_write, refuse_planted, suffixed, with_remedy};
+pub use self::snapshot::SnapshotFile;
+pub use self::writer::{RecordingWriter, Stop, Written};
