@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use tison_format::{
-    Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, ReadFormat, Record, Remainder,
-    SampleId, SampleType, Task, Writer, context, kind,
+    Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, NewSample, ReadFormat, Record,
+    Remainder, SampleId, SampleType, Task, Writer, context,
 };
 use tison_profile::{LocationId, Privilege, Row, Thread};
 
@@ -26,8 +26,6 @@ const ALIGNMENT: u64 = 1 << 20;
 const READ_AND_EXECUTE: u32 = 5;
 /// With more, each row is written as fewer samples, of the same total weight.
 const MOST_SAMPLES: u64 = 4_000_000;
-/// What a record holds beside a sample's other fields.
-const LONGEST_CHAIN: usize = 8180;
 const FLUSH_BYTES: usize = 4 << 20;
 
 /// An image, the range of the offsets that were hit, and what makes an address of an offset.
@@ -289,19 +287,19 @@ impl Records<'_> {
         let thread = &self.snapshot.profile.threads[row.thread];
         let event = &self.events[usize::from(row.event)];
         self.now += 1;
-        let task = u64::from(thread.pid as u32) | u64::from(thread.tid as u32) << 32;
-        let mut words = vec![event.ids[0], address, task, self.now];
-        let has = |field| event.attr.sample_type.contains(field);
-        words.extend(has(SampleType::CPU).then(|| u64::from(row.cpu.unwrap_or(u32::MAX))));
-        words.push(period);
-        if has(SampleType::CALLCHAIN) {
-            let chain = self.chain(row);
-            words.push(chain.len() as u64);
-            words.extend(chain);
-        }
-        let size = 8 * (words.len() as u64 + 1);
-        let header = u64::from(kind::SAMPLE) | (mode_of(privilege).0 as u64) << 32 | size << 48;
-        self.bytes.extend([header].into_iter().chain(words).flat_map(u64::to_le_bytes));
+        let sample = NewSample {
+            mode: mode_of(privilege).0,
+            id: event.ids[0],
+            ip: address,
+            pid: thread.pid,
+            tid: thread.tid,
+            time: self.now,
+            cpu: row.cpu.unwrap_or(u32::MAX),
+            period,
+            chain: &self.chain(row),
+            ..NewSample::default()
+        };
+        sample.encode(&event.attr, &mut self.bytes);
     }
 
     fn chain(&self, row: &Row) -> Vec<u64> {
@@ -315,7 +313,6 @@ impl Records<'_> {
                 Err(ending) => chain::push_ending(&mut chain, ending),
             }
         }
-        chain.truncate(LONGEST_CHAIN);
         chain
     }
 }
