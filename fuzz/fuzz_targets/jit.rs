@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use tison_jit::Functions;
+use tison_binary::jit::Functions;
 
 const HEADER: &[u8; 12] = b"DTiJ\x01\0\0\0\x28\0\0\0";
 

@@ -1,8 +1,8 @@
 //! One executable file: identity, debug files, names and unwinding.
 //!
 //! [`Search`] finds a [`Binary`], a [`Symbolizer`] names places in it, and [`unwind`] walks
-//! stacks through it. Nothing here knows of processes or recordings. A damaged file yields
-//! fewer names and shorter stacks, not an error.
+//! stacks through it. [`jit`] parses the files that describe JIT code. Nothing here knows of
+//! processes or recordings. A damaged file yields fewer names and shorter stacks, not an error.
 
 mod binary;
 mod cfi;
@@ -12,6 +12,7 @@ mod dwarf;
 mod elf;
 mod go;
 mod inventory;
+pub mod jit;
 mod plt;
 mod search;
 mod storage;

@@ -1,6 +1,5 @@
 //! Summing samples into a profile.
 
-use std::num::NonZeroU64;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -8,23 +7,12 @@ use tison_format::{BranchType, Header, Reader, SampleType};
 use tison_profile::{
     Branch, Event, EventId, Filter, LocationId, Profile, Row, Stacks, Sums, Table, Unit, Weight,
 };
+use tison_symbolize::{NameCache, Namer};
 
 use crate::decode::{Decoded, Decoder, Tally};
-use crate::names::{NameCache, Namer};
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::trace::{self, Counts};
-use crate::{Options, Outcome, pipeline, skid, unsampled};
-
-/// Which samples to keep apart, besides those of different events, threads and stacks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Slicing {
-    /// Those of different CPUs.
-    pub cpus: bool,
-    /// Those of different time slices, this many nanoseconds long.
-    pub time: Option<NonZeroU64>,
-    /// Make a row of each branch record, in place of one for the sample.
-    pub branches: bool,
-}
+use crate::{Options, Outcome, Slicing, pipeline, skid, unsampled};
 
 /// Reads a recording into a profile. Memory follows the distinct stacks, not the size of the file.
 pub fn profile(reader: Reader, options: &Options, slicing: Slicing) -> (Profile, Outcome) {
@@ -40,7 +28,7 @@ pub fn profile_among_many(
     names: &mut NameCache,
 ) -> (Profile, Outcome) {
     let header = &*Arc::clone(reader.header());
-    let mut namer = Namer::new(header, options);
+    let mut namer = Namer::new(header, &options.for_symbols());
     let mut sums = Sums::default();
     let mut tally = Tally::default();
     let mut counts = Counts::new(header, options, slicing);
@@ -60,7 +48,7 @@ pub fn profile_among_many(
         },
         |(mut decoded, (stacks, rows))| {
             tally.add(&mut decoded);
-            sums.absorb(&stacks, rows, &namer.locate(&decoded.sites));
+            sums.absorb(&stacks, rows, &decoded.sites.locate(&mut namer));
             ControlFlow::Continue(())
         },
     );
@@ -68,7 +56,7 @@ pub fn profile_among_many(
     let mut events = events(header, &totals.lost_by_event);
     if let Some(counts) = counts {
         totals.outcome.warnings.extend(counts.warnings());
-        let locations = namer.locate(counts.sites());
+        let locations = counts.sites().locate(&mut namer);
         counts.expand(&locations, &mut events, |row, stack| {
             quality.samples = quality.samples.saturating_add(row.weight.samples);
             let stack = sums.stack(stack);
@@ -108,13 +96,14 @@ fn sum_chunk(
     slicing: Slicing,
 ) -> (Decoded, (Stacks, Vec<Row>)) {
     let mut sums = Sums::default();
-    let (mut frames, mut ends) = (Vec::new(), Vec::new());
+    let mut frames = Vec::new();
+    let mut ends = Vec::new();
     // By site, the stack of a sample without a call chain.
     let mut lone_leaves = Vec::new();
     let decoded = decoder.decode(chunk, |decoded, index, resolved| {
         let Some(resolved) = resolved else { return };
-        let (sample, context) =
-            (resolved.sample, &chunk.contexts[chunk.items[index].context as usize]);
+        let sample = resolved.sample;
+        let context = &chunk.contexts[chunk.items[index].context as usize];
         let leaf = LocationId(resolved.leaf);
         let stack = if resolved.stack.is_empty() {
             lone_leaves.resize(decoded.sites.list.len(), None);

@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use tison_binary::Search;
 use tison_format::{Batch, ByteOrder, Header, RawRecord};
+use tison_symbolize::Images;
 
-use crate::image::Images;
 use crate::lookout::Lookout;
 use crate::prefault::{Prefaulter, TouchPages};
 use crate::sequence::{Chunk, Consumer, Sequencer, Totals};

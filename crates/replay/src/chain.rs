@@ -5,17 +5,7 @@
 
 use tison_format::context;
 use tison_profile::Privilege;
-
-/// How a stack that tison unwound ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Ending {
-    #[default]
-    Root,
-    /// Unwinding could not go on.
-    Truncated,
-    /// It has more frames than a record holds.
-    TooDeep,
-}
+use tison_symbolize::Ending;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Link {
@@ -54,7 +44,8 @@ pub(crate) fn push_ending(chain: &mut Vec<u64>, ending: Ending) {
 pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(Link)) -> Marks {
     let mut marks = Marks::default();
     let mut privilege = Privilege::User;
-    let (mut is_return, mut user_markers) = (false, 0_usize);
+    let mut is_return = false;
+    let mut user_markers = 0_usize;
     let mut frames = 0;
     for word in chain {
         if word < context::FIRST {

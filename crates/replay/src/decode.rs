@@ -9,10 +9,12 @@ use tison_format::{
     context, kind,
 };
 use tison_profile::{Privilege, Quality};
+use tison_symbolize::Ending;
 
-pub(crate) use self::sites::{Site, Sites};
+pub use self::sites::Place;
+pub(crate) use self::sites::Sites;
 use crate::Options;
-use crate::chain::{self, Ending, Link, Marks};
+use crate::chain::{self, Link, Marks};
 use crate::machine::Context;
 use crate::sequence::{Chunk, Item};
 use crate::unwind::StackUnwinder;
@@ -59,7 +61,8 @@ impl Decoded {
         header: &Header,
         tracepoints: &Tracepoints,
     ) -> impl Iterator<Item = u32> {
-        let (attr, raw) = (&header.events()[resolved.event as usize].attr, resolved.sample.raw);
+        let attr = &header.events()[resolved.event as usize].attr;
+        let raw = resolved.sample.raw;
         let addresses =
             if raw.is_empty() { Vec::new() } else { tracepoints.function_addresses(attr, raw) };
         let link = |address| Link { address, privilege: Privilege::Kernel, is_return: false };

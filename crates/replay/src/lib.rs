@@ -1,4 +1,4 @@
-//! Records to samples: ordering, process state, unwinding, then names.
+//! Records to samples: ordering, process state, unwinding, sums and streams.
 //!
 //! One pipeline serves every command. A serial sequencer orders the records and tags each sample
 //! with a snapshot of its address space. Workers unwind. Their results are collected in order, so
@@ -8,16 +8,11 @@
 mod aggregate;
 mod arrivals;
 mod chain;
-mod code;
 mod core_types;
 mod decode;
-mod host;
-mod image;
 mod live;
-mod lock;
 mod lookout;
 mod machine;
-mod names;
 mod options;
 mod order;
 mod pipeline;
@@ -28,25 +23,33 @@ mod sequence;
 mod skid;
 mod space;
 mod stream;
-mod text;
+mod synthesis;
 mod trace;
 mod transcribe;
 mod transcript;
 mod unsampled;
 mod unwind;
 
-pub use aggregate::{Slicing, profile, profile_among_many};
-pub use code::{Carried, Carrying, HotCode, SourceFile, bodies, pack, pack_hottest, packed_store};
+pub use aggregate::{profile, profile_among_many};
 pub use core_types::core_types;
-pub use host::kernel_build_id;
+pub use decode::Place;
 pub use live::{Live, LiveOptions, Snapshot, Window};
-pub use names::{KeptFiles, NameCache, find_code_by_build_id};
-pub use options::{Options, Outcome};
+pub use options::{Options, Outcome, Slicing};
 pub use prefault::TouchPages;
 pub use quality::{quality_of_section, quality_section, stored_quality};
-pub use stream::{Entry, Place, SampleEntry, Wanted, stream};
+pub use stream::{Entry, SampleEntry, Streamed, Wanted, stream};
+pub use synthesis::{Made, Period, Synthesis, trace_event};
 pub use tison_binary::Search;
 pub use tison_pt::{Branch, BranchKind};
-pub use trace::{Made, Period, Streamed, Synthesis, TraceEntry, trace_event};
+pub use tison_symbolize::{
+    Carried, Carrying, HotCode, KeptFiles, NameCache, SourceFile, bodies, kernel_build_id, pack,
+    pack_hottest, packed_store,
+};
+pub use trace::TraceEntry;
 pub use transcribe::{Next, Sink, StackCopies, transcribe};
 pub use transcript::{Named, Naming, Transcript};
+
+/// See [`tison_symbolize::find_code_by_build_id`].
+pub fn find_code_by_build_id(code: &mut tison_profile::Code, options: &Options) {
+    tison_symbolize::find_code_by_build_id(code, &options.for_symbols());
+}

@@ -2,8 +2,8 @@
 
 use tison_binary::Search;
 use tison_format::{Header, RawRecord, Record, kind};
+use tison_symbolize::Images;
 
-use crate::image::Images;
 use crate::machine::Machine;
 use crate::prefault::Prefaulter;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_format::{Comm, CpuMode, Header, Ksymbol, Mmap, Record, Task};
 use tison_profile::{Table, Thread, ThreadId};
+use tison_symbolize::{Image, ImageKind, Images};
 
-use crate::image::{Image, ImageKind, Images};
 use crate::space::{Mapping, Space};
 
 /// A thread is still sampled in the kernel after its EXIT record, so it is forgotten only once
@@ -192,7 +192,8 @@ impl Machine {
     }
 
     fn map(&mut self, mmap: &Mmap, images: &mut Images) -> Option<Arc<Image>> {
-        let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.length));
+        let start = mmap.start;
+        let end = mmap.start.saturating_add(mmap.length);
         match mmap.mode {
             CpuMode::GuestKernel | CpuMode::GuestUser => None,
             CpuMode::Kernel => {
@@ -220,7 +221,8 @@ impl Machine {
     }
 
     fn kernel_symbol(&mut self, symbol: &Ksymbol, images: &mut Images) {
-        let (start, end) = (symbol.start, symbol.start.saturating_add(symbol.length.into()));
+        let start = symbol.start;
+        let end = symbol.start.saturating_add(symbol.length.into());
         let existing = self.kernel.find(start).map(|mapping| &mapping.image.kind);
         match (symbol.is_removed, existing) {
             (true, Some(ImageKind::KernelSymbol { .. })) => self.kernel.remove(start, end),

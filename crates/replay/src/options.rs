@@ -1,12 +1,13 @@
 //! What a caller asks of a replay, and what it learns about the recording.
 
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use tison_binary::Search;
 use tison_format::{Error, Sample};
 
-use crate::Synthesis;
+use crate::synthesis::Synthesis;
 
 /// How to read a recording.
 #[derive(Default)]
@@ -40,6 +41,23 @@ pub struct Options {
 }
 
 impl Options {
+    /// For the workers of a recording that is being made. They look up no symbols.
+    pub(crate) fn live() -> Self {
+        Self { stacks: true, ..Self::default() }
+    }
+
+    /// The part that concerns symbols.
+    pub fn for_symbols(&self) -> tison_symbolize::Options {
+        tison_symbolize::Options {
+            search: self.search.clone(),
+            vmlinux: self.vmlinux.clone(),
+            kallsyms: self.kallsyms.clone(),
+            symbols: self.symbols,
+            inlines: self.inlines,
+            lines: self.lines,
+        }
+    }
+
     /// Whether every sample is read.
     pub fn selects_all(&self) -> bool {
         self.events.is_empty() && self.cpus.is_empty() && self.times.is_empty()
@@ -55,6 +73,17 @@ impl Options {
 pub(crate) fn within<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: Option<T>) -> bool {
     ranges.is_empty()
         || value.is_some_and(|value| ranges.iter().any(|range| range.contains(&value)))
+}
+
+/// Which samples to keep apart, besides those of different events, threads and stacks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Slicing {
+    /// Those of different CPUs.
+    pub cpus: bool,
+    /// Those of different time slices, this many nanoseconds long.
+    pub time: Option<NonZeroU64>,
+    /// Make a row of each branch record, in place of one for the sample.
+    pub branches: bool,
 }
 
 /// What a replay could not use.

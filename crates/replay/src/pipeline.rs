@@ -21,7 +21,8 @@ pub(crate) fn run<Input: Send, Output: Send, Produced: Send, Work: FnMut(Input) 
     let count = count.min(most_workers).max(1);
     thread::scope(|scope| {
         // Inputs are dealt out in turn, so taking outputs in turn restores their order.
-        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut outputs = Vec::new();
         for _ in 0..count {
             let (send_input, receive_input) = bounded(2);
             let (send_output, receive_output) = bounded(2);

@@ -120,7 +120,8 @@ impl Recap {
             }
             for &Mapping { start, end, offset, ref image } in process.space.iter() {
                 let (whole, path) = &**image;
-                let (length, file_offset) = (end - start, offset);
+                let length = end - start;
+                let file_offset = offset;
                 let piece =
                     Mmap { pid, tid: pid, start, length, file_offset, path, ..whole.clone() };
                 piece.encode(attr, &stamp(pid), &mut out);

@@ -5,12 +5,11 @@ mod tagger;
 use foldhash::HashMap;
 use tison_format::{Attr, AttrFlags, Form, Header, Malformed, RawRecord, Reader, SampleId, kind};
 use tison_profile::{Table, Thread, ThreadId};
+use tison_symbolize::Images;
 
 use self::tagger::{Stamped, Tagger};
-use crate::image::Images;
 use crate::machine::{Context, Machine};
 use crate::order::Queue;
-use crate::trace::Batch;
 use crate::unsampled::Unsampled;
 use crate::{Options, Outcome};
 
@@ -24,8 +23,6 @@ pub(crate) struct Chunk {
     pub contexts: Vec<Context>,
     /// The records that hold the user frames of items with deferred call chains.
     pub deferred: HashMap<usize, RawRecord>,
-    /// What a trace tells after the items.
-    pub traced: Batch,
     /// By item, up to the last that has one. Few recordings do, and items should be small.
     counters: Vec<Option<(u32, u64)>>,
 }
@@ -125,7 +122,8 @@ impl<'a> Sequencer<'a> {
             return Ok(());
         }
         outcome.trace_buffers += u64::from(record.kind == kind::AUXTRACE);
-        let (mut event, mut stamp) = (0, SampleId::default());
+        let mut event = 0;
+        let mut stamp = SampleId::default();
         if record.kind == kind::FINISHED_ROUND {
             let limit = self.queue.end_round();
             self.release(limit);
@@ -169,12 +167,6 @@ impl<'a> Sequencer<'a> {
     /// Whether the consumer wants more.
     pub fn is_open(&self) -> bool {
         self.tagger.is_open
-    }
-
-    /// Sends the current chunk, followed by a part of a trace.
-    pub fn send_traced(&mut self, batch: Batch) {
-        self.tagger.chunk.traced = batch;
-        self.tagger.flush();
     }
 
     pub fn release(&mut self, limit: u64) {

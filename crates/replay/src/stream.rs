@@ -1,16 +1,18 @@
 //! Showing each sample in turn, with its names.
 
+use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use tison_format::{Header, RawRecord, Reader, Sample, SampleId, Tracepoints, kind};
-use tison_profile::{Code, LocationId, Quality};
+use tison_profile::{Code, Quality};
+use tison_symbolize::Namer;
 
-use crate::decode::{Decoded, Decoder, Tally};
-use crate::names::Namer;
+use crate::decode::{Decoded, Decoder, Place, Tally};
 use crate::options::within;
 use crate::sequence::{Chunk, Consumer, Sequencer};
-use crate::trace::{self, KnownSites, Listing, Streamed, Synthesis};
+use crate::synthesis::Synthesis;
+use crate::trace::{self, Batch, KnownSites, Listing, TraceEntry};
 use crate::{Options, Outcome, pipeline};
 
 /// What a stream holds besides samples, their leaves and their stacks.
@@ -26,13 +28,12 @@ pub struct Wanted {
     pub traced_functions: bool,
 }
 
-/// A runtime address and what was there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
-    /// 0 for a marker such as `[truncated]`.
-    pub address: u64,
-    /// In the [`Code`] that comes with the entry.
-    pub location: LocationId,
+/// One item of a stream that includes a trace.
+pub enum Streamed<'a> {
+    /// From a record.
+    Recorded(Entry<'a>),
+    /// From the trace.
+    Traced(&'a TraceEntry<'a>),
 }
 
 /// One record of a stream.
@@ -83,17 +84,19 @@ pub fn stream(
 ) -> (Quality, Outcome) {
     let mut known = KnownSites::default();
     let header = &*Arc::clone(reader.header());
-    let mut namer = Namer::new(header, options);
+    let mut namer = Namer::new(header, &options.for_symbols());
     let tracepoints = &Tracepoints::from_header(header);
     let mut tally = Tally::default();
     let mut totals = pipeline::run(
         usize::MAX,
         |send| {
+            let traced = Cell::default();
+            let send = &mut |chunk| send((chunk, traced.take()));
             let consumer = Consumer { send, wants_records: wanted.records, is_live: false };
             let sequencer = Sequencer::new(header, consumer);
             match synthesis.filter(|_| header.trace.is_some()) {
                 Some(synthesis) => {
-                    let listing = Listing::new(synthesis, options, wanted.records);
+                    let listing = Listing::new(synthesis, options, wanted.records, &traced);
                     trace::list(sequencer, reader, options, listing)
                 }
                 None => sequencer.read(reader, options),
@@ -101,12 +104,14 @@ pub fn stream(
         },
         || {
             let mut decoder = Decoder::new(header, options);
-            move |chunk| Listed::new(&mut decoder, chunk, wanted, header, tracepoints)
+            move |(chunk, traced)| {
+                (Listed::new(&mut decoder, chunk, wanted, header, tracepoints), traced)
+            }
         },
-        |mut listed: Listed| {
+        |(mut listed, traced): (Listed, Batch)| {
             tally.add(&mut listed.decoded);
-            let locations = namer.locate(&listed.decoded.sites);
-            known.add(&listed.chunk.traced, &mut namer);
+            let locations = listed.decoded.sites.locate(&mut namer);
+            known.add(&traced, &mut namer);
             namer.name_new_locations();
             let place = |site: u32| Place {
                 address: listed.decoded.sites.list[site as usize].0,
@@ -116,7 +121,8 @@ pub fn stream(
             let mut stack = Vec::new();
             for line in &listed.lines {
                 let item = &listed.chunk.items[line.item];
-                let (record, layout) = (&item.record, item.event as usize);
+                let record = &item.record;
+                let layout = item.event as usize;
                 let comm = &listed.chunk.contexts[item.context as usize].comm;
                 if record.kind != kind::SAMPLE {
                     let stamp =
@@ -150,7 +156,7 @@ pub fn stream(
                     visit(Streamed::Recorded(Entry::Sample(&entry)), namer.code())?;
                 }
             }
-            known.visit(&listed.chunk.traced, |entry| visit(Streamed::Traced(entry), namer.code()))
+            known.visit(&traced, |entry| visit(Streamed::Traced(entry), namer.code()))
         },
     );
     totals.outcome.warnings.extend(namer.warnings());
@@ -183,7 +189,8 @@ impl Listed {
         header: &Header,
         tracepoints: &Tracepoints,
     ) -> Self {
-        let (mut lines, mut sites) = (Vec::with_capacity(chunk.items.len()), Vec::new());
+        let mut lines = Vec::with_capacity(chunk.items.len());
+        let mut sites = Vec::new();
         let decoded = decoder.decode(&chunk, |decoded, item, resolved| {
             let mut line = Line { item, ..Line::default() };
             if let Some(resolved) = resolved {

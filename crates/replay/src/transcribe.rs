@@ -4,15 +4,16 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
+use tison_symbolize::Images;
 
 use crate::arrivals::Arrivals;
 use crate::decode::{Decoded, Decoder};
-use crate::image::Images;
+use crate::options::Options;
 use crate::pipeline;
 use crate::prefault::TouchPages;
 use crate::recap::Recap;
 use crate::sequence::Chunk;
-use crate::transcript::{Transcript, live_options};
+use crate::transcript::Transcript;
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy)]
@@ -67,7 +68,7 @@ pub fn transcribe(
     copies: StackCopies,
     sink: &mut impl Sink,
 ) -> (Transcript, Option<Error>) {
-    let options = &live_options(true);
+    let options = &Options::live();
     let tracepoints = &Tracepoints::from_header(header);
     let (touch, keeps_copies) = match copies {
         StackCopies::Unwind(touch) => (touch, false),
@@ -113,7 +114,9 @@ impl Rewritten {
         header: &Header,
         tracepoints: &Tracepoints,
     ) -> Self {
-        let (mut records, mut samples, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let mut samples = Vec::new();
+        let mut others = Vec::new();
         let decoded = decoder.decode(chunk, |decoded, item, resolved| {
             if let Some(resolved) = &resolved {
                 // Only so that their names go into the trailer.
@@ -173,7 +176,7 @@ impl Collector {
             self.note(record, &mut rewritten.records[*place..]);
         }
         self.damage = self.damage.take().or(rewritten.decoded.damage);
-        self.transcript.add(&rewritten.decoded.sites, &rewritten.samples);
+        self.transcript.add(rewritten.decoded.sites.iter(), &rewritten.samples);
         self.transcript.quality.add_counts(&rewritten.decoded.quality);
         self.transcript.quality.lost = self.lost_here.max(self.lost_in_the_end);
         let next = sink.write(&rewritten.records, until);

@@ -6,10 +6,7 @@ use foldhash::HashMap;
 use tison_format::Header;
 use tison_format::trailer::Trailer;
 use tison_profile::{Location, Privilege, Quality, Share, Unnamed, Weight};
-
-use crate::decode::{Site, Sites};
-use crate::names::{HeadStart, KeptFiles, Namer};
-use crate::{HotCode, Options};
+use tison_symbolize::{HeadStart, HotCode, KeptFiles, Namer, Options, Site, in_own_pool};
 
 /// A file's worth of records, whose addresses have no names yet.
 pub struct Transcript {
@@ -48,11 +45,6 @@ pub struct Named {
     pub hot: Option<HotCode>,
 }
 
-/// How a live recording is read.
-pub(crate) fn live_options(lines: bool) -> Options {
-    Options { symbols: true, inlines: lines, lines, stacks: true, ..Options::default() }
-}
-
 impl Transcript {
     pub(crate) fn new(header: Arc<Header>) -> Self {
         Self {
@@ -67,7 +59,7 @@ impl Transcript {
     }
 
     pub(crate) fn name_early(&mut self) {
-        self.head_start = Some(HeadStart::new(Namer::live(&self.header, &live_options(true))));
+        self.head_start = Some(HeadStart::new(Namer::live(&self.header, &Options::live(true))));
     }
 
     pub(crate) fn stop_naming_early(&self) {
@@ -75,8 +67,12 @@ impl Transcript {
     }
 
     /// Takes in `samples`, each as its leaf among `sites`, its time and its period.
-    pub(crate) fn add(&mut self, sites: &Sites, samples: &[(u32, Option<u64>, u64)]) {
-        let mut hits = vec![Weight::default(); sites.list.len()];
+    pub(crate) fn add<'a>(
+        &mut self,
+        sites: impl ExactSizeIterator<Item = &'a Site>,
+        samples: &[(u32, Option<u64>, u64)],
+    ) {
+        let mut hits = vec![Weight::default(); sites.len()];
         for &(leaf, time, period) in samples {
             hits[leaf as usize] += Weight { samples: 1, period };
             if let Some(time) = time {
@@ -85,7 +81,7 @@ impl Transcript {
             }
         }
         let known = self.places.len();
-        for ((_, site), hits) in sites.list.iter().zip(hits) {
+        for (site, hits) in sites.zip(hits) {
             let &Site::Code { ref image, offset, privilege, is_return, .. } = site else {
                 continue;
             };
@@ -103,8 +99,8 @@ impl Transcript {
 
     /// The `BUILD_ID` feature section, for the modules that were hit.
     pub fn build_id_table(&self) -> Vec<u8> {
-        let mut namer = Namer::live(&self.header, &live_options(false));
-        namer.locate(&self.places.iter().map(|(site, _)| site).collect());
+        let mut namer = Namer::live(&self.header, &Options::live(false));
+        namer.locate(self.places.iter().map(|(site, _)| site));
         namer.build_id_table()
     }
 
@@ -114,9 +110,9 @@ impl Transcript {
             naming.kernel || !matches!(site, Site::Code { privilege: Privilege::Kernel, .. })
         };
         let places = self.places.iter().filter(is_wanted);
-        let mut namer = Namer::live(&self.header, &live_options(naming.lines));
+        let mut namer = Namer::live(&self.header, &Options::live(naming.lines));
         namer.head_start = self.head_start.clone().filter(|_| naming.lines);
-        let locations = namer.locate(&places.clone().map(|(site, _)| site).collect());
+        let locations = namer.locate(places.clone().map(|(site, _)| site));
         let replaced = namer.locate_replaced_code();
         // Kept names have the detail that they were first looked up with.
         let kept_files = self.kept_files.clone().filter(|_| naming.lines);
@@ -145,12 +141,4 @@ impl Transcript {
             hot: Some(HotCode::new(namer, hits, kept_files)),
         }
     }
-}
-
-/// In a pool of its own, quick work does not queue behind slow work. A module takes one thread, and
-/// few modules take long. Without `lines` none does.
-pub(crate) fn in_own_pool<T: Send>(lines: bool, work: impl FnOnce() -> T + Send) -> Option<T> {
-    let most = if lines { 8 } else { 2 };
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(most));
-    Some(rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?.install(work))
 }

@@ -9,9 +9,9 @@ use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Obstacle
 use tison_binary::{Arch, FileOffset, Search};
 use tison_format::{CpuMode, Header, Sample, context, features};
 use tison_profile::Cut;
+use tison_symbolize::{Ending, Image, ImageKind};
 
-use crate::chain::{self, Ending};
-use crate::image::{Image, ImageKind};
+use crate::chain;
 use crate::machine::AddressSpace;
 use crate::space::Mapping;
 

@@ -5,34 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_binary::Search;
-use tison_profile::Privilege;
+use tison_profile::{LocationId, Privilege};
+use tison_symbolize::{Ending, Jit, Namer, Site};
 
-use crate::chain::{Ending, Link};
-use crate::image::{Image, Jit};
+use crate::chain::Link;
 use crate::machine::Context;
 
-/// A place in code, independent of where it was loaded.
-#[derive(Clone)]
-pub(crate) enum Site {
-    Code {
-        image: Option<Arc<Image>>,
-        offset: u64,
-        privilege: Privilege,
-        is_return: bool,
-        /// When generated code was put there, if a jitdump file tells. Otherwise 0.
-        load_time: u64,
-    },
-    /// The frame that stands for the missing root of a stack.
-    Cut(Ending),
-}
-
-impl Site {
-    pub fn image(&self) -> Option<&Arc<Image>> {
-        match self {
-            Self::Code { image, .. } => image.as_ref(),
-            Self::Cut(_) => None,
-        }
-    }
+/// A runtime address and what was there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// 0 for a marker such as `[truncated]`.
+    pub address: u64,
+    /// In the `Code` that comes with the entry.
+    pub location: LocationId,
 }
 
 /// The distinct addresses of one chunk. Only these need to be looked up by the collector.
@@ -45,18 +30,25 @@ pub(crate) struct Sites {
     /// The variants of sites in generated code, by load time.
     loads: HashMap<(u32, u64), u32>,
     /// The copies of sites that stand for inferred frames, by their originals.
-    pub inferred: BTreeMap<u32, u32>,
+    inferred: BTreeMap<u32, u32>,
     pub(super) has_generated_code: bool,
 }
 
-/// Sites that have no runtime address, for a namer to locate.
-impl<'a> FromIterator<&'a Site> for Sites {
-    fn from_iter<I: IntoIterator<Item = &'a Site>>(sites: I) -> Self {
-        Self { list: sites.into_iter().map(|site| (0, site.clone())).collect(), ..Self::default() }
-    }
-}
-
 impl Sites {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Site> {
+        self.list.iter().map(|(_, site)| site)
+    }
+
+    /// The location of each.
+    pub fn locate(&self, namer: &mut Namer) -> Vec<LocationId> {
+        let mut locations = namer.locate(self.iter());
+        for &copy in self.inferred.values() {
+            let location = &mut locations[copy as usize];
+            *location = namer.locate_inferred(*location);
+        }
+        locations
+    }
+
     pub(super) fn with_capacity(count: usize) -> Self {
         let index = HashMap::with_capacity_and_hasher(count, Default::default());
         Self { index, ..Self::default() }

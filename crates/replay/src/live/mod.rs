@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use tison_format::{Batch, Error, Header, Remainder, kind};
 use tison_profile::Privilege;
+use tison_symbolize::{BackgroundNamer, Images, Site, lock};
 
 pub use self::snapshot::Snapshot;
 use self::spots::Spots;
@@ -18,13 +19,9 @@ use self::sums::{Amount, Key, Task};
 pub use self::windows::Window;
 use self::windows::Windows;
 use crate::arrivals::Arrivals;
-use crate::decode::{Decoded, Decoder, Site};
-use crate::image::Images;
-use crate::lock::lock;
-use crate::names::background::BackgroundNamer;
+use crate::decode::{Decoded, Decoder};
 use crate::prefault::TouchPages;
 use crate::sequence::{Chunk, Item};
-use crate::transcript::live_options;
 use crate::{Options, pipeline};
 
 /// Unused places are looked for at every this many refreshes.
@@ -70,7 +67,10 @@ impl Live {
         let state = State {
             spots: Spots::default(),
             windows: Windows::default(),
-            namer: BackgroundNamer::start(Arc::clone(&header), &live_options(options.lines)),
+            namer: BackgroundNamer::start(
+                Arc::clone(&header),
+                &tison_symbolize::Options::live(options.lines),
+            ),
             refreshes: 0,
         };
         Self { images: Mutex::new(Images::new(&header)), header, options, state: Mutex::new(state) }
@@ -85,7 +85,7 @@ impl Live {
         batches: impl Iterator<Item = Batch> + Send,
         touch: Option<TouchPages>,
     ) -> Option<Error> {
-        let options: &Options = &live_options(false);
+        let options = &Options::live();
         let arrivals = Arrivals { header, search: &options.search, touch };
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let mut damage = None;
@@ -115,7 +115,8 @@ impl Live {
             let Some(resolved) = resolved else {
                 return samples.extend(self.remainder(chunk, item));
             };
-            let (sample, leaf) = (resolved.sample, resolved.leaf);
+            let sample = resolved.sample;
+            let leaf = resolved.leaf;
             let is_user = matches!(
                 decoded.sites.list[leaf as usize].1,
                 Site::Code { privilege: Privilege::User | Privilege::GuestUser, .. }

@@ -13,12 +13,11 @@ use tison_format::{
     Remainder, SampleId, SampleType, Task, Writer, context,
 };
 use tison_profile::{LocationId, Privilege, Row, Thread};
+use tison_symbolize::{Ending, Image, ImageKind, KERNEL, Site};
 
 use super::{Snapshot, Window};
 use crate::Transcript;
-use crate::chain::{self, Ending};
-use crate::decode::{Site, Sites};
-use crate::image::{Image, ImageKind, KERNEL};
+use crate::chain;
 
 /// Above every real address of user space, so files never meet generated code.
 const FIRST_ADDRESS: u64 = 1 << 57;
@@ -82,7 +81,8 @@ impl Snapshot {
         let mut rows: Vec<&Row> = self.profile.rows.iter().collect();
         let thread = |row: &Row| &self.profile.threads[row.thread];
         rows.sort_by_key(|row| (thread(row).pid, row.thread));
-        let (mut samples, share) = (Vec::new(), self.samples_per_record());
+        let mut samples = Vec::new();
+        let share = self.samples_per_record();
         for rows in rows.chunk_by(|a, b| thread(a).pid == thread(b).pid) {
             records.describe_process(thread(rows[0]).pid, rows);
             for rows in rows.chunk_by(|a, b| a.thread == b.thread) {
@@ -110,9 +110,8 @@ impl Snapshot {
         }
         writer.push(&records.bytes);
 
-        let sites: Sites = self.spots.iter().map(|spot| &spot.site).collect();
         let mut transcript = Transcript::new(Arc::clone(&self.header));
-        transcript.add(&sites, &samples);
+        transcript.add(self.spots.iter().map(|spot| &spot.site), &samples);
         transcript.quality = self.profile.quality.clone();
         Ok(transcript)
     }
@@ -184,7 +183,8 @@ impl Records<'_> {
     }
 
     fn describe_kernel(&mut self) {
-        let (attr, stamp) = (&self.events[0].attr, SampleId::default());
+        let attr = &self.events[0].attr;
+        let stamp = SampleId::default();
         // Modules and BPF programs go on top of the kernel's own range.
         for placed in self.images.values() {
             if let ImageKind::Kernel { anchor } = &placed.image.kind {
@@ -222,7 +222,8 @@ impl Records<'_> {
         });
         let kinds: BTreeMap<u32, &ImageKind> = images.map(|it| (it.key, &it.kind)).collect();
         // Generated code is known by the process that made it, which may be an ancestor.
-        let (mut makers, mut files) = (Vec::new(), Vec::new());
+        let mut makers = Vec::new();
+        let mut files = Vec::new();
         for (key, kind) in kinds {
             match *kind {
                 ImageKind::Jit { pid, birth } => makers.push((birth, pid, key)),
@@ -243,7 +244,8 @@ impl Records<'_> {
 
     /// Without a parent, the process starts with no mappings.
     fn add_fork(&mut self, pid: i32, parent: Option<i32>, time: u64) {
-        let (stamp, parent_pid) = (self.stamp(pid, pid), parent.unwrap_or(0));
+        let stamp = self.stamp(pid, pid);
+        let parent_pid = parent.unwrap_or(0);
         let is_synthesized = parent.is_none();
         Task { pid, tid: pid, parent_pid, parent_tid: parent_pid, time, is_synthesized }
             .encode_fork(&self.events[0].attr, &stamp, &mut self.bytes);

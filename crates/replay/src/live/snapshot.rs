@@ -5,10 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_format::Header;
 use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
+use tison_symbolize::{AWAITED, Spot};
 
 use super::sums::{Key, Task};
 use super::{State, Window};
-use crate::names::background::{AWAITED, Spot};
 use crate::unsampled::{Unsampled, add_notable_rows};
 use crate::{Slicing, aggregate};
 
@@ -51,7 +51,9 @@ impl Snapshot {
                 LocationId(spots.len() as u32 - 1)
             })
         };
-        let (mut threads, mut stack, mut remainder) = (HashMap::default(), Vec::new(), 0.0);
+        let mut threads = HashMap::default();
+        let mut stack = Vec::new();
+        let mut remainder = 0.0;
         for (key, amount) in sums.rows() {
             stack.clear();
             stack.extend(key.stack.iter().map(|&slot| location(slot)));
@@ -88,7 +90,8 @@ impl Snapshot {
             remainders.push(Unsampled { event: EventId(*event), thread, time: None, period });
         }
         add_notable_rows(&mut profile, remainders, Slicing::default());
-        let (profile, header) = (Arc::new(profile), Arc::clone(header));
+        let profile = Arc::new(profile);
+        let header = Arc::clone(header);
         Self { profile, window, is_thinned: sums.is_thinned(), header, spots }
     }
 }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_profile::Privilege;
+use tison_symbolize::{Site, Spot};
 
 use super::sums::Sums;
-use crate::decode::Site;
-use crate::names::background::Spot;
 
 /// A site as a value. It sorts by module and address.
 pub(super) type Position = (Option<u32>, u64, Option<Privilege>, bool);
@@ -80,7 +79,9 @@ mod tests {
 
     #[test]
     fn only_the_slots_that_no_row_has_are_used_again() {
-        let (mut spots, mut new, mut sums) = (Spots::default(), Vec::new(), Sums::default());
+        let mut spots = Spots::default();
+        let mut new = Vec::new();
+        let mut sums = Sums::default();
         let privilege = Privilege::User;
         let site =
             |offset| Site::Code { image: None, offset, privilege, is_return: false, load_time: 0 };

@@ -108,7 +108,8 @@ impl Sums {
 
     fn add_thinned(&mut self, rows: &[(Key, Amount)], heavy: f64) {
         let random = FixedState::with_seed(self.thinnings);
-        let (mut drawn, mut run) = (None, Amount::default());
+        let mut drawn = None;
+        let mut run = Amount::default();
         for (index, (key, amount)) in rows.iter().enumerate() {
             if amount.period >= heavy {
                 self.add(key.clone(), *amount);
@@ -129,7 +130,8 @@ impl Sums {
 fn least_heavy(rows: &[(Key, Amount)], wanted: usize) -> f64 {
     let mut periods: Vec<f64> = rows.iter().map(|(_, amount)| amount.period).collect();
     periods.sort_unstable_by(|a, b| b.total_cmp(a));
-    let (mut rest, mut places) = (periods.iter().sum::<f64>(), wanted as f64);
+    let mut rest = periods.iter().sum::<f64>();
+    let mut places = wanted as f64;
     for period in periods {
         if places <= 1.0 || period < rest / places {
             break;

@@ -5,9 +5,9 @@ use tison_format::{
     AttrFlags, Header, Malformed, RawRecord, Record, Remainder, SampleType, context, kind,
 };
 use tison_profile::EventId;
+use tison_symbolize::Images;
 
 use super::{Chunk, Consumer, Item, Totals};
-use crate::image::Images;
 use crate::machine::Machine;
 use crate::unsampled::Unsampled;
 
@@ -28,7 +28,7 @@ pub(super) struct Tagger<'a> {
     pub images: Images,
     pub machine: Machine,
     pub totals: Totals,
-    pub chunk: Chunk,
+    chunk: Chunk,
     chunk_bytes: usize,
     /// Each thread's context in this chunk, until a record changes the machine.
     contexts: HashMap<(i32, i32), u32>,

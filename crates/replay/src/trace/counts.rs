@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use tison_format::Header;
 use tison_profile::{EventId, LocationId, Row, StackId, Table, ThreadId, Weight};
 use tison_pt::Run;
+use tison_symbolize::{Ending, Site};
 
 use super::calls::Stack;
 use super::gaps::Cause;
 use super::sink::{Event, Scene, Sink};
-use super::synthesis::{Made, Synthesis, trace_event};
-use crate::chain::Ending;
-use crate::decode::{Site, Sites};
+use crate::decode::Sites;
+use crate::synthesis::{Made, Synthesis, trace_event};
 use crate::{Options, Slicing};
 
 /// Each instruction of each stack keeps all its frames, so memory grows as the square of this.
@@ -128,7 +128,8 @@ impl Counts {
         let (first, mut node) = known.unwrap_or((0, root));
         for index in first..frames.len() {
             let frame = scene.stack.frames[index];
-            let (parent, site) = (node, self.site(frame.address, frame.is_return, scene));
+            let parent = node;
+            let site = self.site(frame.address, frame.is_return, scene);
             node = match self.node_index.get(&(parent, site)) {
                 _ if index >= DEEPEST => TOO_DEEP,
                 Some(&known) => known,
@@ -207,7 +208,8 @@ impl Counts {
     ) {
         for (kind, name) in &self.names {
             let has_stacks = self.synthesis.stacks.is_some() && *kind != Made::Branch;
-            let (name, is_precise) = (name.clone(), true);
+            let name = name.clone();
+            let is_precise = true;
             let event = tison_profile::Event { name, has_stacks, is_precise, ..Default::default() };
             let event = events.push(event);
             let mut stack = Vec::new();
@@ -225,7 +227,8 @@ impl Counts {
                 for &site in &self.leaves[sum.leaves.start as usize..sum.leaves.end as usize] {
                     let leaf = locations[site as usize];
                     stack[0] = leaf;
-                    let (unset, branch) = (StackId(0), None);
+                    let unset = StackId(0);
+                    let branch = None;
                     add(
                         Row { event, thread, leaf, stack: unset, cpu, time, branch, weight },
                         &stack,

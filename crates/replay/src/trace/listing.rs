@@ -1,34 +1,26 @@
 //! A trace's events one by one, on their way from the decoder's thread to the one that names them.
 
+use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_format::SampleId;
 use tison_pt::Branch;
+use tison_symbolize::{Ending, Namer, Site};
 
 use super::counts::DEEPEST;
 use super::gaps::Cause;
 use super::sink::{Event, Scene, Sink};
-use super::synthesis::{Made, Synthesis};
-use crate::chain::Ending;
-use crate::decode::{Site, Sites};
-use crate::names::Namer;
-use crate::{Entry, Options, Place};
+use crate::Options;
+use crate::decode::{Place, Sites};
+use crate::synthesis::{Made, Synthesis};
 
 const BATCH_LINES: usize = 2048;
 const BATCH_FRAMES: usize = 1 << 18;
 const LONGEST_INSTRUCTION: usize = 15;
 const TRUNCATED: u32 = 0;
 const TOO_DEEP: u32 = 1;
-
-/// One item of a stream that includes a trace.
-pub enum Streamed<'a> {
-    /// From a record.
-    Recorded(Entry<'a>),
-    /// From the trace.
-    Traced(&'a TraceEntry<'a>),
-}
 
 /// An event that was made of a trace.
 pub struct TraceEntry<'a> {
@@ -94,18 +86,25 @@ pub(crate) struct Batch {
     causes: Vec<(u8, String)>,
 }
 
-pub(crate) struct Listing {
+pub(crate) struct Listing<'a> {
     synthesis: Synthesis,
     shows_records: bool,
     batch: Batch,
+    /// Where a batch waits for the chunk that it follows.
+    outbox: &'a Cell<Batch>,
     /// By address, then key and whether it is a return address.
     sites: HashMap<(u64, u64), u32>,
     /// Whether the last of the batch's speakers is the current one.
     has_speaker: bool,
 }
 
-impl Listing {
-    pub fn new(mut synthesis: Synthesis, options: &Options, shows_records: bool) -> Self {
+impl<'a> Listing<'a> {
+    pub fn new(
+        mut synthesis: Synthesis,
+        options: &Options,
+        shows_records: bool,
+        outbox: &'a Cell<Batch>,
+    ) -> Self {
         let most = options.max_stack.unwrap_or(usize::MAX);
         synthesis.stacks = synthesis.stacks.map(|size| size.min(most));
         let mut batch = Batch::default();
@@ -113,7 +112,14 @@ impl Listing {
             batch.sites.list.push((0, Site::Cut(ending)));
             batch.bytes.extend(synthesis.bytes.then_some([0; LONGEST_INSTRUCTION]));
         }
-        Self { synthesis, shows_records, batch, sites: HashMap::default(), has_speaker: false }
+        Self {
+            synthesis,
+            shows_records,
+            batch,
+            outbox,
+            sites: HashMap::default(),
+            has_speaker: false,
+        }
     }
 
     #[inline]
@@ -132,7 +138,8 @@ impl Listing {
     }
 
     fn add_stack(&mut self, leaf: u32, size: usize, scene: &mut Scene) {
-        let (start, depth) = (self.batch.stacks.len(), scene.stack.frames.len());
+        let start = self.batch.stacks.len();
+        let depth = scene.stack.frames.len();
         self.batch.stacks.push(leaf);
         for index in (0..depth).rev().take(size.min(DEEPEST)) {
             let frame = scene.stack.frames[index];
@@ -169,7 +176,7 @@ impl Listing {
     }
 }
 
-impl Sink for Listing {
+impl Sink for Listing<'_> {
     #[inline]
     fn synthesis(&self) -> Synthesis {
         self.synthesis
@@ -196,7 +203,8 @@ impl Sink for Listing {
 
     fn gap(&mut self, cause: &Cause, address: u64, scene: &mut Scene) {
         if self.synthesis.gaps {
-            let (site, index) = (self.site(address, false, scene), self.batch.causes.len());
+            let site = self.site(address, false, scene);
+            let index = self.batch.causes.len();
             self.batch.causes.push((cause.code(), cause.to_string()));
             self.add(Event::new(Made::Gap, address, 0), site, site, index..index, scene);
         }
@@ -207,13 +215,14 @@ impl Sink for Listing {
         self.batch.lines.len() >= BATCH_LINES || self.batch.stacks.len() >= BATCH_FRAMES
     }
 
-    fn batch(&mut self) -> Option<Batch> {
-        let is_full = self.is_full();
-        (!self.batch.lines.is_empty()).then(|| {
-            self.has_speaker = false;
-            let lines = Vec::with_capacity(if is_full { BATCH_LINES + 256 } else { 0 });
-            std::mem::replace(&mut self.batch, Batch { lines, ..Batch::default() })
-        })
+    fn end_batch(&mut self) -> bool {
+        if self.batch.lines.is_empty() {
+            return false;
+        }
+        self.has_speaker = false;
+        let lines = Vec::with_capacity(if self.is_full() { BATCH_LINES + 256 } else { 0 });
+        self.outbox.set(std::mem::replace(&mut self.batch, Batch { lines, ..Batch::default() }));
+        true
     }
 
     fn shows_records(&self) -> bool {
@@ -230,7 +239,7 @@ pub(crate) struct KnownSites {
 
 impl KnownSites {
     pub fn add(&mut self, batch: &Batch, namer: &mut Namer) {
-        let located = batch.sites.list.iter().zip(namer.locate(&batch.sites));
+        let located = batch.sites.list.iter().zip(batch.sites.locate(namer));
         self.places.extend(located.map(|(&(address, _), location)| Place { address, location }));
         self.bytes.extend_from_slice(&batch.bytes);
     }

@@ -7,13 +7,11 @@ use foldhash::HashMap;
 use tison_binary::{Binary, FileOffset, Missing};
 use tison_format::Header;
 use tison_profile::{Privilege, printable};
+use tison_symbolize::{Image, ImageKind, KernelText, Site};
 
 use super::gaps::Cause;
 use crate::Options;
-use crate::decode::Site;
-use crate::image::{Image, ImageKind};
 use crate::machine::{AddressSpace, Context};
-use crate::names::KernelText;
 use crate::space::Mapping;
 
 const PAGE_SIZE: u64 = 4096;
@@ -50,7 +48,7 @@ impl<'a> Memory<'a> {
             current: Default::default(),
             latest: HashMap::default(),
             last_key: 0,
-            kernel: KernelText::new(header, options),
+            kernel: KernelText::new(header, &options.for_symbols()),
             pages: HashMap::default(),
         }
     }
@@ -95,7 +93,8 @@ impl<'a> Memory<'a> {
         let absent = if is_kernel(address) { Cause::Kernel } else { Cause::Unmapped };
         let space = &self.current[usize::from(is_kernel(address))].space;
         let mapping = space.find(address).ok_or(absent)?;
-        let (image, offset) = (&mapping.image, mapping.offset_of(address));
+        let image = &mapping.image;
+        let offset = mapping.offset_of(address);
         if self.pages.len() >= MOST_PAGES {
             self.pages.clear();
         }

@@ -14,18 +14,16 @@ mod sideband;
 mod sink;
 mod stream;
 mod switches;
-mod synthesis;
 mod tracer;
 mod turn;
 
 use tison_format::{Reader, SampleType};
 
 pub(crate) use self::counts::Counts;
+pub use self::listing::TraceEntry;
 pub(crate) use self::listing::{Batch, KnownSites, Listing};
-pub use self::listing::{Streamed, TraceEntry};
 use self::sideband::Sideband;
 use self::sink::Sink;
-pub use self::synthesis::{Made, Period, Synthesis, trace_event};
 use self::tracer::Tracer;
 use crate::Options;
 use crate::sequence::{Sequencer, Totals};

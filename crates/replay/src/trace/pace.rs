@@ -3,7 +3,7 @@
 use tison_pt::{Branch, BranchKind, Run};
 
 use super::sink::{Event, Scene, Sink};
-use super::synthesis::{Made, Period};
+use crate::synthesis::{Made, Period};
 
 /// How far a ring has come, and where it last made events.
 #[derive(Default)]
@@ -54,7 +54,8 @@ impl Pace {
     /// Gives the sink the samples of instructions that fall in the run that was just counted.
     #[inline]
     pub fn sample(&mut self, run: &Run, clocks: Clocks, scene: &mut Scene, sink: &mut impl Sink) {
-        let (synthesis, before) = (sink.synthesis(), self.instructions - run.lengths.len() as u64);
+        let synthesis = sink.synthesis();
+        let before = self.instructions - run.lengths.len() as u64;
         let Some(period) = synthesis.instructions else {
             self.due = u64::MAX;
             return;

@@ -1,8 +1,9 @@
 //! What is known of the CPU or the thread that a ring traces, as far as it has been decoded.
 
-use tison_format::{Attr, AuxTrace, Header, SampleId, SampleType, TimeConversion};
+use tison_format::{AuxTrace, Header, SampleId, TimeConversion};
 
 use super::pace::Pace;
+use crate::synthesis::{has_time, traced_attr};
 
 pub(super) struct Ring {
     /// `None` for the ring of a thread.
@@ -23,26 +24,13 @@ pub(super) struct Ring {
     pub pace: Pace,
 }
 
-/// The event that made the trace.
-pub(super) fn traced_attr(header: &Header) -> Option<&Attr> {
-    let kind = header.trace.as_ref()?.pmu_type;
-    header.events().iter().map(|event| &event.attr).find(|attr| u64::from(attr.kind) == kind)
-}
-
-/// Whether the trace has time stamps, and the records have times to set them against.
-pub(super) fn has_time(header: &Header) -> bool {
-    header.trace.as_ref().zip(traced_attr(header)).is_some_and(|(info, attr)| {
-        info.has_conversion
-            && attr.config & info.tsc_bit != 0
-            && attr.sample_type.contains(SampleType::TIME)
-    })
-}
-
 impl Ring {
     pub fn new(header: &Header, first: &AuxTrace) -> Self {
         let info = header.trace.clone().unwrap_or_default();
         let config = traced_attr(header).map_or(0, |attr| attr.config);
-        let (cpu, tid, has_time) = (u32::try_from(first.cpu).ok(), first.tid, has_time(header));
+        let cpu = u32::try_from(first.cpu).ok();
+        let tid = first.tid;
+        let has_time = has_time(header);
         Self {
             cpu,
             thread: (-1, if cpu.is_some() { -1 } else { tid }),

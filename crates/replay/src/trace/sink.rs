@@ -4,10 +4,9 @@ use tison_pt::{Branch, Run};
 
 use super::calls::Stack;
 use super::gaps::Cause;
-use super::listing::Batch;
 use super::memory::Memory;
-use super::synthesis::{Made, Synthesis};
 use crate::machine::Context;
+use crate::synthesis::{Made, Synthesis};
 
 /// The thread that runs, and when.
 pub(crate) struct Scene<'a, 'm> {
@@ -67,9 +66,9 @@ pub(crate) trait Sink {
         false
     }
 
-    /// The events since the last batch, if it passes them on and there are any.
-    fn batch(&mut self) -> Option<Batch> {
-        None
+    /// Whether it has left events to be sent with the current chunk, which must then be flushed.
+    fn end_batch(&mut self) -> bool {
+        false
     }
 
     /// Whether records other than samples appear among its events.

@@ -7,7 +7,7 @@ use tison_format::{AuxTrace, Header, PtInfo};
 use tison_pt::{Decoder, Timing};
 
 use super::gaps::Cause;
-use super::ring::traced_attr;
+use crate::synthesis::traced_attr;
 
 /// The decoder copies what it is fed.
 const FEED_SIZE: usize = 64 << 10;
@@ -103,7 +103,8 @@ fn stretches(pieces: &[AuxTrace], losses: impl Iterator<Item = u64>) -> VecDeque
     let mut parts = VecDeque::new();
     let mut losses = losses.peekable();
     for (index, piece) in pieces.iter().enumerate() {
-        let (mut offset, mut data) = (piece.offset, piece.data.clone());
+        let mut offset = piece.offset;
+        let mut data = piece.data.clone();
         let distance = pieces.get(index + 1).map(|next| next.offset.wrapping_sub(offset));
         let padding = distance.map_or(0, |distance| (data.len() as u64).wrapping_sub(distance));
         if padding <= MOST_PADDING {

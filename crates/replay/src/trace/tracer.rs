@@ -50,7 +50,8 @@ impl<'a, 's, S: Sink> Tracer<'a, 's, S> {
     ) -> Self {
         let numbered = || rings.iter().map(|(ring, _)| ring).enumerate();
         let timed = numbered().filter(|(_, ring)| ring.conversion.is_some());
-        let (memory, gaps) = (Memory::new(header, options), Gaps::default());
+        let memory = Memory::new(header, options);
+        let gaps = Gaps::default();
         Self {
             stage: Stage {
                 sequencer,

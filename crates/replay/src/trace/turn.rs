@@ -11,11 +11,11 @@ use super::ring::Ring;
 use super::sideband::Sideband;
 use super::sink::{Event, Scene, Sink};
 use super::stream::{Fed, Stream};
-use super::synthesis::{Made, Synthesis};
 use crate::Options;
 use crate::machine::Context;
 use crate::options::within;
 use crate::sequence::Sequencer;
+use crate::synthesis::{Made, Synthesis};
 
 /// What all turns share.
 pub(super) struct Stage<'a, 's, S> {
@@ -31,8 +31,8 @@ pub(super) struct Stage<'a, 's, S> {
 
 impl<S: Sink> Stage<'_, '_, S> {
     pub fn send(&mut self) {
-        if let Some(batch) = self.sink.batch() {
-            self.sequencer.send_traced(batch);
+        if self.sink.end_batch() {
+            self.sequencer.flush();
         }
     }
 }
@@ -110,7 +110,8 @@ impl<'t, 'a, 's, S: Sink> Turn<'t, 'a, 's, S> {
 
     /// Takes up the thread, or a new time.
     fn enter(&mut self) {
-        let (options, time) = (self.stage.options, self.ring.moment().map(|(_, time)| time));
+        let options = self.stage.options;
+        let time = self.ring.moment().map(|(_, time)| time);
         self.is_selected = within(&options.cpus, self.ring.cpu) && within(&options.times, time);
         self.tells_branches = self.is_selected && self.synthesis.has_branches();
         self.ring.pace.tick();
@@ -151,7 +152,8 @@ impl<'t, 'a, 's, S: Sink> Turn<'t, 'a, 's, S> {
     #[inline(never)]
     fn map_early(&mut self, address: u64) {
         let Stage { memory, sideband, header, sequencer, .. } = &mut *self.stage;
-        let (pid, time) = (self.ring.thread.0, self.ring.time);
+        let pid = self.ring.thread.0;
+        let time = self.ring.time;
         if memory.mapping(address).is_none()
             && let Some(mmap) = sideband.later_mapping(header, pid, time, address)
         {

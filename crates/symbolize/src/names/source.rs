@@ -1,0 +1,325 @@
+//! Where one module's names come from: the recording itself, or files on this machine.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use foldhash::HashMap;
+use tison_binary::{Detail, FileOffset, Missing, Resolved, Search, Symbolizer};
+use tison_format::{FileIdentity, Header, features};
+use tison_profile::{CodeStore, ModuleKind, Unnamed};
+
+use super::jit::JitNames;
+use super::kallsyms::SymbolTable;
+use super::kernel::KernelNames;
+use super::stored::{StoredModule, StoredNames};
+use super::{Lookup, Name};
+use crate::host;
+use crate::image::{Image, ImageKind};
+use crate::lock::lock;
+use crate::options::Options;
+
+/// What all modules share.
+pub(super) struct Environment {
+    pub symbols: bool,
+    inlines: bool,
+    lines: bool,
+    pub search: Search,
+    pub vmlinux: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+    pub has_local_release: bool,
+    /// The recorded kernel's.
+    pub release: String,
+    pub is_live: bool,
+    stored: StoredNames,
+    pub running_kallsyms: OnceLock<Option<Arc<SymbolTable>>>,
+    pub given_kallsyms: OnceLock<Option<Arc<SymbolTable>>>,
+    warnings: Mutex<BTreeSet<String>>,
+}
+
+impl Environment {
+    pub fn new(header: &Header, options: &Options) -> Self {
+        Self {
+            symbols: options.symbols,
+            inlines: options.inlines,
+            lines: options.lines,
+            stored: header.trailer.as_ref().map(StoredNames::new).unwrap_or_default(),
+            ..Self::for_code(header, options)
+        }
+    }
+
+    /// With all detail, and this machine's files alone.
+    pub fn for_code(header: &Header, options: &Options) -> Self {
+        Self {
+            symbols: true,
+            inlines: true,
+            lines: true,
+            search: options.search.clone(),
+            vmlinux: options.vmlinux.clone(),
+            kallsyms: options.kallsyms.clone(),
+            has_local_release: host::Recorded::new(header).has_local_release,
+            release: header.features.string(features::OSRELEASE).unwrap_or_default(),
+            is_live: false,
+            stored: StoredNames::default(),
+            running_kallsyms: OnceLock::new(),
+            given_kallsyms: OnceLock::new(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub fn warn(&self, warning: String) {
+        lock(&self.warnings).insert(warning);
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.warnings).iter().cloned().collect()
+    }
+
+    pub fn detail(&self) -> Detail {
+        match (self.lines, self.inlines) {
+            (true, _) => Detail::Lines,
+            (false, true) => Detail::Inlines,
+            (false, false) => Detail::Symbols,
+        }
+    }
+}
+
+/// The files behind a module, opened when the first name is needed from them.
+pub(super) enum Local {
+    Elf(Box<Symbolizer>, Unnamed),
+    Kernel(KernelNames),
+    Jit(JitNames),
+    OneSymbol(Arc<str>, u64),
+    Nothing(Unnamed),
+    /// kallsyms, which takes long to read, has not been tried yet.
+    NoVmlinux,
+}
+
+/// A module's files on this machine, and the names that they have given so far.
+#[derive(Default)]
+struct Files {
+    local: Option<Local>,
+    names: HashMap<u64, Name>,
+    /// How many of them were known to be overwritten when `names` was last emptied.
+    losses: usize,
+}
+
+/// The open files of modules, by path and build-id, between one recording and the next.
+#[derive(Default)]
+pub struct NameCache(HashMap<(PathBuf, Vec<u8>), Files>);
+
+pub(super) struct Source {
+    image: Arc<Image>,
+    stored: Option<Arc<StoredModule>>,
+    files: Files,
+}
+
+impl Source {
+    pub fn new(image: Arc<Image>, environment: &Environment) -> Self {
+        Self { stored: environment.stored.of(&image), image, files: Files::default() }
+    }
+
+    /// Swaps its files for the cache's. Only a build-id shows that they are the same module's.
+    pub fn trade_files(&mut self, cache: &mut NameCache) {
+        if let (ImageKind::File, Some(id)) = (&self.image.kind, self.image.build_id()) {
+            let cached = cache.0.entry((self.image.path.clone(), id.to_vec())).or_default();
+            std::mem::swap(&mut self.files, cached);
+        }
+    }
+
+    /// `other` must be of the same image.
+    pub fn take_files(&mut self, other: &mut Self) {
+        self.files = std::mem::take(&mut other.files);
+    }
+
+    pub fn image(&self) -> &Arc<Image> {
+        &self.image
+    }
+
+    /// The code that the recording carries.
+    pub fn stored_code(&self) -> Option<Arc<dyn CodeStore>> {
+        self.stored.as_ref()?.code.clone()
+    }
+
+    pub fn module_kind(&self, environment: &Environment) -> ModuleKind {
+        let is_application = || match &self.stored {
+            Some(stored) => stored.is_application,
+            None => (self.image.binary(&environment.search)).map_or_else(
+                |_| !self.image.short_name().contains(".so"),
+                |it| it.is_application(),
+            ),
+        };
+        match self.image.kind {
+            _ if self.image.is_kernel() => ModuleKind::Kernel,
+            ImageKind::Jit { .. } => ModuleKind::Jit,
+            ImageKind::Anonymous => ModuleKind::Unknown,
+            ImageKind::File if is_application() => ModuleKind::Application,
+            _ => ModuleKind::Library,
+        }
+    }
+
+    /// The module's build-id while it is being recorded.
+    pub fn build_id(&self, environment: &Environment) -> Option<Vec<u8>> {
+        match (self.image.build_id(), &self.image.kind) {
+            (Some(id), _) => Some(id.to_vec()),
+            (None, ImageKind::Kernel { .. }) => host::kernel_build_id(),
+            (None, _) => Some(self.image.binary(&environment.search).ok()?.build_id()?.to_vec()),
+        }
+    }
+
+    /// A return address has the name of the call before it, and its own distance from the symbol.
+    pub fn name(&mut self, offset: u64, lookup: Lookup, environment: &Environment) -> Name {
+        let (offset, load_time) = lookup.key(offset);
+        let mut name = match self.stored.as_ref().and_then(|module| module.get(offset, load_time)) {
+            None => self.local_name(false, offset, load_time, environment),
+            Some(stored) => self.improve(&stored, offset, load_time, environment).unwrap_or(stored),
+        };
+        name.symbol_offset = name.symbol_offset.wrapping_add(lookup.is_return.into());
+        if !environment.inlines && name.frames.len() > 1 {
+            // The symbol keeps the line of the instruction, which is the innermost frame's.
+            let symbol = name.frames.pop().map(|frame| frame.name);
+            name.frames.truncate(1);
+            name.frames[0].name = symbol.unwrap_or_default();
+        }
+        name
+    }
+
+    /// Whether a file has been overwritten since the last call. Its names are then forgotten, as
+    /// the last of them may have come from mixed contents.
+    pub fn forget_overwritten(&mut self) -> bool {
+        let Some(Local::Elf(symbolizer, _)) = &mut self.files.local else { return false };
+        let losses = symbolizer.count_losses();
+        let has_lost = std::mem::replace(&mut self.files.losses, losses) != losses;
+        if has_lost {
+            self.files.names.clear();
+        }
+        has_lost
+    }
+
+    /// A better name than the recorder's, from files that came after it.
+    fn improve(
+        &mut self,
+        stored: &Name,
+        offset: u64,
+        load_time: u64,
+        environment: &Environment,
+    ) -> Option<Name> {
+        let is_named = stored.unnamed.is_none();
+        let has_lines = self.stored.as_ref()?.has_lines;
+        let may_improve = match self.image.kind {
+            ImageKind::Kernel { .. } if environment.vmlinux.is_some() => true,
+            _ if is_named && has_lines => false,
+            ImageKind::Kernel { .. } => true,
+            ImageKind::File | ImageKind::Vdso { .. } if self.image.build_id().is_some() => true,
+            // Only the inode can show that it is the same file, and only if the recorder saw it.
+            ImageKind::File => {
+                matches!(self.image.mapped_as, FileIdentity::Inode { .. })
+                    && environment.search.symfs.is_none()
+                    && matches!(stored.unnamed, None | Some(Unnamed::Stripped | Unnamed::NoSymbol))
+            }
+            _ => !is_named,
+        };
+        if !may_improve {
+            return None;
+        }
+        let local = self.local(is_named, environment);
+        if is_named && !local.has_debug_info() {
+            return None;
+        }
+        let found = self.local_name(is_named, offset, load_time, environment);
+        (found.unnamed.is_none() || found.frames.len() > stored.frames.len()).then_some(found)
+    }
+
+    fn local_name(
+        &mut self,
+        is_named: bool,
+        offset: u64,
+        load_time: u64,
+        environment: &Environment,
+    ) -> Name {
+        if let Some(known) = self.files.names.get(&offset) {
+            return known.clone();
+        }
+        let name = self.local(is_named, environment).name(offset, load_time, environment);
+        if self.image.kind == ImageKind::File {
+            self.files.names.insert(offset, name.clone());
+        }
+        name
+    }
+
+    pub fn local(&mut self, is_named: bool, environment: &Environment) -> &mut Local {
+        if !is_named {
+            self.files.local.take_if(|local| matches!(local, Local::NoVmlinux));
+        }
+        self.files.local.get_or_insert_with(|| Local::open(&self.image, is_named, environment))
+    }
+}
+
+impl Local {
+    fn has_debug_info(&self) -> bool {
+        match self {
+            Self::Elf(symbolizer, _) => symbolizer.has_debug_info(),
+            Self::Kernel(names) => names.has_debug_info(),
+            _ => false,
+        }
+    }
+
+    fn name(&mut self, offset: u64, load_time: u64, environment: &Environment) -> Name {
+        match self {
+            Self::Elf(symbolizer, why) => {
+                let resolved = symbolizer.resolve(FileOffset(offset), environment.detail());
+                let is_overwritten = *why == Unnamed::Stripped && !symbolizer.has_binary();
+                let why = match *why {
+                    _ if is_overwritten => Unnamed::FileChanged,
+                    Unnamed::Stripped if symbolizer.has_symbol_table() => Unnamed::NoSymbol,
+                    why => why,
+                };
+                named_or(resolved, why)
+            }
+            Self::Kernel(names) => names.name(offset, environment),
+            Self::Jit(names) => names.name(offset, load_time, environment),
+            Self::OneSymbol(name, start) => Name::symbol(name.clone(), offset.wrapping_sub(*start)),
+            Self::Nothing(why) => Name::missing(*why),
+            Self::NoVmlinux => Name::missing(Unnamed::FileMissing),
+        }
+    }
+
+    /// `is_named` says that the recording has a name, to which only DWARF could add.
+    fn open(image: &Image, is_named: bool, environment: &Environment) -> Self {
+        match image.kind {
+            ImageKind::File | ImageKind::Vdso { .. } => {
+                let binary = image.binary(&environment.search);
+                let why = match binary {
+                    Ok(_) => Unnamed::Stripped,
+                    Err(Missing::NotFound) => Unnamed::FileMissing,
+                    Err(Missing::Changed) => Unnamed::FileChanged,
+                };
+                let binary = binary.ok().cloned();
+                let search = &environment.search;
+                Self::Elf(
+                    Box::new(Symbolizer::new(binary, image.file_path(), image.build_id(), search)),
+                    why,
+                )
+            }
+            ImageKind::Kernel { .. } | ImageKind::KernelModule { .. } => {
+                let failed = |why| if is_named { Self::NoVmlinux } else { Self::Nothing(why) };
+                KernelNames::open(image, is_named, environment).map_or_else(failed, Self::Kernel)
+            }
+            ImageKind::KernelSymbol { start } => {
+                Self::OneSymbol(image.path.to_string_lossy().into(), start)
+            }
+            ImageKind::Jit { .. } | ImageKind::Anonymous => {
+                image.jit.clone().map_or(Self::Nothing(Unnamed::Unmapped), |jit| {
+                    Self::Jit(JitNames::new(jit, environment))
+                })
+            }
+        }
+    }
+}
+
+pub(super) fn named_or(resolved: Option<Resolved>, why: Unnamed) -> Name {
+    let Some(Resolved { frames, symbol_offset, synthetic, shared_callee }) = resolved else {
+        return Name::missing(why);
+    };
+    Name { frames, symbol_offset, unnamed: synthetic.then_some(why), shared_callee }
+}

@@ -1,0 +1,29 @@
+//! Where symbols come from, and how much detail they have.
+
+use std::path::PathBuf;
+
+use tison_binary::Search;
+
+/// How to symbolize.
+#[derive(Default)]
+pub struct Options {
+    /// Where binaries and debug files are.
+    pub search: Search,
+    /// A kernel image to take names from.
+    pub vmlinux: Option<PathBuf>,
+    /// A copy of /proc/kallsyms to take names from.
+    pub kallsyms: Option<PathBuf>,
+    /// Whether functions get their names. Without them no debug file is read.
+    pub symbols: bool,
+    /// Whether inlined functions get frames.
+    pub inlines: bool,
+    /// Whether frames get source lines.
+    pub lines: bool,
+}
+
+impl Options {
+    /// For a recording that is being made.
+    pub fn live(lines: bool) -> Self {
+        Self { symbols: true, inlines: lines, lines, ..Self::default() }
+    }
+}
