@@ -19,6 +19,7 @@ PROGRAMS_AT_LEAST = 5
 LONGEST_RUN_SECONDS = 5
 # Or a tison that truncates every stack would pass.
 LEAST_WHOLE_SHARE = 0.99
+LIBRARY_CALLS = {"clock_gettime", "poll", "raise"}
 # What lies between `raise` and a handler, in the C library.
 SIGNAL_FRAMES = ("raise", "gsignal", "pthread_kill", "restore_rt", "sigreturn", "libc.so", "[vdso")
 
@@ -36,7 +37,10 @@ def is_true(frames: list[str], is_whole: bool, program: list[list[Function]]) ->
     """Whether a stack, outermost first, can have occurred. Its last frames may be the C library's."""
     own = [frame for frame in frames if is_generated(frame)]
     if not own:
-        return True
+        # Only generated functions call these.
+        return not is_whole or not LIBRARY_CALLS & set(frames)
+    if is_whole and "drive" in frames and not is_root(frames[: frames.index("drive")]):
+        return False
     if own[-1] == "drive":
         return own == ["drive"]
     if own[-1] == "nap":
@@ -52,6 +56,14 @@ def is_true(frames: list[str], is_whole: bool, program: list[list[Function]]) ->
         truth = true_callers(chain, position) + [function.name] * repeats
     shown = truth if is_whole else truth[-len(own) :]
     return repeats <= function.depth and own == shown and has_no_stranger(frames, is_whole, program)
+
+
+def is_root(frames: list[str]) -> bool:
+    """Whether these are the frames from the start of a process or a thread to `drive`."""
+    if frames[:1] == ["_start"]:
+        return len(frames) == 4 and frames[-1] == "main"
+    # Without the C library's symbols, only their number tells.
+    return len(frames) == 2 and (frames[-1] == "start_thread" or "libc.so" in frames[-1])
 
 
 def is_generated(frame: str) -> bool:

@@ -115,7 +115,11 @@ impl Symbols {
             let best = (0..aliases.len()).min_by_key(|&index| self.rank(&aliases[index]));
             aliases.swap(0, best.unwrap_or_default());
             let mut rivals = aliases.to_vec();
-            rivals.retain(|entry| self.is_function_s_own(entry));
+            rivals.retain(|entry| self.can_be_function_s_own(entry));
+            // A compiler merges a C function only if it is static. A linker merges any.
+            if !self.may_be_folded && !rivals.iter().any(|entry| entry.is_local) {
+                rivals.retain(|entry| is_mangled(self.name(entry)));
+            }
             if rivals.iter().any(|entry| self.name(entry) != self.name(&rivals[0])) {
                 self.rivals.insert(aliases[0].start, rivals);
             }
@@ -141,14 +145,12 @@ impl Symbols {
     }
 
     /// Whether a symbol can be a function's own name, and not a second one that its author gave it.
-    fn is_function_s_own(&self, entry: &Entry) -> bool {
+    fn can_be_function_s_own(&self, entry: &Entry) -> bool {
         let name = self.name(entry);
-        let is_mangled =
-            name.starts_with(b"_Z") || name.starts_with(b"_R") || find(name, b"_MOD_").is_some();
-        // C libraries give second names that are reserved or weak. A compiler merges only those C
-        // functions that are static, and a linker any.
-        let can_be_merged = if self.may_be_folded { !entry.is_weak } else { entry.is_local };
-        entry.extent == Extent::Sized && (is_mangled || (can_be_merged && !name.starts_with(b"_")))
+        // C libraries give second names that are reserved or weak.
+        let is_reserved = name.starts_with(b"__") || name.starts_with(b"_IO_");
+        let is_second_name = !is_mangled(name) && (entry.is_weak || is_reserved);
+        entry.extent == Extent::Sized && !is_second_name
     }
 
     /// The demangled names of the functions whose code was merged at `start`, sorted. Empty if the
@@ -208,6 +210,10 @@ impl Symbols {
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.entries.iter().map(|entry| self.symbol(entry))
     }
+}
+
+fn is_mangled(name: &[u8]) -> bool {
+    name.starts_with(b"_Z") || name.starts_with(b"_R") || find(name, b"_MOD_").is_some()
 }
 
 /// GNU ld cannot fold. gold, LLD and mold can, and sign their output.

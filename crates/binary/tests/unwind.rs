@@ -238,6 +238,15 @@ mod every_instruction {
     }
 
     #[test]
+    fn a_call_that_never_returns_lends_no_frame_to_the_next_function() {
+        let Some(workshop) = Workshop::with(&["gcc"]) else { return };
+        let compile = format!("no_return.c {NO_CFI} -fno-omit-frame-pointer -fno-toplevel-reorder");
+        assert_eq!(step(&workshop, &compile, "", "./app").short_walks(), NONE);
+        let stripped = step(&workshop, &compile, "-s", "./app");
+        assert!(stripped.short_walks().len() * 2 < stripped.samples.len());
+    }
+
+    #[test]
     fn through_generated_code() {
         let Some(workshop) = Workshop::with(&["gcc"]) else { return };
         // At three instructions of the prologue and the epilogue, the frame pointer is the caller's.

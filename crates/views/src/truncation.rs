@@ -39,7 +39,9 @@ fn cause(cut: Cut) -> &'static str {
         Cut::JavaWithoutFramePointers => {
             "stop in Java code without frame pointers. Start the JVM with -XX:+PreserveFramePointer."
         }
-        Cut::GoSystemStack => "stop where Go's runtime leaves the goroutine's stack, as for cgo.",
+        Cut::GoSystemStack => {
+            "stop where Go's runtime leaves the goroutine's stack for cgo, the scheduler or the collector."
+        }
         Cut::OtherArchitecture => {
             "are in 32-bit code or another architecture that is not unwound. `--call-graph fp` \
              follows frame pointers, where the code has them."

@@ -3,7 +3,7 @@
 use super::Bench;
 use crate::support::tool;
 
-const ALL_THREE: &str = "a / never_called / wanted [shared code]";
+const ALL_THREE: &str = "_a / never_called / wanted [shared code]";
 
 #[test]
 fn folded_code_is_named_after_its_call_site_or_after_all_its_functions() {
@@ -36,4 +36,18 @@ fn the_c_library_s_second_names_are_not_taken_for_other_functions() {
          tison record -e task-clock:u -g ./app",
     );
     bench.stacks().has(&[";main;free"], 0.01).lacks(&["[shared code]"]);
+}
+
+#[test]
+fn a_static_function_that_the_compiler_merged_is_not_called_after_its_twin() {
+    let bench = Bench::new();
+    bench.run(
+        "body='(long n) { long s = 0; for (long i = 0; i < n; i++) s = s * 31 + (i ^ s >> 3); return s; }'
+         echo \"__attribute__((noinline)) long never $body
+               static __attribute__((noinline)) long hot $body
+               int main(int c, char **v) { return c > 5 ? never(c) + 1 : hot(c * 100000000L) == 7; }\" |
+             gcc -O2 -g -xc - -o app
+         tison record -e task-clock:u -g ./app",
+    );
+    bench.stacks().has(&[";main;hot"], 0.8).lacks(&[";main;never"]);
 }

@@ -12,8 +12,12 @@ use crate::Arch;
 
 /// A frame pointer further than this from the stack pointer is some other value.
 const MAX_FRAME_SIZE: u64 = 1 << 20;
-/// The x86-64 registers in which V8 holds a return address while it drops arguments: r9 and r10.
-const V8_RETURN_REGISTERS: [u8; 2] = [9, 10];
+/// The x86-64 registers in which V8 holds a return address while it drops arguments: rcx, r9
+/// and r10.
+const V8_RETURN_REGISTERS: [u8; 3] = [X86_RCX, 9, 10];
+const X86_RCX: u8 = 2;
+/// V8 also passes the start of a function's code in rcx, and aligns that to this many bytes.
+const V8_CODE_ALIGNMENT: u64 = 32;
 /// The same for HotSpot's interpreter, as it enters and leaves a method: rax and r13.
 const HOTSPOT_RETURN_REGISTERS: [u8; 2] = [0, 13];
 
@@ -128,7 +132,11 @@ impl Unwinder {
             if can_return_there { Err(Step::Lost) } else { Ok(()) }
         };
         for &register in suspects.registers {
-            clear(cursor.get(register, memory)?)?;
+            let value = cursor.get(register, memory)?;
+            let is_code_start = register == X86_RCX && value.is_multiple_of(V8_CODE_ALIGNMENT);
+            if !is_code_start {
+                clear(value)?;
+            }
         }
         for address in suspects.stack.clone().step_by(8) {
             clear(read(memory, address)?)?;

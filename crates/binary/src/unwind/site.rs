@@ -109,7 +109,7 @@ impl Examiner {
         }
         // Assembly such as OpenBLAS's opens a description, and leaves its frame out of it.
         let frames = self.frames(subject, fde.addresses().start, Origin::Function(fde.entry.len()));
-        if frames.moves_sp { frames.at(subject.address).map(Rule::Offsets) } else { Some(rule) }
+        if frames.needs_frame { frames.at(subject.address).map(Rule::Offsets) } else { Some(rule) }
     }
 
     /// The rule for code that has no call frame information.

@@ -1,9 +1,12 @@
 //! Whether a running JVM keeps frame pointers, from the options that it was started with.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-const FLAG: &str = "PreserveFramePointer";
+use crate::text::read_text;
+
+const LARGEST_FILE: u64 = 16 << 20;
 /// The launcher's options whose value is the next word.
 const WITH_VALUE: [&str; 12] = [
     "-cp",
@@ -20,16 +23,27 @@ const WITH_VALUE: [&str; 12] = [
     "--source",
 ];
 
-/// `None` when the process cannot be read, or may take the flag from a file.
+/// `None` when the process, or a file of its options, cannot be read.
 pub(super) fn keeps_frame_pointers(pid: i32) -> Option<bool> {
-    let read = |name| {
-        let bytes = fs::read(format!("/proc/{pid}/{name}")).ok().filter(|it| !it.is_empty())?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+    let process = Path::new("/proc").join(pid.to_string());
+    // A path from the command line may be that of a pipe.
+    let read = |path: &Path| {
+        let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
+        read_text(file.take(LARGEST_FILE)).ok()
     };
-    setting(&read("cmdline")?, &read("environ").unwrap_or_default())
+    let read_options = |path: &str| match path.strip_prefix('/') {
+        Some(absolute) => read(&process.join("root").join(absolute)),
+        None => read(&process.join("cwd").join(path)),
+    };
+    let command_line = read(&process.join("cmdline")).filter(|text| !text.is_empty())?;
+    setting(&command_line, &read(&process.join("environ")).unwrap_or_default(), read_options)
 }
 
-fn setting(command_line: &str, environment: &str) -> Option<bool> {
+fn setting(
+    command_line: &str,
+    environment: &str,
+    read_options: impl Fn(&str) -> Option<String>,
+) -> Option<bool> {
     let variable = |name: &str| {
         let value = environment.split('\0').find_map(|entry| entry.strip_prefix(name));
         value.unwrap_or_default().split_whitespace()
@@ -54,17 +68,20 @@ fn setting(command_line: &str, environment: &str) -> Option<bool> {
     }
     options.extend(variable("_JAVA_OPTIONS="));
 
-    for option in options.into_iter().rev() {
-        match option.strip_prefix("-XX:").and_then(|rest| rest.strip_suffix(FLAG)) {
-            Some("+") => return Some(true),
-            Some("-") => return Some(false),
-            _ if option.starts_with('@') || option.starts_with("-XX:VMOptionsFile=") => {
-                return None;
+    let mut is_set = false;
+    for option in options {
+        let file = option.strip_prefix('@').or(option.strip_prefix("-XX:VMOptionsFile="));
+        let text = file.map_or(Some(option.into()), &read_options)?;
+        let uncommented = text.lines().filter_map(|line| line.split('#').next());
+        for word in uncommented.flat_map(str::split_whitespace) {
+            match word.trim_matches(['"', '\'']) {
+                "-XX:+PreserveFramePointer" => is_set = true,
+                "-XX:-PreserveFramePointer" => is_set = false,
+                _ => {}
             }
-            _ => {}
         }
     }
-    Some(false)
+    Some(is_set)
 }
 
 #[cfg(test)]
@@ -75,6 +92,7 @@ mod tests {
     fn only_the_last_flag_that_reaches_the_jvm_counts() {
         let on = "-XX:+PreserveFramePointer";
         let off = "-XX:-PreserveFramePointer";
+        let read_options = |path: &str| (path == "options").then(|| format!("{on}\n# {off}\n"));
         for (command_line, environment, expected) in [
             (format!("/usr/bin/java -cp lib {on} -jar app.jar"), String::new(), Some(true)),
             (format!("java Main {on}"), String::new(), Some(false)),
@@ -82,9 +100,10 @@ mod tests {
             (format!("javac A.java -J{on}"), String::new(), Some(true)),
             ("java Main".into(), format!("A=1\0JAVA_TOOL_OPTIONS=-Xmx1g {on}"), Some(true)),
             (format!("java {on} Main"), format!("_JAVA_OPTIONS={off}"), Some(false)),
-            ("java @options Main".into(), String::new(), None),
+            ("java @options Main".into(), String::new(), Some(true)),
+            ("java @missing Main".into(), String::new(), None),
         ] {
-            let found = setting(&command_line.replace(' ', "\0"), &environment);
+            let found = setting(&command_line.replace(' ', "\0"), &environment, read_options);
             assert_eq!(found, expected, "{command_line} with {environment}");
         }
     }

@@ -35,9 +35,10 @@ fn flow(word: u32, address: u64) -> Flow {
         // tbz and tbnz
         _ if word >> 25 & 0x3f == 0x1b => Flow::Branch(target(5, 14)),
         _ if word & 0xfeff_f000 == 0xd61f_0000 => Flow::IndirectJump,
-        _ if word & 0xffff_f000 == 0xd65f_0000 => Flow::Return,
-        // udf and brk
-        _ if word >> 16 == 0 || word >> 21 == 0x6a1 => Flow::Stop,
+        // ret, retaa and retab
+        0xd65f_03c0 | 0xd65f_0bff | 0xd65f_0fff => Flow::Return,
+        // A return through another register, udf and brk
+        _ if word >> 16 == 0xd65f || word >> 16 == 0 || word >> 21 == 0x6a1 => Flow::Stop,
         _ => Flow::Next,
     }
 }
@@ -56,10 +57,17 @@ fn effects(word: u32) -> Vec<Effect> {
         _ if word & 0x3b20_0000 == 0x3800_0000 || word & 0x3b00_0000 == 0x3900_0000 => single(word),
         // Vector loads and stores that advance their base
         _ if word & 0xbe80_0000 == 0x0c80_0000 => vec![Effect::Overwrite { register: base }],
+        _ if word >> 25 & 7 == 7 && !moves_from_vector(word) => Vec::new(),
         _ if first == SP && !can_write_sp(word) => Vec::new(),
         // Nearly every other instruction that writes a general register names it here.
         _ => vec![Effect::Overwrite { register: first }],
     }
+}
+
+/// Among the instructions on vectors and floats, conversions and `smov` and `umov`.
+fn moves_from_vector(word: u32) -> bool {
+    let is_conversion = word & 0x5f20_fc00 == 0x1e20_0000 || word & 0x5f20_0000 == 0x1e00_0000;
+    is_conversion || word & 0xbfe0_ec00 == 0x0e00_2c00
 }
 
 /// Sums with an extended register, logic with a constant, and SVE's `addvl` and `addpl`.

@@ -7,7 +7,7 @@ mod arm64;
 mod state;
 mod x86;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use self::state::State;
@@ -61,12 +61,26 @@ struct Instruction {
     flow: Flow,
 }
 
+impl Instruction {
+    /// The addresses that can run next, as far as this instruction at `address` tells.
+    fn successors(&self, address: u64) -> impl Iterator<Item = u64> {
+        let next = address.wrapping_add(self.length);
+        let successors = match self.flow {
+            Flow::Next | Flow::Padding | Flow::Call => [Some(next), None],
+            Flow::Branch(target) => [Some(next), Some(target)],
+            Flow::Jump(target) => [Some(target), None],
+            Flow::IndirectJump | Flow::Return | Flow::Stop => [None, None],
+        };
+        successors.into_iter().flatten()
+    }
+}
+
 /// The instructions whose frame is proven, sorted by address.
 #[derive(Default)]
 pub(super) struct Frames {
     ranges: Vec<(Range<u64>, Offsets)>,
-    /// Whether some instruction that was reached changes the stack pointer.
-    pub moves_sp: bool,
+    /// Whether some instruction that was reached changes the stack pointer or the link register.
+    pub needs_frame: bool,
 }
 
 impl Frames {
@@ -80,18 +94,21 @@ impl Frames {
         let mut paths = Paths::default();
         let is_complete = code.follow(start.0, entry.clone(), &mut paths, &Paths::default());
         let moves_sp = paths.0.values().any(|(_, state)| state.sp() != entry.sp());
+        let links = arch == Arch::Arm64 && paths.states_at(Flow::Call).next().is_some();
+        let needs_frame = moves_sp || links;
 
-        let has_proof = matches!(origin, Origin::Function(_)) || paths.returns().next().is_some();
-        if !is_complete || !has_proof || !paths.is_balanced(&entry) {
-            return Frames { ranges: Vec::new(), moves_sp };
+        if !is_complete || !paths.is_balanced(&entry) {
+            return Frames { ranges: Vec::new(), needs_frame };
         }
-        if matches!(origin, Origin::Function(_))
-            && let Some(mut cases) = code.follow_jump_tables(&paths)
+        if !matches!(origin, Origin::Function(_)) {
+            // After a call that never returns, a path runs on into the next function.
+            paths.keep_those_that_return();
+        } else if let Some(mut cases) = code.follow_jump_tables(&paths)
             && cases.is_balanced(&entry)
         {
             paths.0.append(&mut cases.0);
         }
-        Frames { ranges: paths.frames(), moves_sp }
+        Frames { ranges: paths.frames(), needs_frame }
     }
 
     /// The frame before the instruction that holds `address`.
@@ -112,13 +129,30 @@ impl Paths {
         found.map(|(_, state)| state)
     }
 
-    /// The stack pointer at each return, where it is known.
-    fn returns(&self) -> impl Iterator<Item = i32> {
-        self.states_at(Flow::Return).filter_map(State::sp)
+    /// Whether each return whose stack pointer is known goes back to the caller of `entry`.
+    fn is_balanced(&self, entry: &State) -> bool {
+        let mut returns = self.states_at(Flow::Return).filter(|state| state.sp().is_some());
+        returns.all(|state| state.sp() == entry.sp() && state.frame().is_some())
     }
 
-    fn is_balanced(&self, entry: &State) -> bool {
-        self.returns().all(|sp| Some(sp) == entry.sp())
+    /// Keeps the instructions that lead to a return whose stack pointer is known.
+    fn keep_those_that_return(&mut self) {
+        let mut predecessors = BTreeMap::<u64, Vec<u64>>::new();
+        let mut pending = Vec::new();
+        for (&address, (instruction, state)) in &self.0 {
+            for successor in instruction.successors(address) {
+                predecessors.entry(successor).or_default().push(address);
+            }
+            if instruction.flow == Flow::Return && state.sp().is_some() {
+                pending.push(address);
+            }
+        }
+        let mut kept = BTreeSet::new();
+        while let Some(address) = pending.pop() {
+            kept.insert(address);
+            pending.extend(predecessors.remove(&address).unwrap_or_default());
+        }
+        self.0.retain(|address, _| kept.contains(address));
     }
 
     fn frames(&self) -> Vec<(Range<u64>, Offsets)> {
@@ -181,17 +215,11 @@ impl Code<'_> {
 
             let (instruction, _) = &paths.0[&address];
             state.execute(instruction);
-            let next = address.wrapping_add(instruction.length);
-            let successors = match instruction.flow {
-                // It may never return, and what follows is then another function.
-                Flow::Call if self.origin == Origin::Instruction => [None, None],
-                Flow::Next | Flow::Padding | Flow::Call => [Some(next), None],
-                Flow::Branch(target) => [Some(next), Some(target)],
-                Flow::Jump(target) => [Some(target), None],
-                Flow::IndirectJump | Flow::Return | Flow::Stop => [None, None],
-            };
-            for successor in successors.into_iter().flatten().filter(|it| self.limits.contains(it))
-            {
+            // It may never return, and what follows is then another function.
+            if instruction.flow == Flow::Call && self.origin == Origin::Instruction {
+                continue;
+            }
+            for successor in instruction.successors(address).filter(|it| self.limits.contains(it)) {
                 pending.entry(successor).or_insert_with(|| state.clone()).merge(&state);
             }
         }
