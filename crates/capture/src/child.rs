@@ -180,7 +180,7 @@ fn exec_when_told(argv: &[*const c_char], go: &PipeReader, failure: &PipeWriter)
 /// A running command. [`Supervisor::wait`](crate::Supervisor::wait) tells when it ends.
 #[derive(Debug)]
 pub struct Child {
-    pid: i32,
+    pub(crate) pid: i32,
     exit: Option<Exit>,
     /// `None` once it has been waited for: its pid may then be another's.
     relay: Option<Relay>,

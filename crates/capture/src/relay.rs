@@ -1,6 +1,8 @@
 //! Seeing to it that a command gets each signal once: from its sender, or else from us.
 
+use std::ffi::OsString;
 use std::fs;
+use std::time::Duration;
 
 use libc::{SIGINT, SIGTERM, SIGXCPU};
 use rustix::process::{Pid, Resource, getpgid, getpgrp, getrlimit};
@@ -26,13 +28,20 @@ pub(crate) struct Relay {
 
 impl Relay {
     /// Make it just before the command's process.
-    pub fn new(is_apart: bool) -> Self {
-        Self { witness: Witness::start(is_apart), is_apart, since: now(), seen: Vec::new() }
+    pub fn new(command: &[OsString], is_apart: bool) -> Self {
+        Self {
+            witness: Witness::start(command, is_apart),
+            is_apart,
+            since: now(),
+            seen: Vec::new(),
+        }
     }
 
     /// Whether the sender of `signal`, which came at `time`, sent it to the process `pid` too.
     pub fn has_reached(&mut self, pid: i32, signal: i32, time: u64) -> bool {
-        match self.witness.as_mut().and_then(|witness| witness.has_seen(signal)) {
+        // Signals that come together wait together.
+        let wait = ONE_SENDING.saturating_sub(Duration::from_nanos(now().saturating_sub(time)));
+        match self.witness.as_mut().and_then(|witness| witness.has_seen(signal, wait)) {
             Some(true) => {
                 self.seen.retain(|&(earlier, _)| earlier != signal);
                 self.seen.push((signal, now()));

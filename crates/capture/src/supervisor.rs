@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::time::Instant;
 use std::{io, mem, ptr};
 
@@ -18,7 +18,7 @@ use rustix::process::{
     DumpableBehavior, Resource, Rlimit, Signal, getrlimit, set_dumpable_behavior,
     set_parent_process_death_signal, setrlimit, setsid,
 };
-use signal_hook::{flag, low_level};
+use signal_hook::flag;
 
 use crate::child::{Delivery, redirect};
 use crate::error::During;
@@ -140,6 +140,15 @@ pub enum Wake {
     Deadline,
 }
 
+/// The last time that one signal came.
+#[derive(Default)]
+struct Arrival {
+    /// 0 once it has been dealt with.
+    time: AtomicU64,
+    /// The process that sent it, or 0 for the kernel.
+    sender: AtomicI32,
+}
+
 /// While it lives, signals to stop are reported instead of killing the process, however many come.
 /// Afterwards they kill it again, so a process makes only one.
 ///
@@ -148,8 +157,7 @@ pub enum Wake {
 pub struct Supervisor {
     inherited: Inherited,
     alarm: UnixStream,
-    /// For each signal, when it last came, or 0 once it has been dealt with.
-    arrivals: Vec<(i32, Arc<AtomicU64>)>,
+    arrivals: Vec<(i32, Arc<Arrival>)>,
     keeps_usr2: AtomicBool,
     was_interrupted: AtomicBool,
     is_over: Arc<AtomicBool>,
@@ -184,18 +192,22 @@ impl Supervisor {
             if STOP_SIGNALS.contains(&signal) || signal == SIGQUIT {
                 flag::register_conditional_default(signal, Arc::clone(&self.is_over))?;
             }
-            let arrival = Arc::new(AtomicU64::new(0));
+            let arrival = Arc::new(Arrival::default());
             // SIGCHLD only wakes us, and SIGXFSZ is caught so that the write fails instead.
             if !matches!(signal, SIGCHLD | SIGXFSZ) {
                 self.arrivals.push((signal, Arc::clone(&arrival)));
             }
             let bell = Arc::clone(&bell);
-            let note = move || {
-                arrival.store(now(), Ordering::SeqCst);
+            let note = move |info: &libc::siginfo_t| {
+                let is_from_process = matches!(info.si_code, libc::SI_USER | libc::SI_QUEUE);
+                // SAFETY: the kernel fills in the sender for those two codes.
+                let sender = if is_from_process { unsafe { info.si_pid() } } else { 0 };
+                arrival.sender.store(sender, Ordering::SeqCst);
+                arrival.time.store(now(), Ordering::SeqCst);
                 let _ = rustix::io::write(&*bell, &[0]);
             };
-            // SAFETY: reading the clock, an atomic store and a write are all safe in a handler.
-            unsafe { low_level::register(signal, note) }?;
+            // SAFETY: reading the clock, atomic stores and a write are all safe in a handler.
+            unsafe { signal_hook_registry::register_sigaction(signal, note) }?;
         }
         Ok(())
     }
@@ -219,7 +231,7 @@ impl Supervisor {
     /// Forks a process for `command`, with the limits and signals that we started with. Without
     /// `keeps_stdout`, what it prints goes to standard error.
     pub fn hold(&self, command: &[OsString], keeps_stdout: bool) -> Result<HeldChild, Error> {
-        HeldChild::fork(command, &self.inherited, Relay::new(false), || {
+        HeldChild::fork(command, &self.inherited, Relay::new(command, false), || {
             if !keeps_stdout {
                 redirect(libc::STDOUT_FILENO, io::stderr().as_fd());
             }
@@ -233,7 +245,7 @@ impl Supervisor {
         command: &[OsString],
         streams: [BorrowedFd; 3],
     ) -> Result<HeldChild, Error> {
-        HeldChild::fork(command, &self.inherited, Relay::new(true), || {
+        HeldChild::fork(command, &self.inherited, Relay::new(command, true), || {
             // Neither can fail in a process that has just been forked.
             let _ = (setsid(), set_parent_process_death_signal(Some(Signal::KILL)));
             (0..).zip(streams).for_each(|(stream, file)| redirect(stream, file));
@@ -252,18 +264,22 @@ impl Supervisor {
 
     fn take_one_of(&self, signals: &[i32]) -> Option<i32> {
         let mut arrivals = self.arrivals.iter().filter(|(signal, _)| signals.contains(signal));
-        let (signal, _) = arrivals.find(|(_, time)| time.swap(0, Ordering::SeqCst) != 0)?;
+        let (signal, _) = arrivals.find(|(_, last)| last.time.swap(0, Ordering::SeqCst) != 0)?;
         Some(*signal)
     }
 
     /// Sees that `child` has the signals that have come, up to one that asks us to stop.
     fn relay_signals(&self, child: &mut Child) -> Option<i32> {
         for &(signal, ref arrival) in &self.arrivals {
-            let time = arrival.swap(0, Ordering::SeqCst);
+            let time = arrival.time.swap(0, Ordering::SeqCst);
             if time == 0 || (signal == SIGUSR2 && self.keeps_usr2.load(Ordering::SeqCst)) {
                 continue;
             }
             let asks_to_stop = STOP_SIGNALS.contains(&signal);
+            // A command that signals its parent, as to say that it is ready, does not mean itself.
+            if !asks_to_stop && arrival.sender.load(Ordering::SeqCst) == child.pid {
+                continue;
+            }
             let delivery = child.relay(signal, time, asks_to_stop);
             if signal == SIGINT && delivery == Delivery::BySender {
                 self.was_interrupted.fetch_or(!self.inherited.ignores(SIGINT), Ordering::SeqCst);

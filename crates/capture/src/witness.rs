@@ -4,6 +4,7 @@
 //! group and its cgroup, with every signal blocked. What is pending there has reached the command.
 #![expect(unsafe_code, reason = "std cannot fork without exec, nor wait for a blocked signal")]
 
+use std::ffi::{CStr, OsString};
 use std::io::{Read, Write};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -19,6 +20,8 @@ pub(crate) const ONE_SENDING: Duration = Duration::from_millis(250);
 /// Only a witness that was stopped takes this long to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+const NAME: &CStr = c"signal-witness";
+
 /// The idle process. It ends when this is dropped, or when this process ends.
 #[derive(Debug)]
 pub(crate) struct Witness {
@@ -28,10 +31,11 @@ pub(crate) struct Witness {
 
 impl Witness {
     /// With `is_apart`, it leaves our process group, as its command will.
-    pub fn start(is_apart: bool) -> Option<Self> {
+    pub fn start(command: &[OsString], is_apart: bool) -> Option<Self> {
         let (socket, theirs) = UnixStream::pair().ok()?;
         socket.set_read_timeout(Some(PATIENCE)).ok()?;
         let arguments = own_arguments();
+        let command_line = command_line(command);
         // SAFETY: zeros are a valid signal set. The child neither allocates nor locks, so other
         // threads cannot wedge it.
         let pid = unsafe {
@@ -45,7 +49,7 @@ impl Witness {
                 if is_apart {
                     let _ = setsid();
                 }
-                take_own_name(arguments);
+                take_own_name(arguments, &command_line);
                 close_all_but(&theirs);
                 answer(&theirs);
             }
@@ -55,11 +59,11 @@ impl Witness {
         Some(Self { pid: Pid::from_raw(pid.max(0))?, socket })
     }
 
-    /// Whether `signal` has come since the last such question, or comes within [`ONE_SENDING`].
+    /// Whether `signal` has come since the last such question, or comes within `wait`.
     /// `None` if the witness is gone.
-    pub fn has_seen(&mut self, signal: i32) -> Option<bool> {
+    pub fn has_seen(&mut self, signal: i32, wait: Duration) -> Option<bool> {
         let mut answer = [0];
-        self.socket.write_all(&[signal as u8]).ok()?;
+        self.socket.write_all(&[signal as u8, wait.min(ONE_SENDING).as_millis() as u8]).ok()?;
         self.socket.read_exact(&mut answer).ok()?;
         Some(answer == [1])
     }
@@ -84,16 +88,24 @@ fn own_arguments() -> Option<Range<usize>> {
     Some(start..end)
 }
 
-/// `pkill tison` is meant for tison alone, and must not find the witness.
-fn take_own_name(arguments: Option<Range<usize>>) {
-    const NAME: &std::ffi::CStr = c"signal-witness";
+/// `pkill tison` is meant for tison alone, and must not find the witness. `pkill -f app` finds tison
+/// and the command, and must find the witness too.
+fn command_line(command: &[OsString]) -> Vec<u8> {
+    let words = command.iter().map(|word| word.as_encoded_bytes());
+    [NAME.to_bytes()].into_iter().chain(words).collect::<Vec<_>>().join(&0)
+}
+
+fn take_own_name(arguments: Option<Range<usize>>, command_line: &[u8]) {
     let _ = rustix::thread::set_name(NAME);
-    let Some(arguments) = arguments.filter(|it| it.len() > NAME.count_bytes()) else { return };
+    let Some(arguments) = arguments.filter(|it| !it.is_empty()) else { return };
+    // `tison stat` is shorter than our name, which then gives way to the command.
+    let excess = command_line.len().saturating_sub(arguments.len() - 1);
+    let shown = &command_line[excess..];
     // SAFETY: the kernel put the arguments in writable memory, which this process no longer reads.
     unsafe {
         let start = ptr::with_exposed_provenance_mut::<u8>(arguments.start);
         start.write_bytes(0, arguments.len());
-        start.copy_from(NAME.as_ptr().cast(), NAME.count_bytes());
+        start.copy_from(shown.as_ptr(), shown.len());
     }
 }
 
@@ -111,10 +123,10 @@ fn close_all_but(socket: &UnixStream) {
 }
 
 fn answer(socket: &UnixStream) -> ! {
-    let mut question = [0_u8];
-    while retry_on_intr(|| rustix::io::read(socket, &mut question)) == Ok(1) {
+    let mut question = [0_u8; 2];
+    while retry_on_intr(|| rustix::io::read(socket, &mut question)) == Ok(2) {
         let signal = i32::from(question[0]);
-        let has_come = take(signal, ONE_SENDING);
+        let has_come = take(signal, Duration::from_millis(question[1].into()));
         // Real-time signals queue up.
         while take(signal, Duration::ZERO) {}
         let _ = rustix::io::write(socket, &[u8::from(has_come)]);

@@ -39,8 +39,9 @@ fn ctrl_c_leaves_a_complete_file() {
 fn repeated_signals_finish_the_file_and_end_the_command() {
     for signal in [Signal::TERM, Signal::HUP] {
         let scratch = with_split();
-        let command = scratch.command(TISON, &["record", "-g", "./split", "60000"]);
-        let mut recorder = start_sampling(&scratch, command);
+        // The tests may run under nohup.
+        let words = ["--default-signal", TISON, "record", "-g", "./split", "60000"];
+        let mut recorder = start_sampling(&scratch, scratch.command("env", &words));
         (0..2).for_each(|_| kill_process(Pid::from_child(&recorder), signal).unwrap());
         assert_eq!(recorder.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
         assert!(is_finished(&scratch, "perf.data"));

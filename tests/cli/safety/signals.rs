@@ -122,3 +122,21 @@ fn a_comparison_goes_on_after_signals_to_the_group() {
     assert!(status.success(), "{status}: {:?}", fs::read_to_string(scratch.path("stderr")));
     assert_eq!(fs::read_to_string(scratch.path("all")).unwrap(), once(&OTHERS));
 }
+
+#[test]
+fn a_signal_to_all_that_name_the_program_reaches_it_once() {
+    let mut run = Run::of("record --");
+    run.scratch.shell(&format!("pkill -{USR1} -g {} -f handles_signals", run.tison.id())).success();
+    run.await_receipt(USR1);
+    assert_eq!(run.finish(), (Some(7), once(&[USR1])));
+}
+
+#[test]
+fn a_program_that_signals_its_parent_does_not_get_the_signal_back() {
+    // A subshell's signal is passed on, and in order, so its arrival ends the wait.
+    let program = "trap 'exit 7' USR2; kill -USR1 $PPID; (kill -USR2 $PPID); while :; do :; done";
+    for command in ["record", "stat"] {
+        let ran = Scratch::new().tison(&[command, "bash", "-c", program]);
+        assert_eq!(ran.status.code(), Some(7), "{command}: {}", ran.stderr);
+    }
+}
