@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -169,7 +171,9 @@ impl Loader {
         }
         let is_newer = file.is_newer_than(body.provenance.built);
         let change = is_newer.then_some(SourceChange::NewerThanBinary);
-        if self.places.covers(path) || (is_from_binary_in_place(body) && !is_newer) {
+        if self.places.covers(path)
+            || (is_from_binary_in_place(body) && !is_newer && is_as_built(body, path))
+        {
             return Some((file.text, change));
         }
         Some((String::new(), change.or(Some(SourceChange::Unproven))))
@@ -183,6 +187,21 @@ fn is_from_binary_in_place(body: &Body) -> bool {
     let written = module.metadata().and_then(|it| it.modified()).ok();
     let is_in_place = module.is_absolute() && written.is_some() && written == body.provenance.built;
     !body.provenance.is_stored && (is_in_place || body.module.starts_with("[kernel"))
+}
+
+/// Whether the binary's builder can have read the file as it is now. Anyone can set a file's time
+/// of writing, but not the time of its last change. The system's files are public, and are
+/// installed after their binaries were built.
+fn is_as_built(body: &Body, path: &Path) -> bool {
+    let (Ok(source), Ok(binary)) = (path.metadata(), Path::new(&body.module).metadata()) else {
+        return body.module.starts_with("[kernel");
+    };
+    if path.canonicalize().is_ok_and(|path| path.starts_with("/usr")) && source.uid() == 0 {
+        return true;
+    }
+    let builders = [0, rustix::process::geteuid().as_raw(), source.uid()];
+    let changed = |file: &Metadata| (file.ctime(), file.ctime_nsec());
+    builders.contains(&binary.uid()) && changed(&source) <= changed(&binary)
 }
 
 /// A recording from a stranger could name a private key, and have it quoted in a listing.

@@ -91,3 +91,15 @@ fn a_file_that_the_recorder_did_not_see_is_not_quoted() {
     assert_eq!(shown(&scratch, "-i bare --symfs sent").0, "");
     assert!(shown(&scratch, "-i bare --symfs sent --prefix /").0.ends_with("secret"));
 }
+
+#[test]
+fn without_a_checksum_a_file_with_a_false_date_is_not_quoted() {
+    let scratch = crate::support::Scratch::new();
+    let record = "printf 'int main() {\\nfor (volatile long i = 0; i < 1e8; i++);\\n}\\n' >app.c
+        gcc -O2 -g app.c -o app && $TISON record --no-code ./app";
+    scratch.shell(record).success();
+    assert!(scratch.tison(&["annotate", "--stdio"]).success().contains("volatile long"));
+    scratch.shell("seq -f 'SECRET %g' 9 >app.c; touch -d yesterday app.c").success();
+    let listing = scratch.tison(&["annotate", "--stdio"]).success();
+    assert!(listing.contains("main") && !listing.contains("SECRET"), "{listing}");
+}
