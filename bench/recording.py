@@ -18,7 +18,7 @@ ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clon
 
 def record(bench: Bench, flags: str, command: str) -> None:
     # The ordinary user cannot replace what root's runs left.
-    bench.run("rm -f ours.data* ./*.rmeta")
+    bench.run("rm -f ours.data* ./*.rmeta readme.out")
     bench.run(f"{AS_USER} ./tison record {flags} -o ours.data -- {command}")
 
 
@@ -112,11 +112,16 @@ def cost_rows(bench: Bench) -> Iterator[list[str]]:
     peak = int(bench.run(line).split()[1]) / 1024
     yield ["`record -g` of rustc: the recorder's peak memory", f"{peak:.0f} MB"]
 
-    ending = f"sh -c '{python}; touch ended'"
+    yield from drawing_rows(bench, "CPython", python)
+    yield from drawing_rows(bench, "the README's `rustc -O`", workloads.readme(bench))
+
+
+def drawing_rows(bench: Bench, name: str, command: str) -> Iterator[list[str]]:
+    ending = f"sh -c '{command}; touch ended'"
     ours = statistics.median(
         after_exit(bench, f"tison flamegraph -o ours.svg -- {ending}") for _ in range(bench.runs)
     )
-    yield ["`flamegraph` of CPython: from its exit to the SVG", f"{ours:.2f} s"]
+    yield [f"`flamegraph` of {name}: from its exit to the SVG", f"{ours:.2f} s"]
     if bench.has("flamegraph") and (perfs := bench.perfs()):
         best = min(
             after_exit(bench, f"PERF={perf} flamegraph -o peer.svg -- {ending}") for perf in perfs

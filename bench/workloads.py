@@ -30,12 +30,23 @@ def cplusplus(bench: Bench) -> str:
     return "g++ -fsyntax-only json.cpp"
 
 
+def copy_toolchain(bench: Bench) -> None:
+    bench.make("toolchain", 'mkdir $OUT; cp -r "$(rustc --print sysroot)"/{bin,lib} $OUT')
+
+
+def readme(bench: Bench) -> str:
+    """The command of the README's first flame graph."""
+    copy_toolchain(bench)
+    bench.make("readme.rs", f"cp {PROGRAMS}/busy.rs $OUT")
+    return "toolchain/bin/rustc -O readme.rs -o readme.out"
+
+
 def rustc(bench: Bench) -> str:
     """Checks gimli, a large crate that needs no other. Both are copied where any user may read."""
     metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=ROOT)
     gimli = next(crate for crate in json.loads(metadata)["packages"] if crate["name"] == "gimli")
     bench.make("gimli", f"cp -r {Path(gimli['manifest_path']).parent}/src $OUT")
-    bench.make("toolchain", 'mkdir $OUT; cp -r "$(rustc --print sysroot)"/{bin,lib} $OUT')
+    copy_toolchain(bench)
     features = " ".join(f"--cfg 'feature=\"{name}\"'" for name in ["read", "read-core", "std"])
     return (
         f"toolchain/bin/rustc --edition {gimli['edition']} --crate-type lib --emit metadata "
@@ -64,7 +75,8 @@ WORKLOADS: dict[str, Callable[[Bench], str]] = {
     "CPython": cpython,
     "Rust, linked by LLD": rust,
     "g++": cplusplus,
-    "rustc": rustc,
+    "rustc, checking a crate": rustc,
+    "`rustc -O`, as in the README": readme,
     "node": node,
     "Go": go,
     "gfortran with OpenMP and large automatic arrays": fortran,

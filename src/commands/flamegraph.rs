@@ -206,7 +206,11 @@ fn record_and_draw(
     }
     source.set_path(outcome.path().into());
     draw(&source, options, outfile)?;
-    tell(&format!("  Next: open {} in a browser\n", printable(&svg.to_string_lossy())));
+    let svg = printable(&svg.to_string_lossy()).into_owned();
+    tell(&format!(
+        "  Next: open {svg} in a browser, or run tison report{}\n",
+        outcome.input_flag()
+    ));
     Ok(outcome.pass_on_status())
 }
 

@@ -44,7 +44,7 @@ impl Outcome {
         let remedies = quality::remedies(&whole_run).into_iter();
         let remedies = remedies.map(|(key, remedy)| match key {
             "off_cpu" => self.crowding().unwrap_or(remedy),
-            _ => remedy,
+            _ => remedy.replace("`tison report", &format!("`tison report{}", self.input_flag())),
         });
         let remarks = [self.losses(), self.cut_stacks(), self.code()];
         let cost = rates::remarks(self);
@@ -53,13 +53,18 @@ impl Outcome {
         lines.chain(remarks.into_iter().flatten()).collect()
     }
 
+    /// What a reading command needs to find this recording.
+    pub fn input_flag(&self) -> String {
+        let is_default = self.path() == Path::new(DEFAULT_RECORDING);
+        if is_default { String::new() } else { format!(" -i {}", quoted(self.path())) }
+    }
+
     /// The command to type next, if there is anything to look at.
     fn next_step(&self) -> String {
         if self.is_empty() || self.written.is_stream {
             return String::new();
         }
-        let is_default = self.path() == Path::new(DEFAULT_RECORDING);
-        let input = if is_default { String::new() } else { format!(" -i {}", quoted(self.path())) };
+        let input = self.input_flag();
         match self.sampling.stacks {
             _ if self.traced.is_some() => {
                 format!("  Next: tison report{input}, or tison script{input} --call-trace\n")

@@ -125,7 +125,7 @@ fn the_table_is_the_reports(reader: &mut Reader, report: &Value) {
 }
 
 fn a_recording_has_its_totals_and_its_code(reader: &mut Reader, scratch: &Scratch) {
-    page(reader, scratch, "one", "report -i 1");
+    page(reader, scratch, "one", "report -i 1 --show-arguments");
     assert_eq!(scratch.path("one.html").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(reader.text("h1"), format!("./split 400 {HOSTILE}"));
     the_table_is_the_reports(reader, &report(scratch, "-i 1"));

@@ -25,7 +25,7 @@ impl Tracefs {
 
     fn refusal(&self, error: io::Error) -> Error {
         let reason = match error.kind() {
-            io::ErrorKind::PermissionDenied => {
+            io::ErrorKind::PermissionDenied if !rustix::process::geteuid().is_root() => {
                 "this user has no permission; run this one command as root, or ask for a mount \
                  with gid=GROUP,mode=750 and give the run CAP_PERFMON; see `tison doctor`"
                     .into()

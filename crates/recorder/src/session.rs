@@ -84,6 +84,7 @@ pub struct Finished {
     pub(crate) elapsed: Duration,
     /// The target's CPU time during the session, as /proc gives it.
     pub(crate) cpu_time: Option<CpuTime>,
+    pub(crate) accounted_event: usize,
     pub(crate) inherits: bool,
     pub(crate) has_pauses: bool,
 }
@@ -207,6 +208,7 @@ impl Running {
             is_launched: matches!(target, Target::Launched(_)),
             elapsed: stopped.time - self.start,
             cpu_time: cpu_times.map(|(before, after)| after.since(before)),
+            accounted_event: tison_replay::accounted_event(header.events()),
             inherits: self.inherits,
             has_pauses: self.has_pauses,
         };

@@ -6,6 +6,8 @@ use tison_capture::{Coverage, CpuTime, Exit};
 use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, Share, TimeShare};
 
+use tison_replay::accounted_event;
+
 use crate::{Finished, SourceStats};
 
 /// With fewer samples than this, or less CPU time, a missing sample says little.
@@ -30,10 +32,7 @@ impl Finished {
             duration: time_on,
             time_running: tally.time_running,
             clock_rate: tally.clock_rate.filter(|_| is_all_watched && is_time_exact),
-            coverage: match tally.coverage[..] {
-                [only] => only,
-                _ => None,
-            },
+            coverage: tally.coverage.get(self.accounted_event).copied().flatten(),
             kernel_time: cpu_time.or(self.cpu_time).map(|time| time.system),
             ..Usage::default()
         };
@@ -63,7 +62,7 @@ pub struct Usage {
     pub time_queued: Option<Duration>,
     /// The samples that a second of `cpu_time` is due, if a clock watched all of it.
     pub clock_rate: Option<f64>,
-    /// What the samples cover, if there is one event and its threads were counted.
+    /// What the samples cover, for the event that [`accounted_event`] picks, if its threads were counted.
     pub coverage: Option<Coverage>,
     /// The target's time in the kernel, pauses included, where it is known.
     pub kernel_time: Option<Duration>,
@@ -96,7 +95,7 @@ impl Usage {
         let Coverage { sampled, mut unsampled } = self.coverage?;
         if let Some(kernel_time) = self.kernel_time
             && is_kernel_hidden(events)
-            && events[0].attr.is_clock()
+            && events[accounted_event(events)].attr.is_clock()
         {
             // Each can fall short: the first by a child that was not waited for, and the second
             // by kernel time that came after the clock had stopped.

@@ -48,6 +48,7 @@ pub use tison_symbolize::{
 pub use trace::TraceEntry;
 pub use transcribe::{Next, Sink, StackCopies, transcribe};
 pub use transcript::{Named, Naming, Transcript};
+pub use unsampled::accounted_event;
 
 /// See [`tison_symbolize::find_code_by_build_id`].
 pub fn find_code_by_build_id(code: &mut tison_profile::Code, options: &Options) {

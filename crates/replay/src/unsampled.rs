@@ -1,6 +1,6 @@
 //! Rows for the CPU time that no sample covers.
 
-use tison_format::Header;
+use tison_format::{EventDesc, Header};
 use tison_profile::{
     Code, EventId, Frame, Function, Location, LocationId, Module, ModuleKind, Privilege, Profile,
     Row, Share, Thread, ThreadId, UNSAMPLED, Weight,
@@ -84,16 +84,23 @@ fn sum<'a>(remainders: impl Iterator<Item = &'a Unsampled>) -> u64 {
     remainders.fold(0, |sum, remainder| sum.saturating_add(remainder.period))
 }
 
+/// The index of the event whose unsampled share a recording stores: its first clock, if it has one.
+pub fn accounted_event(events: &[EventDesc]) -> usize {
+    events.iter().position(|event| event.attr.is_clock()).unwrap_or(0)
+}
+
 /// A clock counts a thread's time in the kernel even if it may not sample there. Only at the end
 /// does the recorder learn how much of the remainders was in user space.
 fn leave_out_hidden_time(remainders: &mut [Unsampled], header: &Header) {
     let stored = stored_quality(header).and_then(|quality| quality.unsampled);
-    let Some(Share { part: visible, .. }) = stored.filter(|_| header.events().len() == 1) else {
+    let Some(Share { part: visible, .. }) = stored else { return };
+    let accounted = EventId(accounted_event(header.events()) as u32);
+    let all = sum(remainders.iter().filter(|remainder| remainder.event == accounted));
+    if visible >= all {
         return;
-    };
-    let all = sum(remainders.iter());
-    if visible < all {
-        for Unsampled { period, .. } in remainders {
+    }
+    for Unsampled { event, period, .. } in remainders {
+        if header.events().get(usize::from(*event)).is_some_and(|it| it.attr.is_clock()) {
             *period = (u128::from(*period) * u128::from(visible) / u128::from(all)) as u64;
         }
     }

@@ -123,7 +123,7 @@ fn names_stay_text() {
     let profile = profile(&[(name, 1)]);
     let mut options = options("sym", "folded");
     options.separator = Some(",".into());
-    let expected = [r#" 100.00%, 100.00%,[.] a\x1b]0\x0a".é"#, r#"100.00% a\x1b]0\x0a",é"#];
+    let expected = [r#" 100.00%, 100.00%,[.] a\x1b]0\x0a".é"#, r#"100.00% a\x1b]0\x0a".é"#];
     assert_eq!(lines(&profile, &options), expected);
     assert_eq!(json(&profile, &options)["events"][0]["entries"][0]["symbol"]["name"], name);
 }

@@ -105,9 +105,12 @@ fn every_view_has_the_unsampled_time_and_no_count_includes_it() {
 fn hidden_kernel_time_and_pauses_are_not_unsampled_time() {
     let scratch = with_spawner();
     let record = "$TISON record -F997 -e task-clock";
-    let printed = scratch.shell(&format!("{record}:u ./spawn_join kernel 1500")).success();
-    let in_kernel: f64 = printed.split_whitespace().nth(1).unwrap().parse().unwrap();
-    assert!(seconds(&scratch)["[unsampled]"] < in_kernel / 2.0, "{printed}");
+    for events in [":u", ":u,page-faults:u"] {
+        let printed =
+            scratch.shell(&format!("{record}{events} ./spawn_join kernel 1500")).success();
+        let in_kernel: f64 = printed.split_whitespace().nth(1).unwrap().parse().unwrap();
+        assert!(seconds(&scratch)["[unsampled]"] < in_kernel / 2.0, "{events}: {printed}");
+    }
 
     scratch.compile("split.c", &[]);
     let work = "./spawn_join first 300; echo enable >&8; head -c5 <&9; ./split 100";
