@@ -1,41 +1,27 @@
 //! What a file that starts in the middle of a run must repeat: the threads and their mappings.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tison_format::{Attr, Comm, CpuMode, Mmap, RawRecord, Record, SampleId, Task};
 
-use crate::space::{Mapping, Space};
+use crate::machine::Machine;
+use crate::space::Mapping;
 
 /// A thread is still sampled in the kernel after its EXIT record, so it is kept for this many steps.
-const STEPS_AFTER_EXIT: u64 = 3;
+const STEPS_AFTER_EXIT: usize = 3;
 
 /// An mmap record with its path.
 type Mapped = Arc<(Mmap<'static>, Vec<u8>)>;
 
-#[derive(Default)]
-struct Process {
-    space: Space<Mapped>,
-    threads: BTreeMap<i32, Thread>,
-    /// The time of its fork record, by which the trailer knows its generated code.
-    birth: u64,
-}
-
-#[derive(Default)]
-struct Thread {
-    name: Option<Vec<u8>>,
-    has_ended: bool,
-}
-
 /// Follows the records of a run. Its size follows what is alive, not what has been.
 #[derive(Default)]
 pub(crate) struct Recap {
-    processes: BTreeMap<i32, Process>,
+    machine: Machine<Mapped>,
     /// The records of the kernel's code as they came, by its first address.
     kernel: BTreeMap<u64, Vec<u8>>,
-    /// The step, pid and tid of each recent EXIT record.
-    exits: VecDeque<(u64, i32, i32)>,
-    step: u64,
+    /// How many threads had ended at each of the last steps, oldest first.
+    exits: [usize; STEPS_AFTER_EXIT - 1],
 }
 
 impl Recap {
@@ -48,73 +34,37 @@ impl Recap {
             Record::Ksymbol(symbol) => _ = self.kernel.insert(symbol.start, raw.bytes.to_vec()),
             Record::Mmap(mmap) => {
                 let pathless = Mmap { path: &[], identity: mmap.identity.clone(), ..*mmap };
-                self.processes.entry(mmap.pid).or_default().space.insert(Mapping {
+                self.machine.process(mmap.pid).space.insert(Mapping {
                     start: mmap.start,
                     end: mmap.start.saturating_add(mmap.length),
                     offset: mmap.file_offset,
                     image: Arc::new((pathless, mmap.path.to_vec())),
                 });
             }
-            Record::Comm(comm) => {
-                let process = self.processes.entry(comm.pid).or_default();
-                if comm.is_exec {
-                    *process = Process { birth: process.birth, ..Process::default() };
-                }
-                let name = Some(comm.name.to_vec());
-                process.threads.insert(comm.tid, Thread { name, has_ended: false });
-            }
-            Record::Fork(task) => self.fork(task),
-            Record::Exit(task) => {
-                let threads = &mut self.processes.entry(task.pid).or_default().threads;
-                threads.entry(task.tid).or_default().has_ended = true;
-                self.exits.push_back((self.step, task.pid, task.tid));
-            }
-            _ => {}
+            _ => self.machine.apply_to_threads(record),
         }
-    }
-
-    fn fork(&mut self, task: &Task) {
-        let parent = self.processes.get(&task.parent_pid);
-        let name = parent.and_then(|parent| parent.threads.get(&task.parent_tid)?.name.clone());
-        if task.pid != task.parent_pid && task.pid == task.tid {
-            let inherited = parent.filter(|_| !task.is_synthesized);
-            let space = inherited.map(|parent| parent.space.clone()).unwrap_or_default();
-            self.processes
-                .insert(task.pid, Process { space, threads: BTreeMap::new(), birth: task.time });
-        }
-        let thread = Thread { name, has_ended: false };
-        self.processes.entry(task.pid).or_default().threads.insert(task.tid, thread);
     }
 
     /// Marks the passing of some time, and forgets threads that ended a while ago.
     pub fn step(&mut self) {
-        self.step += 1;
-        let now = self.step;
-        while let Some((_, pid, tid)) =
-            self.exits.pop_front_if(|&mut (step, ..)| step + STEPS_AFTER_EXIT <= now)
-        {
-            let Some(process) = self.processes.get_mut(&pid) else { continue };
-            if process.threads.get(&tid).is_some_and(|thread| thread.has_ended) {
-                process.threads.remove(&tid);
-            }
-            if process.threads.is_empty() {
-                self.processes.remove(&pid);
-            }
-        }
+        let exits = self.machine.exits();
+        self.machine.forget_ended(exits - self.exits[0]);
+        self.exits[0] = exits;
+        self.exits.rotate_left(1);
     }
 
     /// Records that bring a reader to the present state. `attr` is that of the first event.
     pub fn records(&self, attr: &Attr) -> Vec<u8> {
         let mut out: Vec<u8> = self.kernel.values().flatten().copied().collect();
-        for (&pid, process) in &self.processes {
+        for (pid, process) in self.machine.processes() {
             // Time 0 puts a record first, and id 0 marks it as made up.
             let stamp = |tid| SampleId { thread: Some((pid, tid)), ..SampleId::default() };
             if let time @ 1.. = process.birth {
                 let fork = Task { pid, tid: pid, time, is_synthesized: true, ..Task::default() };
                 fork.encode_fork(attr, &stamp(pid), &mut out);
             }
-            for (&tid, thread) in &process.threads {
-                if let Some(name) = &thread.name {
+            for &tid in &process.tids {
+                if let Some(name) = self.machine.comm(tid) {
                     Comm { pid, tid, name, is_exec: false }.encode(attr, &stamp(tid), &mut out);
                 }
             }
@@ -165,6 +115,8 @@ mod tests {
             Record::Fork(task(2)),
             Record::Fork(task(3)),
             map(2, 110, 10, b"new"),
+            // The thread that calls exec, whose tid gets no EXIT record.
+            Record::Fork(Task { pid: 3, tid: 4, parent_pid: 3, parent_tid: 3, ..Task::default() }),
             Record::Comm(Comm { pid: 3, tid: 3, name: b"app", is_exec: true }),
             Record::Exit(task(1)),
         ] {
