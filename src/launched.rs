@@ -3,7 +3,6 @@
 
 use std::ffi::{OsStr, OsString};
 
-use crate::command_line::is_assignment;
 use crate::output::{find_program, warn};
 
 /// A daemon starts the tasks of these, even on this node.
@@ -158,9 +157,37 @@ fn program_position(words: &[String]) -> Option<usize> {
     None
 }
 
+/// Whether a shell takes `word` for the setting of a variable.
+pub fn is_assignment(word: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    word.split_once('=').is_some_and(|(name, _)| !name.is_empty() && is_name(name))
+}
+
+/// The first program of a shell line, or `sh` if that takes a shell to tell.
+pub fn program_of_line(line: &str) -> String {
+    let mut words = shlex::split(line).unwrap_or_default().into_iter();
+    let is_plain_assignment = |word: &str| is_assignment(word) && !word.contains(['(', '`', '{']);
+    let is_path =
+        |word: &String| word.chars().all(|it| it.is_alphanumeric() || "/._+-~".contains(it));
+    words.find(|word| !is_plain_assignment(word)).filter(is_path).unwrap_or_else(|| "sh".into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shell_line_gives_its_program_and_nothing_that_may_be_secret() {
+        for (line, program) in [
+            ("./app --token=secret", "./app"),
+            ("TOKEN='a secret' ./app", "./app"),
+            ("TOKEN=$(echo secret x) ./app", "sh"),
+            ("(./app secret)", "sh"),
+            ("./app 'secret", "sh"),
+        ] {
+            assert_eq!(program_of_line(line), program, "{line}");
+        }
+    }
 
     #[test]
     fn tison_is_put_before_the_program_only_where_that_is_certain() {

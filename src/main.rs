@@ -1,23 +1,14 @@
 //! The `tison` command: arguments to a plan, and the wiring between the libraries.
 
-mod arguments;
-mod browse;
-mod code;
-mod command_line;
 mod commands;
-mod diff;
-mod doctor;
 mod events;
 mod input;
-mod itrace;
 mod launched;
-mod limits;
 mod output;
-mod page;
-mod raw_views;
 mod record;
 mod stat;
 mod top;
+mod values;
 mod watch;
 
 use std::process::ExitCode;
@@ -28,7 +19,7 @@ fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     let is_diff =
         words.iter().skip(1).find(|it| *it != "--no-pager").is_some_and(|it| it == "diff");
-    let error = match arguments::parse(words).and_then(commands::run) {
+    let error = match commands::parse(words).and_then(commands::run) {
         Ok(status) => return status,
         Err(error) if output::is_closed_pipe(&error) => return ExitCode::SUCCESS,
         Err(error) => error,
@@ -42,5 +33,5 @@ fn main() -> ExitCode {
     }
     output::tell_error(&error);
     // The 1 of `diff` means "slower".
-    if is_diff || error.is::<arguments::Usage>() { 2.into() } else { ExitCode::FAILURE }
+    if is_diff || error.is::<tison_load::Usage>() { 2.into() } else { ExitCode::FAILURE }
 }

@@ -3,7 +3,7 @@
 #![no_main]
 
 use tison_format::{Reader, Record, Tracepoints};
-use tison_inspect::{Dump, EventDetails, HeaderOptions, Stats};
+use tison_script::raw::{Dump, EventDetails, HeaderOptions, Stats};
 
 /// A small input can expand to millions of records, which teach the fuzzer nothing more.
 const MOST_RECORDS: usize = 1000;
@@ -11,9 +11,9 @@ const MOST_RECORDS: usize = 1000;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reader) = Reader::from_bytes(bytes.to_vec()) else { return };
     let (header, out) = (reader.header().clone(), &mut String::new());
-    tison_inspect::write_header(&header, HeaderOptions { captured: None, topology: true }, out);
+    tison_script::raw::write_header(&header, HeaderOptions { captured: None, topology: true }, out);
     let details = EventDetails { trace_fields: true, ..EventDetails::default() };
-    tison_inspect::write_event_list(&header, details, out);
+    tison_script::raw::write_event_list(&header, details, out);
     header.features.build_ids();
 
     let tracepoints = Tracepoints::from_header(&header);
@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if let (Ok(Record::Sample(sample)), Some(event)) =
             (header.decode(&record), header.event_of(&record))
         {
-            tison_inspect::write_data_source(sample.data_source.unwrap_or(sample.ip), out);
+            tison_script::raw::write_data_source(sample.data_source.unwrap_or(sample.ip), out);
             tracepoints.write_fields(&header.events()[event].attr, sample.raw, &|_| None, out);
         }
         out.clear();

@@ -11,18 +11,16 @@ use anyhow::{bail, ensure};
 use rayon::prelude::*;
 use tison_annotate::{Heat, Listing, Options};
 use tison_browser::{CodeSettings, Settings};
+use tison_load::{CodeLoader, Loaded, Needs, functions_called, is_recording};
 use tison_profile::{Filter, Piece, printable_json};
 
 use self::layout::LayoutArgs;
 use self::missing::Missing;
-use crate::arguments::needs_input_flag;
-use crate::arguments::values::share;
-use crate::browse;
-use crate::code::{Loader, SourceArgs};
-use crate::input::{
-    InputArgs, Loaded, NameArgs, Needs, SelectionArgs, functions_called, is_recording,
-};
+use super::browse;
+use super::parse::needs_input_flag;
+use crate::input::{InputArgs, NameArgs, SelectionArgs, SourceArgs};
 use crate::output::{Output, PagerArgs, warn};
+use crate::values::share;
 
 /// Functions listed at once. This bounds memory, and lets the first ones show early.
 const BATCH: usize = 64;
@@ -85,13 +83,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(word) = args.function.as_deref().filter(|word| is_recording(word.as_ref())) {
         return Err(needs_input_flag("annotate", word));
     }
-    let loader = Loader::new(&args.sources, &args.names)?;
-    let input = args.input.open(args.selection.chooses_ranks())?;
+    let selection = &args.selection.selection();
+    let names = args.names.options();
+    let loader = args.sources.loader(&args.names)?;
+    let input = args.input.open(selection.chooses_ranks())?;
     let browses = browse::is_chosen(args.tui, args.stdio || args.json || args.layout.is_for_text());
-    let (loaded, read_rank) =
-        browse::load(input, &args.names, &args.selection, Needs::default(), browses)?;
+    let (loaded, read_rank) = browse::load(input, &names, selection, Needs::default(), browses)?;
     if loaded.profile.rows.is_empty() {
-        return loaded.refuse_empty(&args.selection);
+        return loaded.refuse_empty(selection);
     }
     let options = args.layout.syntax.options();
     if browses {
@@ -101,7 +100,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let printed = args.print(&loaded, &loader, &options);
     loaded.origin.warn_of_losses(&loaded.profile.quality);
     // Damage, or a warning on names, may be why there was nothing to print.
-    loaded.finish().and_then(|status| printed.map(|()| status))
+    loaded.finish()?;
+    printed?;
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
@@ -112,14 +113,14 @@ impl Args {
             sort: Some("dso,symbol".into()),
             no_children: true,
             percent_limit: self.percent_limit,
-            filter: self.selection.filter()?,
+            filter: self.selection.selection().filter()?,
             ..Default::default()
         };
         let code = CodeSettings { view: self.layout.view(), first, ..code };
         Ok(Settings { options, code, ..Settings::default() })
     }
 
-    fn print(&self, loaded: &Loaded, loader: &Loader, options: &Options) -> anyhow::Result<()> {
+    fn print(&self, loaded: &Loaded, loader: &CodeLoader, options: &Options) -> anyhow::Result<()> {
         let (heat, pieces) = self.choose(loaded)?;
         let (profile, layout) = (&loaded.profile, self.layout.options());
         let list = |&piece: &Piece| {
@@ -158,7 +159,9 @@ impl Args {
 
     /// A symbol chooses whole functions, so an inlined one is seen among the code around it.
     fn choose(&self, loaded: &Loaded) -> anyhow::Result<(Heat, Vec<Piece>)> {
-        let (profile, mut filter) = (&loaded.profile, self.selection.filter()?);
+        let profile = &loaded.profile;
+        let selection = self.selection.selection();
+        let mut filter = selection.filter()?;
         filter.symbols.extend(self.symbol.iter().chain(&self.function).cloned());
         let names = std::mem::take(&mut filter.symbols);
         let copies = names.iter().flat_map(|name| functions_called(profile, name));
@@ -169,7 +172,7 @@ impl Args {
         let rows =
             |filter| profile.rows.iter().filter(move |row| Filter::accepts(filter, profile, row));
         let chosen: HashSet<_> = rows(&filter).map(|row| profile.code.piece_of(row.leaf)).collect();
-        ensure!(!chosen.is_empty(), loaded.why_empty(&self.selection));
+        ensure!(!chosen.is_empty(), loaded.why_empty(&selection));
         let any_symbol = Filter { symbols: Vec::new(), ..filter.clone() };
         let heat = Heat::new(profile, rows(&any_symbol));
         let mut pieces = heat.pieces();

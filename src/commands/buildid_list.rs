@@ -8,10 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use tison_binary::Binary;
+use tison_load::{Recording, Selection};
 use tison_profile::printable;
 use tison_replay::{Options, Slicing};
 
-use crate::input::{InputArgs, Recording, SelectionArgs};
+use crate::input::{InputArgs, show_each};
 use crate::output::print;
 
 #[derive(clap::Args)]
@@ -40,7 +41,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         id.with_context(|| format!("{} has no build-id; link it with --build-id", path.display()))?
     } else {
         let input = args.input.open(false)?;
-        return input.each(&SelectionArgs::default(), |recording| list(recording, args.with_hits));
+        return show_each(input, &Selection::default(), |recording| {
+            list(recording, args.with_hits)
+        });
     };
     print(hex::encode(id) + "\n")?;
     Ok(ExitCode::SUCCESS)
@@ -54,7 +57,7 @@ fn open_elf(path: &Path) -> Option<(&Path, Binary)> {
 
 /// Without a table the ids are in the records, which name every file that was mapped. As in perf,
 /// only those with hits are listed then.
-fn list(recording: Recording, with_hits: bool) -> anyhow::Result<ExitCode> {
+fn list(recording: Recording, with_hits: bool) -> anyhow::Result<()> {
     let table = recording.origin.header.features.build_ids();
     if !with_hits && !table.is_empty() {
         print_files(table.iter().map(|entry| (String::from_utf8_lossy(entry.path), entry.id)))?;

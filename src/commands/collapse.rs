@@ -1,12 +1,9 @@
 //! `tison collapse`: folded stacks, as stackcollapse-perf.pl writes them.
 
-use std::process::ExitCode;
-
 use tison_folded::{Options, ThreadLabel};
 
 use crate::input::StackArgs;
-use crate::limits::tell_limits;
-use crate::output::Output;
+use crate::output::{Output, tell_limits};
 
 #[derive(clap::Args)]
 // Here --pid and --tid have the meaning that the script gives them.
@@ -43,7 +40,7 @@ pub struct Args {
     source: StackArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let options = Options {
         thread_label: match (args.with_tid, args.with_pid) {
             (true, _) => ThreadLabel::Tid,

@@ -1,5 +1,6 @@
 //! `tison diff`: what changed between two profiles, and how surely.
 
+mod rounds;
 mod shown;
 
 use std::path::PathBuf;
@@ -7,17 +8,19 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use tison_compare::{Basis, Comparison};
+use tison_load::{
+    DEFAULT_RECORDING, EventRuns, RunReader, compare_events, no_sample_passes, usage,
+};
 use tison_profile::{Aspect, SortKey};
 use tison_views::diff as view;
 
+use self::rounds::RoundArgs;
 use self::shown::ShowArgs;
-use crate::arguments::usage;
-use crate::arguments::values::percentage;
-use crate::code::{SourceArgs, SyntaxArgs};
-use crate::diff::{Events, Reader, RoundArgs, compare_events};
-use crate::input::{DEFAULT_RECORDING, NameArgs, SelectionArgs, no_sample_passes};
+use super::page::{self, PageArgs};
+use super::parse::recorder_flags;
+use crate::input::{NameArgs, SelectionArgs, SourceArgs, SyntaxArgs, Terminal};
 use crate::output::{Outfile, is_closed_pipe, is_same_file, message, warn};
-use crate::page::{self, PageArgs};
+use crate::values::percentage;
 
 #[derive(clap::Args)]
 #[command(mut_arg("comms", |arg| arg.short('C')), mut_arg("cpu", |arg| arg.short(None)))]
@@ -132,11 +135,12 @@ fn check(comparisons: &[Comparison], options: &view::Options) -> Result<ExitCode
 
 impl Args {
     fn compare(&self) -> Result<Vec<Comparison>> {
+        let selection = self.selection.selection();
         let defaults = tison_compare::Options::default();
         let keys = self.shown.sort.as_deref().map(view::parse_keys).transpose().map_err(usage)?;
         let mut options = tison_compare::Options {
             keys: keys.unwrap_or(defaults.keys),
-            filter: self.selection.filter()?,
+            filter: selection.filter()?,
             has_relative_shares: self.shown.percentage == "relative",
             is_paired: self.paired || self.rounds.is_given(),
             sample_weight: self.sample_weight,
@@ -147,19 +151,21 @@ impl Args {
         };
         let is_for_others =
             self.shown.markdown || self.shown.output.is_some() || self.page.html.is_some();
-        let sides = self.read(&Reader {
+        let sides = self.read(&RunReader {
             options: &options,
-            names: &self.names,
-            selection: &self.selection,
+            names: &self.names.options(),
+            selection: &selection,
             event: self.event_filter.as_deref(),
             is_forced: self.force,
             has_own_keys: self.shown.sort.is_some(),
             hides_arguments: is_for_others && !self.page.show_arguments,
+            parse_flags: recorder_flags,
+            observer: &Terminal,
         })?;
         if sides[0][0].is_text {
             options.keys = vec![SortKey::Code(Aspect::Symbol)];
         }
-        let comparisons = compare_events(sides, &options)?;
+        let comparisons = compare_events(sides, &options, &Terminal)?;
         ensure!(
             options.filter.is_everything() || comparisons.iter().any(|it| !it.entries.is_empty()),
             no_sample_passes("either side")
@@ -167,7 +173,7 @@ impl Args {
         Ok(comparisons)
     }
 
-    fn read(&self, reader: &Reader) -> Result<[Vec<Events>; 2]> {
+    fn read(&self, reader: &RunReader) -> Result<[Vec<EventRuns>; 2]> {
         if self.rounds.is_given() {
             return self.rounds.run(reader);
         }
@@ -220,7 +226,8 @@ impl Args {
     }
 
     fn write_page(&self, comparisons: &[Comparison]) -> Result<()> {
-        let Self { names, selection, sources, syntax, .. } = self;
+        let Self { names, sources, syntax, .. } = self;
+        let selection = &self.selection.selection();
         let [_, after] = self.paths()?;
         let after = after.first().filter(|_| !self.rounds.is_given()).map(PathBuf::as_path);
         let shared = page::Shared { names, selection, sources, syntax };

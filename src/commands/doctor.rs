@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tison_binary::Search;
+use tison_doctor::{machine, program};
 
-use crate::doctor::{machine, program};
 use crate::input::debuginfod;
 use crate::output::print;
 

@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use tison_inspect::EventDetails;
+use tison_load::Selection;
+use tison_script::raw::EventDetails;
 
-use crate::input::{InputArgs, SelectionArgs};
+use crate::input::{InputArgs, show_each};
 use crate::output::print;
 
 #[derive(clap::Args)]
@@ -39,9 +40,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         trace_fields: args.trace_fields,
         groups: args.group,
     };
-    args.input.open(false)?.each(&SelectionArgs::default(), |recording| {
+    show_each(args.input.open(false)?, &Selection::default(), |recording| {
         let mut text = String::new();
-        tison_inspect::write_event_list(&recording.origin.header, details, &mut text);
+        tison_script::raw::write_event_list(&recording.origin.header, details, &mut text);
         print(text)?;
         recording.finish_unread()
     })

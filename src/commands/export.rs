@@ -5,18 +5,17 @@ mod timeline;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::ensure;
 use tison_export::Samples;
+use tison_load::Needs;
 use tison_profile::{Apart, EventId, Profile};
 use tison_replay::Slicing;
 use tison_views::limits::Limits;
 use tison_views::quality;
 
-use crate::input::{InputArgs, NameArgs, Needs, SelectionArgs};
-use crate::limits::tell_limits;
-use crate::output::{JsonWriter, Outfile, message, warn};
+use crate::input::{InputArgs, NameArgs, SelectionArgs};
+use crate::output::{JsonWriter, Outfile, message, tell_limits, warn};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -59,19 +58,20 @@ enum Format {
     Chrome,
 }
 
-pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<()> {
     ensure!(
         args.output.is_some() || !io::stdout().is_terminal(),
         "the export would go to the terminal; name a file with -o"
     );
     let outfile = Outfile::new(args.output.as_deref())?.sparing(args.names.kallsyms.as_slice())?;
-    let input = args.input.open(args.selection.chooses_ranks())?;
+    let selection = &args.selection.selection();
+    let input = args.input.open(selection.chooses_ranks())?;
     let write = match args.format {
         Format::Pprof => tison_export::write_pprof,
         Format::Firefox => tison_export::write_firefox,
         Format::Speedscope => tison_export::write_speedscope,
         Format::Chrome => {
-            return timeline::export(input, &args.names, &args.selection, outfile);
+            return timeline::export(input, &args.names.options(), selection, outfile);
         }
     };
     let has_timeline = args.format != Format::Pprof;
@@ -84,14 +84,14 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let slicing = Slicing { time, ..Slicing::default() };
     let needs = Needs { stacks: true, lines: true, slicing, apart, ..Needs::default() };
     let needs = needs.for_event(args.event_filter.as_deref());
-    let loaded = input.load(&args.names, &args.selection, needs)?;
+    let loaded = input.load(&args.names.options(), selection, needs)?;
     let (profile, name) = (&loaded.profile, loaded.origin.name.clone());
 
     let event = loaded.event(args.event_filter.as_deref())?;
-    let filter = args.selection.filter()?;
+    let filter = selection.filter()?;
     let samples = event.map(|event| (event, Samples::new(profile, event, &filter)));
     let Some((event, mut samples)) = samples.filter(|(_, samples)| samples.count() > 0) else {
-        return loaded.refuse_empty(&args.selection);
+        return loaded.refuse_empty(selection);
     };
     samples.title.clone_from(&name);
     samples.warnings = Limits::of_profile(profile, loaded.troubles()).warnings;

@@ -7,13 +7,14 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use clap::value_parser;
 use rustix::fs::{Access, access};
+use tison_load::{DEFAULT_RECORDING, Loaded};
 use tison_profile::{Balance, printable};
 use tison_recorder::Destination;
 use tison_views::balance::{BalanceReport, Members};
 use tison_views::flamegraph::{Background, FlameGraph, Imbalance, MinWidth, Options, Palette};
 use tison_views::limits::Limits;
 
-use crate::input::{DEFAULT_RECORDING, Loaded, StackArgs};
+use crate::input::StackArgs;
 use crate::launched::Purpose;
 use crate::output::{Outfile, folder_of, tell};
 use crate::record;
@@ -161,7 +162,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output.is_some() || !io::stdout().is_terminal(),
         "the SVG would go to the terminal; name a file with -o cpu.svg"
     );
-    draw(&source, look.into(), outfile)
+    draw(&source, look.into(), outfile)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn record_and_draw(
@@ -226,7 +228,7 @@ fn unused_recording(svg: &Path) -> anyhow::Result<PathBuf> {
     paths.find(is_free).context("every name for a recording is taken")
 }
 
-fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::Result<ExitCode> {
+fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::Result<()> {
     let folding =
         tison_folded::Options { keeps_names: true, in_order: options.chart, ..Default::default() };
     let stacks = source.read(folding, options.palette.shows_imbalance())?;

@@ -1,16 +1,15 @@
 //! `tison list`: events and metrics, and whether this user can open them.
 
 mod print;
-mod probe;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tison_doctor::events::Prober;
 use tison_events::{Catalog, Entry, Kind, Pattern};
 
-use self::probe::{Access, Prober};
 use crate::events::CatalogArgs;
 use crate::output::{Outfile, Output, PagerArgs, message};
 
@@ -72,15 +71,6 @@ pub struct Args {
 
     #[command(flatten)]
     pager: PagerArgs,
-}
-
-/// A name, and what came of trying it.
-struct Row {
-    kind: Kind,
-    entry: Entry,
-    access: Access,
-    /// An event's numbers, or a metric's events.
-    details: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -4,14 +4,14 @@ use std::fs::{self, DirBuilder, DirEntry, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use tison_format::trailer::Placement;
-use tison_job::merged;
+use tison_load::job::merged;
+use tison_load::{JobInput, Loaded, Needs, Selection};
 use tison_profile::Profile;
 
-use crate::input::{InputArgs, Loaded, Many, NameArgs, Needs, SelectionArgs};
+use crate::input::{InputArgs, NameArgs, Terminal};
 use crate::output::{
     cannot_write, check_writable, counted, is_same_file, megabytes, message, replace,
 };
@@ -41,7 +41,7 @@ pub struct Args {
     names: NameArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let output = &args.output;
     ensure!(
         !output.exists() || merged::is_merged_file(output),
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "cannot write {}: that would overwrite an input; choose another name",
         output.display()
     );
-    let mut job = Many::open(&inputs, args.input.step.as_deref())?;
+    let mut job = JobInput::open(&inputs, args.input.step.as_deref(), &Terminal)?;
     job.is_forced = args.input.force;
     let mut used_shares = None;
     let loaded = match tison_capture::placement().filter(|_| !args.no_job) {
@@ -68,12 +68,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                         output.display()
                     ));
                 }
-                return Ok(ExitCode::SUCCESS);
+                return Ok(());
             };
             loaded
         }
         // Without the number of tasks the work cannot be shared.
-        Some(Placement { rank: 1.., .. }) => return Ok(ExitCode::SUCCESS),
+        Some(Placement { rank: 1.., .. }) => return Ok(()),
         _ => load(&job, &args.names)?,
     };
     let size = write(&loaded.profile, &job.inputs.run, output)?;
@@ -95,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     loaded.finish()
 }
 
-fn load(job: &Many, names: &NameArgs) -> anyhow::Result<Loaded> {
+fn load(job: &JobInput, names: &NameArgs) -> anyhow::Result<Loaded> {
     let needs = Needs {
         stacks: true,
         lines: true,
@@ -103,13 +103,13 @@ fn load(job: &Many, names: &NameArgs) -> anyhow::Result<Loaded> {
         core_types_apart: true,
         ..Needs::default()
     };
-    job.load(names, &SelectionArgs::default(), needs)
+    job.load(&names.options(), &Selection::default(), needs)
 }
 
 /// Merges this task's share of the files into `folder`. No task waits: the last to finish finds
 /// every share there, and returns their sum.
 fn merge_share(
-    job: &Many,
+    job: &JobInput,
     names: &NameArgs,
     folder: &Path,
     task: u32,
@@ -137,7 +137,7 @@ fn merge_share(
         }
         Err(error) => return Err(error).with_context(cannot_use),
     }
-    let shares = Many::open(&(0..tasks).map(path).collect::<Vec<_>>(), None)?;
+    let shares = JobInput::open(&(0..tasks).map(path).collect::<Vec<_>>(), None, &Terminal)?;
     load(&job.with(shares.inputs), &NameArgs::default()).map(Some)
 }
 

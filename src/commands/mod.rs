@@ -1,31 +1,38 @@
-//! One module for each command, with its `Args` and its `run`.
+//! One module for each command, with its `Args` and its `run`. `browse`, `page` and `raw_views`
+//! are the views that several commands share.
 
-pub mod annotate;
-pub mod buildid_list;
-pub mod collapse;
-pub mod completions;
-pub mod diff;
-pub mod doctor;
-pub mod evlist;
-pub mod export;
-pub mod flamegraph;
-pub mod list;
-pub mod man;
-pub mod merge;
-pub mod record;
-pub mod report;
-pub mod script;
-pub mod stat;
-pub mod top;
-pub mod version;
+mod annotate;
+mod browse;
+mod buildid_list;
+mod collapse;
+mod completions;
+mod diff;
+mod doctor;
+mod evlist;
+mod export;
+mod flamegraph;
+mod list;
+mod man;
+mod merge;
+mod page;
+mod parse;
+mod raw_views;
+mod record;
+mod report;
+mod script;
+mod stat;
+mod top;
+mod version;
 
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use anyhow::Context;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
+pub use self::parse::parse;
+
 /// A command. Its flags are defined only when it is used, since defining all takes a millisecond.
-struct Entry {
+struct Subcommand {
     name: &'static str,
     about: &'static str,
     define: fn(Command) -> Command,
@@ -34,16 +41,16 @@ struct Entry {
 
 macro_rules! commands {
     ($($name:literal $module:ident $about:literal)*) => {
-        &[$(Entry {
+        &[$(Subcommand {
             name: $name,
             about: $about,
             define: |command| $module::Args::augment_args(command).about($about).long_about(None),
-            run: |matches| $module::run($module::Args::from_arg_matches(matches)?),
+            run: |matches| $module::run($module::Args::from_arg_matches(matches)?).map(Termination::report),
         }),*]
     };
 }
 
-const COMMANDS: &[Entry] = commands! {
+const COMMANDS: &[Subcommand] = commands! {
     "stat" stat "Count events in a command, running processes or CPUs"
     "record" record "Sample a command or a running process into a perf.data file"
     "top" top "Show where the machine, a process or a command spends its time now"
@@ -66,7 +73,7 @@ const COMMANDS: &[Entry] = commands! {
 
 /// The whole command line. The flags of `chosen` are defined at once, and the others on demand.
 pub fn definition(chosen: &str) -> Command {
-    let define = |entry: &Entry| match Command::new(entry.name) {
+    let define = |entry: &Subcommand| match Command::new(entry.name) {
         command if entry.name == chosen => (entry.define)(command),
         command => command.about(entry.about).defer(entry.define),
     };
@@ -80,7 +87,7 @@ pub fn definition(chosen: &str) -> Command {
 }
 
 pub fn run(matches: ArgMatches) -> anyhow::Result<ExitCode> {
-    let given = |entry: &Entry| Some((entry.run, matches.subcommand_matches(entry.name)?));
+    let given = |entry: &Subcommand| Some((entry.run, matches.subcommand_matches(entry.name)?));
     let (run, matches) = COMMANDS.iter().find_map(given).context("no command was given")?;
     run(matches)
 }

@@ -11,22 +11,18 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use tison_browser::Settings;
 use tison_format::{BranchType, Header, SampleType};
+use tison_load::{Input, Loaded, Needs, functions_called, has_rank_key, no_sample_passes, usage};
 use tison_profile::{FrameKey, Profile, SortKey};
 use tison_views::balance::gap_notes;
 use tison_views::report::{GraphStyle, NeighbourReport, Options, Plan, Report, Side};
 
 use self::balance::BalanceArgs;
 use self::table::TableArgs;
-use crate::arguments::usage;
-use crate::browse;
-use crate::code::{Loader, SourceArgs, SyntaxArgs};
-use crate::input::{
-    Input, InputArgs, Loaded, NameArgs, Needs, SelectionArgs, functions_called, has_rank_key,
-    no_sample_passes,
-};
+use super::browse;
+use super::page::{self, PageArgs};
+use super::raw_views::RawArgs;
+use crate::input::{InputArgs, NameArgs, SelectionArgs, SourceArgs, SyntaxArgs, show_each};
 use crate::output::{JsonWriter, Output, PagerArgs, warn};
-use crate::page::{self, PageArgs};
-use crate::raw_views::RawArgs;
 
 const HEADER_HINT: &str =
     "# To display the perf.data header info, please use --header/--header-only options.\n#";
@@ -108,16 +104,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let selection = &args.selection.selection();
     if args.page.html.is_some() {
-        let Args { input, names, selection, sources, syntax, page, .. } = &args;
-        return page.run(input, &page::Shared { names, selection, sources, syntax });
+        let Args { input, names, sources, syntax, page, .. } = &args;
+        page.run(input, &page::Shared { names, selection, sources, syntax })?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let options = args.table.options(&args.selection, args.json)?;
+    let options = args.table.options(selection, args.json)?;
     let keys = options.keys().map_err(usage)?;
     if args.balance.is_asked_for() {
-        return balance::run(&args);
+        balance::run(&args)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let input = args.input.open(has_rank_key(&keys) || args.selection.chooses_ranks())?;
+    let input = args.input.open(has_rank_key(&keys) || selection.chooses_ranks())?;
     let (input, header) = match args.serve_raw(input)? {
         ControlFlow::Continue(next) => next,
         ControlFlow::Break(status) => return Ok(status),
@@ -126,21 +125,25 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut needs = args.needs(&input, &options, &keys)?;
     // As in perf, each type of core has a table of its own.
     needs.core_types_apart = !browses && args.neighbours().is_none();
-    let (loaded, read_rank) = browse::load(input, &args.names, &args.selection, needs, browses)?;
+    let names = args.names.options();
+    let (loaded, read_rank) = browse::load(input, &names, selection, needs, browses)?;
     if loaded.profile.rows.is_empty() {
-        let reason = loaded.why_empty(&args.selection);
+        let reason = loaded.why_empty(selection);
         // If the file is damaged, that is the reason to give. Otherwise perf exits 0 too.
-        return loaded.finish().inspect(|_| warn(reason));
+        loaded.finish()?;
+        warn(reason);
+        return Ok(ExitCode::SUCCESS);
     }
     if browses {
         Plan::new(&loaded.profile, &options)?;
-        let loader = Loader::new(&args.sources, &args.names)?;
+        let loader = args.sources.loader(&args.names)?;
         let code = browse::code_settings(loader, args.syntax.options());
         let settings = Settings { options, code, ..Settings::default() };
         return browse::show(loaded, settings, read_rank);
     }
     args.print(&loaded, &options, &header)?;
-    loaded.finish()
+    loaded.finish()?;
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
@@ -190,16 +193,19 @@ impl Args {
     fn serve_raw(&self, input: Input) -> anyhow::Result<ControlFlow<ExitCode, (Input, String)>> {
         let serve = |recording| self.raw.serve(recording, &self.pager.unless(true));
         Ok(match input {
-            Input::One(recording) => (self.raw.serve(*recording, &self.pager)?)
-                .map_continue(|(recording, header)| (Input::One(recording.into()), header)),
-            many if self.raw.replaces_output() => {
-                let show = |recording| Ok(serve(recording)?.break_value().unwrap_or_default());
-                ControlFlow::Break(many.each(&self.selection, show)?)
+            Input::Recording(recording) => self
+                .raw
+                .serve(*recording, &self.pager)?
+                .map_break(|()| ExitCode::SUCCESS)
+                .map_continue(|(recording, header)| (Input::Recording(recording.into()), header)),
+            job if self.raw.replaces_output() => {
+                let show = |recording| serve(recording).map(drop);
+                ControlFlow::Break(show_each(job, &self.selection.selection(), show)?)
             }
-            many => {
-                let first = many.first_recording().filter(|_| self.raw.is_asked_for());
+            job => {
+                let first = job.first_recording().filter(|_| self.raw.is_asked_for());
                 let served = first.map(serve).transpose()?.and_then(ControlFlow::continue_value);
-                ControlFlow::Continue((many, served.map(|(_, header)| header).unwrap_or_default()))
+                ControlFlow::Continue((job, served.map(|(_, header)| header).unwrap_or_default()))
             }
         })
     }

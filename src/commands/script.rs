@@ -4,13 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
+use tison_load::{Input, usage};
 use tison_script::{Fields, Printer, Settings, TimeStyle};
 
-use crate::arguments::usage;
-use crate::input::{Input, InputArgs, NameArgs, SelectionArgs};
-use crate::itrace::ViewArgs;
+use super::raw_views::RawArgs;
+use crate::input::{InputArgs, NameArgs, SelectionArgs, ViewArgs, show_each};
 use crate::output::{Output, PagerArgs};
-use crate::raw_views::RawArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -113,9 +112,10 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let selection = &args.selection.selection();
     let settings = Settings {
         fields: Fields::parse(&args.view.fields(&args.fields)).map_err(usage)?,
-        filter: args.selection.filter()?,
+        filter: selection.filter()?,
         hides_stacks: args.hide_call_graph,
         shows_nanoseconds: args.ns || args.view.is_chosen(),
         shows_full_paths: args.full_source_path,
@@ -128,14 +128,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         trace: args.view.synthesis(&args.names.trace),
         aligns_modules: args.view.call_trace,
     };
-    let input = args.input.open(args.selection.chooses_ranks())?;
-    let pager = args.pager.unless(matches!(input, Input::Many(_)));
-    input.each(&args.selection, |recording| {
-        let (recording, header) = match args.raw.serve(recording, &pager)? {
-            ControlFlow::Continue(next) => next,
-            ControlFlow::Break(status) => return Ok(status),
+    let input = args.input.open(selection.chooses_ranks())?;
+    let pager = args.pager.unless(matches!(input, Input::Job(_)));
+    show_each(input, selection, |recording| {
+        let ControlFlow::Continue((recording, header)) = args.raw.serve(recording, &pager)? else {
+            return Ok(());
         };
-        let mut options = recording.options(&args.names, &args.selection)?;
+        let mut options = recording.options(&args.names.options(), selection)?;
         let printer = Printer::new(&recording.origin.header, settings.clone())?;
         if !io::stdout().is_terminal() {
             options.progress = recording.progress();

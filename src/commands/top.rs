@@ -6,16 +6,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use tison_browser::Settings;
+use tison_load::{Needs, Selection, usage};
 use tison_profile::SortKey;
 use tison_recorder::{CallGraph, Frequency};
 use tison_replay::{LiveOptions, Window};
 use tison_views::report::Options;
 
-use crate::arguments::usage;
-use crate::browse;
-use crate::code::{Loader, SourceArgs, SyntaxArgs};
+use super::browse;
 use crate::events::{CatalogArgs, EventLists};
-use crate::input::{NameArgs, Needs, SelectionArgs};
+use crate::input::{NameArgs, SourceArgs, SyntaxArgs};
 use crate::launched::Purpose;
 use crate::record::{self, RingSizes, TargetArgs};
 use crate::top::{self, Monitor};
@@ -174,7 +173,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (_, true) => Window::SinceStart,
         _ => Window::Recent,
     };
-    let loader = Loader::new(&view.sources, &NameArgs::default())?;
+    let loader = view.sources.loader(&NameArgs::default())?;
     sampling.warn_of_launcher(Purpose::Top);
     let mut monitor = Monitor::start(sampling, live, view.delay, has_screen)?;
     let entries = view.entries.map(NonZeroUsize::get);
@@ -220,7 +219,7 @@ impl ViewArgs {
             no_children: self.no_children,
             show_samples: self.show_nr_samples,
             show_period: self.show_total_period,
-            filter: SelectionArgs { comms, dsos, symbols, ..Default::default() }.filter()?,
+            filter: Selection { comms, dsos, symbols, ..Default::default() }.filter()?,
             ..Options::default()
         })
     }

@@ -9,11 +9,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
+use tison_load::is_recording;
 use tison_recorder::{cannot_write, refuse_planted};
 
 use super::spared::{spare_programs, would_overwrite};
 use super::{Output, replace, spare_command};
-use crate::input::is_recording;
 
 /// A place that has been checked. Make it before any long work, so that a mistake costs no time.
 #[derive(Clone, Copy)]

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use tison_format::Attr;
-use tison_profile::printable;
+use tison_profile::{Quality, printable};
+use tison_views::limits::Limits;
 
 /// Writes `text` as it is. A terminal that has hung up must not end the run.
 pub fn tell(text: &str) {
@@ -25,11 +26,18 @@ pub fn tell_error(error: &anyhow::Error) {
     message(format_args!("error: {error:#}"));
 }
 
+/// What limits a profile, for output that may never show it.
+pub fn tell_limits(quality: &Quality) {
+    let limits = Limits::new(quality, Vec::new());
+    limits.figures.iter().for_each(message);
+    limits.warnings.iter().for_each(warn);
+}
+
 /// What `-vv` shows of an event.
 pub fn tell_attr(attr: &Attr, verbosity: u8) {
     if verbosity > 1 {
         let mut text = String::new();
-        tison_inspect::write_attr_block(attr, &mut text);
+        tison_script::raw::write_attr_block(attr, &mut text);
         tell(&text);
     }
 }

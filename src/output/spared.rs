@@ -10,7 +10,6 @@ use anyhow::{Result, bail, ensure};
 use rustix::fs::{Access, access};
 
 use super::is_same_file;
-use crate::input::ELF_MAGIC;
 
 pub(super) fn would_overwrite(path: &Path, what: &str) -> String {
     format!("cannot write {}: that would overwrite {what}; choose another name", path.display())
@@ -23,7 +22,7 @@ pub(super) fn spare_programs(output: &Path) -> Result<()> {
         // One that cannot be read is judged by its name alone.
         let _ = File::open(output).and_then(|file| file.take(4).read_to_end(&mut start));
     }
-    let is_program = start == ELF_MAGIC || start.starts_with(b"#!");
+    let is_program = start == b"\x7fELF" || start.starts_with(b"#!");
     ensure!(!is_program, would_overwrite(output, "a program"));
     Ok(())
 }

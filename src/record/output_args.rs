@@ -4,9 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tison_load::DEFAULT_RECORDING;
 use tison_recorder::{Destination, Switch};
-
-use crate::input::DEFAULT_RECORDING;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]

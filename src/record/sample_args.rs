@@ -6,7 +6,7 @@ use std::time::Duration;
 use tison_capture::Clock;
 use tison_format::{BranchType, SampleType};
 
-use crate::arguments::values::percentage;
+use crate::values::percentage;
 
 const BRANCH_FILTERS: [(&str, BranchType); 20] = [
     ("any", BranchType::ANY),

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use tison_capture::{Stacks, Tally};
+use tison_load::DEFAULT_RECORDING;
 use tison_profile::printable;
 use tison_recorder::Written;
 use tison_views::quality::{self, percent, seconds};
 
 use super::{Outcome, notices, rates};
-use crate::input::DEFAULT_RECORDING;
 use crate::output::{counted, megabytes};
 
 impl Outcome {

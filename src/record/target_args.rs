@@ -3,7 +3,7 @@
 use clap::value_parser;
 use tison_recorder::Targets;
 
-use crate::arguments::values::{cpu_list, distinct};
+use crate::values::{cpu_list, distinct};
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
 pub struct TargetArgs {

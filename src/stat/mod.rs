@@ -17,6 +17,7 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Result, ensure};
 use tison_capture::Supervisor;
 use tison_counts::Summary;
+use tison_load::usage;
 
 pub use self::beside::Beside;
 use self::destination::Destination;
@@ -24,7 +25,6 @@ use self::job::Task;
 pub use self::options::Options;
 pub use self::plan::Plan;
 use self::session::Outcome;
-use crate::arguments::usage;
 use crate::launched::{Purpose, warn_of_launcher};
 use crate::output::{cannot_write, message};
 use crate::watch::{Watch, shell_code, signal_between_runs};

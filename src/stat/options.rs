@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, value_parser};
 
-use crate::arguments::values::cpu_list;
 use crate::events::{CatalogArgs, EventLists};
+use crate::values::cpu_list;
 
 #[derive(clap::Args, Debug)]
 #[group(skip)]

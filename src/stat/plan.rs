@@ -10,7 +10,7 @@ use tison_format::AttrFlags;
 
 use super::Options;
 use super::options::{Split, TargetOptions};
-use crate::arguments::values::distinct;
+use crate::values::distinct;
 
 /// What each further -d adds.
 const DETAILS: [&str; 3] = [

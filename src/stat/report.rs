@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use tison_counts::{JobCounts, RankCounts};
 use tison_format::trailer::Placement;
-use tison_job::Run as Launch;
+use tison_load::job::Launch;
 use tison_profile::{Job, Rank, RankState, printable_json};
 
 use crate::output::{message, print};

@@ -3,6 +3,7 @@
 //! The file is a fixed script and style, from `web/`, and one compressed block of data: a JSON
 //! object, followed by columns of numbers. No text of a profile is ever part of the markup.
 
+mod builder;
 mod code;
 mod columns;
 mod comparison;
@@ -23,6 +24,7 @@ use tison_profile::{NoCode, Piece, Profile, Row, Unit};
 use tison_views::limits::Limits;
 use tison_views::quality;
 
+pub use crate::builder::PageBuilder;
 use crate::columns::Columns;
 use crate::frames::Frames;
 use crate::timeline::Timeline;

@@ -1,4 +1,4 @@
-//! Samples as lines of text, in the layout of `perf script` 6.12.
+//! A recording as text, in the layouts of perf 6.12: its samples, and in [`raw`] its header and records.
 
 /// `write!` to a `String`, which cannot fail.
 macro_rules! put {
@@ -10,6 +10,7 @@ macro_rules! put {
 mod fields;
 mod place;
 mod printer;
+pub mod raw;
 
 pub use fields::{FieldError, Fields};
 pub use printer::{Printer, Settings, TimeStyle};

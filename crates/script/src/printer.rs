@@ -8,7 +8,6 @@ use std::ops::ControlFlow;
 
 use foldhash::HashMap;
 use tison_format::{Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
-use tison_inspect::RegisterNames;
 use tison_profile::{Filter, Quality, printable};
 use tison_replay::{
     Entry, Made, Options, Outcome, Place, Streamed, Synthesis, Wanted, trace_event,
@@ -16,6 +15,7 @@ use tison_replay::{
 
 use self::trace::TraceState;
 use crate::fields::{Field, FieldError, Fields};
+use crate::raw::{self, RegisterNames};
 
 const FLUSH_SIZE: usize = 256 << 10;
 const MOST_CACHED_PLACES: usize = 1 << 18;
@@ -196,7 +196,7 @@ impl<'a> Printer<'a> {
             && self.settings.filter.accepts_thread(pid, tid, comm)
         {
             self.prefix(event, comm, stamp, (record.kind, record.misc), out);
-            tison_inspect::write_record(self.header, record, out);
+            raw::write_record(self.header, record, out);
         }
     }
 
@@ -226,7 +226,7 @@ impl<'a> Printer<'a> {
             put!(out, "[{:03}] ", stamp.cpu.map_or(-1, u32::cast_signed));
         }
         if fields.contains(Field::MISC) {
-            tison_inspect::write_misc(kind, misc, out);
+            raw::write_misc(kind, misc, out);
         }
         if fields.contains(Field::TIME) {
             let time = self.shown_time(stamp.time.unwrap_or(0));

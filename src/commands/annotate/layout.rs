@@ -6,7 +6,7 @@ use clap::ColorChoice;
 use tison_annotate::{Cell, TextOptions};
 use tison_browser::CodeView;
 
-use crate::code::SyntaxArgs;
+use crate::input::SyntaxArgs;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listings")]

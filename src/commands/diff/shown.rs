@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tison_compare::{Basis, Comparison};
+use tison_load::usage;
 use tison_views::diff::{self as view, Compute, Order};
 use tison_views::flamegraph::{self, DiffGraph};
 
-use crate::arguments::usage;
-use crate::arguments::values::share;
 use crate::output::{JsonWriter, Outfile, Output, PagerArgs, message};
+use crate::values::share;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]

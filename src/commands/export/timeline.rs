@@ -3,26 +3,24 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::ControlFlow;
-use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use tison_export::{Moment, Timeline};
 use tison_format::Reader;
+use tison_load::{Input, Recording, Selection, SymbolOptions};
 use tison_profile::{Code, Filter, Quality};
 use tison_replay::{Made, Options, Outcome, Streamed, Synthesis, TraceEntry, Wanted, stream};
 use tison_views::limits::Limits;
 
-use crate::input::{Input, NameArgs, Recording, SelectionArgs};
-use crate::limits::tell_limits;
-use crate::output::{JsonWriter, Outfile, warn};
+use crate::output::{JsonWriter, Outfile, tell_limits, warn};
 
 pub fn export(
     input: Input,
-    names: &NameArgs,
-    selection: &SelectionArgs,
+    names: &SymbolOptions,
+    selection: &Selection,
     outfile: Outfile,
-) -> anyhow::Result<ExitCode> {
-    let Input::One(recording) = input else {
+) -> anyhow::Result<()> {
+    let Input::Recording(recording) = input else {
         bail!("--format chrome takes one trace; name a single recording with -i");
     };
     let name = recording.origin.name.clone();
@@ -32,7 +30,7 @@ pub fn export(
          or show the samples on a timeline with --format firefox"
     );
     ensure!(
-        !names.trace.is_given() && names.trace.for_profile().is_some(),
+        !names.has_own_trace && names.trace.is_some(),
         "--format chrome always writes every call; leave out --itrace and --no-itrace"
     );
     ensure!(

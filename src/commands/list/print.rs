@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use tison_doctor::events::{Access, Row};
 use tison_events::Kind;
 use tison_profile::printable;
-
-use super::Row;
-use super::probe::Access;
 
 fn title(kind: Kind) -> &'static str {
     match kind {

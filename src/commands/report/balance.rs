@@ -1,13 +1,12 @@
 //! `report --ranks` and `--threads`: how evenly the work is shared.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
+use tison_load::Needs;
 use tison_profile::{Apart, Balance, Times, Totaller};
 use tison_views::balance::{BalanceReport, Members};
 
 use super::Args;
-use crate::input::Needs;
 use crate::output::{JsonWriter, Outfile, Output};
 
 /// Text leaves out functions below this percentage of the busiest rank's time.
@@ -43,8 +42,9 @@ impl BalanceArgs {
     }
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let Args { balance: asked, selection, json, .. } = args;
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let Args { balance: asked, json, .. } = args;
+    let selection = &args.selection.selection();
     let heat_map = asked
         .heat_map
         .as_deref()
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let needs = Needs { stacks: true, apart, only_totals: asked.ranks, ..Needs::default() };
     let needs = needs.for_event(asked.event_filter.as_deref());
     let input = args.input.open(asked.ranks || selection.chooses_ranks())?;
-    let mut loaded = input.load(&args.names, selection, needs)?;
+    let mut loaded = input.load(&args.names.options(), selection, needs)?;
     let Some(event) = loaded.event(asked.event_filter.as_deref())? else {
         return loaded.refuse_empty(selection);
     };

@@ -1,10 +1,10 @@
 //! The flags that lay out tables and call graphs.
 
+use tison_load::Selection;
 use tison_profile::Order;
 use tison_views::report::{GraphOptions, GraphStyle, Options};
 
-use crate::arguments::values::share;
-use crate::input::SelectionArgs;
+use crate::values::share;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tables and call graphs")]
@@ -113,7 +113,7 @@ impl TableArgs {
     }
 
     /// JSON gives each event its own list.
-    pub fn options(&self, selection: &SelectionArgs, is_json: bool) -> anyhow::Result<Options> {
+    pub fn options(&self, selection: &Selection, is_json: bool) -> anyhow::Result<Options> {
         let mut graph = self.call_graph.clone().unwrap_or_default();
         if self.inverted {
             graph.order = Some(Order::CallerFirst);

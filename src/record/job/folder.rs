@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tison_format::trailer::Placement;
-use tison_job::{is_job_folder, rank_file_name};
+use tison_load::job::{is_job_folder, rank_file_name};
 use tison_recorder::suffixed;
 
 use crate::output::{message, refuse_planted};

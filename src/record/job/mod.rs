@@ -17,9 +17,9 @@ use tison_recorder::Destination;
 use super::outcome::pass_on;
 use super::session::{self, Progress};
 use super::{Options, Outcome, OutputArgs, Verbosity};
-use crate::arguments::values::{Ranges, ranges};
 use crate::output::pattern::{self, Expanded};
 use crate::output::{message, spare_command, tell, warn};
+use crate::values::{Ranges, ranges};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Under srun or mpirun")]

@@ -7,6 +7,7 @@ use tison_replay::{Place, SampleEntry};
 use super::{Layout, MOST_CACHED_PLACES, Printer};
 use crate::fields::Field;
 use crate::place::PlaceWriter;
+use crate::raw;
 
 impl Printer<'_> {
     pub(super) fn sample(&mut self, entry: &SampleEntry, code: &Code, out: &mut String) {
@@ -81,7 +82,7 @@ impl Printer<'_> {
             }
         }
         if let Some(source) = sample.data_source.filter(|_| fields.contains(Field::DATA_SRC)) {
-            tison_inspect::write_data_source(source, out);
+            raw::write_data_source(source, out);
         }
         let word = sample.weight.unwrap_or(0);
         let (weight, latency) = match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
@@ -132,6 +133,6 @@ fn branches(entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
         end(places[0], out);
         out.push('/');
         end(places[1], out);
-        tison_inspect::write_branch_flags(&branch, out);
+        raw::write_branch_flags(&branch, out);
     }
 }

@@ -1,0 +1,219 @@
+//! Reading the ranks in parallel, each into a profile of its own, and adding those up.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use tison_format::{Header, Reader, features};
+use tison_profile::{
+    Apart, Filter, Job, Merger, Profile, Rank, RankState, Thread, Times, Totaller, join_ranges,
+};
+use tison_replay::{NameCache, Options, Outcome, Slicing};
+
+use super::{Error, Inputs, Part, merged, unreadable};
+
+/// Each reader runs several threads itself, and holds its own debug files and its own sum.
+const MOST_READERS: usize = 4;
+
+/// Which ranks to read. An empty list accepts all.
+#[derive(Clone, Debug, Default)]
+pub struct RankSelection {
+    /// By number.
+    pub ranks: Vec<RangeInclusive<u32>>,
+    /// By host, with or without its domain.
+    pub hosts: Vec<String>,
+}
+
+impl RankSelection {
+    /// Whether it accepts every rank.
+    pub fn is_everything(&self) -> bool {
+        self.ranks.is_empty() && self.hosts.is_empty()
+    }
+
+    /// Whether a rank passes, as far as its number tells.
+    pub fn accepts_rank(&self, rank: u32) -> bool {
+        self.ranks.is_empty() || self.ranks.iter().any(|range| range.contains(&rank))
+    }
+
+    /// Whether a recording's host passes.
+    pub fn accepts_host_of(&self, header: &Header) -> bool {
+        self.accepts_host(&host_of(header))
+    }
+
+    fn accepts_host(&self, host: &str) -> bool {
+        let short = host.split('.').next().unwrap_or(host);
+        let is_wanted = |wanted: &String| {
+            wanted.eq_ignore_ascii_case(host) || wanted.eq_ignore_ascii_case(short)
+        };
+        self.hosts.is_empty() || self.hosts.iter().any(is_wanted)
+    }
+
+    fn narrow(&self, expected: &[RangeInclusive<u32>]) -> Vec<RangeInclusive<u32>> {
+        let overlap = |first: &RangeInclusive<u32>, second: &RangeInclusive<u32>| {
+            *first.start().max(second.start())..=*first.end().min(second.end())
+        };
+        match (&self.ranks[..], &self.hosts[..]) {
+            ([], []) => expected.to_vec(),
+            (ranks, []) => expected
+                .iter()
+                .flat_map(|all| ranks.iter().map(|some| overlap(all, some)))
+                .collect(),
+            // Nothing tells on which host a missing rank ran.
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn host_of(header: &Header) -> String {
+    let placed = header.placement().map(|placement| placement.host.clone());
+    placed.or_else(|| header.features.string(features::HOSTNAME)).unwrap_or_default()
+}
+
+/// How to read each rank.
+pub struct MergeOptions<'a> {
+    /// The options for a rank's recording, or why there are none.
+    pub options: &'a (dyn Fn(&Header, &Path) -> Result<Options, String> + Sync),
+    /// Told what was skipped in each rank. Damage shows in the rank's state too.
+    pub skipped: &'a (dyn Fn(Outcome) + Sync),
+    /// Which samples to keep apart within a rank.
+    pub slicing: Slicing,
+    /// Whose rows to keep apart.
+    pub apart: Apart,
+    /// Which ranks.
+    pub selection: RankSelection,
+    /// When set, each rank's totals by function are kept, for the samples that pass it.
+    pub totals: Option<Filter>,
+    /// Whether the rows are wanted, and not only those totals.
+    pub wants_rows: bool,
+    /// Called with the number of files read so far.
+    pub progress: &'a (dyn Fn(u64) + Sync),
+}
+
+impl Inputs {
+    /// The job as far as its list of files tells: which ranks are missing.
+    pub fn outline(&self, selection: &RankSelection) -> Job {
+        let rank = |number| Rank::new(number, RankState::Whole);
+        let mut ranks: Vec<Rank> =
+            self.parts.iter().filter_map(|part| part.rank).map(rank).collect();
+        ranks.sort_by_key(|rank| rank.number);
+        Job {
+            name: self.name.clone(),
+            expected: join_ranges(selection.narrow(&self.expected)),
+            ranks,
+        }
+    }
+
+    /// The sum of all parts. A rank that cannot be read is no error: the job says so.
+    pub fn merge(&self, merging: &MergeOptions) -> Result<Profile, Error> {
+        let readers =
+            thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_READERS));
+        let done = AtomicU64::new(0);
+        let sum = |parts: &[Part]| {
+            let (mut merger, mut names) = (Merger::new(merging.apart), NameCache::default());
+            for part in parts {
+                let mut profile = match part.rank {
+                    Some(rank) => read_rank(part, rank, merging, &mut names)?,
+                    None => read_merged(part, merging)?,
+                };
+                if !merging.wants_rows {
+                    (profile.rows, profile.stacks, profile.code.locations) = Default::default();
+                }
+                merger.add(profile);
+                (merging.progress)(done.fetch_add(1, Ordering::Relaxed) + 1);
+            }
+            Ok::<_, Error>(merger)
+        };
+        // Each reader takes a stretch of the list, so that the order does not depend on their number.
+        let mut profile = thread::scope(|scope| {
+            let stretches = self.parts.chunks(self.parts.len().div_ceil(readers).max(1));
+            let readers: Vec<_> = stretches.map(|parts| scope.spawn(|| sum(parts))).collect();
+            let mut sums = readers
+                .into_iter()
+                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let mut whole = sums.next().unwrap_or_else(|| sum(&[]))?;
+            for part in sums {
+                whole.add(part?.finish());
+            }
+            Ok::<_, Error>(whole.finish())
+        })?;
+        profile.job = Job { ranks: profile.job.ranks, ..self.outline(&merging.selection) };
+        Ok(profile)
+    }
+}
+
+fn read_rank(
+    part: &Part,
+    number: u32,
+    merging: &MergeOptions,
+    names: &mut NameCache,
+) -> Result<Profile, Error> {
+    let mut profile = Profile::default();
+    if !merging.selection.accepts_rank(number) {
+        return Ok(profile);
+    }
+    let mut rank = Rank::new(number, RankState::Unreadable);
+    if let Ok(reader) = Reader::open(&part.path) {
+        let header = Arc::clone(reader.header());
+        rank.host = host_of(&header);
+        if !merging.selection.accepts_host(&rank.host) {
+            return Ok(profile);
+        }
+        let options = (merging.options)(&header, &part.path);
+        let options =
+            options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
+        let outcome;
+        (profile, outcome) =
+            tison_replay::profile_among_many(reader, &options, merging.slicing, names);
+        rank.state = match &header.trailer {
+            _ if outcome.damage.is_some() => RankState::Damaged,
+            _ if header.is_unfinished => RankState::Killed,
+            Some(trailer) if trailer.fatal_signal != 0 => RankState::Signalled,
+            _ => RankState::Whole,
+        };
+        (merging.skipped)(outcome);
+        let span = header.features.sample_times().filter(|_| options.selects_all());
+        rank.times = Times::of_recording(&profile, span);
+        rank.events = profile.events.iter().map(|(id, _)| id).collect();
+        let threads = profile.threads.values().iter();
+        profile.threads =
+            threads.map(|thread| Thread { rank: Some(number), ..thread.clone() }).collect();
+        if let Some(filter) = &merging.totals {
+            let totaller = Totaller::new(&mut profile);
+            let profile = totaller.profile();
+            rank.totals =
+                totaller.totals(profile.rows.iter().filter(|row| filter.accepts(profile, row)));
+        }
+    }
+    profile.job.ranks.push(rank);
+    Ok(profile)
+}
+
+fn read_merged(part: &Part, merging: &MergeOptions) -> Result<Profile, Error> {
+    let MergeOptions { slicing, selection, totals, .. } = merging;
+    let refusals = [
+        (merging.apart != Apart::Names, "a view by rank, host or thread"),
+        (merging.wants_rows && !selection.is_everything(), "--rank or --host"),
+        (
+            slicing.cpus || slicing.time.is_some() || slicing.branches,
+            "a view by CPU, time or branch",
+        ),
+        (
+            totals.as_ref().is_some_and(|filter| !filter.is_everything()),
+            "filters in a comparison of ranks",
+        ),
+    ];
+    if let Some(&(_, what)) = refusals.iter().find(|(applies, _)| *applies) {
+        return Err(Error::Merged { path: part.path.clone(), what });
+    }
+    let mut profile = merged::read(&part.path).map_err(unreadable(&part.path))?;
+    let options = (merging.options)(&Header::default(), &part.path);
+    let options = options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
+    tison_replay::find_code_by_build_id(&mut profile.code, &options);
+    profile.job.ranks.retain_mut(|rank| {
+        rank.number = rank.number.saturating_add(part.first_rank);
+        selection.accepts_rank(rank.number) && selection.accepts_host(&rank.host)
+    });
+    Ok(profile)
+}

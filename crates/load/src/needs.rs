@@ -1,0 +1,60 @@
+//! How much of an input a view needs.
+
+use tison_profile::{Apart, Aspect, Profile, SortKey, core_type_of};
+use tison_replay::Slicing;
+
+use crate::selection::Selection;
+
+/// What a view takes from its input. No more is read, since stacks, lines and ranks are costly.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// Whole stacks.
+    pub stacks: bool,
+    /// Source lines.
+    pub lines: bool,
+    /// Which samples of a thread are kept apart.
+    pub slicing: Slicing,
+    /// Whose rows are kept apart in a job.
+    pub apart: Apart,
+    /// Each rank's totals by function.
+    pub totals: bool,
+    /// Those totals, and no rows.
+    pub only_totals: bool,
+    /// On a hybrid CPU, an event for each type of core, and not their sum.
+    pub core_types_apart: bool,
+}
+
+impl Needs {
+    /// The same for `--event-filter`, which can name the event of one type of core.
+    pub fn for_event(self, event: Option<&str>) -> Self {
+        Self { core_types_apart: event.and_then(core_type_of).is_some(), ..self }
+    }
+
+    /// Makes one event of the expansions of each, unless a single type of core is wanted.
+    pub(crate) fn join_core_types(self, profile: &mut Profile, selection: &Selection) {
+        if !self.core_types_apart && selection.core_type.is_none() {
+            profile.join_core_types();
+        }
+    }
+
+    /// What it takes to group samples by `keys`.
+    pub fn of_keys(keys: &[SortKey]) -> Self {
+        let apart = keys.iter().map(|key| match key {
+            SortKey::Thread | SortKey::Process => Apart::Threads,
+            SortKey::Rank | SortKey::Host => Apart::Ranks,
+            _ => Apart::Names,
+        });
+        Self {
+            stacks: keys.contains(&SortKey::Parent),
+            lines: keys.iter().any(|key| matches!(key.aspect(), Some(Aspect::File | Aspect::Line))),
+            slicing: Slicing { cpus: keys.contains(&SortKey::Cpu), ..Slicing::default() },
+            apart: apart.max().unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+}
+
+/// Whether `keys` tell ranks apart, which only a job has.
+pub fn has_rank_key(keys: &[SortKey]) -> bool {
+    keys.contains(&SortKey::Rank) || keys.contains(&SortKey::Host)
+}

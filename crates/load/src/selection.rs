@@ -1,0 +1,184 @@
+//! Choosing samples.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use anyhow::{Context, bail, ensure};
+use tison_compare::source_name;
+use tison_format::{Header, SampleType};
+use tison_profile::{Filter, Profile};
+
+use crate::job::RankSelection;
+use crate::times::TimeRanges;
+use crate::usage::usage;
+
+/// Which samples are wanted, as the user wrote it.
+///
+/// Each list is separated by commas, and an item `file://PATH` stands for that file's lines.
+#[derive(Clone, Default)]
+pub struct Selection {
+    /// Thread names.
+    pub comms: Vec<String>,
+    /// Modules.
+    pub dsos: Vec<String>,
+    /// Functions.
+    pub symbols: Vec<String>,
+    /// Processes.
+    pub pid: Vec<String>,
+    /// Threads.
+    pub tid: Vec<String>,
+    /// A job's ranks.
+    pub rank: Option<Vec<RangeInclusive<u32>>>,
+    /// The hosts of a job's ranks.
+    pub host: Vec<String>,
+    /// CPUs.
+    pub cpu: Option<Vec<RangeInclusive<u32>>>,
+    /// A type of core, by its PMU.
+    pub core_type: Option<String>,
+    /// Times.
+    pub time: Option<TimeRanges>,
+}
+
+impl Selection {
+    /// The choices that apply to a loaded profile. CPUs and times are applied while reading.
+    pub fn filter(&self) -> anyhow::Result<Filter> {
+        Ok(Filter {
+            comms: list(&self.comms)?,
+            pids: numbers(&self.pid, "--pid")?,
+            tids: numbers(&self.tid, "--tid")?,
+            modules: list(&self.dsos)?,
+            symbols: list(&self.symbols)?,
+        })
+    }
+
+    /// Whether any flag for [`Self::filter`] was given.
+    pub fn has_filter(&self) -> bool {
+        [&self.comms, &self.pid, &self.tid, &self.dsos, &self.symbols]
+            .iter()
+            .any(|it| !it.is_empty())
+    }
+
+    /// Whether any of these flags was given.
+    pub fn is_given(&self) -> bool {
+        self.has_filter() || self.skips_samples() || self.chooses_ranks()
+    }
+
+    /// Whether some samples are passed over while reading.
+    pub fn skips_samples(&self) -> bool {
+        self.time.is_some() || self.cpu.is_some() || self.core_type.is_some()
+    }
+
+    /// The positions of the events that `--core-type` chooses. Empty without that flag.
+    pub(crate) fn events(&self, header: &Header) -> anyhow::Result<Vec<u32>> {
+        let Some(wanted) = &self.core_type else { return Ok(Vec::new()) };
+        let core_types = tison_replay::core_types(header);
+        let known: BTreeSet<_> = core_types.iter().flatten().map(String::as_str).collect();
+        ensure!(
+            !known.is_empty(),
+            "--core-type needs hardware events from a hybrid CPU; choose CPUs with --cpu"
+        );
+        ensure!(
+            known.contains(wanted.as_str()),
+            "the recording has no event on `{wanted}`; its types of core are {}",
+            Vec::from_iter(known).join(", ")
+        );
+        let chosen = (0..).zip(&core_types).filter(|(_, it)| it.as_ref() == Some(wanted));
+        Ok(chosen.map(|(position, _)| position).collect())
+    }
+
+    /// Whether ranks or hosts were chosen, so that the input must be read as a job.
+    pub fn chooses_ranks(&self) -> bool {
+        self.rank.is_some() || !self.host.is_empty()
+    }
+
+    /// The chosen ranks and hosts.
+    pub fn ranks(&self) -> anyhow::Result<RankSelection> {
+        Ok(RankSelection { ranks: self.rank.clone().unwrap_or_default(), hosts: list(&self.host)? })
+    }
+
+    pub(crate) fn cpus(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
+        let Some(cpus) = &self.cpu else { return Ok(Vec::new()) };
+        ensure!(
+            records(header, SampleType::CPU),
+            "--cpu needs samples with CPUs; record with --sample-cpu"
+        );
+        Ok(cpus.clone())
+    }
+
+    /// The chosen times of a recording, in nanoseconds. Empty for all.
+    pub fn times(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u64>>> {
+        let Some(times) = &self.time else { return Ok(Vec::new()) };
+        ensure!(
+            records(header, SampleType::TIME),
+            "--time needs samples with times; record with -T"
+        );
+        (times.ranges(header.features.sample_times()))
+            .context("this recording does not state its duration; give --time in seconds")
+    }
+}
+
+/// The names in `profile` of the function `name`: its own, and those of the compiler's clones, such
+/// as `NAME.constprop.0`. If there are none, those that lack only a scope, such as `solver::NAME`.
+pub fn functions_called<'a>(profile: &'a Profile, name: &str) -> BTreeSet<&'a str> {
+    let names = profile.code.functions.values().iter().map(|function| function.name.as_str());
+    let names: Vec<_> = names.filter(|own| own.contains(name)).collect();
+    let those = |fits: &dyn Fn(&str) -> bool| -> BTreeSet<_> {
+        names.iter().copied().filter(|own| fits(own) || fits(&source_name(own))).collect()
+    };
+    let whole = those(&|own| own == name);
+    let scoped = format!("::{name}");
+    if whole.is_empty() { those(&|own| own.ends_with(&scoped)) } else { whole }
+}
+
+fn records(header: &Header, field: SampleType) -> bool {
+    header.events().iter().any(|event| event.attr.sample_type.contains(field))
+}
+
+fn list(arguments: &[String]) -> anyhow::Result<Vec<String>> {
+    let mut items = Vec::new();
+    for item in arguments.iter().flat_map(|argument| split_outside_brackets(argument)) {
+        let Some(path) = item.strip_prefix("file://") else {
+            items.push(item.to_owned());
+            continue;
+        };
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read the list {path}"))?;
+        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let count = items.len();
+        items.extend(lines.filter(|line| !line.is_empty()).map(String::from));
+        if items.len() == count {
+            bail!("the list {path} is empty; put one name on each line");
+        }
+    }
+    Ok(items)
+}
+
+/// The commas in `map<int, int>::find` belong to the name.
+fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
+    let is_balanced = text.matches(['<', '(']).count() == text.matches(['>', ')']).count();
+    let mut depth = 0;
+    let separates = move |character| {
+        depth +=
+            i32::from(matches!(character, '<' | '(')) - i32::from(matches!(character, '>' | ')'));
+        character == ',' && (depth <= 0 || !is_balanced)
+    };
+    text.split(separates).map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn numbers<T: FromStr>(arguments: &[String], flag: &str) -> anyhow::Result<Vec<T>> {
+    let parse =
+        |item: String| item.parse().map_err(|_| usage(format!("{flag} {item}: expected a number")));
+    list(arguments)?.into_iter().map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commas_inside_a_name_do_not_split_it() {
+        assert!(split_outside_brackets("a, map<b, c>::d").eq(["a", "map<b, c>::d"]));
+        assert!(split_outside_brackets("operator<,main").eq(["operator<", "main"]));
+    }
+}

@@ -1,0 +1,102 @@
+//! How addresses become names and stacks.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use tison_binary::Server;
+use tison_format::Header;
+use tison_replay::Synthesis;
+use tison_replay::{Options, Search};
+
+use crate::selection::Selection;
+use crate::usage::usage;
+
+/// Connects to the debuginfod servers, if there are any.
+pub type Connect = fn() -> anyhow::Result<Option<Arc<dyn Server>>>;
+
+/// How addresses become symbols and stacks. It is checked only when a recording is read.
+#[derive(Clone, Default)]
+pub struct SymbolOptions {
+    /// The only directory below which binaries and debug files are looked for.
+    pub symfs: Option<PathBuf>,
+    /// The kernel's image.
+    pub vmlinux: Option<PathBuf>,
+    /// A copy of /proc/kallsyms.
+    pub kallsyms: Option<PathBuf>,
+    /// With `None`, no server is asked.
+    pub debuginfod: Option<Connect>,
+    /// The most frames to keep of each stack.
+    pub max_stack: Option<usize>,
+    /// Leaves out the frames of inlined functions.
+    pub no_inline: bool,
+    /// Asks for mangled names, which is refused.
+    pub no_demangle: bool,
+    /// What to make of an Intel PT trace. With `None` it is not decoded.
+    pub trace: Option<Synthesis>,
+    /// Whether `trace` was asked for, and is not the default.
+    pub has_own_trace: bool,
+}
+
+impl SymbolOptions {
+    /// Where to look for binaries and debug files.
+    pub fn search(&self) -> anyhow::Result<Search> {
+        if let Some(folder) = &self.symfs {
+            ensure!(folder.is_dir(), "--symfs {}: there is no such folder", folder.display());
+        }
+        for file in self.vmlinux.iter().chain(&self.kallsyms) {
+            File::open(file).with_context(|| format!("cannot open {}", file.display()))?;
+        }
+        let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+        let build_id_cache = cache.or_else(|| Some(std::env::home_dir()?.join(".debug")));
+        let server = match self.debuginfod {
+            Some(connect) => connect()?,
+            None => None,
+        };
+        Ok(Search { symfs: self.symfs.clone(), build_id_cache, server, ..Search::default() })
+    }
+
+    /// Options for reading with names, inline frames and stacks, but without lines.
+    pub(crate) fn options(
+        &self,
+        header: &Header,
+        selection: &Selection,
+    ) -> anyhow::Result<Options> {
+        ensure!(
+            !self.no_demangle,
+            usage("tison does not have perf's --no-demangle: it always demangles")
+        );
+        Ok(Options {
+            search: self.search()?,
+            vmlinux: self.vmlinux.clone(),
+            kallsyms: self.kallsyms.clone(),
+            symbols: true,
+            inlines: !self.no_inline,
+            lines: false,
+            stacks: true,
+            max_stack: self.max_stack,
+            events: selection.events(header)?,
+            cpus: selection.cpus(header)?,
+            times: selection.times(header)?,
+            trace: self.trace,
+            progress: None,
+        })
+    }
+}
+
+/// The first flag given that acts while samples are read, and so not on text or a merged file.
+pub fn flag_for_recordings(names: &SymbolOptions, selection: &Selection) -> Option<&'static str> {
+    let flags = [
+        ("--cpu", selection.cpu.is_some()),
+        ("--core-type", selection.core_type.is_some()),
+        ("--time", selection.time.is_some()),
+        ("--symfs", names.symfs.is_some()),
+        ("--vmlinux", names.vmlinux.is_some()),
+        ("--kallsyms", names.kallsyms.is_some()),
+        ("--max-stack", names.max_stack.is_some()),
+        ("--no-inline", names.no_inline),
+        ("--itrace", names.has_own_trace),
+    ];
+    flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+}

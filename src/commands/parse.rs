@@ -1,0 +1,230 @@
+//! perf's habits on the command line, applied to every command.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
+use tison_load::{RecorderFlags, usage};
+
+use crate::{commands, record};
+
+const PERF_NAMES: &str = include_str!("perf-names.txt");
+
+/// For a recording that was given without its flag.
+pub fn needs_input_flag(command: &str, word: &str) -> anyhow::Error {
+    usage(format!("a recording is named with -i, as in `tison {command} -i {word}`"))
+}
+
+/// Parses a whole command line. Requests for help, and most mistakes, come as a [`clap::Error`].
+pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
+    // perf takes --no-pager before the command's name; tison's commands take it themselves.
+    let skips_pager = words.get(1).is_some_and(|word| word == "--no-pager");
+    if skips_pager {
+        words.remove(1);
+    }
+    if words.get(1).is_some_and(|word| word == "-v") {
+        words[1] = "--version".into();
+    }
+    let name = words.get(1).and_then(|word| word.to_str()).unwrap_or_default().to_owned();
+    let mut cli = commands::definition(&name).infer_long_args(true).args_override_self(true);
+    let mut lacking = Vec::new();
+    match cli.find_subcommand_mut(&name) {
+        Some(command) => {
+            if skips_pager && find_long(command, "no-pager").is_some() {
+                words.insert(2, "--no-pager".into());
+            }
+            attach_optional_values(command, &mut words[2..]);
+            // These triple the flags, and only a long one can be among them.
+            if words.iter().take_while(|&word| word != "--").any(is_long_flag) {
+                let negatable = with_negations(std::mem::take(command));
+                lacking.extend(perf_names(&name).filter(|&flag| !accepts(&negatable, flag)));
+                *command = negatable.args(lacking.iter().map(|&flag| placeholder(flag)));
+            }
+        }
+        None if name != "help" && perf_names("commands").any(|command| command == name) => {
+            return Err(usage(format!(
+                "tison has no `{name}` command, though perf does; `tison help` lists its commands"
+            )));
+        }
+        None => {}
+    }
+
+    let parsed = cli.try_get_matches_from_mut(&words);
+    // A flag that tison lacks may have a value, which then looks like a stray argument.
+    let partial =
+        parsed.is_err().then(|| cli.clone().ignore_errors(true).try_get_matches_from(&words).ok());
+    let matches = parsed.as_ref().ok().or(partial.as_ref().and_then(Option::as_ref));
+    if let Some(flag) = matches.and_then(|matches| first_given(matches, &lacking)) {
+        let remedy = format!("`tison help {name}` lists its flags");
+        return Err(usage(format!("tison {name} does not have perf's --{flag}; {remedy}")));
+    }
+    let command = cli.find_subcommand(&name);
+    parsed.map_err(|error| command.and_then(|it| explain_stray(it, &error)).unwrap_or(error.into()))
+}
+
+/// What the command line that a recording keeps says of its command.
+pub fn recorder_flags(words: &[String]) -> Option<RecorderFlags> {
+    let matches = parse(words.iter().map(OsString::from).collect()).ok()?;
+    let options = record::Options::from_arg_matches(matches.subcommand()?.1).ok()?;
+    Some(RecorderFlags {
+        command_length: options.command.len(),
+        is_attached: options.target.is_given(),
+    })
+}
+
+/// What a word that is no flag, and has no place in `command`, was probably meant as.
+fn explain_stray(command: &Command, error: &clap::Error) -> Option<anyhow::Error> {
+    let word = error.get(ContextKind::InvalidArg)?.to_string();
+    match command.get_name() {
+        _ if error.kind() != ErrorKind::UnknownArgument || word.starts_with('-') => None,
+        "flamegraph" => Some(usage(format!(
+            "`{word}` would be a second input; a command to record stands after --, as in \
+             `tison flamegraph -o cpu.svg -- ./app`"
+        ))),
+        name => (Path::new(&word).exists() && accepts(command, "input"))
+            .then(|| needs_input_flag(name, &word)),
+    }
+}
+
+fn is_long_flag(word: &OsString) -> bool {
+    word.as_encoded_bytes().starts_with(b"--")
+}
+
+fn perf_names(list: &str) -> impl Iterator<Item = &'static str> {
+    let names = PERF_NAMES.lines().find_map(|line| line.strip_prefix(list)?.strip_prefix(':'));
+    names.unwrap_or_default().split_whitespace()
+}
+
+fn find_long<'a>(command: &'a Command, long: &str) -> Option<&'a Arg> {
+    command.get_arguments().find(|arg| {
+        arg.get_long() == Some(long) || arg.get_all_aliases().is_some_and(|all| all.contains(&long))
+    })
+}
+
+fn accepts(command: &Command, long: &str) -> bool {
+    long == "help" || find_long(command, long).is_some()
+}
+
+/// Stands for a flag of perf's, so that it is not taken for the prefix of another.
+fn placeholder(flag: &'static str) -> Arg {
+    Arg::new(format!("--{flag}")).long(flag).hide(true).num_args(0..=1).require_equals(true)
+}
+
+fn first_given(matches: &ArgMatches, flags: &[&'static str]) -> Option<&'static str> {
+    let (_, matches) = matches.subcommand()?;
+    let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    let given =
+        matches.ids().map(clap::Id::as_str).find(|id| id.starts_with("--") && is_given(id))?;
+    flags.iter().copied().find(|&flag| flag == &given[2..])
+}
+
+/// Gives each `--flag` a `--no-flag` that undoes it, and the reverse.
+fn with_negations(command: Command) -> Command {
+    let negation = |arg: &Arg| {
+        let long = arg.get_long()?;
+        let opposite = long.strip_prefix("no-").map_or_else(|| format!("no-{long}"), String::from);
+        let flag = Arg::new(format!("!{long}")).hide(true).action(ArgAction::SetTrue);
+        (!accepts(&command, &opposite)).then(|| flag.long(opposite).overrides_with(arg.get_id()))
+    };
+    let negations: Vec<Arg> = command.get_arguments().filter_map(negation).collect();
+    command.args(negations)
+}
+
+/// Rewrites `-z3` as `-z=3`, for flags whose value is optional and so must be attached.
+fn attach_optional_values(command: &Command, words: &mut [OsString]) {
+    let mut words = words.iter_mut();
+    while let Some(word) = words.next() {
+        // The first word that is no flag starts the profiled command, which is not ours to change.
+        let Some(flag) = word.to_str().and_then(|word| word.strip_prefix('-')) else { return };
+        let takes_next_word =
+            |arg: &Arg| arg.get_action().takes_values() && !arg.is_require_equals_set();
+        let skips_value = match flag.strip_prefix('-') {
+            Some("") => return,
+            Some(long) => {
+                let has_prefix =
+                    |arg: &&Arg| arg.get_long().is_some_and(|full| full.starts_with(long));
+                let arg =
+                    find_long(command, long).or_else(|| command.get_arguments().find(has_prefix));
+                arg.is_some_and(takes_next_word)
+            }
+            None => {
+                let with_value = flag.char_indices().find_map(|(position, letter)| {
+                    let arg =
+                        command.get_arguments().find(|arg| arg.get_short() == Some(letter))?;
+                    arg.get_action().takes_values().then_some((arg, position + letter.len_utf8()))
+                });
+                let Some((arg, end)) = with_value else { continue };
+                let (letters, value) = flag.split_at(end);
+                let skips_value = value.is_empty() && takes_next_word(arg);
+                if arg.is_require_equals_set() && !value.is_empty() && !value.starts_with('=') {
+                    *word = format!("-{letters}={value}").into();
+                }
+                skips_value
+            }
+        };
+        if skips_value
+            && words
+                .as_slice()
+                .first()
+                .is_some_and(|next| next == "-" || !next.as_encoded_bytes().starts_with(b"-"))
+        {
+            words.next();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The words of each run of tison in a shell line.
+    fn runs(line: &str) -> Vec<Vec<String>> {
+        let words = shlex::split(line).unwrap_or_default();
+        let is_operator =
+            |word: &String| word.starts_with(['|', '&', '>', '<', ';']) || word == "2>";
+        let run = |words: &[String]| {
+            let start = words.iter().position(|word| word == "tison")?;
+            Some(words[start..].to_vec())
+        };
+        words.split(is_operator).filter_map(run).collect()
+    }
+
+    #[track_caller]
+    fn assert_accepted(words: &[String]) {
+        let error = parse(words.iter().map(OsString::from).collect()).err();
+        let is_answer = |error: &clap::Error| !error.use_stderr();
+        let error = error.filter(|error| !error.downcast_ref().is_some_and(is_answer));
+        assert!(error.is_none(), "{words:?}: {error:?}");
+    }
+
+    #[test]
+    fn each_command_has_examples_that_it_accepts() {
+        let mut cli = commands::definition("");
+        cli.build();
+        for command in cli.get_subcommands().filter(|it| it.get_name() != "help") {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples = help.lines().filter(|line| line.starts_with("  "));
+            let examples: Vec<_> = examples.flat_map(runs).collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            examples.iter().for_each(|words| assert_accepted(words));
+        }
+    }
+
+    #[test]
+    fn the_manuals_commands_are_accepted() {
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+        let pages = pages.map(|entry| entry.unwrap().path());
+        let mut count = 0;
+        for page in pages.filter(|path| path.extension().is_some_and(|it| it == "md")) {
+            let text = std::fs::read_to_string(page).unwrap();
+            let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+            for words in blocks.flat_map(str::lines).flat_map(runs) {
+                assert_accepted(&words);
+                count += 1;
+            }
+        }
+        assert!(count > 30, "{count}");
+    }
+}

@@ -1,0 +1,112 @@
+//! The views of raw records that `report` and `script` share: the header, statistics and the dump.
+
+use std::fs;
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use tison_format::{Error, Reader};
+use tison_load::{Origin, Recording};
+use tison_replay::Outcome;
+use tison_script::raw::{Dump, HeaderOptions, Stats, TraceDump};
+
+use crate::output::{Output, PagerArgs};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Raw records")]
+pub struct RawArgs {
+    /// Print what the recording says about the machine and the run first
+    #[arg(long)]
+    header: bool,
+
+    /// Print that header and nothing else
+    #[arg(long)]
+    header_only: bool,
+
+    /// Add the topology of CPUs, caches and memory to the header
+    #[arg(short = 'I', long)]
+    show_info: bool,
+
+    /// Count the records of each type and the samples of each event, and print nothing else
+    #[arg(long)]
+    stats: bool,
+
+    /// Print the bytes and the fields of every record in the order of the file, then those counts
+    #[arg(short = 'D', long)]
+    dump_raw_trace: bool,
+}
+
+impl RawArgs {
+    pub fn is_asked_for(&self) -> bool {
+        self.header || self.header_only || self.stats || self.dump_raw_trace
+    }
+
+    /// Only `--header` leaves room for the command's own output.
+    pub fn replaces_output(&self) -> bool {
+        self.header_only || self.stats || self.dump_raw_trace
+    }
+
+    /// Prints a view that replaces the command's own, if one was asked for. Otherwise it gives the
+    /// recording back, with the text that the command's output should start with.
+    pub fn serve(
+        &self,
+        recording: Recording,
+        pager: &PagerArgs,
+    ) -> anyhow::Result<ControlFlow<(), (Recording, String)>> {
+        let mut header = String::new();
+        if self.header || self.header_only {
+            // A stream has no size, and its name is no file's.
+            let file =
+                recording.reader.size().and_then(|_| fs::metadata(&recording.origin.name).ok());
+            let captured = file.and_then(|file| file.modified().ok());
+            let options = HeaderOptions { captured, topology: self.show_info };
+            tison_script::raw::write_header(&recording.origin.header, options, &mut header);
+        }
+        if self.header_only {
+            let stored = tison_replay::stored_quality(&recording.origin.header);
+            header.extend(stored.as_ref().map(tison_views::quality::comments));
+        }
+        if !self.replaces_output() {
+            return Ok(ControlFlow::Continue((recording, header)));
+        }
+        let Recording { reader, origin, .. } = recording;
+        let mut output = Output::paged(pager);
+        output.write_all(header.as_bytes())?;
+        let damage = if self.header_only {
+            reader.close()
+        } else {
+            self.count(reader, &origin, &mut output)?
+        };
+        output.finish()?;
+        origin.finish(Outcome { damage, ..Outcome::default() }).map(ControlFlow::Break)
+    }
+
+    /// Returns the damage that ended the reading, if any did.
+    fn count(
+        &self,
+        mut reader: Reader,
+        origin: &Origin,
+        output: &mut impl Write,
+    ) -> io::Result<Option<Error>> {
+        let dump = self.dump_raw_trace.then(|| Dump::new(&origin.header, &origin.name));
+        let mut trace = self.dump_raw_trace.then(TraceDump::default);
+        let mut stats = Stats::new(&origin.header);
+        let mut text = String::new();
+        let damage = loop {
+            let record = match reader.next() {
+                Some(Ok(record)) => record,
+                end => break end.and_then(Result::err),
+            };
+            let dumped = dump.as_ref().map_or(Ok(()), |dump| dump.write(&record, &mut text));
+            output.write_all(text.as_bytes())?;
+            text.clear();
+            if let Some(trace) = &mut trace {
+                trace.write(&record, origin.header.order, output)?;
+            }
+            if let Err(malformed) = dumped.and_then(|()| stats.add(&record)) {
+                break Some(malformed.at(record.offset));
+            }
+        };
+        stats.write(&mut text);
+        output.write_all(text.as_bytes()).map(|()| damage)
+    }
+}
