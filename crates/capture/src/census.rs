@@ -1,6 +1,8 @@
 //! Where CPUs lie, and what threads there are.
 
-use crate::system::{all_processes, field, numbered, read_value, status_of, threads_of};
+use tison_proc::{field, status_of};
+
+use crate::system::{all_processes, numbered, read_value, threads_of};
 
 /// A CPU's place in the machine. A level that the kernel does not describe is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -12,42 +12,16 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
-use std::{env, fs, mem, ptr};
+use std::{env, mem, ptr};
 
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use tison_proc::{CpuTime, time_queued};
 
 use crate::Error;
 use crate::error::During;
 use crate::relay::Relay;
 use crate::supervisor::Inherited;
-
-/// Time on a CPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CpuTime {
-    /// In user space.
-    pub user: Duration,
-    /// In the kernel.
-    pub system: Duration,
-}
-
-impl CpuTime {
-    /// In both modes.
-    pub fn total(self) -> Duration {
-        self.user + self.system
-    }
-
-    /// The sum of two.
-    pub fn plus(self, other: Self) -> Self {
-        Self { user: self.user + other.user, system: self.system + other.system }
-    }
-
-    /// What was used after `earlier`.
-    pub fn since(self, earlier: Self) -> Self {
-        let user = self.user.saturating_sub(earlier.user);
-        Self { user, system: self.system.saturating_sub(earlier.system) }
-    }
-}
 
 /// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,11 +122,6 @@ pub(crate) fn exec_error(command: String, reason: io::Error) -> Error {
         kind => kind == io::ErrorKind::NotFound,
     };
     if is_missing { Error::CommandNotFound(command) } else { Error::Exec { command, reason } }
-}
-
-fn time_queued(pid: i32) -> Option<Duration> {
-    let figures = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
-    Some(Duration::from_nanos(figures.split(' ').nth(1)?.parse().ok()?))
 }
 
 impl Drop for HeldChild {

@@ -8,8 +8,7 @@ use std::time::SystemTime;
 use std::{env, fs, iter, process};
 
 use tison_format::trailer::Placement;
-
-use crate::system::{field, status_of};
+use tison_proc::parent_of;
 
 /// Slurm numbers its batch, extern and interactive steps from here up.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
@@ -151,8 +150,7 @@ fn digest<const N: usize>(marks: [Option<String>; N]) -> String {
 
 /// Where mpirun listens. Hydra tells this only to its proxy, which is one of our ancestors.
 fn hydra_control_port() -> Option<String> {
-    let parent = |pid: &u32| field(&status_of(pid)?, "PPid")?.parse().ok();
-    iter::successors(parent(&process::id()), parent).find_map(|pid| {
+    iter::successors(parent_of(process::id() as i32), |&pid| parent_of(pid)).find_map(|pid| {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
         line.split('\0').skip_while(|&word| word != "--control-port").nth(1).map(String::from)
     })

@@ -49,7 +49,7 @@ mod witness;
 
 pub use census::{CpuPosition, all_threads, living_thread_name};
 pub use cgroup::Cgroup;
-pub use child::{Child, CpuTime, Exit, HeldChild};
+pub use child::{Child, Exit, HeldChild};
 pub use clock::Clock;
 pub use control::Control;
 pub use counter::{Counter, Place};
@@ -74,5 +74,6 @@ pub use supervisor::{
 };
 pub use system::{highest_frequency, now, own_cpu_time, paranoid_level};
 pub use target::Target;
+pub use tison_proc::CpuTime;
 pub use trace::{Round, Rounds, Snapshots, TraceTally, Tracer, Tracing};
 pub use unwatched::{BusyChildren, Unwatched};

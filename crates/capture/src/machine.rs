@@ -6,9 +6,10 @@ use std::io::{BufRead, BufReader};
 
 use bytes::BufMut;
 use tison_format::features::{self, Features, put_string};
+use tison_proc::field;
 
 use crate::cpus;
-use crate::system::{field, read_value};
+use crate::system::read_value;
 
 const CPUS: &str = "/sys/devices/system/cpu";
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustix::param::page_size;
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags, SampleType, kind};
+use tison_proc::KernelSymbol;
 
 use crate::error::During;
 use crate::negotiate::diagnose;
@@ -61,8 +62,8 @@ pub fn largest_rings(event: &Event) -> Result<(usize, usize), Error> {
 pub fn sees_kernel_addresses() -> io::Result<bool> {
     // Per-CPU variables may come first, and their addresses start at 0.
     for line in BufReader::new(File::open("/proc/kallsyms")?).lines() {
-        if let Some((address, _)) = line?.split_once(" T ") {
-            return Ok(address.bytes().any(|digit| digit != b'0'));
+        if let Some(KernelSymbol { address, kind: "T", .. }) = KernelSymbol::parse(&line?) {
+            return Ok(address != 0);
         }
     }
     Ok(false)

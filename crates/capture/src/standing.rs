@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::{env, fs};
 
+use tison_proc::{field, status_of};
+
 use crate::negotiate::is_every_event_refused;
-use crate::system::{field, paranoid_level, read_value, status_of};
+use crate::system::{paranoid_level, read_value};
 
 const CAP_SYS_ADMIN: u8 = 21;
 const CAP_SYS_PTRACE: u8 = 19;

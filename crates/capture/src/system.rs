@@ -1,6 +1,5 @@
 //! Small facts from /proc, /sys and the clocks.
 
-use std::fmt::Display;
 use std::fs::{self, DirEntry};
 use std::path::Path;
 use std::str::FromStr;
@@ -8,60 +7,9 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
-use crate::CpuTime;
-
 /// A file that holds one value.
 pub(crate) fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
-}
-
-/// The value in the first line of the form `key: value`.
-pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
-    pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
-}
-
-/// The `status` of a task in /proc, whose name need not be UTF-8.
-pub(crate) fn status_of(task: impl Display) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{task}/status")).ok()?).into())
-}
-
-/// What a task's `stat` in /proc tells.
-pub(crate) struct Stat {
-    pub parent: i32,
-    pub own: CpuTime,
-    /// That of the children that it has waited for.
-    pub children: CpuTime,
-}
-
-impl Stat {
-    pub fn of_process(pid: i32) -> Option<Self> {
-        Self::read(format!("/proc/{pid}/stat"))
-    }
-
-    pub fn of_thread(tid: i32) -> Option<Self> {
-        Self::read(format!("/proc/{tid}/task/{tid}/stat"))
-    }
-
-    fn read(path: String) -> Option<Self> {
-        let stat = fs::read(path).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        // The name in parentheses may hold anything. These are the fields after it.
-        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let time = |index: usize| {
-            let ticks = Duration::from_secs(fields.get(index)?.parse().ok()?);
-            ticks.checked_div(rustix::param::clock_ticks_per_second() as u32)
-        };
-        Some(Self {
-            parent: fields.get(1)?.parse().ok()?,
-            own: CpuTime { user: time(11)?, system: time(12)? },
-            children: CpuTime { user: time(13)?, system: time(14)? },
-        })
-    }
-
-    pub fn time_with_children(&self) -> Duration {
-        self.own.plus(self.children).total()
-    }
 }
 
 /// The numbers of the entries of `folder` that are `prefix` and a number, in ascending order.

@@ -1,9 +1,10 @@
 //! What to watch.
 
 use tison_format::range_list;
+use tison_proc::Stat;
 
 use crate::error::During;
-use crate::system::{Stat, threads_of};
+use crate::system::threads_of;
 use crate::{CpuTime, Error, cpus};
 
 /// The tasks to watch. Threads and processes that they start are watched too.

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::system::{Stat, all_processes};
+use tison_proc::Stat;
+
+use crate::system::all_processes;
 use crate::{Scope, Target};
 
 /// Less than this can be a single tick of the kernel's accounting.

@@ -9,9 +9,9 @@ use std::collections::hash_map::Entry;
 use std::io;
 
 use tison_format::{Attr, AttrFlags};
+use tison_proc::{field, status_of};
 
 use crate::ring::Odometer;
-use crate::system::{field, status_of};
 use crate::{Counter, Counting, Exit, Place, Target};
 
 const SWITCH_RECORD: i64 = 8;

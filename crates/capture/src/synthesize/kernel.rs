@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use tison_format::{CpuMode, FileIdentity, Mmap, build_id_in_notes};
+use tison_proc::KernelSymbol;
 
 use super::Records;
 
@@ -60,8 +61,7 @@ fn code_size(iomem: &str) -> Option<u64> {
 fn text_range(kallsyms: impl BufRead, size: Option<u64>) -> Option<(&'static str, u64, u64)> {
     let (mut text, mut stext) = (None, None);
     for line in kallsyms.lines().map_while(Result::ok) {
-        let mut fields = line.split_whitespace();
-        let (address, name) = (hex(fields.next()?)?, fields.nth(1)?);
+        let KernelSymbol { address, name, .. } = KernelSymbol::parse(&line)?;
         match name {
             "_text" => text = Some(address),
             "_stext" => stext = Some(address),

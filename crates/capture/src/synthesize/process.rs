@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::fs;
 
 use tison_format::{AttrFlags, CpuMode, FileIdentity, Mmap, Task};
+use tison_proc::{field, status_of};
 
 use super::Records;
 use super::identity::BuildIds;
-use crate::system::{field, status_of, threads_of};
+use crate::system::threads_of;
 
 #[derive(Default)]
 pub(super) struct Describer {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::{Binary, Search, Symbolizer};
+use tison_proc::KernelSymbol;
 
 const ACTIONS: [&str; 4] = ["filter", "start", "stop", "tracestop"];
 const FORM: &str = "write filter, start, stop or tracestop, then START [/ SIZE] [@ FILE], as in \
@@ -181,16 +182,13 @@ impl Space {
 
 /// Each ends where the next symbol starts. Addresses that are hidden read as 0.
 fn kernel_functions(kallsyms: &str, name: &str) -> Vec<(Range<u64>, bool)> {
-    let symbols = kallsyms.lines().filter_map(|line| {
-        let mut fields = line.split_whitespace();
-        Some((u64::from_str_radix(fields.next()?, 16).ok()?, fields.next()?, fields.next()?))
-    });
-    let mut symbols: Vec<_> = symbols.filter(|&(address, ..)| address != 0).collect();
-    symbols.sort_unstable();
-    let named = symbols.iter().filter(|&&(_, kind, own)| own == name && "tTwW".contains(kind));
-    let with_end = |&(start, kind, _): &(u64, &str, &str)| {
-        let next = symbols.get(symbols.partition_point(|&(address, ..)| address <= start));
-        (start..next.map_or(start, |next| next.0), kind == "T")
+    let symbols = kallsyms.lines().filter_map(KernelSymbol::parse);
+    let mut symbols: Vec<_> = symbols.filter(|symbol| symbol.address != 0).collect();
+    symbols.sort_unstable_by_key(|symbol| (symbol.address, symbol.kind));
+    let named = symbols.iter().filter(|symbol| symbol.name == name && symbol.is_text());
+    let with_end = |&KernelSymbol { address: start, kind, .. }| {
+        let next = symbols.get(symbols.partition_point(|symbol| symbol.address <= start));
+        (start..next.map_or(start, |next| next.address), kind == "T")
     };
     named.map(with_end).collect()
 }

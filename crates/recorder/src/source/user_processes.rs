@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 
 use tison_capture::{Scope, Target};
+use tison_proc::parent_of;
 
 pub(crate) struct UserProcesses {
     uid: u32,
@@ -72,10 +73,4 @@ impl UserProcesses {
 /// The kernel guards this link as it does events. Zombies and its own threads have none.
 fn may_watch(pid: i32) -> bool {
     fs::read_link(format!("/proc/{pid}/exe")).is_ok()
-}
-
-fn parent_of(pid: i32) -> Option<i32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use tison_proc::KernelSymbol;
+
 use super::Name;
 use crate::text::read_text;
 
@@ -32,14 +34,16 @@ impl SymbolTable {
 
     pub fn parse(text: String) -> Self {
         let symbol = |line: &str| {
-            let (address, rest) = line.trim_ascii().split_once([' ', '\t'])?;
-            let (kind, label) = rest.trim_ascii_start().split_once([' ', '\t'])?;
-            let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
-            let start = label.as_ptr().addr() - text.as_ptr().addr();
-            let is_code = matches!(kind, "t" | "T" | "w" | "W") && !label.starts_with('$');
+            let symbol = KernelSymbol::parse(line)?;
+            let is_code = symbol.is_text() && !symbol.name.starts_with('$');
             // arm64 counts the marks at the ends of its code as data.
-            (is_code || matches!(label, "_text" | "_etext"))
-                .then_some(Symbol { address, label: start..start + label.len() })
+            let is_mark = matches!((symbol.name, symbol.module), ("_text" | "_etext", None));
+            if symbol.address == 0 || !(is_code || is_mark) {
+                return None;
+            }
+            let place = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+            let label = place(symbol.name)..place(line) + line.len();
+            Some(Symbol { address: symbol.address, label })
         };
         let mut symbols: Vec<Symbol> = text.split(['\n', '\r']).filter_map(symbol).collect();
         symbols.sort_by_key(|symbol| symbol.address);

@@ -1,0 +1,7 @@
+//! The files of /proc that several crates read: a task's figures, and kallsyms.
+
+mod kallsyms;
+mod task;
+
+pub use kallsyms::KernelSymbol;
+pub use task::{CpuTime, Stat, field, parent_of, status_of, time_queued};
