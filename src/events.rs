@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use tison_events::{Catalog, EventList, Group, Settings};
+use tison_events::{Catalog, EventList, Settings};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct CatalogArgs {
@@ -34,10 +34,6 @@ pub struct EventLists(Vec<EventList>);
 impl EventLists {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    pub fn parse(&self, catalog: &Catalog) -> Result<Vec<Group>, tison_events::Error> {
-        catalog.parse_lists(&self.0)
     }
 
     pub fn to_vec(&self) -> Vec<EventList> {

@@ -6,7 +6,6 @@ mod input;
 mod launched;
 mod output;
 mod record;
-mod stat;
 mod top;
 mod values;
 mod watch;

@@ -18,13 +18,7 @@ pub fn share(text: &str) -> Result<f64, &'static str> {
 pub struct Ranges(pub Vec<RangeInclusive<u32>>);
 
 pub fn ranges(text: &str) -> Result<Ranges, &'static str> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
-            .filter(|range| !range.is_empty())
-    };
-    let ranges: Option<_> = text.split(',').map(range).collect();
-    ranges.map(Ranges).ok_or("expected a list such as 0-3,8")
+    tison_format::parse_ranges(text).map(Ranges).ok_or("expected a list such as 0-3,8")
 }
 
 /// The CPUs to watch, as they were typed. Which of them are online is found out later.

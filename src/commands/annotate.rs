@@ -1,7 +1,6 @@
 //! `tison annotate`: the instructions and source lines of functions, with their shares.
 
 mod layout;
-mod missing;
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -9,13 +8,13 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use rayon::prelude::*;
+use tison_annotate::missing::{self, Missing};
 use tison_annotate::{Heat, Listing, Options};
 use tison_browser::{CodeSettings, Settings};
 use tison_load::{CodeLoader, Loaded, Needs, functions_called, is_recording};
 use tison_profile::{Filter, Piece, printable_json};
 
 use self::layout::LayoutArgs;
-use self::missing::Missing;
 use super::browse;
 use super::parse::needs_input_flag;
 use crate::input::{InputArgs, NameArgs, SelectionArgs, SourceArgs};

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use tison_compare::{Basis, Comparison};
+use tison_files::is_same_file;
 use tison_load::{
     DEFAULT_RECORDING, EventRuns, RunReader, compare_events, no_sample_passes, usage,
 };
@@ -19,7 +20,7 @@ use self::shown::ShowArgs;
 use super::page::{self, PageArgs};
 use super::parse::recorder_flags;
 use crate::input::{NameArgs, SelectionArgs, SourceArgs, SyntaxArgs, Terminal};
-use crate::output::{Outfile, is_closed_pipe, is_same_file, message, warn};
+use crate::output::{Outfile, is_closed_pipe, message, warn};
 use crate::values::percentage;
 
 #[derive(clap::Args)]

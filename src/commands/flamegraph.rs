@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use clap::value_parser;
 use rustix::fs::{Access, access};
+use tison_files::folder_of;
 use tison_load::{DEFAULT_RECORDING, Loaded};
 use tison_profile::{Balance, printable};
 use tison_recorder::Destination;
@@ -16,7 +17,7 @@ use tison_views::limits::Limits;
 
 use crate::input::StackArgs;
 use crate::launched::Purpose;
-use crate::output::{Outfile, folder_of, tell};
+use crate::output::{Outfile, tell};
 use crate::record;
 
 /// While recording, standard output is the command's.

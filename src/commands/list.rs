@@ -1,28 +1,14 @@
 //! `tison list`: events and metrics, and whether this user can open them.
 
-mod print;
-
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tison_doctor::events::Prober;
-use tison_events::{Catalog, Entry, Kind, Pattern};
+use tison_doctor::events::{Prober, Query, print};
 
 use crate::events::CatalogArgs;
 use crate::output::{Outfile, Output, PagerArgs, message};
-
-/// In the order of printing, each with the words that choose it.
-const CATEGORIES: [(Kind, &[&str]); 7] = [
-    (Kind::Hardware, &["hw", "hardware"]),
-    (Kind::Software, &["sw", "software"]),
-    (Kind::Tool, &["sw", "software", "tool"]),
-    (Kind::Cache, &["cache", "hwcache"]),
-    (Kind::Pmu, &["pmu"]),
-    (Kind::Tracepoint, &["tracepoint", "tracepoints"]),
-    (Kind::Metric, &["metric", "metrics", "metricgroup", "metricgroups"]),
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -77,8 +63,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outfile = Outfile::new(args.output.as_deref())?;
     let catalog = args.catalog.catalog();
     let mut prober = Prober::new(&catalog);
-    let (mut rows, mut notes) = (Vec::new(), Vec::new());
-    for (kind, entry) in choose(&catalog, &args, &mut notes)? {
+    let query = Query { words: args.words, unit: args.unit, deprecated: args.deprecated };
+    let mut rows = Vec::new();
+    let mut notes = Vec::new();
+    for (kind, entry) in query.choose(&catalog, &mut notes)? {
         rows.push(prober.row(kind, entry));
     }
     if rows.is_empty() {
@@ -99,50 +87,4 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     notes.iter().for_each(message);
     Ok(ExitCode::SUCCESS)
-}
-
-fn choose(catalog: &Catalog, args: &Args, notes: &mut Vec<String>) -> Result<Vec<(Kind, Entry)>> {
-    let words: Vec<String> = args.words.iter().map(|word| word.to_lowercase()).collect();
-    let is_category = |word: &str| CATEGORIES.iter().any(|(_, names)| names.contains(&word));
-    let pattern = |word: &String| match Pattern::has_wildcards(word) {
-        true => Pattern::new(word),
-        false => Pattern::new(&format!("*{word}*")),
-    };
-    let patterns: Vec<_> = words.iter().filter(|word| !is_category(word)).map(pattern).collect();
-    let matches = |entry: &Entry| {
-        let names = [&entry.name, &entry.selector].into_iter().chain(&entry.alias);
-        names.into_iter().any(|name| patterns.iter().any(|pattern| pattern.matches(name)))
-    };
-    let unit = args.unit.as_ref().map(|unit| {
-        [unit, &format!("cpu_{unit}"), &format!("{unit}_*")].map(|name| Pattern::new(name))
-    });
-    let is_on_unit = |entry: &Entry| match (&unit, &entry.pmu) {
-        (Some(names), Some(pmu)) => names.iter().any(|name| name.matches(pmu)),
-        (unit, _) => unit.is_none(),
-    };
-
-    let mut chosen = Vec::new();
-    for (kind, names) in CATEGORIES {
-        let is_named = words.iter().any(|word| names.contains(&word.as_str()));
-        let takes_all = is_named || words.is_empty();
-        if !takes_all && patterns.is_empty() {
-            continue;
-        }
-        let is_needed =
-            kind != Kind::Tracepoint || is_named || words.iter().any(|word| word.contains(':'));
-        let entries = match catalog.entries(kind) {
-            Err(error) if !is_needed => {
-                notes.push(format!("tracepoints are left out: {error}"));
-                continue;
-            }
-            entries => entries?,
-        };
-        let is_wanted = |entry: &Entry| {
-            (args.deprecated || !entry.is_deprecated)
-                && is_on_unit(entry)
-                && (takes_all || matches(entry))
-        };
-        chosen.extend(entries.into_iter().filter(is_wanted).map(|entry| (kind, entry)));
-    }
-    Ok(chosen)
 }

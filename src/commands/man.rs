@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::output::cannot_write;
+use tison_files::cannot_write;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -1,13 +1,12 @@
 //! The views of raw records that `report` and `script` share: the header, statistics and the dump.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::ops::ControlFlow;
 
-use tison_format::{Error, Reader};
-use tison_load::{Origin, Recording};
+use tison_load::Recording;
 use tison_replay::Outcome;
-use tison_script::raw::{Dump, HeaderOptions, Stats, TraceDump};
+use tison_script::raw::{HeaderOptions, write_stats};
 
 use crate::output::{Output, PagerArgs};
 
@@ -74,39 +73,9 @@ impl RawArgs {
         let damage = if self.header_only {
             reader.close()
         } else {
-            self.count(reader, &origin, &mut output)?
+            write_stats(reader, &origin.name, self.dump_raw_trace, &mut output)?
         };
         output.finish()?;
         origin.finish(Outcome { damage, ..Outcome::default() }).map(ControlFlow::Break)
-    }
-
-    /// Returns the damage that ended the reading, if any did.
-    fn count(
-        &self,
-        mut reader: Reader,
-        origin: &Origin,
-        output: &mut impl Write,
-    ) -> io::Result<Option<Error>> {
-        let dump = self.dump_raw_trace.then(|| Dump::new(&origin.header, &origin.name));
-        let mut trace = self.dump_raw_trace.then(TraceDump::default);
-        let mut stats = Stats::new(&origin.header);
-        let mut text = String::new();
-        let damage = loop {
-            let record = match reader.next() {
-                Some(Ok(record)) => record,
-                end => break end.and_then(Result::err),
-            };
-            let dumped = dump.as_ref().map_or(Ok(()), |dump| dump.write(&record, &mut text));
-            output.write_all(text.as_bytes())?;
-            text.clear();
-            if let Some(trace) = &mut trace {
-                trace.write(&record, origin.header.order, output)?;
-            }
-            if let Err(malformed) = dumped.and_then(|()| stats.add(&record)) {
-                break Some(malformed.at(record.offset));
-            }
-        };
-        stats.write(&mut text);
-        output.write_all(text.as_bytes()).map(|()| damage)
     }
 }

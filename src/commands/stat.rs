@@ -1,20 +1,150 @@
-//! `tison stat`.
+//! `tison stat`: one or more runs, and their summary.
 
-use std::process::ExitCode;
+mod destination;
+mod job;
+mod options;
+mod report;
+mod session;
 
-use crate::stat;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  tison stat -d -- ./app
-  tison stat -M flops -r 5 -- ./app
-  tison stat -e task-clock,page-faults -I 1000 -p 1234 -- sleep 30
-  srun -n 4 tison stat -o counts ./app && tison stat report counts")]
-pub struct Args {
-    #[command(flatten)]
-    options: stat::Options,
+use anyhow::{Result, ensure};
+use tison_capture::Supervisor;
+use tison_counts::{Plan, Summary};
+use tison_files::cannot_write;
+use tison_load::usage;
+
+use self::destination::Destination;
+use self::job::Task;
+pub use self::options::Args;
+use self::session::Measurement;
+use crate::launched::{Purpose, warn_of_launcher};
+use crate::output::message;
+use crate::watch::{Watch, shell_code, signal_between_runs};
+
+/// Counts and prints. A process can do this once.
+pub fn run(args: Args) -> Result<ExitCode> {
+    match args.command.split_first() {
+        Some((first, words)) if first == "report" => {
+            return report::run(words, args.output.json_output);
+        }
+        Some((first, _)) if first == "record" => {
+            return Err(usage("tison does not have `perf stat record`; keep the counts with -o"));
+        }
+        _ => {}
+    }
+    ensure!(
+        args.timing.repeat == 1 || !args.command.is_empty() || args.timing.timeout.is_some(),
+        "-r needs runs that end; give a command or --timeout"
+    );
+    let plan = Plan::new(args.config())?;
+    let task = Task::new(&args)?;
+    // Before signals are caught: opening a named pipe waits for its reader.
+    let mut destination = Destination::open(&task.output, &args.command)?;
+    if plan.target.is_none() {
+        warn_of_launcher(&args.command, Purpose::Stat);
+    }
+    let supervisor = Supervisor::new()?;
+    let mut runs = Runs::default();
+    // Trouble in a later run does not cost the counts of the earlier ones.
+    let repeated = runs.repeat(&args, &plan, &task, &supervisor, &mut destination);
+    runs.print(&plan, &task, &mut destination)?;
+    repeated?;
+    // A command that dealt with the signal has the last word, unless there were to be more runs.
+    let status = runs.last.as_ref().and_then(|outcome| outcome.status);
+    let has_exited = args.timing.repeat == 1 && status.is_some_and(|it| it.code().is_some());
+    if let Some(signal) = runs.signal.filter(|_| !has_exited) {
+        tison_capture::die_of(signal);
+    }
+    Ok(runs.failures.pop().map_or(ExitCode::SUCCESS, shell_code))
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    stat::run(&args.options)
+/// The runs so far.
+#[derive(Default)]
+struct Runs<'a> {
+    summary: Summary,
+    failures: Vec<ExitStatus>,
+    last: Option<Measurement<'a>>,
+    /// The signal that told us to stop.
+    signal: Option<i32>,
+}
+
+impl<'a> Runs<'a> {
+    fn repeat(
+        &mut self,
+        args: &Args,
+        plan: &'a Plan,
+        task: &Task,
+        supervisor: &Supervisor,
+        destination: &mut Destination,
+    ) -> Result<()> {
+        let timing = &args.timing;
+        while self.signal.is_none() && (timing.repeat == 0 || self.summary.runs() < timing.repeat) {
+            self.signal = run_hook(supervisor, "--pre", timing.pre.as_ref())?;
+            if self.signal.is_some() {
+                break;
+            }
+            let mut outcome = session::measure(args, plan, supervisor, &mut |table, run, time| {
+                let mut interval = Summary::default();
+                let mut run = run.clone();
+                task.label(&mut run, true);
+                interval.add(&run);
+                table.add_metrics(&mut interval);
+                destination.printer.interval(&interval, time)
+            })?;
+            self.signal = outcome.signal.or_else(|| signal_between_runs(supervisor));
+            // A run that was cut short would spoil the means of whole ones.
+            if self.signal.is_none() || self.last.is_none() {
+                task.label(&mut outcome.run, false);
+                self.summary.add(&outcome.run);
+                self.failures.extend(outcome.status.filter(|status| !status.success()));
+                self.last = Some(outcome);
+            }
+            self.signal = self.signal.or(run_hook(supervisor, "--post", timing.post.as_ref())?);
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, plan: &Plan, task: &Task, destination: &mut Destination) -> Result<()> {
+        let Self { summary, failures, last, signal } = self;
+        let Some(Measurement { table, notes, .. }) = last else { return Ok(()) };
+        failure_note(failures, summary.runs()).into_iter().for_each(|note| notes.add(note));
+        table.add_metrics(summary);
+        let was_signalled = signal.is_some() || failures.iter().any(|it| it.signal().is_some());
+        if task.keep(summary, &plan.subject(), notes.lines(), was_signalled)? {
+            return Ok(());
+        }
+        let Destination { printer, has_notes_apart } = destination;
+        let printed = match plan.counting.has_intervals {
+            true => printer.notes(notes.lines()),
+            false => printer.totals(summary, &task.subject(plan.subject()), notes.lines()),
+        };
+        let name = task.output.output.as_deref().unwrap_or("the counts".as_ref());
+        printed.map_err(|error| cannot_write(name, error))?;
+        if *has_notes_apart {
+            notes.lines().iter().for_each(message);
+        }
+        Ok(())
+    }
+}
+
+fn failure_note(failures: &[ExitStatus], runs: u32) -> Option<String> {
+    let (status, count) = (failures.last()?, failures.len());
+    match runs {
+        1 => status.signal().map(|_| format!("The command was ended by {status}.")),
+        _ => Some(format!("{count} of {runs} runs failed, the last of them with {status}.")),
+    }
+}
+
+/// Runs a shell line to its end. Gives the signal that told us to stop meanwhile.
+fn run_hook(supervisor: &Supervisor, flag: &str, line: Option<&OsString>) -> Result<Option<i32>> {
+    let Some(line) = line else { return Ok(None) };
+    let child = supervisor.hold(&["sh".into(), "-c".into(), line.clone()], true)?.release()?;
+    let mut watch = Watch::new(supervisor, Some(child));
+    let status = watch.conclude(true)?;
+    let signal = watch.signal.or_else(|| signal_between_runs(supervisor));
+    ensure!(status.success() || signal.is_some(), "the line of {flag} failed with {status}");
+    Ok(signal)
 }

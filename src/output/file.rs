@@ -1,19 +1,17 @@
 //! Where a graph, a page or an export goes: a file, or standard output.
 
 use std::ffi::OsString;
-use std::fs::Metadata;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use rustix::fs::{Access, access};
-use rustix::io::Errno;
+use tison_files::{
+    cannot_write, check_writable, is_same_file, replace, spare_command, spare_programs,
+    would_overwrite,
+};
 use tison_load::is_recording;
-use tison_recorder::{cannot_write, refuse_planted};
 
-use super::spared::{spare_programs, would_overwrite};
-use super::{Output, replace, spare_command};
+use super::Output;
 
 /// A place that has been checked. Make it before any long work, so that a mistake costs no time.
 #[derive(Clone, Copy)]
@@ -75,26 +73,4 @@ impl<'a> Outfile<'a> {
         };
         replace(path, mode, fill).map_err(|error| cannot_write(path, error))
     }
-}
-
-/// Whether `file` can be written, found out without changing it.
-pub fn check_writable(file: &Path) -> Result<()> {
-    refuse_planted(file)?;
-    let existing = if file.exists() { file } else { folder_of(file) };
-    let checked =
-        if file.is_dir() { Err(Errno::ISDIR) } else { access(existing, Access::WRITE_OK) };
-    checked.map_err(|error| cannot_write(file, error.into()))
-}
-
-/// What is the same for a file under all its names.
-pub fn identity(file: io::Result<Metadata>) -> Option<(u64, u64)> {
-    file.ok().map(|about| (about.dev(), about.ino()))
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    identity(a.metadata()).is_some_and(|a| Some(a) == identity(b.metadata()))
-}
-
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }

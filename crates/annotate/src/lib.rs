@@ -10,6 +10,7 @@ mod heat;
 mod json;
 mod listing;
 mod loops;
+pub mod missing;
 mod source;
 mod text;
 mod verdict;

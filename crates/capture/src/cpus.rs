@@ -6,13 +6,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// Parses the kernel's notation, as in `0-3,8`.
 pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
-    let mut numbers = Vec::new();
-    for range in text.trim().split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (first.trim().parse::<u16>().ok()?, last.trim().parse().ok()?);
-        (first <= last).then(|| numbers.extend((first..=last).map(u32::from)))?;
-    }
-    Some(numbers)
+    tison_format::parse_range_list(text, 1 << 16)
 }
 
 pub(crate) fn read_list(path: &str) -> io::Result<Vec<u32>> {
@@ -41,15 +35,4 @@ pub(crate) fn reachable() -> io::Result<Vec<u32>> {
         cpus.retain(|&cpu| granted.is_set(cpu as usize));
     }
     Ok(cpus)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn lists_hold_ranges_and_single_cpus() {
-        assert_eq!(super::parse_list("0-2,8\n"), Some(vec![0, 1, 2, 8]));
-        for bad in ["0-", "3-1", "0-4000000000"] {
-            assert_eq!(super::parse_list(bad), None);
-        }
-    }
 }

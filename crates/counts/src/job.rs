@@ -4,14 +4,15 @@ use std::fmt::Write;
 
 use serde::Serialize;
 use serde_json::json;
-use tison_profile::{Job, RankState, printable, range_text};
+use tison_format::range_text;
+use tison_profile::{Job, RankState, printable};
 
 use crate::rank::{EventCount, MetricValue};
 use crate::{Column, RankCounts, derived};
 
 /// One event, metric or time across ranks.
 #[derive(Debug, Serialize)]
-struct Line {
+struct RankSpread {
     name: String,
     unit: String,
     /// For the whole job. A ratio has none.
@@ -27,7 +28,7 @@ struct Line {
     decimals: usize,
 }
 
-impl Line {
+impl RankSpread {
     /// Over the ranks that have a `value`.
     fn new(
         name: &str,
@@ -82,27 +83,27 @@ impl Line {
 pub struct JobCounts<'a> {
     ranks: &'a [RankCounts],
     job: &'a Job,
-    elapsed: Line,
-    events: Vec<Line>,
-    metrics: Vec<Line>,
+    elapsed: RankSpread,
+    events: Vec<RankSpread>,
+    metrics: Vec<RankSpread>,
 }
 
 impl<'a> JobCounts<'a> {
     /// `job` tells which ranks are not among `ranks`. A figure is over the ranks that measured it.
     pub fn new(ranks: &'a [RankCounts], job: &'a Job) -> Self {
-        let elapsed = Line::new("time elapsed", "seconds", ranks, |rank| Some(rank.seconds));
-        let (seconds, elapsed) = (elapsed.max.unwrap_or(0.0), Line { sum: None, ..elapsed });
+        let elapsed = RankSpread::new("time elapsed", "seconds", ranks, |rank| Some(rank.seconds));
+        let (seconds, elapsed) = (elapsed.max.unwrap_or(0.0), RankSpread { sum: None, ..elapsed });
         let (mut events, mut columns) = (Vec::new(), Vec::<Column>::new());
         for event in ranks.iter().flat_map(|rank| &rank.events) {
             if columns.iter().all(|column| column.name != event.name) {
-                events.push(Line::of_event(event, ranks));
+                events.push(RankSpread::of_event(event, ranks));
                 columns.push(event.column());
             }
         }
-        let mut metrics = Vec::<Line>::new();
+        let mut metrics = Vec::<RankSpread>::new();
         for metric in ranks.iter().flat_map(|rank| &rank.metrics) {
             if metrics.iter().all(|line| line.name != metric.name) {
-                metrics.push(Line::of_metric(metric, ranks, seconds));
+                metrics.push(RankSpread::of_metric(metric, ranks, seconds));
             }
         }
         // Sums over different sets of ranks have no meaningful ratio.
@@ -111,8 +112,8 @@ impl<'a> JobCounts<'a> {
         for (index, column) in columns.iter().enumerate() {
             for figure in derived::figures(&columns, &sums, index, seconds, None) {
                 let unit = format!("{} {}", figure.suffix, figure.label);
-                let line = Line::new(&column.name, unit.trim(), ranks, |_| None);
-                metrics.push(Line { sum: figure.value, ranks: ranks.len(), ..line });
+                let line = RankSpread::new(&column.name, unit.trim(), ranks, |_| None);
+                metrics.push(RankSpread { sum: figure.value, ranks: ranks.len(), ..line });
             }
         }
         Self { ranks, job, elapsed, events, metrics }
@@ -153,7 +154,7 @@ impl<'a> JobCounts<'a> {
         out
     }
 
-    fn put_line(&self, line: &Line, out: &mut String) {
+    fn put_line(&self, line: &RankSpread, out: &mut String) {
         let cell = |value: Option<f64>| {
             value.map_or(String::new(), |value| format!("{value:.*}", line.decimals))
         };

@@ -1,9 +1,11 @@
-//! Counter values: scaled, summed, averaged, and in the layouts of `perf stat`.
+//! Counting: which counters to open, and their values in the layouts of `perf stat`.
 //!
+//! A [`Config`] gives a [`Plan`], and a [`CounterTable`] scales and sums what its counters read.
 //! A [`Run`] is the plain data of one measurement: a [`Count`] for each [`Column`] in each
 //! [`Scope`]. A [`Summary`] holds the means of any number of runs, and a [`Printer`] writes it.
 
 mod count;
+mod counting;
 mod derived;
 mod job;
 mod layout;
@@ -13,6 +15,7 @@ mod spread;
 mod summary;
 
 pub use count::Count;
+pub use counting::{Aggregation, ChildCounters, Config, CounterTable, Notes, Plan, has_ended};
 pub use derived::Figure;
 pub use job::JobCounts;
 pub use layout::{Format, Printer};

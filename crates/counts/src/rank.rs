@@ -1,9 +1,18 @@
 //! The counts of one rank of a job, as its file holds them.
 
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
+use tison_format::trailer::Placement;
 use tison_format::{Attr, AttrFlags};
+use tison_profile::{Job, Rank, RankState};
 
 use crate::{Column, Summary};
+
+/// No rank's counts come near this size.
+const LARGEST_FILE: u64 = 16 << 20;
 
 /// What one rank counted. It is kept as JSON, so fields may be added but never renamed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +64,46 @@ impl EventCount {
 }
 
 impl RankCounts {
+    /// A rank that has no counts yet.
+    pub fn of_task(placement: &Placement, subject: &str, was_signalled: bool) -> Self {
+        Self {
+            rank: placement.rank,
+            size: placement.size,
+            host: placement.host.clone(),
+            step: placement.step_name(),
+            start: placement.start,
+            subject: subject.into(),
+            was_signalled,
+            ..Self::default()
+        }
+    }
+
+    /// `None` if the file cannot be read or understood.
+    pub fn read(path: &Path) -> Option<Self> {
+        path.metadata().ok().filter(|about| about.len() <= LARGEST_FILE)?;
+        serde_json::from_slice(&fs::read(path).ok()?).ok()
+    }
+
+    /// The job that has these ranks. `None` is a file that cannot be read.
+    pub fn outline(launch: &BTreeMap<u32, Option<Self>>) -> Job {
+        let rank = |(&number, counts): (&u32, &Option<Self>)| {
+            let state = match counts {
+                None => RankState::Unreadable,
+                Some(counts) if counts.was_signalled => RankState::Signalled,
+                Some(_) => RankState::Whole,
+            };
+            Rank::new(number, state)
+        };
+        let first = launch.values().flatten().next();
+        let last =
+            first.and_then(|rank| rank.size?.checked_sub(1)).max(launch.keys().last().copied());
+        Job {
+            name: first.map(|rank| rank.step.clone()).unwrap_or_default(),
+            expected: last.map(|last| 0..=last).into_iter().collect(),
+            ranks: launch.iter().map(rank).collect(),
+        }
+    }
+
     /// Takes the figures of a summary whose only scope is the whole target.
     pub fn with_counts(self, summary: &Summary) -> Self {
         let row = summary.rows.values().next().into_iter().flatten().zip(&summary.columns);

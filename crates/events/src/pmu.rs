@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use tison_format::Attr;
+use tison_format::{Attr, parse_range_list};
 
 use crate::{Event, Pattern};
 
@@ -64,20 +64,8 @@ pub(crate) fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// The kernel's notation for CPUs and bits, as in `0-3,8`. Every number is below `limit`.
-fn ranges(text: &str, limit: u32) -> Option<Vec<u32>> {
-    let mut numbers = Vec::new();
-    for range in text.split(',') {
-        let mut ends =
-            range.splitn(2, '-').map(|end| end.parse::<u32>().ok().filter(|&end| end < limit));
-        let first = ends.next()??;
-        numbers.extend(first..=ends.next().unwrap_or(Some(first))?);
-    }
-    (!numbers.is_empty()).then_some(numbers)
-}
-
 pub(crate) fn cpu_list(text: &str) -> Option<Vec<u32>> {
-    ranges(text, MOST_CPUS)
+    parse_range_list(text, MOST_CPUS)
 }
 
 /// The word of an attr that `name` stands for.
@@ -159,7 +147,7 @@ impl Pmu {
             Source::Sysfs(_) => self.read(&format!("format/{name}"))?,
         };
         let (word, bits) = text.split_once(':')?;
-        Some(Field { word: word.into(), bits: ranges(bits, u64::BITS)? })
+        Some(Field { word: word.into(), bits: parse_range_list(bits, u64::BITS)? })
     }
 
     pub fn event_names(&self) -> &[String] {

@@ -1,11 +1,13 @@
 //! A profile in the formats of other viewers.
 
+mod calls;
 mod chrome;
 mod firefox;
 mod pprof;
 mod samples;
 mod speedscope;
 
+pub use calls::{WrittenCalls, write_calls};
 pub use chrome::{Moment, Timeline};
 pub use firefox::write_firefox;
 pub use pprof::write_pprof;

@@ -17,7 +17,7 @@ pub mod kind;
 mod new_sample;
 mod notes;
 mod preamble;
-mod range_list;
+mod ranges;
 mod reader;
 mod record;
 mod remainder;
@@ -35,7 +35,7 @@ pub use error::{Error, Malformed};
 pub use header::{EventDesc, Form, Header};
 pub use new_sample::NewSample;
 pub use notes::build_id_in_notes;
-pub use range_list::range_list;
+pub use ranges::{parse_range_list, parse_ranges, range_list, range_text};
 pub use reader::{Reader, starts_like_recording};
 pub use record::{
     Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, RawRecord, Record, SampleId,

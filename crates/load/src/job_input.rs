@@ -146,7 +146,7 @@ impl JobInput {
     }
 
     /// Other inputs under the same name.
-    pub fn with(&self, inputs: Inputs) -> Self {
+    pub(crate) fn with(&self, inputs: Inputs) -> Self {
         Self { name: self.name.clone(), inputs, ..*self }
     }
 

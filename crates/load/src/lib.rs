@@ -10,6 +10,7 @@ pub mod itrace;
 pub mod job;
 mod job_input;
 mod loaded;
+pub mod merge;
 mod needs;
 mod observer;
 mod origin;

@@ -149,15 +149,6 @@ pub fn join_ranges(
     ranges
 }
 
-/// Ranges as people write them: `0-3,64`.
-pub fn range_text(ranges: &[RangeInclusive<u32>]) -> String {
-    let text = |range: &RangeInclusive<u32>| match (range.start(), range.end()) {
-        (start, end) if start == end => start.to_string(),
-        (start, end) => format!("{start}-{end}"),
-    };
-    ranges.iter().map(text).collect::<Vec<_>>().join(",")
-}
-
 /// Sums rows by function.
 pub struct Totaller<'a> {
     profile: &'a Profile,
@@ -232,8 +223,8 @@ mod tests {
         ];
         let job =
             Job { name: String::new(), expected: join_ranges([64..=64, 0..=5, 4..=8]), ranks };
-        let gaps: Vec<_> =
-            job.gaps().iter().map(|(state, ranks)| (state.name(), range_text(ranks))).collect();
-        assert_eq!(gaps, [("killed", "2-3".into()), ("missing", "0,4-5,7-8,64".into())]);
+        let gaps = job.gaps().into_iter().map(|(state, ranks)| (state.name(), ranks));
+        let missing = vec![0..=0, 4..=5, 7..=8, 64..=64];
+        assert_eq!(Vec::from_iter(gaps), [("killed", vec![2..=3]), ("missing", missing)]);
     }
 }

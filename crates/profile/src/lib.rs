@@ -44,7 +44,7 @@ pub use cuts::{Cut, Cuts};
 pub use filter::Filter;
 pub use group::{Cost, Entry, EventTotal, Grouping, Order, Query};
 pub use ids::{EventId, FileId, FunctionId, LocationId, ModuleId, StackId, Table, ThreadId};
-pub use job::{FunctionTotal, Job, Rank, RankState, Totaller, join_ranges, range_text};
+pub use job::{FunctionTotal, Job, Rank, RankState, Totaller, join_ranges};
 pub use keys::{Aspect, Line, SortKey, Symbol, Value};
 pub use merge::{Apart, Merger};
 pub use model::{Branch, Event, Profile, Row, Thread, Unit, Weight};

@@ -21,10 +21,7 @@ pub use live::{LiveRun, LiveSession};
 pub use notice::Notice;
 pub use plan::{Plan, StackCopies};
 pub use session::{Finished, Handle, Running, Session, Sink, SourceStats};
-pub use sink::{
-    Output, RecordingWriter, ShutdownDeadline, SnapshotFile, Stop, Written, cannot_write,
-    refuse_planted, suffixed, with_remedy,
-};
+pub use sink::{Output, RecordingWriter, ShutdownDeadline, SnapshotFile, Stop, Written};
 pub use source::{Source, merge};
 pub use targets::Targets;
 pub use usage::{Usage, is_kernel_hidden};

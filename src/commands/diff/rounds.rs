@@ -9,17 +9,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Command, value_parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tison_capture::Supervisor;
+use tison_capture::{Supervisor, program_of_line};
 use tison_compare::{Counter, Reading};
+use tison_counts::{ChildCounters, Config, Plan};
+use tison_events::EventList;
+use tison_files::cannot_write;
 use tison_load::{EventRuns, RunReader};
 use tison_profile::Unit;
 use tison_recorder::Destination;
 
-use crate::launched::{Purpose, program_of_line, warn_of_launcher_in_line};
-use crate::output::{cannot_write, message};
+use crate::launched::{Purpose, warn_of_launcher_in_line};
+use crate::output::message;
+use crate::record;
 use crate::record::notices;
 use crate::watch::signal_between_runs;
-use crate::{record, stat};
 
 /// So few of the processor's counters that the sampled event keeps its own.
 const COUNTED: &str =
@@ -117,7 +120,8 @@ impl RoundArgs {
         self.keep.as_deref().map(claim).transpose()?;
         let scratch = tempfile::Builder::new().prefix("tison-diff-").tempdir();
         let scratch = scratch.context("cannot make a temporary folder; set TMPDIR")?;
-        let (supervisor, bar) = (Supervisor::new()?, self.progress()?);
+        let supervisor = Supervisor::new()?;
+        let bar = self.progress()?;
         let rounds =
             Rounds { args: self, lines: lines.into(), scratch: scratch.path(), supervisor, bar };
         let sides = rounds.measure_all().and_then(|measured| rounds.read_all(measured, reader));
@@ -182,8 +186,9 @@ impl Rounds<'_> {
     fn measure_all(&self) -> Result<[Vec<Measured>; 2]> {
         let RoundArgs { runs, warmup, keep, .. } = self.args;
         let mut recording = self.args.recording()?;
-        let counting: stat::Options = parse([format!("--event={COUNTED}"), "sh".into()])?;
-        let counting = stat::Plan::new(&counting)?;
+        let events = vec![EventList { events: COUNTED.into(), filters: Vec::new() }];
+        let counting =
+            Plan::new(Config { events, command: vec!["sh".into()], ..Config::default() })?;
         let digits = runs.to_string().len().max(2);
         let mut measured = [Vec::new(), Vec::new()];
         for round in 0..warmup + runs {
@@ -223,14 +228,14 @@ impl Rounds<'_> {
     fn measure(
         &self,
         recording: &record::Options,
-        counting: &stat::Plan,
+        counting: &Plan,
         path: &Path,
         tells_notes: bool,
     ) -> Result<Vec<Reading>> {
         let destination = Destination { path: path.into(), ..Destination::default() };
         let mut counters = None;
         let outcome = record::run_under(&self.supervisor, recording, &destination, &mut |pid| {
-            counters = Some(stat::Beside::open(counting, pid)?);
+            counters = Some(ChildCounters::open(counting, pid)?);
             Ok(())
         })?;
         let checked = self.check_signal(outcome.signal).and_then(|()| {

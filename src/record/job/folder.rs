@@ -6,11 +6,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tison_files::{refuse_planted, suffixed};
 use tison_format::trailer::Placement;
 use tison_load::job::{is_job_folder, rank_file_name};
-use tison_recorder::suffixed;
 
-use crate::output::{message, refuse_planted};
+use crate::output::message;
 
 /// Makes the folder unless it exists. A plain file of that name is moved aside.
 pub fn prepare(path: &Path) -> Result<()> {

@@ -10,15 +10,17 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use tison_capture::{Error, Inherited};
+use tison_files::pattern::{self, Expanded};
+use tison_files::spare_command;
+use tison_format::range_text;
 use tison_format::trailer::Placement;
-use tison_profile::{join_ranges, range_text};
+use tison_profile::join_ranges;
 use tison_recorder::Destination;
 
 use super::outcome::pass_on;
 use super::session::{self, Progress};
 use super::{Options, Outcome, OutputArgs, Verbosity};
-use crate::output::pattern::{self, Expanded};
-use crate::output::{message, spare_command, tell, warn};
+use crate::output::{message, tell, warn};
 use crate::values::{Ranges, ranges};
 
 #[derive(clap::Args)]

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use tison_format::range_text;
 use tison_format::trailer::Placement;
-use tison_profile::{printable, range_text};
+use tison_profile::printable;
 use tison_recorder::Destination;
 use tison_views::quality::percent;
 

@@ -2,18 +2,18 @@
 
 use tison_profile::{csv_text, printable, printable_json};
 
-use super::{Line, label};
+use super::{CountLine, label};
 use crate::Figure;
 
 /// The nanoseconds for which it counted in an average run, and that as a percentage.
-fn running(line: &Line) -> [String; 2] {
+fn running(line: &CountLine) -> [String; 2] {
     let total = &line.cell.total;
     let percent = 100.0 * total.partial_share().unwrap_or(1.0);
     [(total.running / u64::from(line.runs)).to_string(), format!("{percent:.2}")]
 }
 
 /// A line with the count and its first figure, then one without a count for each further figure.
-pub(super) fn csv(line: &Line, separator: &str) -> String {
+pub(super) fn csv(line: &CountLine, separator: &str) -> String {
     let text = |name: &str| csv_text(name).into_owned();
     let mut place: Vec<String> = line.time.iter().map(|time| format!("{time:.9}")).collect();
     place.extend(label(line.scope).map(|(_, name)| text(&name)));
@@ -44,7 +44,7 @@ pub(super) fn csv(line: &Line, separator: &str) -> String {
 }
 
 /// Objects in the same order as the lines of CSV. As in perf, counts and figures are strings.
-pub(super) fn json(line: &Line) -> String {
+pub(super) fn json(line: &CountLine) -> String {
     let string =
         |text: &str| printable_json(&serde_json::Value::from(text).to_string()).into_owned();
     let mut place: Vec<_> = line.time.iter().map(|t| ("interval", format!("{t:.9}"))).collect();

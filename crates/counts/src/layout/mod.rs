@@ -27,7 +27,7 @@ pub enum Format {
 }
 
 /// One event in one scope.
-struct Line<'a> {
+struct CountLine<'a> {
     /// The end of its interval, in seconds since the start.
     time: Option<f64>,
     scope: &'a Scope,
@@ -37,7 +37,7 @@ struct Line<'a> {
     figures: Vec<Figure>,
 }
 
-impl Line<'_> {
+impl CountLine<'_> {
     fn value(&self, decimals: usize) -> String {
         match self.cell.spread.mean() {
             Some(mean) => format!("{mean:.decimals$}"),
@@ -75,7 +75,7 @@ fn label(scope: &Scope) -> Option<(&'static str, String)> {
 }
 
 /// CPUs and threads are listed under each event, and events under each larger part.
-fn lines(summary: &Summary, time: Option<f64>) -> Vec<Line<'_>> {
+fn lines(summary: &Summary, time: Option<f64>) -> Vec<CountLine<'_>> {
     let mut lines = Vec::new();
     for (scope, row) in &summary.rows {
         for (index, cell) in row.iter().enumerate() {
@@ -84,7 +84,7 @@ fn lines(summary: &Summary, time: Option<f64>) -> Vec<Line<'_>> {
             let event = if is_sum_of_cpus(scope) { 0 } else { index };
             let is_thread = matches!(scope, Scope::Thread(..));
             let weight = cell.spread.mean().filter(|_| is_thread).unwrap_or(0.0);
-            let line = Line { time, scope, column, cell, runs: summary.runs, figures };
+            let line = CountLine { time, scope, column, cell, runs: summary.runs, figures };
             lines.push((event, weight, line));
         }
     }

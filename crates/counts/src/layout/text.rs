@@ -2,7 +2,7 @@
 
 use tison_profile::printable;
 
-use super::{Line, label, lines};
+use super::{CountLine, label, lines};
 use crate::{Figure, Scope, Summary};
 
 const FIGURE_WIDTH: usize = 38;
@@ -26,7 +26,7 @@ pub(super) fn interval_heading(scope: &Scope) -> String {
     format!("#           time {scope}            counts unit events\n")
 }
 
-fn scope_field(line: &Line) -> String {
+fn scope_field(line: &CountLine) -> String {
     let Some((_, name)) = label(line.scope) else { return String::new() };
     let width = match line.scope {
         Scope::Thread(id, name) => return format!("{:>16}-{id:<7} ", printable(name)),
@@ -37,7 +37,7 @@ fn scope_field(line: &Line) -> String {
     format!("{name:width$} {}", line.cpus().map(|cpus| format!("{cpus:4} ")).unwrap_or_default())
 }
 
-pub(super) fn line(line: &Line, unit_width: usize, groups_digits: bool) -> String {
+pub(super) fn line(line: &CountLine, unit_width: usize, groups_digits: bool) -> String {
     let time = line.time.map(|time| format!("{time:16.9} ")).unwrap_or_default();
     let (column, value) = (line.column, number(line.value(line.decimals()), groups_digits));
     let (unit, name) = (printable(&column.unit), printable(&column.name));

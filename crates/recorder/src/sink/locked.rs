@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::OFlags;
+use tison_files::{suffixed, with_remedy};
 
-use super::paths::{suffixed, with_remedy};
 use crate::Notice;
 
 const BUSY: &str = "another recorder is writing to it; choose another file with -o";

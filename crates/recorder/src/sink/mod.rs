@@ -3,7 +3,6 @@
 mod closing;
 mod locked;
 mod output;
-mod paths;
 mod preamble;
 mod rotation;
 mod snapshot;
@@ -11,6 +10,5 @@ mod writer;
 
 pub use self::closing::ShutdownDeadline;
 pub use self::output::Output;
-pub use self::paths::{cannot_write, refuse_planted, suffixed, with_remedy};
 pub use self::snapshot::SnapshotFile;
 pub use self::writer::{RecordingWriter, Stop, Written};

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono::{Local, TimeDelta};
+use tison_files::{refuse_planted, suffixed};
 
 use super::locked::{LockedOutput, without_links};
-use super::paths::{refuse_planted, suffixed};
 use crate::{Destination, Notice};
 
 /// The place of a recording, reserved from before its command starts.

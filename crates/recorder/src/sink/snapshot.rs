@@ -6,13 +6,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tison_files::cannot_write;
 use tison_format::trailer::Metadata;
 use tison_format::{Header, Writer};
 use tison_replay::{Carrying, Naming, Snapshot};
 
 use super::closing::{ShutdownDeadline, UnfinishedFile};
 use super::output::StagedFile;
-use super::paths::cannot_write;
 use super::preamble::own_features;
 use crate::config::CODE_BUDGET;
 

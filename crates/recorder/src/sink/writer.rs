@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tison_capture::{Clock, Round};
+use tison_files::cannot_write;
 use tison_format::{Batch, Header, PtInfo, Writer};
 use tison_profile::Quality;
 use tison_replay::{Carried, Naming, Next, Sink, Transcript};
 
 use super::closing::{FinishedFile, ShutdownDeadline, UnfinishedFile};
 use super::output::Output;
-use super::paths::cannot_write;
 use super::preamble::Preamble;
 use super::rotation::{Rotation, Series};
 use crate::{Notice, StackCopies, Usage};

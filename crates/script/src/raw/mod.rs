@@ -14,6 +14,11 @@ mod text;
 mod topology;
 mod trace;
 
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use tison_format::{Error, Reader};
+
 pub use attr::write_attr_block;
 pub use data_source::write_data_source;
 pub use dump::Dump;
@@ -23,3 +28,34 @@ pub use header::{HeaderOptions, write_header};
 pub use record::write_record;
 pub use stats::Stats;
 pub use trace::TraceDump;
+
+/// Counts the records, and with `dumps` first writes each. Returns the damage that ended the reading.
+pub fn write_stats(
+    mut reader: Reader,
+    name: &str,
+    dumps: bool,
+    output: &mut impl Write,
+) -> io::Result<Option<Error>> {
+    let header = Arc::clone(reader.header());
+    let dump = dumps.then(|| Dump::new(&header, name));
+    let mut trace = dumps.then(TraceDump::default);
+    let mut stats = Stats::new(&header);
+    let mut text = String::new();
+    let damage = loop {
+        let record = match reader.next() {
+            Some(Ok(record)) => record,
+            end => break end.and_then(Result::err),
+        };
+        let dumped = dump.as_ref().map_or(Ok(()), |dump| dump.write(&record, &mut text));
+        output.write_all(text.as_bytes())?;
+        text.clear();
+        if let Some(trace) = &mut trace {
+            trace.write(&record, header.order, output)?;
+        }
+        if let Err(malformed) = dumped.and_then(|()| stats.add(&record)) {
+            break Some(malformed.at(record.offset));
+        }
+    };
+    stats.write(&mut text);
+    output.write_all(text.as_bytes()).map(|()| damage)
+}

@@ -1,7 +1,8 @@
 //! The balance as JSON.
 
 use serde_json::{Value, json};
-use tison_profile::{Activity, Job, Member, RankState, Spread, range_text};
+use tison_format::range_text;
+use tison_profile::{Activity, Job, Member, RankState, Spread};
 
 use super::{BalanceReport, Members};
 

@@ -9,9 +9,9 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use tison_format::range_text;
 use tison_profile::{
     Activity, Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, join_ranges,
-    range_text,
 };
 
 pub(crate) use self::json::gaps_object;

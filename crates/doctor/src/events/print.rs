@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tison_doctor::events::{Access, Row};
 use tison_events::Kind;
 use tison_profile::printable;
+
+use super::{Access, Row};
 
 fn title(kind: Kind) -> &'static str {
     match kind {
@@ -33,6 +34,7 @@ fn encoding(row: &Row) -> Option<String> {
     Some(format!("{}/{}/", row.entry.pmu.as_ref()?, row.entry.terms.as_ref()?))
 }
 
+/// A line for each row, and then what its marks mean.
 pub fn table(rows: &[Row], has_details: bool, has_descriptions: bool) -> String {
     let mut lines = Vec::new();
     let mut legend = BTreeMap::new();
@@ -74,11 +76,13 @@ pub fn table(rows: &[Row], has_details: bool, has_descriptions: bool) -> String 
     lines.iter().map(|line| format!("{}\n", printable(line))).collect()
 }
 
+/// The names of what can be opened, on one line.
 pub fn names(rows: &[Row]) -> String {
     let open = rows.iter().filter(|row| !matches!(row.access, Access::Refused { .. }));
     format!("{}\n", printable(&open.map(name).collect::<Vec<_>>().join(" ")))
 }
 
+/// An array with an object for each row.
 pub fn json(rows: &[Row]) -> String {
     let object = |row: &Row| {
         let cause = match &row.access {

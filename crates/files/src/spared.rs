@@ -4,19 +4,20 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use rustix::fs::{Access, access};
+use tison_capture::find_program;
 
-use super::is_same_file;
+use crate::paths::is_same_file;
 
-pub(super) fn would_overwrite(path: &Path, what: &str) -> String {
+/// The refusal of an output that is `what`.
+pub fn would_overwrite(path: &Path, what: &str) -> String {
     format!("cannot write {}: that would overwrite {what}; choose another name", path.display())
 }
 
 /// Refuses an `output` that is a program, a library or a script.
-pub(super) fn spare_programs(output: &Path) -> Result<()> {
+pub fn spare_programs(output: &Path) -> Result<()> {
     let mut start = Vec::new();
     if output.is_file() {
         // One that cannot be read is judged by its name alone.
@@ -43,14 +44,4 @@ pub fn spare_command(output: &Path, command: &[OsString]) -> Result<()> {
     let is_named = named.any(|word| is_same_file(output, word.as_ref()));
     ensure!(!is_named, would_overwrite(output, "an input of the command"));
     Ok(())
-}
-
-/// The file that exec would run for `word`.
-pub fn find_program(word: &OsStr) -> Option<PathBuf> {
-    let is_executable = |file: &PathBuf| file.is_file() && access(file, Access::EXEC_OK).is_ok();
-    if word.as_bytes().contains(&b'/') {
-        return Some(word.into()).filter(is_executable);
-    }
-    let folders = std::env::var_os("PATH")?;
-    std::env::split_paths(&folders).map(|folder| folder.join(word)).find(is_executable)
 }

@@ -5,13 +5,19 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, value_parser};
+use tison_counts::{Aggregation, Config};
 
 use crate::events::{CatalogArgs, EventLists};
 use crate::values::cpu_list;
 
 #[derive(clap::Args, Debug)]
 #[group(skip)]
-pub struct Options {
+#[command(after_help = "Examples:
+  tison stat -d -- ./app
+  tison stat -M flops -r 5 -- ./app
+  tison stat -e task-clock,page-faults -I 1000 -p 1234 -- sleep 30
+  srun -n 4 tison stat -o counts ./app && tison stat report counts")]
+pub struct Args {
     #[command(flatten)]
     pub events: EventLists,
 
@@ -196,4 +202,39 @@ pub struct OutputOptions {
     /// -v shows each event's raw count and times; -vv also its attr, before it is opened
     #[arg(short, long, action = ArgAction::Count)]
     pub verbose: u8,
+}
+
+impl Args {
+    pub fn config(&self) -> Config {
+        let target = &self.target;
+        Config {
+            events: self.events.to_vec(),
+            events_dirs: self.catalog.settings().events_dirs,
+            metrics: self.metrics.clone(),
+            detailed: self.detailed,
+            null: self.null,
+            all_user: self.all_user,
+            all_kernel: self.all_kernel,
+            no_scale: self.no_scale,
+            pids: target.pids.clone(),
+            tids: target.tids.clone(),
+            all_cpus: target.all_cpus,
+            cpu: target.cpu.clone(),
+            cgroups: target.cgroups.clone(),
+            for_each_cgroup: target.for_each_cgroup.clone(),
+            no_inherit: target.no_inherit,
+            is_delayed: self.timing.delay > 0,
+            has_intervals: self.timing.interval.is_some(),
+            aggregation: match self.split {
+                Split { no_aggr: true, .. } => Aggregation::Cpu,
+                Split { per_core: true, .. } => Aggregation::Core,
+                Split { per_die: true, .. } => Aggregation::Die,
+                Split { per_socket: true, .. } => Aggregation::Socket,
+                Split { per_node: true, .. } => Aggregation::Node,
+                Split { per_thread: true, .. } => Aggregation::Thread,
+                _ => Aggregation::Whole,
+            },
+            command: self.command.clone(),
+        }
+    }
 }

@@ -1,12 +1,14 @@
 //! The paths of outputs: checks, and the words for what went wrong.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 
 /// The error of every command whose output cannot be written.
 pub fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
@@ -54,4 +56,28 @@ pub fn refuse_planted(path: &Path) -> Result<()> {
 /// `path` with more at the end of its name.
 pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
     OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
+}
+
+/// Whether `file` can be written, found out without changing it.
+pub fn check_writable(file: &Path) -> Result<()> {
+    refuse_planted(file)?;
+    let existing = if file.exists() { file } else { folder_of(file) };
+    let checked =
+        if file.is_dir() { Err(Errno::ISDIR) } else { access(existing, Access::WRITE_OK) };
+    checked.map_err(|error| cannot_write(file, error.into()))
+}
+
+/// What is the same for a file under all its names.
+pub fn identity(file: io::Result<Metadata>) -> Option<(u64, u64)> {
+    file.ok().map(|about| (about.dev(), about.ino()))
+}
+
+/// Whether both exist, and are one file.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    identity(a.metadata()).is_some_and(|a| Some(a) == identity(b.metadata()))
+}
+
+/// The directory that holds `file`, which is never an empty path.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }

@@ -1,16 +1,15 @@
-//! Options, checked and with their defaults filled in. Nothing has been started yet.
+//! A configuration, checked and with their defaults filled in. Nothing has been started yet.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use tison_capture::{Counting, Error, Request, Target, all_threads, living_thread_name};
-use tison_events::{Group, Metric};
+use tison_events::{Catalog, Group, Metric, Settings};
 use tison_format::AttrFlags;
 
-use super::Options;
-use super::options::{Split, TargetOptions};
-use crate::values::distinct;
+use super::config::{Aggregation, Config};
 
 /// What each further -d adds.
 const DETAILS: [&str; 3] = [
@@ -19,60 +18,60 @@ const DETAILS: [&str; 3] = [
     "L1-dcache-prefetches,L1-dcache-prefetch-misses",
 ];
 
-pub struct Plan<'a> {
-    pub options: &'a Options,
+/// The counters to open.
+pub struct Plan {
+    pub(super) config: Config,
     /// `None` when the command is the target.
     pub target: Option<Target>,
+    /// Each group of events.
     pub requests: Vec<Request>,
     /// Each metric, with the positions of its events among those of all requests.
-    pub metrics: Vec<(Metric, Range<usize>)>,
+    pub(super) metrics: Vec<(Metric, Range<usize>)>,
+    /// How to open them.
     pub counting: Counting,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(options: &'a Options) -> Result<Self> {
-        let timing = &options.timing;
-        let target = target(options)?;
+impl Plan {
+    /// Checks the configuration, and looks its events up.
+    pub fn new(config: Config) -> Result<Self> {
+        let target = target(&config)?;
         let is_on_cpus = matches!(target, Some(Target::Cpus(_)));
-        let split = options.split;
         ensure!(
-            is_on_cpus || split.per_thread || split == Split::default(),
+            is_on_cpus || matches!(config.aggregation, Aggregation::Whole | Aggregation::Thread),
             "-A, --per-core, --per-die, --per-socket and --per-node sum by CPU; add -a or -C"
         );
-        ensure!(
-            timing.repeat == 1 || !options.command.is_empty() || timing.timeout.is_some(),
-            "-r needs runs that end; give a command or --timeout"
-        );
         let counting = Counting {
-            inherits: !options.target.no_inherit,
-            is_delayed: timing.delay > 0,
-            has_intervals: timing.interval.is_some(),
-            is_per_thread: split.per_thread,
+            inherits: !config.no_inherit,
+            is_delayed: config.is_delayed,
+            has_intervals: config.has_intervals,
+            is_per_thread: config.aggregation == Aggregation::Thread,
         };
-        let mut plan =
-            Self { options, target, requests: Vec::new(), metrics: Vec::new(), counting };
-        if !options.null {
+        let mut plan = Self { config, target, requests: Vec::new(), metrics: Vec::new(), counting };
+        if !plan.config.null {
             plan.choose_events(is_on_cpus)?;
         }
         Ok(plan)
     }
 
     fn choose_events(&mut self, is_on_cpus: bool) -> Result<()> {
-        let options = self.options;
-        let catalog = options.catalog.catalog();
-        let mut groups = options.events.parse(&catalog)?;
-        if groups.is_empty() && options.metrics.is_empty() {
+        let config = self.config.clone();
+        let catalog = Catalog::new(Settings {
+            events_dirs: config.events_dirs.clone(),
+            ..Settings::from_environment()
+        });
+        let mut groups = catalog.parse_lists(&config.events)?;
+        if groups.is_empty() && config.metrics.is_empty() {
             groups = catalog.parse(&default_events(is_on_cpus))?;
         }
-        for list in DETAILS.iter().take(options.detailed.into()) {
+        for list in DETAILS.iter().take(config.detailed.into()) {
             groups.extend(catalog.parse(list)?);
         }
         let mut metrics = Vec::new();
-        for list in &options.metrics {
+        for list in &config.metrics {
             metrics.extend(catalog.metrics(list)?);
         }
 
-        let TargetOptions { cgroups, for_each_cgroup, .. } = &options.target;
+        let Config { cgroups, for_each_cgroup, .. } = &config;
         ensure!(
             is_on_cpus || cgroups.is_empty() && for_each_cgroup.is_empty(),
             "a cgroup is watched on CPUs; add -a or -C"
@@ -110,10 +109,10 @@ impl<'a> Plan<'a> {
 
     fn add(&mut self, group: &Group, cgroup: Option<&String>) {
         let mut group = group.clone();
-        if self.options.all_user || self.options.all_kernel {
+        if self.config.all_user || self.config.all_kernel {
             for event in &mut group {
-                event.attr.flags.set(AttrFlags::EXCLUDE_KERNEL, self.options.all_user);
-                event.attr.flags.set(AttrFlags::EXCLUDE_USER, self.options.all_kernel);
+                event.attr.flags.set(AttrFlags::EXCLUDE_KERNEL, self.config.all_user);
+                event.attr.flags.set(AttrFlags::EXCLUDE_USER, self.config.all_kernel);
                 event.has_chosen_privilege = true;
             }
         }
@@ -131,39 +130,39 @@ impl<'a> Plan<'a> {
     /// What the heading says was counted.
     pub fn subject(&self) -> String {
         let list = |ids: &[i32]| ids.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
-        match (&self.options.target, &self.target) {
+        match (&self.config, &self.target) {
             (_, None) => {
-                let words = self.options.command.iter().map(|word| word.to_string_lossy());
+                let words = self.config.command.iter().map(|word| word.to_string_lossy());
                 format!("'{}'", words.collect::<Vec<_>>().join(" "))
             }
-            (TargetOptions { pids, .. }, _) if !pids.is_empty() => {
+            (Config { pids, .. }, _) if !pids.is_empty() => {
                 format!("process id '{}'", list(pids))
             }
-            (TargetOptions { tids, .. }, _) if !tids.is_empty() => {
+            (Config { tids, .. }, _) if !tids.is_empty() => {
                 format!("thread id '{}'", list(tids))
             }
-            (TargetOptions { cpu: Some(cpus), .. }, _) => format!("'CPU(s) {cpus}'"),
+            (Config { cpu: Some(cpus), .. }, _) => format!("'CPU(s) {cpus}'"),
             _ => "'system wide'".into(),
         }
     }
 
     /// Whether the target is the command, or tasks that were named.
     pub fn is_on_program(&self) -> bool {
-        let TargetOptions { pids, tids, .. } = &self.options.target;
+        let Config { pids, tids, .. } = &self.config;
         self.target.is_none() || !pids.is_empty() || !tids.is_empty()
     }
 }
 
-fn target(options: &Options) -> Result<Option<Target>> {
-    let TargetOptions { pids, tids, all_cpus, cpu, .. } = &options.target;
+fn target(config: &Config) -> Result<Option<Target>> {
+    let Config { pids, tids, all_cpus, cpu, .. } = config;
     let has_ended = |target: Target| has_ended(&target);
     if let Some(&gone) = (pids.iter().find(|&&pid| has_ended(Target::Processes(vec![pid]))))
         .or(tids.iter().find(|&&tid| has_ended(Target::Threads(vec![tid]))))
     {
         return Err(Error::NoProcess(gone).into());
     }
-    let is_on_machine = *all_cpus || cpu.is_some() || options.command.is_empty();
-    Ok(match (options.split.per_thread, is_on_machine) {
+    let is_on_machine = *all_cpus || cpu.is_some() || config.command.is_empty();
+    Ok(match (config.aggregation == Aggregation::Thread, is_on_machine) {
         _ if !pids.is_empty() => Some(Target::Processes(distinct(pids))),
         _ if !tids.is_empty() => Some(Target::Threads(distinct(tids))),
         (true, true) if cpu.is_none() => Some(Target::Threads(all_threads())),
@@ -171,6 +170,10 @@ fn target(options: &Options) -> Result<Option<Target>> {
         (false, true) => Some(Target::of_cpus(cpu.as_deref())?),
         (false, false) => None,
     })
+}
+
+fn distinct(ids: &[i32]) -> Vec<i32> {
+    BTreeSet::from_iter(ids.iter().copied()).into_iter().collect()
 }
 
 /// Whether none of a target's threads is left.

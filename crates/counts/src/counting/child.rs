@@ -4,27 +4,29 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tison_capture::{Counters, Exit, Target};
-use tison_counts::Run;
 
 use super::plan::Plan;
-use super::sheet::Sheet;
+use super::table::CounterTable;
+use crate::Run;
 
 /// Counters on a child that is held before its exec.
-pub struct Beside<'a> {
+pub struct ChildCounters<'a> {
     counters: Counters,
-    sheet: Sheet<'a>,
+    table: CounterTable<'a>,
 }
 
-impl<'a> Beside<'a> {
+impl<'a> ChildCounters<'a> {
+    /// They count from its exec.
     pub fn open(plan: &'a Plan, pid: i32) -> Result<Self> {
         let target = Target::Launched(pid);
         let counters = Counters::open(&plan.requests, plan.counting, &target, &mut |_| {})?;
         counters.enable()?;
-        Ok(Self { sheet: Sheet::new(plan, &counters, &target), counters })
+        Ok(Self { table: CounterTable::new(plan, &counters, &target), counters })
     }
 
+    /// The counts of its whole life.
     pub fn read(mut self, exit: &Exit, elapsed: Duration) -> Result<Run> {
         let progress = self.counters.advance(Some(exit))?;
-        Ok(self.sheet.run(&progress, elapsed.as_secs_f64(), Some(exit.cpu_time)))
+        Ok(self.table.run(&progress, elapsed.as_secs_f64(), Some(exit.cpu_time)))
     }
 }

@@ -1,10 +1,15 @@
 //! Finding out what can be opened, by opening it.
 
+pub mod print;
+mod query;
+
 use tison_capture::{
     Counter, Error, Place, has_stand_in, level_that_hides_kernel, negotiate, never_fires,
 };
 use tison_events::{Catalog, Entry, Event, Group, Kind};
 use tison_format::{Attr, AttrFlags};
+
+pub use self::query::Query;
 
 /// A name, and what came of trying it.
 pub struct Row {

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tison_counts::{RankCounts, Run, Summary};
+use tison_files::cannot_write;
+use tison_files::pattern::{self, Expanded};
 use tison_format::trailer::Placement;
 
-use super::options::{Options, OutputOptions, Split};
-use crate::output::pattern::{self, Expanded};
-use crate::output::{cannot_write, message};
+use super::options::{Args, OutputOptions, Split};
+use crate::output::message;
 
 /// This process's part in a job, if it has one.
 pub struct Task {
@@ -24,16 +25,16 @@ pub struct Task {
 
 impl Task {
     /// Makes the job's folder, unless another rank has.
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(args: &Args) -> Result<Self> {
         let placement = tison_capture::placement();
-        let mut output = options.output.clone();
+        let mut output = args.output.clone();
         let pattern = output.output.take().filter(|path| path != "-");
         let expanded = pattern.map(|pattern| pattern::expand(&pattern, placement.as_ref()));
         let placement = placement.filter(|_| !output.no_job);
         match expanded {
             Some(Expanded { path, is_own: false }) if placement.is_some() && !is_stream(&path) => {
-                let is_plain = options.timing.interval.is_none()
-                    && options.split == Split::default()
+                let is_plain = args.timing.interval.is_none()
+                    && args.split == Split::default()
                     && !output.append
                     && output.field_separator.is_none();
                 ensure!(
@@ -85,11 +86,8 @@ impl Task {
         let Some((folder, placement)) = self.folder.as_ref().zip(self.placement.as_ref()) else {
             return Ok(false);
         };
-        let Placement { rank, size, host, run, start, .. } = placement;
-        let mut counts = RankCounts::default().with_counts(summary);
-        (counts.rank, counts.size, counts.host) = (*rank, *size, host.clone());
-        (counts.step, counts.start) = (placement.step_name(), *start);
-        (counts.subject, counts.was_signalled) = (subject.into(), was_signalled);
+        let Placement { rank, run, .. } = placement;
+        let counts = RankCounts::of_task(placement, subject, was_signalled).with_counts(summary);
         let path = folder.join(format!("{run}.rank-{rank}.json"));
         let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| {
             file.write_all(&serde_json::to_vec(&counts)?)?;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,12 +10,9 @@ use clap::Parser;
 use tison_counts::{JobCounts, RankCounts};
 use tison_format::trailer::Placement;
 use tison_load::job::Launch;
-use tison_profile::{Job, Rank, RankState, printable_json};
+use tison_profile::printable_json;
 
 use crate::output::{message, print};
-
-/// No rank's counts come near this size.
-const LARGEST_FILE: u64 = 16 << 20;
 
 /// Sum the counts that `stat -o DIR` kept for each rank of a job
 #[derive(Parser)]
@@ -47,7 +43,7 @@ pub fn run(words: &[OsString], json: bool) -> Result<ExitCode> {
     let folder = args.folder.or(args.input).unwrap_or_default();
     let remedy = "it reads the folder of `srun -n 4 tison stat -o DIR -- COMMAND`, while a single task writes plain text";
     let placement_of = |path: &Path| {
-        let RankCounts { step, start, .. } = read(path)?;
+        let RankCounts { step, start, .. } = RankCounts::read(path)?;
         Some(Placement { job: step, start, ..Placement::default() })
     };
     let launch = Launch::choose(&folder, "json", args.step.as_deref(), placement_of);
@@ -56,8 +52,8 @@ pub fn run(words: &[OsString], json: bool) -> Result<ExitCode> {
         launch.with_context(|| format!("{} holds no counts; {remedy}", folder.display()))?;
     launch.note.iter().for_each(message);
     let launch: BTreeMap<_, _> =
-        launch.files.iter().map(|(&rank, path)| (rank, read(path))).collect();
-    let job = outline(&launch);
+        launch.files.iter().map(|(&rank, path)| (rank, RankCounts::read(path))).collect();
+    let job = RankCounts::outline(&launch);
     let ranks: Vec<RankCounts> = launch.into_values().flatten().collect();
     let counts = JobCounts::new(&ranks, &job);
     print(if json || args.json { printable_json(&counts.json()).into() } else { counts.text() })?;
@@ -67,28 +63,4 @@ pub fn run(words: &[OsString], json: bool) -> Result<ExitCode> {
         folder.display()
     );
     Ok(ExitCode::SUCCESS)
-}
-
-fn read(path: &Path) -> Option<RankCounts> {
-    path.metadata().ok().filter(|about| about.len() <= LARGEST_FILE)?;
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
-}
-
-/// `None` is a file that cannot be read.
-fn outline(launch: &BTreeMap<u32, Option<RankCounts>>) -> Job {
-    let rank = |(&number, counts): (&u32, &Option<RankCounts>)| {
-        let state = match counts {
-            None => RankState::Unreadable,
-            Some(counts) if counts.was_signalled => RankState::Signalled,
-            Some(_) => RankState::Whole,
-        };
-        Rank::new(number, state)
-    };
-    let first = launch.values().flatten().next();
-    let last = first.and_then(|rank| rank.size?.checked_sub(1)).max(launch.keys().last().copied());
-    Job {
-        name: first.map(|rank| rank.step.clone()).unwrap_or_default(),
-        expected: last.map(|last| 0..=last).into_iter().collect(),
-        ranks: launch.iter().map(rank).collect(),
-    }
 }

@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use tison_capture::{Counters, Error, Exit, paranoid_level};
-use tison_counts::Run;
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags};
 use tison_views::quality::crowding;
 
 use super::plan::Plan;
+use crate::Run;
 
 /// In a shorter run, starting and ending a process are most of the time.
 const SHORTEST_TO_JUDGE: f64 = 0.05;
 
+/// Remarks on one run, in whole sentences.
 #[derive(Default)]
 pub struct Notes(Vec<String>);
 
@@ -41,19 +42,23 @@ impl Notes {
         notes
     }
 
+    /// Does nothing if the note is there already.
     pub fn add(&mut self, note: String) {
         if !self.0.contains(&note) {
             self.0.push(note);
         }
     }
 
+    /// In the order in which they were added.
     pub fn lines(&self) -> &[String] {
         &self.0
     }
 
     fn add_refusals(&mut self, plan: &Plan, counters: &Counters) {
         let asked = plan.requests.iter().flat_map(|request| &request.group);
-        let (mut unsupported, mut forbidden, mut is_narrowed) = (Vec::new(), Vec::new(), false);
+        let mut unsupported = Vec::new();
+        let mut forbidden = Vec::new();
+        let mut is_narrowed = false;
         let mut has_narrowed_clock = false;
         for (asked, (event, refusal)) in asked.zip(counters.events()) {
             let name = asked.name.as_str();
@@ -101,7 +106,7 @@ impl Notes {
         let note = if least == 0.0 {
             "Some events never got a counter. Run for longer, ask for fewer or smaller groups, \
              or free the one that kernel.nmi_watchdog holds."
-        } else if plan.options.no_scale {
+        } else if plan.config.no_scale {
             "Events took turns on the counters, and cover only the share of time in parentheses."
         } else {
             "Events took turns on the counters, and are scaled up from the share of time in \

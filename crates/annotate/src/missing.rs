@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use tison_annotate::Heat;
 use tison_profile::{NoCode, Piece, Profile};
+
+use crate::Heat;
 
 /// A function that cannot be listed.
 pub type Missing = (Piece, NoCode);
@@ -29,6 +30,7 @@ pub fn notes(profile: &Profile, heat: &Heat, missing: &[Missing]) -> Vec<String>
     groups.into_iter().map(note).collect()
 }
 
+/// An array with an object for each.
 pub fn json(profile: &Profile, heat: &Heat, missing: &[Missing]) -> serde_json::Value {
     let object = |&(piece, reason): &Missing| {
         let share = heat.joint_share(&[piece]);

@@ -8,9 +8,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tison_counts::{Format, Printer};
+use tison_files::{cannot_write, identity, replace};
 
 use super::options::OutputOptions;
-use crate::output::{Outfile, cannot_write, identity, replace};
+use crate::output::Outfile;
 
 pub struct Destination {
     pub printer: Printer<Stream>,

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tison_format::trailer::Placement;
 
+/// A pattern with its values filled in.
 pub struct Expanded {
+    /// The result.
     pub path: PathBuf,
     /// Whether it has `%r` or `%p`, and so is no other task's.
     pub is_own: bool,
@@ -14,7 +16,8 @@ pub struct Expanded {
 
 /// `%%` is a percent sign, and any other `%` stays as it is. A task on its own is rank 0.
 pub fn expand(pattern: &Path, placement: Option<&Placement>) -> Expanded {
-    let (mut path, mut is_own) = (Vec::new(), false);
+    let mut path = Vec::new();
+    let mut is_own = false;
     let mut bytes = pattern.as_os_str().as_encoded_bytes().iter().copied().peekable();
     while let Some(byte) = bytes.next() {
         let Some(letter) = bytes.next_if(|letter| byte == b'%' && b"rhjp%".contains(letter)) else {

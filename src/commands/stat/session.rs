@@ -6,11 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tison_capture::{Counters, CpuTime, HeldChild, Supervisor, Target};
-use tison_counts::Run;
+use tison_counts::{CounterTable, Notes, Plan, Run, has_ended};
 
-use super::notes::Notes;
-use super::plan::{Plan, has_ended};
-use super::sheet::Sheet;
+use super::Args;
 use crate::output::{tell, tell_attr};
 use crate::watch::Watch;
 
@@ -18,8 +16,8 @@ use crate::watch::Watch;
 const LOOK_FOR_THE_END: Duration = Duration::from_millis(20);
 
 /// What came of a run.
-pub struct Outcome<'a> {
-    pub sheet: Sheet<'a>,
+pub struct Measurement<'a> {
+    pub table: CounterTable<'a>,
     /// With intervals, this is the last one.
     pub run: Run,
     pub notes: Notes,
@@ -30,34 +28,36 @@ pub struct Outcome<'a> {
 }
 
 /// Takes each interval, with the seconds from the start to its end.
-pub type OnInterval<'a> = &'a mut dyn FnMut(&Sheet, &Run, f64) -> io::Result<()>;
+pub type OnInterval<'a> = &'a mut dyn FnMut(&CounterTable, &Run, f64) -> io::Result<()>;
 
 struct Session<'a, 'w> {
-    plan: &'a Plan<'a>,
+    args: &'w Args,
+    plan: &'a Plan,
     target: Target,
     counters: Counters,
-    sheet: Sheet<'a>,
+    table: CounterTable<'a>,
     watch: Watch<'w>,
     /// When the counters were last read or started, and the target's CPU time then.
     last: (Instant, Option<CpuTime>),
 }
 
 pub fn measure<'a>(
+    args: &Args,
     plan: &'a Plan,
     supervisor: &Supervisor,
     on_interval: OnInterval,
-) -> Result<Outcome<'a>> {
-    let options = plan.options;
-    let hold = || supervisor.hold(&options.command, true);
-    let held = (!options.command.is_empty()).then(hold).transpose()?;
+) -> Result<Measurement<'a>> {
+    let held =
+        if args.command.is_empty() { None } else { Some(supervisor.hold(&args.command, true)?) };
     let launched = || Target::Launched(held.as_ref().map_or(0, HeldChild::pid));
     let target = plan.target.clone().unwrap_or_else(launched);
     let counters = Counters::open(&plan.requests, plan.counting, &target, &mut |attr| {
-        tell_attr(attr, options.output.verbose);
+        tell_attr(attr, args.output.verbose);
     })?;
-    let (sheet, watch) = (Sheet::new(plan, &counters, &target), Watch::new(supervisor, None));
+    let table = CounterTable::new(plan, &counters, &target);
+    let watch = Watch::new(supervisor, None);
     let last = (Instant::now(), Some(CpuTime::default()));
-    let mut session = Session { plan, target, counters, sheet, watch, last };
+    let mut session = Session { args, plan, target, counters, table, watch, last };
     session.start(held)?;
     session.count(on_interval)
 }
@@ -68,7 +68,7 @@ impl<'a> Session<'a, '_> {
     }
 
     fn start(&mut self, held: Option<HeldChild>) -> Result<()> {
-        let delay = milliseconds(self.plan.options.timing.delay);
+        let delay = milliseconds(self.args.timing.delay);
         if delay.is_zero() {
             self.enable()?;
         }
@@ -103,8 +103,8 @@ impl<'a> Session<'a, '_> {
         Ok(false)
     }
 
-    fn count(mut self, on_interval: OnInterval) -> Result<Outcome<'a>> {
-        let timing = &self.plan.options.timing;
+    fn count(mut self, on_interval: OnInterval) -> Result<Measurement<'a>> {
+        let timing = &self.args.timing;
         let start = self.last.0;
         let timeout = timing.timeout.map(|timeout| start + milliseconds(timeout));
         let mut intervals = 0;
@@ -120,7 +120,7 @@ impl<'a> Session<'a, '_> {
                 break is_running && deadline == timeout;
             }
             let run = self.read(Instant::now())?;
-            on_interval(&self.sheet, &run, (self.last.0 - start).as_secs_f64())?;
+            on_interval(&self.table, &run, (self.last.0 - start).as_secs_f64())?;
         };
 
         let is_stopped = is_timed_out || self.watch.signal.is_some();
@@ -132,7 +132,7 @@ impl<'a> Session<'a, '_> {
         self.counters.disable()?;
         let mut run = self.read(end)?;
         if timing.interval.is_some() {
-            on_interval(&self.sheet, &run, (end - start).as_secs_f64())?;
+            on_interval(&self.table, &run, (end - start).as_secs_f64())?;
         }
         // As in perf, the last of --interval-count does not end the command.
         self.watch.conclude(!is_timed_out)?;
@@ -140,9 +140,9 @@ impl<'a> Session<'a, '_> {
         run.cpu_seconds = exit
             .filter(|_| self.is_launched())
             .map(|exit| [exit.cpu_time.user, exit.cpu_time.system].map(|time| time.as_secs_f64()));
-        Ok(Outcome {
+        Ok(Measurement {
             notes: Notes::new(self.plan, &self.counters, &run, exit.filter(|_| self.is_launched())),
-            sheet: self.sheet,
+            table: self.table,
             run,
             status: exit.filter(|_| !is_timed_out).map(|exit| exit.status),
             signal: self.watch.signal,
@@ -154,7 +154,7 @@ impl<'a> Session<'a, '_> {
         let progress = self.counters.advance(exit.as_ref())?;
         let cpu_time = exit.map(|exit| exit.cpu_time).or_else(|| self.target.cpu_time());
         let (then, before) = std::mem::replace(&mut self.last, (now, cpu_time));
-        if self.plan.options.output.verbose > 0 {
+        if self.args.output.verbose > 0 {
             let names: Vec<_> = self.counters.events().map(|(event, _)| &event.name).collect();
             for counter in &progress {
                 let Some([value, enabled, running]) = counter.amounts else { continue };
@@ -162,7 +162,7 @@ impl<'a> Session<'a, '_> {
             }
         }
         let used = cpu_time.zip(before).map(|(after, before)| after.since(before));
-        Ok(self.sheet.run(&progress, (now - then).as_secs_f64(), used))
+        Ok(self.table.run(&progress, (now - then).as_secs_f64(), used))
     }
 }
 

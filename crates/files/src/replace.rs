@@ -9,7 +9,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
-use super::{folder_of, refuse_planted};
+use crate::paths::{folder_of, refuse_planted};
 
 /// The kernel's limit.
 const MOST_LINKS: usize = 40;

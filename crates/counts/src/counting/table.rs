@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use tison_capture::{Counters, CpuPosition, CpuTime, Progress, Target, living_thread_name};
-use tison_counts::{Column, Count, Figure, Run, Scope, Summary};
 use tison_events::{Event, Tool};
 
-use super::options::Split;
+use super::config::Aggregation;
 use super::plan::Plan;
+use crate::{Column, Count, Figure, Run, Scope, Summary};
 
 /// The columns and scopes of a set of counters.
-pub struct Sheet<'a> {
-    plan: &'a Plan<'a>,
+pub struct CounterTable<'a> {
+    plan: &'a Plan,
     /// Each event as it was opened, with its column.
     events: Vec<(Event, usize)>,
     columns: Vec<Column>,
@@ -19,11 +19,13 @@ pub struct Sheet<'a> {
     scopes: HashMap<(Option<i32>, Option<u32>), Scope>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> CounterTable<'a> {
+    /// `counters` are those of `plan`, opened on `target`.
     pub fn new(plan: &'a Plan, counters: &Counters, target: &Target) -> Self {
         let cgroups = plan.requests.iter().flat_map(|r| r.group.iter().map(|_| r.cgroup.clone()));
         let has_cgroups = plan.requests.iter().any(|request| request.cgroup.is_some());
-        let (mut events, mut columns) = (Vec::<(Event, usize)>::new(), Vec::new());
+        let mut events = Vec::<(Event, usize)>::new();
+        let mut columns = Vec::new();
         for (index, ((event, _), cgroup)) in counters.events().zip(cgroups).enumerate() {
             // A socket has several PMUs of a kind, such as one for each memory channel.
             let is_sibling = events.last().is_some_and(|(last, _)| {
@@ -43,7 +45,7 @@ impl<'a> Sheet<'a> {
             events.push((event.clone(), columns.len() - 1));
         }
         let mut scopes = HashMap::new();
-        if plan.options.split.per_thread {
+        if plan.counting.is_per_thread {
             for thread in target.threads() {
                 let name = living_thread_name(thread).unwrap_or_default();
                 scopes.insert((Some(thread), None), Scope::Thread(thread, name));
@@ -54,13 +56,13 @@ impl<'a> Sheet<'a> {
 
     /// `cpu_time` is the target's over the same `seconds`.
     pub fn run(&mut self, progress: &[Progress], seconds: f64, cpu_time: Option<CpuTime>) -> Run {
-        let split = self.plan.options.split;
+        let aggregation = self.plan.config.aggregation;
         let mut run = Run { columns: self.columns.clone(), seconds, ..Run::default() };
         for &Progress { event, place, amounts } in progress {
             let (event, column) = &self.events[event];
             let count = amounts.map_or_else(Count::default, |[value, enabled, running]| {
                 let value = value as f64 * unit_and_scale(event).1;
-                if self.plan.options.no_scale {
+                if self.plan.config.no_scale {
                     Count::exact(value, enabled, running)
                 } else {
                     Count::scaled(value, enabled, running)
@@ -69,10 +71,10 @@ impl<'a> Sheet<'a> {
             let scope =
                 self.scopes.entry((place.thread, place.cpu.filter(|_| place.thread.is_none())));
             let scope =
-                scope.or_insert_with(|| place.cpu.map_or(Scope::All, |c| scope_of(c, split)));
+                scope.or_insert_with(|| place.cpu.map_or(Scope::All, |c| scope_of(c, aggregation)));
             run.add(scope.clone(), *column, count);
         }
-        if split.per_thread && !self.plan.is_on_program() {
+        if aggregation == Aggregation::Thread && !self.plan.is_on_program() {
             // Most threads of a machine sleep.
             run.rows.retain(|_, row| row.iter().flatten().any(|count| count.value() > Some(0.0)));
         }
@@ -97,6 +99,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    /// Works out the plan's metrics from the counts in `summary`.
     pub fn add_metrics(&self, summary: &mut Summary) {
         for (metric, range) in &self.plan.metrics {
             let Some(&(_, first)) = self.events.get(range.start) else { continue };
@@ -116,16 +119,16 @@ fn unit_and_scale(event: &Event) -> (&str, f64) {
     }
 }
 
-fn scope_of(cpu: u32, split: Split) -> Scope {
-    if split == Split::default() || split.per_thread {
+fn scope_of(cpu: u32, aggregation: Aggregation) -> Scope {
+    if matches!(aggregation, Aggregation::Whole | Aggregation::Thread) {
         return Scope::All;
     }
     let CpuPosition { socket, die, core, node } = CpuPosition::of(cpu);
-    match split {
-        Split { per_core: true, .. } => Scope::Core(socket, die, core),
-        Split { per_die: true, .. } => Scope::Die(socket, die),
-        Split { per_socket: true, .. } => Scope::Socket(socket),
-        Split { per_node: true, .. } => Scope::Node(node),
+    match aggregation {
+        Aggregation::Core => Scope::Core(socket, die, core),
+        Aggregation::Die => Scope::Die(socket, die),
+        Aggregation::Socket => Scope::Socket(socket),
+        Aggregation::Node => Scope::Node(node),
         _ => Scope::Cpu(cpu),
     }
 }
