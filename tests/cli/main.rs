@@ -31,6 +31,7 @@ mod pt;
 mod pt_packets;
 mod record;
 mod report;
+mod runtime_frames;
 mod safety;
 mod script;
 mod stacks;

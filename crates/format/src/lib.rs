@@ -21,6 +21,7 @@ mod ranges;
 mod reader;
 mod record;
 mod remainder;
+mod runtime_function;
 mod sample;
 mod simpleperf;
 mod source;
@@ -42,6 +43,7 @@ pub use record::{
     Switch, Task,
 };
 pub use remainder::Remainder;
+pub use runtime_function::RuntimeFunction;
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
 pub use source::FileWatch;
 pub use trace::{Aux, AuxTrace, PtInfo, TimeConversion, TraceStart};

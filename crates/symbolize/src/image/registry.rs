@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use tison_binary::Search;
 use tison_format::trailer::ModuleNames;
-use tison_format::{BuildId, CpuMode, FileIdentity, Header, Mmap};
+use tison_format::{BuildId, CpuMode, FileIdentity, Header, Mmap, RuntimeFunction};
 
 use super::file::Mapper;
 use super::jit::{Homes, Jit};
@@ -114,8 +114,12 @@ impl Images {
         // A memfd that has a build-id holds a program or a library.
         let is_raw_memfd =
             mmap.path.starts_with(b"/memfd:") && !matches!(mmap.identity, FileIdentity::BuildId(_));
-        if (is_anonymous || is_raw_memfd) && mmap.is_executable() {
+        let function = RuntimeFunction::of(mmap);
+        if (is_anonymous || is_raw_memfd || function.is_some()) && mmap.is_executable() {
             let jit = self.jit(mmap.pid, birth);
+            if let Some(function) = function {
+                jit.announce_function(&function);
+            }
             let kind = ImageKind::Jit { pid: mmap.pid, birth };
             let path = map_path(mmap.pid);
             return self.get(path.as_bytes(), kind, &FileIdentity::None, None, Some(jit));
