@@ -186,8 +186,8 @@ fn a_comparison_has_its_verdicts(reader: &mut Reader, scratch: &Scratch) {
         "same|4,000|4,020|+20|+0.5%|cannot tell",
     ];
     assert_eq!(rows, expected);
-    // It is +126.36% to +176.45%, and is rounded outwards.
-    assert_eq!(reader.rows(".changes")[1][7], "+126.3% to +176.5%");
+    // Its lower end allows for a shift that `same` leaves possible.
+    assert_eq!(reader.rows(".changes")[1][7], "+124.9% to +176.5%");
     reader.click(".segments button", "Flame graph");
     // The widths are the sums of both sides, so what vanished lies from 26% to 41%.
     reader.click_frame(0.33, 2);

@@ -117,7 +117,9 @@ impl Symbols {
             let mut rivals = aliases.to_vec();
             rivals.retain(|entry| self.can_be_function_s_own(entry));
             // A compiler merges a C function only if it is static. A linker merges any.
-            if !self.may_be_folded && !rivals.iter().any(|entry| entry.is_local) {
+            let has_second_names = rivals.len() < aliases.len();
+            let may_be_merged = !has_second_names && rivals.iter().any(|entry| entry.is_local);
+            if !self.may_be_folded && !may_be_merged {
                 rivals.retain(|entry| is_mangled(self.name(entry)));
             }
             if rivals.iter().any(|entry| self.name(entry) != self.name(&rivals[0])) {

@@ -4,6 +4,7 @@
 //! [`Sink`]: files or a stream through a [`RecordingWriter`], or a live profile. The caller starts
 //! the command, hears the signals and words each [`Notice`].
 
+mod accounting;
 mod config;
 mod live;
 mod notice;

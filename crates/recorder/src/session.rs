@@ -7,12 +7,13 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use tison_capture::{
-    BusyChildren, Course, CpuTime, Drain, Rounds, Sampler, Sampling, Schedule, Tally, Target,
-    TraceTally, Tracer, Tracing, Unwatched,
+    BusyChildren, Course, Drain, Rounds, Sampler, Sampling, Schedule, Tally, Target, TraceTally,
+    Tracer, Tracing, Unwatched,
 };
 use tison_format::{Batch, Header, PtInfo};
 use tison_replay::Live;
 
+use crate::accounting::Account;
 use crate::{Notice, RecordingWriter, Source, StackCopies, merge};
 
 /// Events that are open, and not yet running.
@@ -57,7 +58,7 @@ pub struct Running {
     copies: StackCopies,
     source: Started,
     unwatched: Unwatched,
-    cpu_time_before: Option<CpuTime>,
+    account_before: Option<Account>,
     start: Instant,
     inherits: bool,
     has_pauses: bool,
@@ -83,7 +84,7 @@ pub struct Finished {
     pub is_launched: bool,
     pub(crate) elapsed: Duration,
     /// The target's CPU time during the session, as /proc gives it.
-    pub(crate) cpu_time: Option<CpuTime>,
+    pub(crate) account: Option<Account>,
     pub(crate) accounted_event: usize,
     pub(crate) inherits: bool,
     pub(crate) has_pauses: bool,
@@ -113,7 +114,7 @@ pub struct Handle<'a> {
 struct Stopped {
     time: Instant,
     own_cpu_time: Duration,
-    target_cpu_time: Option<CpuTime>,
+    account: Option<Account>,
 }
 
 impl Handle<'_> {
@@ -133,7 +134,7 @@ impl Handle<'_> {
             Stopped {
                 own_cpu_time: tison_capture::own_cpu_time(),
                 time: Instant::now(),
-                target_cpu_time: self.target.cpu_time(),
+                account: Account::read(self.target),
             }
         })
     }
@@ -151,7 +152,7 @@ impl Session {
     /// Starts the sources. Release a held command after this.
     pub fn start(self) -> Result<Running> {
         let Self { header, target, sampling, copies, schedule, source, unwatched, .. } = self;
-        let cpu_time_before = target.cpu_time();
+        let account_before = Account::read(&target);
         let has_pauses = schedule.has_pauses();
         let source = match source {
             Opened::Samples(sampler) => {
@@ -167,7 +168,7 @@ impl Session {
             copies,
             source,
             unwatched,
-            cpu_time_before,
+            account_before,
             start: Instant::now(),
             inherits: sampling.inherits,
             has_pauses,
@@ -200,14 +201,14 @@ impl Running {
                 (supervised, stopped, Ok(SourceStats::Trace(rounds.finish())))
             }
         };
-        let cpu_times = self.cpu_time_before.zip(stopped.target_cpu_time);
+        let accounts = self.account_before.zip(stopped.account);
         let finished = Finished {
             stats,
             busy_children: self.unwatched.busy(),
             own_cpu_time: stopped.own_cpu_time,
             is_launched: matches!(target, Target::Launched(_)),
             elapsed: stopped.time - self.start,
-            cpu_time: cpu_times.map(|(before, after)| after.since(before)),
+            account: accounts.map(|(before, after)| after.since(before)),
             accounted_event: tison_replay::accounted_event(header.events()),
             inherits: self.inherits,
             has_pauses: self.has_pauses,

@@ -24,8 +24,10 @@ impl Finished {
             return Usage { duration: time_on, ..Usage::default() };
         };
         let exit = exit.filter(|_| self.is_launched);
-        let cpu_time =
-            if self.is_launched { exit.map(|exit| exit.cpu_time) } else { self.cpu_time };
+        let cpu_time = match exit {
+            Some(exit) => Some(exit.cpu_time),
+            None => self.account.and_then(|account| account.of_watched(tally.time_running)),
+        };
         let is_all_watched = self.inherits && !is_cut_short;
         let is_time_exact = self.is_launched || tally.time_running >= COARSE_CPU_TIME;
         let mut usage = Usage {
@@ -33,7 +35,7 @@ impl Finished {
             time_running: tally.time_running,
             clock_rate: tally.clock_rate.filter(|_| is_all_watched && is_time_exact),
             coverage: tally.coverage.get(self.accounted_event).copied().flatten(),
-            kernel_time: cpu_time.or(self.cpu_time).map(|time| time.system),
+            kernel_time: cpu_time.or(self.account.map(|it| it.own)).map(|time| time.system),
             ..Usage::default()
         };
         // The target's CPU time is that of the whole run, pauses included.

@@ -9,7 +9,7 @@ const ROUNDING: Duration = Duration::from_millis(20);
 
 /// What /proc shows for a target.
 #[derive(Clone, Copy)]
-pub struct Account {
+pub(crate) struct Account {
     pub own: CpuTime,
     /// That of the children that it has waited for.
     children: CpuTime,
