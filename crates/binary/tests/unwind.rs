@@ -243,7 +243,7 @@ mod every_instruction {
         let compile = format!("no_return.c {NO_CFI} -fno-omit-frame-pointer -fno-toplevel-reorder");
         assert_eq!(step(&workshop, &compile, "", "./app").short_walks(), NONE);
         let stripped = step(&workshop, &compile, "-s", "./app");
-        assert!(stripped.short_walks().len() + 10 < stripped.samples.len());
+        assert!(stripped.short_walks().len() * 2 < stripped.samples.len());
     }
 
     #[test]

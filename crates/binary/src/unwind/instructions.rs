@@ -4,8 +4,11 @@ use crate::elf::Elf;
 use crate::plt::{X86_ENDBR, arm64_instructions};
 use crate::{Arch, ElfAddress};
 
-/// `push %rbp; mov %rsp, %rbp`
-const X86_PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
+const X86_PUSH_FP: u8 = 0x55;
+/// `mov %rsp, %rbp`
+const X86_SET_FP: &[u8] = &[0x48, 0x89, 0xe5];
+/// Compilers put other instructions between those two.
+const MAX_PROLOGUE_SIZE: usize = 32;
 /// `mov $15, %rax; syscall`
 const X86_SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 /// glibc's `mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi`
@@ -97,5 +100,10 @@ pub(super) fn follows_call(elf: &Elf, arch: Arch, pc: ElfAddress) -> bool {
 /// The nearest x86-64 code at or before `address` that sets up a frame pointer.
 pub(super) fn prologue_before(elf: &Elf, address: ElfAddress) -> Option<ElfAddress> {
     let nearest_first = (address.0.saturating_sub(MAX_PROLOGUE_DISTANCE)..=address.0).rev();
-    nearest_first.map(ElfAddress).find(|&start| elf.bytes_from(start).starts_with(X86_PROLOGUE))
+    nearest_first.map(ElfAddress).find(|&start| match elf.bytes_from(start) {
+        [X86_PUSH_FP, rest @ ..] => {
+            memchr::memmem::find(&rest[..rest.len().min(MAX_PROLOGUE_SIZE)], X86_SET_FP).is_some()
+        }
+        _ => false,
+    })
 }
