@@ -121,7 +121,8 @@ impl Args {
 
     fn print(&self, loaded: &Loaded, loader: &CodeLoader, options: &Options) -> anyhow::Result<()> {
         let (heat, pieces) = self.choose(loaded)?;
-        let (profile, layout) = (&loaded.profile, self.layout.options());
+        let profile = &loaded.profile;
+        let layout = self.layout.options();
         let list = |&piece: &Piece| {
             let body = loader.body(&profile.code, piece).map_err(|reason| (piece, reason))?;
             let source =
@@ -134,7 +135,8 @@ impl Args {
             })
         };
         let mut output = Output::paged(&self.pager);
-        let (mut missing, mut count) = (Vec::new(), 0);
+        let mut missing = Vec::new();
+        let mut count = 0;
         if self.json {
             writeln!(output, "{{\"version\":1,\"functions\":[")?;
         }

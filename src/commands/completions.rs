@@ -1,7 +1,5 @@
 //! `tison completions`.
 
-use std::process::ExitCode;
-
 use clap_complete::Shell;
 
 use crate::output::print;
@@ -16,10 +14,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     // The generator panics if a write fails, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::definition(""), "tison", &mut script);
     print(script)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -237,7 +237,8 @@ impl Args {
 
     /// Found out now, and not after long runs.
     fn check_outputs(&self) -> Result<()> {
-        let (graph, page) = (self.shown.output.as_deref(), self.page.html.as_deref());
+        let graph = self.shown.output.as_deref();
+        let page = self.page.html.as_deref();
         ensure!(graph.is_none() || graph != page, "-o and --html need a file each");
         for (path, example) in [(graph, "-o diff.svg"), (page, "--html diff.html")] {
             let is_a_file = path.is_none_or(|path| path != "-");

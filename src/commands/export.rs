@@ -85,7 +85,8 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let needs = Needs { stacks: true, lines: true, slicing, apart, ..Needs::default() };
     let needs = needs.for_event(args.event_filter.as_deref());
     let loaded = input.load(&args.names.options(), selection, needs)?;
-    let (profile, name) = (&loaded.profile, loaded.origin.name.clone());
+    let profile = &loaded.profile;
+    let name = loaded.origin.name.clone();
 
     let event = loaded.event(args.event_filter.as_deref())?;
     let filter = selection.filter()?;
@@ -116,7 +117,8 @@ fn tell_of_other_events(profile: &Profile, chosen: EventId) {
     let others = others.filter(|&(id, _)| profile.rows_of(id).next().is_some());
     let others: Vec<_> = others.map(|(_, event)| event.name.as_str()).collect();
     if !others.is_empty() {
-        let (chosen, others) = (&profile.events[chosen].name, others.join(", "));
+        let chosen = &profile.events[chosen].name;
+        let others = others.join(", ");
         message(format_args!("showing {chosen} and not {others}; choose with --event-filter"));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use tison_doctor::events::{Prober, Query, print};
@@ -59,7 +58,7 @@ pub struct Args {
     pager: PagerArgs,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     let outfile = Outfile::new(args.output.as_deref())?;
     let catalog = args.catalog.catalog();
     let mut prober = Prober::new(&catalog);
@@ -86,5 +85,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     notes.iter().for_each(message);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -1,7 +1,6 @@
 //! `tison man`: manual pages, made from the commands' definitions.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use tison_files::cannot_write;
 
@@ -13,9 +12,9 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn run(Args { folder }: Args) -> anyhow::Result<ExitCode> {
+pub fn run(Args { folder }: Args) -> anyhow::Result<()> {
     std::fs::create_dir_all(&folder)
         .and_then(|()| clap_mangen::generate_to(super::definition(""), &folder))
         .map_err(|error| cannot_write(&folder, error))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

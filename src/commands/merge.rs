@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use tison_files::{check_writable, is_same_file};
+use tison_files::{check_writable, is_same_file, would_overwrite};
 use tison_format::trailer::Placement;
 use tison_load::job::merged;
 use tison_load::{JobInput, merge};
@@ -47,8 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let inputs = [args.paths, args.input.input].concat();
     ensure!(
         !inputs.iter().any(|input| is_same_file(input, output)),
-        "cannot write {}: that would overwrite an input; choose another name",
-        output.display()
+        would_overwrite(output, "an input")
     );
     let mut job = JobInput::open(&inputs, args.input.step.as_deref(), &Terminal)?;
     job.is_forced = args.input.force;

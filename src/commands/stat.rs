@@ -131,7 +131,8 @@ impl<'a> Runs<'a> {
 }
 
 fn failure_note(failures: &[ExitStatus], runs: u32) -> Option<String> {
-    let (status, count) = (failures.last()?, failures.len());
+    let status = failures.last()?;
+    let count = failures.len();
     match runs {
         1 => status.signal().map(|_| format!("The command was ended by {status}.")),
         _ => Some(format!("{count} of {runs} runs failed, the last of them with {status}.")),

@@ -210,8 +210,12 @@ impl Args {
 
 impl ViewArgs {
     fn options(&self) -> anyhow::Result<Options> {
-        let Self { comms, dsos, symbols, .. } = self;
-        let (comms, dsos, symbols) = (comms.clone(), dsos.clone(), symbols.clone());
+        let selection = Selection {
+            comms: self.comms.clone(),
+            dsos: self.dsos.clone(),
+            symbols: self.symbols.clone(),
+            ..Selection::default()
+        };
         let sort = self.sort.as_deref().unwrap_or(DEFAULT_SORT);
         let added = sort.strip_prefix('+').map(|keys| format!("{DEFAULT_SORT},{keys}"));
         Ok(Options {
@@ -219,7 +223,7 @@ impl ViewArgs {
             no_children: self.no_children,
             show_samples: self.show_nr_samples,
             show_period: self.show_total_period,
-            filter: Selection { comms, dsos, symbols, ..Default::default() }.filter()?,
+            filter: selection.filter()?,
             ..Options::default()
         })
     }

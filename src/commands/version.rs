@@ -1,7 +1,5 @@
 //! `tison version`.
 
-use std::process::ExitCode;
-
 use crate::output::print;
 
 #[derive(clap::Args)]
@@ -10,7 +8,7 @@ use crate::output::print;
   tison --version")]
 pub struct Args {}
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+pub fn run(_: Args) -> anyhow::Result<()> {
     print(super::definition("").render_version())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

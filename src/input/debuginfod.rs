@@ -18,7 +18,8 @@ pub fn client() -> anyhow::Result<Option<Arc<dyn Server>>> {
     let Some(settings) = settings else { return Ok(None) };
     let style = ProgressStyle::with_template("fetching {msg} {wide_bar} {bytes}/{total_bytes}")?;
     // These draw only on a terminal.
-    let (all, bars) = (MultiProgress::new(), Mutex::new(HashMap::new()));
+    let all = MultiProgress::new();
+    let bars = Mutex::new(HashMap::new());
     let show = move |event: Event| {
         let mut bars = bars.lock().unwrap_or_else(PoisonError::into_inner);
         match event {

@@ -10,4 +10,4 @@ pub use paths::{
     with_remedy,
 };
 pub use replace::replace;
-pub use spared::{spare_command, spare_programs, would_overwrite};
+pub use spared::{ELF_MAGIC, first_bytes, spare_command, spare_programs, would_overwrite};

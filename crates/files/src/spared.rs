@@ -11,6 +11,18 @@ use tison_capture::find_program;
 
 use crate::paths::is_same_file;
 
+/// The start of a program or a library.
+pub const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+/// Up to 8. None for a pipe, which could be opened only once.
+pub fn first_bytes(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(8).read_to_end(&mut start));
+    }
+    start
+}
+
 /// The refusal of an output that is `what`.
 pub fn would_overwrite(path: &Path, what: &str) -> String {
     format!("cannot write {}: that would overwrite {what}; choose another name", path.display())
@@ -18,12 +30,9 @@ pub fn would_overwrite(path: &Path, what: &str) -> String {
 
 /// Refuses an `output` that is a program, a library or a script.
 pub fn spare_programs(output: &Path) -> Result<()> {
-    let mut start = Vec::new();
-    if output.is_file() {
-        // One that cannot be read is judged by its name alone.
-        let _ = File::open(output).and_then(|file| file.take(4).read_to_end(&mut start));
-    }
-    let is_program = start == b"\x7fELF" || start.starts_with(b"#!");
+    // One that cannot be read is judged by its name alone.
+    let start = first_bytes(output);
+    let is_program = start.starts_with(ELF_MAGIC) || start.starts_with(b"#!");
     ensure!(!is_program, would_overwrite(output, "a program"));
     Ok(())
 }

@@ -1,13 +1,14 @@
 //! One recording: opening it and reading it.
 
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::anyhow;
+use tison_files::{ELF_MAGIC, first_bytes};
 use tison_format::{Error, Reader, starts_like_recording};
 use tison_replay::{Options, Outcome, Search, Slicing};
 
@@ -19,7 +20,6 @@ use crate::selection::Selection;
 use crate::symbols::SymbolOptions;
 
 pub const STANDARD_INPUT: &str = "standard input";
-pub const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 /// An open recording.
 pub struct Recording {
@@ -106,15 +106,6 @@ pub fn last_written(file: io::Result<Metadata>) -> Option<SystemTime> {
 /// Whether `path` is a recording or a merged file.
 pub fn is_recording(path: &Path) -> bool {
     path.is_file() && (starts_like_recording(&first_bytes(path)) || is_merged_file(path))
-}
-
-/// Empty for a pipe, which could be opened only once.
-fn first_bytes(path: &Path) -> Vec<u8> {
-    let mut start = Vec::new();
-    if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(8).read_to_end(&mut start));
-    }
-    start
 }
 
 /// Adds the name and a remedy to the error of a reader that could not start.

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use tison_files::ELF_MAGIC;
 use tison_folded::{Error, Folded, Measure, Options, ThreadLabel};
 use tison_format::{Reader, starts_like_recording};
 use tison_profile::Apart;
@@ -17,9 +18,7 @@ use crate::job_input::is_many;
 use crate::loaded::{Loaded, no_sample_passes};
 use crate::needs::Needs;
 use crate::observer::Observer;
-use crate::recording::{
-    ELF_MAGIC, Recording, STANDARD_INPUT, explain, is_a_program, standard_input,
-};
+use crate::recording::{Recording, STANDARD_INPUT, explain, is_a_program, standard_input};
 use crate::selection::Selection;
 use crate::symbols::{SymbolOptions, flag_for_recordings};
 

@@ -52,7 +52,8 @@ fn percent_range(text: &str, (first, last): (u64, u64)) -> Option<RangeInclusive
         (percent(start)?, percent(stop)?)
     } else {
         let (width, slice) = text.split_once('/').unwrap_or((text, "1"));
-        let (width, slice) = (percent(width)?, f64::from(slice.parse::<u32>().ok()?));
+        let width = percent(width)?;
+        let slice = f64::from(slice.parse::<u32>().ok()?);
         (width * (slice - 1.0), width * slice)
     };
     let at =

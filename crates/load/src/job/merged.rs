@@ -24,10 +24,7 @@ const DAMAGED: Malformed = Malformed("the merged profile cannot be decoded; merg
 
 /// Whether `path` is a merged file.
 pub fn is_merged_file(path: &Path) -> bool {
-    let mut start = [0; 8];
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == *MAGIC
+    tison_files::first_bytes(path) == MAGIC
 }
 
 /// Writes a profile whose rows are kept apart by name only. `run` is the key of its run, if any.

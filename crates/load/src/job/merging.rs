@@ -111,7 +111,8 @@ impl Inputs {
             thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_READERS));
         let done = AtomicU64::new(0);
         let sum = |parts: &[Part]| {
-            let (mut merger, mut names) = (Merger::new(merging.apart), NameCache::default());
+            let mut merger = Merger::new(merging.apart);
+            let mut names = NameCache::default();
             for part in parts {
                 let mut profile = match part.rank {
                     Some(rank) => read_rank(part, rank, merging, &mut names)?,

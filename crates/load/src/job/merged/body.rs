@@ -221,7 +221,8 @@ impl Body {
 
     pub fn profile(self, mut job: Job) -> Option<Profile> {
         let code = self.code()?;
-        let (event_count, locations) = (self.events.len(), code.locations.len());
+        let event_count = self.events.len();
+        let locations = code.locations.len();
         let event = |event: WireEvent| Event {
             core_type: event.core_type.or_else(|| core_type_of(&event.name).map(String::from)),
             name: event.name,
