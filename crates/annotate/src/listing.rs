@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use tison_disasm::{Disassembler, Isa, Syntax};
-use tison_profile::{Architecture, Body, InlineFrame, Piece, Profile, Source, Target};
+use tison_disasm::{Disassembler, Syntax};
+use tison_profile::{Arch, Body, InlineFrame, Piece, Profile, Source, Target};
 
 use crate::warning::skids;
 use crate::{Arrows, Column, Heat, Jump, Loop, Warning, Weights, loops};
@@ -175,9 +175,7 @@ impl Listing {
         let decoded = &self.instructions[instruction].decoded;
         let mut text = decoded.to_string();
         // Writing to a string cannot fail.
-        if let (Some(address), Architecture::X86_64) =
-            (decoded.step.reference, self.body.architecture)
-        {
+        if let (Some(address), Arch::X86_64) = (decoded.step.reference, self.body.arch) {
             let _ = write!(text, "        # {address:x}");
         }
         if let Some(label) = self.label(instruction) {
@@ -226,13 +224,13 @@ impl Listing {
 }
 
 fn decode(body: &Body, syntax: Syntax) -> Vec<Instruction> {
-    let isa = match body.architecture {
-        Architecture::X86_64 => Isa::X86_64,
-        Architecture::Arm64 => Isa::Arm64,
-    };
     let place = |decoded: tison_disasm::Instruction| {
         let offset = decoded.step.address.wrapping_sub(body.address) as usize;
         Instruction { decoded, offset, weights: Weights::default(), in_loop: None }
     };
-    Disassembler::new(isa, syntax).all(&body.bytes, body.address).into_iter().map(place).collect()
+    Disassembler::new(body.arch, syntax)
+        .all(&body.bytes, body.address)
+        .into_iter()
+        .map(place)
+        .collect()
 }

@@ -184,7 +184,7 @@ fn loops_that_copy_or_mix_widths_say_so() {
 fn an_sve_loop_is_scalable() {
     // ld1d {z0.d}, p0/z, [x1, x3, lsl #3]; fadd z0.d, z0.d, z1.d; b.ne 0
     let bytes = [0xa5e34020_u32, 0x65c10000, 0x54ffffc1].map(u32::to_le_bytes);
-    let body = Body { architecture: Architecture::Arm64, ..body(bytes.as_flattened()) };
+    let body = Body { arch: Arch::Arm64, ..body(bytes.as_flattened()) };
     let listing = list(body, &["cpu-clock"], &[(0, 4, 1)], None);
     assert_eq!(listing.describe_loop(0), "loop 1000-1008, 100.00%: vector, scalable, f64");
     assert_eq!(listing.text(2), "b.ne   1000 <f>");
@@ -263,11 +263,11 @@ proptest! {
     fn any_code_keeps_every_sample_and_nests_its_loops(
         pairs in prop::collection::vec((prop_oneof![Just(0x75), any::<u8>()], -20_i8..20), 0..80),
         offsets in prop::collection::vec(0_u64..170, 1..20),
-        architecture in prop_oneof![Just(Architecture::X86_64), Just(Architecture::Arm64)],
+        arch in prop_oneof![Just(Arch::X86_64), Just(Arch::Arm64)],
     ) {
         let bytes: Vec<_> = pairs.iter().flat_map(|&(code, distance)| [code, distance as u8 & !1]).collect();
         let samples: Vec<_> = offsets.iter().map(|&offset| (0, offset, 1)).collect();
-        let listing = list(Body { architecture, ..body(&bytes) }, &["cpu-clock"], &samples, None);
+        let listing = list(Body { arch, ..body(&bytes) }, &["cpu-clock"], &samples, None);
         let placed: u64 = listing.instructions.iter().map(|it| it.weights.get(0).samples).sum();
         prop_assert_eq!(placed as usize, offsets.iter().filter(|&&it| it < bytes.len() as u64).count());
         let loops = object(&listing)["loops"].as_array().unwrap().clone();

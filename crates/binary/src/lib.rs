@@ -29,6 +29,8 @@ pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
 pub use search::{Artifact, Missing, Search, Server, is_same_build_id};
 pub use symbolizer::{Detail, Region, Resolved, SharedCallee, SourceFrame, Symbolizer};
+pub use tison_profile::Arch;
+pub use unwind::PerfRegisters;
 
 /// A position in a file: the same in every process, wherever the file is mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,23 +39,3 @@ pub struct FileOffset(pub u64);
 /// An address as the linker assigned it, which symbols and debug information use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct ElfAddress(u64);
-
-/// An architecture whose stacks can be unwound, on any host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Arch {
-    /// 64-bit x86.
-    X86_64,
-    /// 64-bit little-endian Arm.
-    Arm64,
-}
-
-impl Arch {
-    /// The one with this `e_machine`.
-    pub fn from_elf_machine(machine: u32) -> Option<Arch> {
-        match object::elf::Machine(machine.try_into().ok()?) {
-            object::elf::EM_X86_64 => Some(Arch::X86_64),
-            object::elf::EM_AARCH64 => Some(Arch::Arm64),
-            _ => None,
-        }
-    }
-}

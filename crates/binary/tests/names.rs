@@ -10,7 +10,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Step, Unwinder};
 use tison_binary::{
-    Arch, Binary, Detail, FileOffset, Missing, Resolved, Search, Symbolizer, demangle,
+    Arch, Binary, Detail, FileOffset, Missing, PerfRegisters, Resolved, Search, Symbolizer,
+    demangle,
 };
 
 const TOOLS: [&str; 4] = ["g++", "nm", "objcopy", "readelf"];

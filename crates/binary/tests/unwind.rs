@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use common::Workshop;
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Step, Unwinder};
-use tison_binary::{Arch, Binary, Detail, FileOffset, Search, Symbolizer};
+use tison_binary::{Arch, Binary, Detail, FileOffset, PerfRegisters, Search, Symbolizer};
 
 struct Mapping {
     addresses: Range<u64>,

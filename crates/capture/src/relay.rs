@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use libc::{SIGINT, SIGTERM, SIGXCPU};
 use rustix::process::{Pid, Resource, getpgid, getpgrp, getrlimit};
+use tison_proc::{field, status_of};
 
 use crate::now;
 use crate::witness::{ONE_SENDING, Witness};
@@ -82,10 +83,9 @@ impl Relay {
 
 /// A program that blocks a signal takes it from `sigwait` or a signalfd.
 fn handles(pid: i32, signal: i32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let fields = status.lines().filter_map(|line| line.split_once(":\t"));
-    let mut masks = fields.filter(|(name, _)| matches!(*name, "SigCgt" | "SigBlk"));
-    masks.any(|(_, mask)| u64::from_str_radix(mask, 16).is_ok_and(|it| it >> (signal - 1) & 1 == 1))
+    let status = status_of(pid).unwrap_or_default();
+    let mask = |key| u64::from_str_radix(field(&status, key)?, 16).ok();
+    ["SigCgt", "SigBlk"].into_iter().filter_map(mask).any(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
 fn is_shell(pid: i32) -> bool {

@@ -10,10 +10,11 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
-use std::{fs, mem, ptr};
+use std::{mem, ptr};
 
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, waitpid};
+use tison_proc::Stat;
 
 /// `timeout`, Slurm and systemd signal one process after another, within about this time.
 pub(crate) const ONE_SENDING: Duration = Duration::from_millis(250);
@@ -34,7 +35,7 @@ impl Witness {
     pub fn start(command: &[OsString], is_apart: bool) -> Option<Self> {
         let (socket, theirs) = UnixStream::pair().ok()?;
         socket.set_read_timeout(Some(PATIENCE)).ok()?;
-        let arguments = own_arguments();
+        let arguments = Stat::of_process("self").and_then(|stat| stat.arguments);
         let command_line = command_line(command);
         // SAFETY: zeros are a valid signal set. The child neither allocates nor locks, so other
         // threads cannot wedge it.
@@ -75,17 +76,6 @@ impl Drop for Witness {
         let _ = kill_process(self.pid, Signal::KILL);
         let _ = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
     }
-}
-
-/// The memory that /proc shows as our command line.
-fn own_arguments() -> Option<Range<usize>> {
-    // `arg_start` is field 48, and the fields after the name start with the third.
-    const ARG_START: usize = 48 - 3;
-    let stat = fs::read_to_string("/proc/self/stat").ok()?;
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(ARG_START);
-    let start = fields.next()?.parse().ok()?;
-    let end = fields.next()?.parse().ok()?;
-    Some(start..end)
 }
 
 /// `pkill tison` is meant for tison alone, and must not find the witness. `pkill -f app` finds tison

@@ -1,4 +1,4 @@
-//! Machine code as instructions, for x86-64 and arm64, on either host.
+//! Machine code as instructions, on either host: x86-64 with AVX-512, and arm64 with SVE and SME.
 //!
 //! [`steps`] gives lengths and targets alone. A [`Disassembler`] adds text, spelled as objdump
 //! spells it. Both cover every byte: what cannot be decoded comes out as bytes.
@@ -8,15 +8,7 @@ mod instruction;
 mod x86;
 
 pub use instruction::{Arithmetic, Flow, Instruction, Operation, Step, Width};
-
-/// An instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Isa {
-    /// With AVX-512.
-    X86_64,
-    /// With SVE and SME.
-    Arm64,
-}
+pub use tison_profile::Arch;
 
 /// How x86-64 is written. arm64 has one syntax.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,14 +21,14 @@ pub enum Syntax {
 }
 
 /// The outline of each instruction in `bytes`, which start at `address`. It formats no text.
-pub fn steps(isa: Isa, bytes: &[u8], address: u64) -> impl Iterator<Item = Step> + '_ {
+pub fn steps(arch: Arch, bytes: &[u8], address: u64) -> impl Iterator<Item = Step> + '_ {
     let mut position = 0;
     std::iter::from_fn(move || {
         let rest = Some(&bytes[position..]).filter(|rest| !rest.is_empty())?;
         let address = address.wrapping_add(position as u64);
-        let step = match isa {
-            Isa::X86_64 => x86::step(rest, address),
-            Isa::Arm64 => arm64::step(rest, address),
+        let step = match arch {
+            Arch::X86_64 => x86::step(rest, address),
+            Arch::Arm64 => arm64::step(rest, address),
         };
         position += usize::from(step.length);
         Some(step)
@@ -53,10 +45,10 @@ enum Decoder {
 
 impl Disassembler {
     /// The first one for x86-64 builds the decoder's tables.
-    pub fn new(isa: Isa, syntax: Syntax) -> Self {
-        Self(match isa {
-            Isa::X86_64 => Decoder::X86(x86::Speller::new(syntax)),
-            Isa::Arm64 => Decoder::Arm64,
+    pub fn new(arch: Arch, syntax: Syntax) -> Self {
+        Self(match arch {
+            Arch::X86_64 => Decoder::X86(x86::Speller::new(syntax)),
+            Arch::Arm64 => Decoder::Arm64,
         })
     }
 

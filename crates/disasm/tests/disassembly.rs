@@ -8,7 +8,7 @@ use std::process::Command;
 use object::{Object, ObjectSection, SectionKind};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tison_disasm::{Disassembler, Flow, Instruction, Isa, Operation, Syntax, Width, steps};
+use tison_disasm::{Arch, Disassembler, Flow, Instruction, Operation, Syntax, Width, steps};
 
 /// Every mnemonic that differs from objdump's: the syntax, objdump's spelling, and ours.
 const SPELLINGS: &str = include_str!("../spellings.txt");
@@ -16,16 +16,16 @@ const SPELLINGS: &str = include_str!("../spellings.txt");
 #[derive(Clone, Copy)]
 struct Dialect {
     name: &'static str,
-    isa: Isa,
+    arch: Arch,
     syntax: Syntax,
     triple: &'static str,
 }
 
 const ATT: Dialect =
-    Dialect { name: "att", isa: Isa::X86_64, syntax: Syntax::Att, triple: "x86_64-linux-gnu" };
+    Dialect { name: "att", arch: Arch::X86_64, syntax: Syntax::Att, triple: "x86_64-linux-gnu" };
 const INTEL: Dialect = Dialect { name: "intel", syntax: Syntax::Intel, ..ATT };
 const ARM64: Dialect =
-    Dialect { name: "arm64", isa: Isa::Arm64, syntax: Syntax::Att, triple: "aarch64-linux-gnu" };
+    Dialect { name: "arm64", arch: Arch::Arm64, syntax: Syntax::Att, triple: "aarch64-linux-gnu" };
 
 impl Dialect {
     fn run(self, tool: &str, arguments: &[&str]) -> Option<String> {
@@ -42,7 +42,7 @@ impl Dialect {
     fn disassemble(self, file: &Path) -> Vec<Instruction> {
         let bytes = std::fs::read(file).unwrap();
         let elf = object::File::parse(&*bytes).unwrap();
-        let mut disassembler = Disassembler::new(self.isa, self.syntax);
+        let mut disassembler = Disassembler::new(self.arch, self.syntax);
         let code = elf.sections().filter(|section| section.kind() == SectionKind::Text);
         code.flat_map(|it| disassembler.all(it.data().unwrap(), it.address())).collect()
     }
@@ -146,7 +146,7 @@ fn compiled_loops_have_the_width_that_the_compiler_was_told() {
 }
 
 fn texts(dialect: Dialect, bytes: &[u8]) -> Vec<String> {
-    let instructions = Disassembler::new(dialect.isa, dialect.syntax).all(bytes, 0x1000);
+    let instructions = Disassembler::new(dialect.arch, dialect.syntax).all(bytes, 0x1000);
     instructions.iter().map(Instruction::to_string).collect()
 }
 
@@ -184,7 +184,7 @@ fn idioms_of_scalar_code_are_not_vector_arithmetic() {
     // pxor %xmm0,%xmm0; andpd %xmm1,%xmm0; movapd %xmm1,%xmm0; cvtsi2sd %eax,%xmm0
     let bytes =
         [0x66_0f_ef_c0_u32, 0x66_0f_54_c1, 0x66_0f_28_c1, 0xf2_0f_2a_c0].map(u32::to_be_bytes);
-    let instructions = Disassembler::new(Isa::X86_64, Syntax::Att).all(bytes.as_flattened(), 0);
+    let instructions = Disassembler::new(Arch::X86_64, Syntax::Att).all(bytes.as_flattened(), 0);
     assert_eq!(instructions.iter().map(|it| it.arithmetic).collect::<Vec<_>>(), [None; 4]);
 }
 
@@ -202,7 +202,7 @@ fn control_flow_is_told_apart() {
         Trap,
     ];
     let x86 = b"\xe8\x1b\0\0\0\xff\xd0\xeb\x17\xff\xe0\x74\x13\x0f\x05\xc3\x0f\x0b";
-    assert!(steps(Isa::X86_64, x86, 0).map(|step| step.flow).eq(expected));
+    assert!(steps(Arch::X86_64, x86, 0).map(|step| step.flow).eq(expected));
     let arm64 = [
         0x94000008_u32,
         0xd63f0000,
@@ -214,7 +214,7 @@ fn control_flow_is_told_apart() {
         0xd4200000,
     ];
     let arm64 = arm64.map(u32::to_le_bytes);
-    assert!(steps(Isa::Arm64, arm64.as_flattened(), 0).map(|step| step.flow).eq(expected));
+    assert!(steps(Arch::Arm64, arm64.as_flattened(), 0).map(|step| step.flow).eq(expected));
 }
 
 proptest! {
@@ -226,7 +226,7 @@ proptest! {
         start in prop_oneof![any::<u64>(), Just(u64::MAX - 7)],
     ) {
         for dialect in [ATT, INTEL, ARM64] {
-            let instructions = Disassembler::new(dialect.isa, dialect.syntax).all(&bytes, start);
+            let instructions = Disassembler::new(dialect.arch, dialect.syntax).all(&bytes, start);
             let mut address = start;
             for instruction in &instructions {
                 prop_assert_eq!(instruction.step.address, address);
@@ -235,7 +235,7 @@ proptest! {
                 address = address.wrapping_add(instruction.step.length.into());
             }
             prop_assert_eq!(address.wrapping_sub(start), bytes.len() as u64);
-            prop_assert!(steps(dialect.isa, &bytes, start).eq(instructions.iter().map(|it| it.step)));
+            prop_assert!(steps(dialect.arch, &bytes, start).eq(instructions.iter().map(|it| it.step)));
         }
     }
 }

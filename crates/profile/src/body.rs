@@ -18,7 +18,7 @@ pub struct Body {
     /// The module's path, as in the profile.
     pub module: String,
     /// How to read the bytes.
-    pub architecture: Architecture,
+    pub arch: Arch,
     /// The first byte's address as objdump shows it; for code without a file, its runtime address.
     pub address: u64,
     /// The first byte's [`Location::offset`](crate::Location::offset).
@@ -49,12 +49,27 @@ impl Body {
 
 /// An instruction set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Architecture {
+pub enum Arch {
     /// 64-bit x86.
     #[default]
     X86_64,
     /// 64-bit little-endian Arm.
     Arm64,
+}
+
+impl Arch {
+    /// The one with this `e_machine`.
+    pub fn from_elf_machine(machine: u32) -> Option<Self> {
+        [Self::X86_64, Self::Arm64].into_iter().find(|arch| arch.elf_machine() == machine)
+    }
+
+    /// Its `e_machine`.
+    pub fn elf_machine(self) -> u32 {
+        match self {
+            Self::X86_64 => 62,
+            Self::Arm64 => 183,
+        }
+    }
 }
 
 /// A run of bytes that come from one line, through the same inlined calls.

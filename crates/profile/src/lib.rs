@@ -35,7 +35,7 @@ mod visits;
 pub use activity::Activity;
 pub use balance::{Balance, FunctionSpread, Member, Spread, Unseen, Whose};
 pub use body::{
-    Architecture, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
+    Arch, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
     StoredSource, Target,
 };
 pub use code::{Code, Frame, Function, INFERRED, Location, Module, ModuleKind, Privilege, Unnamed};

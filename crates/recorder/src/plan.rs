@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use tison_binary::Arch;
+use tison_binary::{Arch, PerfRegisters};
 use tison_capture::{Control, Sampling, Schedule, Scope, Stacks, Target};
 use tison_events::{Catalog, Event, Group};
 use tison_format::{AttrFlags, SampleType};

@@ -8,7 +8,7 @@ use tison_format::trailer::{CodeSection, ModuleNames, PackedCode, Trailer};
 use tison_format::{
     Attr, CpuMode, EventDesc, FileIdentity, Mmap, SampleId, SampleType, Writer, kind,
 };
-use tison_profile::{Architecture, Body, InlineFrame, NoCode, Span, StoredSource, Target};
+use tison_profile::{Arch, Body, InlineFrame, NoCode, Span, StoredSource, Target};
 
 use super::{PROGRAMS, annotate, body_in, dumped, listing, profile, target_names};
 use crate::support::{Scratch, tool};
@@ -54,7 +54,7 @@ fn solve() -> Body {
     let frame =
         |name: &str, line| InlineFrame { function: name.into(), file: Some(path.clone()), line };
     let mut body = Body {
-        architecture: Architecture::Arm64,
+        arch: Arch::Arm64,
         address: 0x40_0010,
         offset: 0x10,
         bytes: [0x9100_0400, 0x9400_003b, 0xd65f_03c0].map(u32::to_le_bytes).concat(),
@@ -183,10 +183,7 @@ fn an_arm64_binary_gives_its_code_on_any_host() {
     let mmap = mapped(path.to_str().unwrap(), identity_of(&scratch, "hot"));
     write(&scratch, mmap, address + 8, &Trailer::default());
     let body = body_in(&profile(&scratch, "perf.data"), "hot").unwrap();
-    assert_eq!(
-        (body.architecture, body.address, &body.bytes),
-        (Architecture::Arm64, address, &bytes)
-    );
+    assert_eq!((body.arch, body.address, &body.bytes), (Arch::Arm64, address, &bytes));
     assert_eq!(target_names(&body), ["clock@plt", "cold"]);
     assert_eq!(body.frames_at(0)[0].line, 11);
 }

@@ -28,26 +28,45 @@ const X86_FROM_PERF: [Option<u8>; 24] = {
     table
 };
 
-impl Arch {
+/// The registers that a sample needs for its stack to be unwound.
+pub trait PerfRegisters {
     /// The value for `sample_regs_user`.
-    pub fn perf_register_mask(self) -> u64 {
+    fn perf_register_mask(self) -> u64;
+
+    /// Registers to add to the mask where the kernel accepts them: on arm64 the vector length,
+    /// which exists only with SVE. Without it, a walk ends at a frame that holds SVE vectors.
+    fn optional_perf_register_mask(self) -> u64;
+}
+
+/// What the ABI says of the registers.
+pub(super) trait Abi {
+    fn sp(self) -> u8;
+    fn fp(self) -> u8;
+    /// The cursor's index for a DWARF register, if it is one that unwinding can depend on.
+    fn register(self, register: gimli::Register) -> Option<u8>;
+    /// Removes the code that pointer authentication puts above a 48-bit address.
+    fn without_signature(self, address: u64) -> u64;
+}
+
+impl PerfRegisters for Arch {
+    fn perf_register_mask(self) -> u64 {
         match self {
             Arch::X86_64 => 0xff_01ff,
             Arch::Arm64 => (1 << 33) - 1,
         }
     }
 
-    /// Registers to add to the mask where the kernel accepts them: on arm64 the vector length,
-    /// which exists only with SVE. Without it, a walk ends at a frame that holds SVE vectors.
-    pub fn optional_perf_register_mask(self) -> u64 {
+    fn optional_perf_register_mask(self) -> u64 {
         match self {
             Arch::X86_64 => 0,
             Arch::Arm64 => 1 << ARM64_VG,
         }
     }
+}
 
+impl Abi for Arch {
     #[inline]
-    pub(super) fn sp(self) -> u8 {
+    fn sp(self) -> u8 {
         match self {
             Arch::X86_64 => 7,
             Arch::Arm64 => 31,
@@ -55,15 +74,14 @@ impl Arch {
     }
 
     #[inline]
-    pub(super) fn fp(self) -> u8 {
+    fn fp(self) -> u8 {
         match self {
             Arch::X86_64 => 6,
             Arch::Arm64 => 29,
         }
     }
 
-    /// The cursor's index for a DWARF register, if it is one that unwinding can depend on.
-    pub(super) fn register(self, register: gimli::Register) -> Option<u8> {
+    fn register(self, register: gimli::Register) -> Option<u8> {
         match (self, register.0) {
             (Arch::X86_64, number @ 0..16) | (Arch::Arm64, number @ 0..32) => Some(number as u8),
             (Arch::X86_64, 16) | (Arch::Arm64, 32) => Some(PC),
@@ -72,9 +90,8 @@ impl Arch {
         }
     }
 
-    /// Removes the code that pointer authentication puts above a 48-bit address.
     #[inline]
-    pub(super) fn without_signature(self, address: u64) -> u64 {
+    fn without_signature(self, address: u64) -> u64 {
         match self {
             Arch::X86_64 => address,
             Arch::Arm64 => address & ((1 << 48) - 1),

@@ -8,7 +8,7 @@ use gimli::{
     RegisterRule, UnwindContext, UnwindTableRow, Value,
 };
 
-use super::cursor::ARM64_LR;
+use super::cursor::{ARM64_LR, Abi};
 use super::rule::{Offsets, Rule};
 use super::{Caller, Cursor, Memory, Step, Transfer, read};
 use crate::cfi::Fde;

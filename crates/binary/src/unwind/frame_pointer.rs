@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::cursor::ARM64_LR;
+use super::cursor::{ARM64_LR, Abi};
 use super::{Caller, CodeAt, CodeMap, Cursor, Memory, Step, Transfer, Unwinder, read};
 use crate::Arch;
 

@@ -13,11 +13,12 @@ mod site;
 
 use foldhash::HashMap;
 
-pub use self::cursor::Cursor;
+pub use self::cursor::{Cursor, PerfRegisters};
 pub use self::frame_pointer::JitRuntime;
 pub(crate) use self::instructions::{direct_call_before, landing};
 use self::rule::{Offsets, Rule};
 use self::site::{Examiner, Site};
+use crate::unwind::cursor::Abi;
 use crate::{Arch, Binary, FileOffset};
 
 /// The cache starts afresh at this many addresses, which is about 15 MB.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cursor::{ARM64_LR, bits};
+use super::cursor::{ARM64_LR, Abi, bits};
 use super::dwarf_rule::DwarfRule;
 use super::{Caller, Cursor, JitRuntime, Memory, Step, Transfer, read};
 use crate::Arch;

@@ -10,6 +10,7 @@ use super::{JitRuntime, dwarf_rule};
 use crate::cfi::Fde;
 use crate::go::GoFunction;
 use crate::symbols::{Extent, Symbol};
+use crate::unwind::cursor::Abi;
 use crate::{Arch, Binary, ElfAddress, FileOffset, plt};
 
 /// Where C libraries start a process, a thread or a context, for those that do not say so in

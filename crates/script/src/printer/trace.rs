@@ -1,7 +1,7 @@
 //! The lines for the events that are made of a trace.
 
 use foldhash::HashMap;
-use tison_disasm::{Disassembler, Isa, Syntax};
+use tison_disasm::{Arch, Disassembler, Syntax};
 use tison_format::{CpuMode, SampleId, kind};
 use tison_profile::{Code, printable};
 use tison_replay::{BranchKind, Made, Place, TraceEntry};
@@ -142,7 +142,7 @@ impl Printer<'_> {
             entry.bytes.iter().for_each(|byte| put!(out, " {byte:02x}"));
         }
         if fields.contains(Field::DISASM) {
-            let new = || Disassembler::new(Isa::X86_64, Syntax::Att);
+            let new = || Disassembler::new(Arch::X86_64, Syntax::Att);
             let disassembler = self.trace.disassembler.get_or_insert_with(new);
             if let Some(instruction) = disassembler.first(entry.bytes, entry.place.address) {
                 put!(out, "\t\t{instruction}");

@@ -4,8 +4,7 @@
 use std::ops::Range;
 
 use tison_binary::{Arch, SourceFrame};
-use tison_disasm::Isa;
-use tison_profile::{Architecture, Body, InlineFrame, Span, Target};
+use tison_profile::{Body, InlineFrame, Span, Target};
 
 /// What is known about the code of a module, by the addresses that a listing shows.
 pub(crate) trait Guide {
@@ -25,15 +24,11 @@ pub(crate) fn outline(
     bytes: Vec<u8>,
     guide: &mut impl Guide,
 ) -> Body {
-    let (isa, architecture) = match arch {
-        Arch::X86_64 => (Isa::X86_64, Architecture::X86_64),
-        Arch::Arm64 => (Isa::Arm64, Architecture::Arm64),
-    };
     let mut spans = Vec::<Span>::new();
     let mut referred = Vec::new();
     let mut frames = Vec::new();
     let mut previous = Vec::new();
-    for step in tison_disasm::steps(isa, &bytes, address) {
+    for step in tison_disasm::steps(arch, &bytes, address) {
         let start = step.address.wrapping_sub(address) as usize;
         let end = start + usize::from(step.length);
         guide.frames(step.address, &mut frames);
@@ -49,7 +44,7 @@ pub(crate) fn outline(
     referred.sort_unstable();
     referred.dedup();
     let targets = referred.into_iter().filter_map(|target| guide.target(target)).collect();
-    Body { architecture, address, offset, bytes, spans, targets, ..Body::default() }
+    Body { arch, address, offset, bytes, spans, targets, ..Body::default() }
 }
 
 fn span(bytes: Range<usize>, frames: &[SourceFrame]) -> Span {

@@ -7,12 +7,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use foldhash::HashMap;
 use tison_format::trailer::{CodeSection, FunctionCode, PackedCode, SourceText};
 use tison_profile::{
-    Architecture, Body, CodeStore, InlineFrame, LARGEST_BODY, NoCode, Provenance, Span,
-    StoredSource, Target,
+    Arch, Body, CodeStore, InlineFrame, LARGEST_BODY, NoCode, Provenance, Span, StoredSource,
+    Target,
 };
-
-/// With ELF's numbers for them.
-const MACHINES: [(Architecture, u32); 2] = [(Architecture::X86_64, 62), (Architecture::Arm64, 183)];
 
 /// Packs bodies of one module, with the sources that their provenance holds. `None` for no body.
 pub fn pack(bodies: &[Body]) -> Option<PackedCode> {
@@ -29,7 +26,7 @@ pub fn pack(bodies: &[Body]) -> Option<PackedCode> {
     };
     let built = first.provenance.built.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     let section = CodeSection {
-        machine: MACHINES.iter().find(|(known, _)| *known == first.architecture)?.1,
+        machine: first.arch.elf_machine(),
         built: built.and_then(|time| time.as_nanos().try_into().ok()),
         functions,
         sources: sources.into_values().map(source).collect(),
@@ -98,10 +95,9 @@ impl CodeStore for Packed {
         let index = index.ok_or(NoCode::FileMissing)?;
         let open = self.open.get_or_init(|| Unpacked::new(self.code.unpack()?));
         let open = open.as_ref().ok_or(NoCode::Damaged)?;
-        let machine = MACHINES.iter().find(|(_, number)| *number == open.machine);
-        let architecture = machine.ok_or(NoCode::UnknownArchitecture)?.0;
+        let arch = Arch::from_elf_machine(open.machine).ok_or(NoCode::UnknownArchitecture)?;
         let body = open.decode(index).ok_or(NoCode::Damaged)?;
-        Ok(Body { architecture, offset: start, ..body })
+        Ok(Body { arch, offset: start, ..body })
     }
 
     fn stored_starts(&self) -> Option<&[u64]> {

@@ -2,7 +2,7 @@
 
 use super::{Effect, Flow, Instruction};
 use crate::Arch;
-use crate::unwind::cursor::ARM64_LR;
+use crate::unwind::cursor::{ARM64_LR, Abi};
 use crate::unwind::rule::Offsets;
 
 /// x86-64 has no register with this number, so it stands for the return address there too.
