@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Unwinder};
-use tison_binary::{PerfRegisters, Arch, Binary, Detail, FileOffset, Search, Symbolizer};
+use tison_binary::{Arch, Binary, Detail, FileOffset, PerfRegisters, Search, Symbolizer};
 
 struct Mapped<'a>(&'a Binary);
 

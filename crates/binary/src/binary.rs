@@ -10,7 +10,7 @@ use crate::elf::{Elf, OpenError, SymbolTable};
 use crate::go::{GoFunction, GoTable};
 use crate::storage::Storage;
 use crate::symbols::Symbols;
-use crate::{Arch, ElfAddress, FileOffset, Search};
+use crate::{Arch, ElfAddress, FileOffset, Missing, Search};
 
 /// An ELF file. Opening it reads only the headers; each table is built on first use.
 pub struct Binary {
@@ -25,6 +25,13 @@ pub struct Binary {
     symbols: OnceLock<Arc<Symbols>>,
     go: OnceLock<Option<GoTable>>,
     embeds_v8: OnceLock<bool>,
+}
+
+impl Search {
+    /// Finds the file that a process mapped from `path`. Given a build-id, only that build will do.
+    pub fn find_binary(&self, path: &Path, build_id: Option<&[u8]>) -> Result<Binary, Missing> {
+        Ok(Binary::new(self.find_elf(path, build_id)?, path).with_search(self))
+    }
 }
 
 impl Binary {

@@ -22,13 +22,15 @@ pub mod unwind;
 mod variables;
 mod vdso;
 
+use std::sync::Arc;
+
 pub use binary::Binary;
 pub use core_file::code_in_core;
 pub use demangle::demangle;
 pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
 pub use search::{Artifact, Missing, Search, Server, is_same_build_id};
-pub use symbolizer::{Detail, Region, Resolved, SharedCallee, SourceFrame, Symbolizer};
+pub use symbolizer::{Resolved, SharedCallee, Symbolizer};
 pub use tison_profile::Arch;
 pub use unwind::PerfRegisters;
 
@@ -39,3 +41,36 @@ pub struct FileOffset(pub u64);
 /// An address as the linker assigned it, which symbols and debug information use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct ElfAddress(u64);
+
+/// How much to find out about an address. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Detail {
+    /// The function's name. This never reads DWARF.
+    Symbols,
+    /// The calls inlined there.
+    Inlines,
+    /// The file and line of each frame.
+    Lines,
+}
+
+/// A function, and the position within it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// Demangled.
+    pub name: Arc<str>,
+    /// The source file, if known and asked for.
+    pub file: Option<Arc<str>>,
+    /// Zero if unknown or not asked for.
+    pub line: u32,
+}
+
+/// The function or the variable that an address is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Demangled.
+    pub name: Arc<str>,
+    /// The address that the linker gave to its first byte.
+    pub start: u64,
+    /// In bytes.
+    pub size: u64,
+}

@@ -10,7 +10,6 @@ use std::time::SystemTime;
 
 use gimli::Reader;
 
-use crate::Binary;
 use crate::elf::{Elf, c_string};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
@@ -61,8 +60,8 @@ pub enum Missing {
 }
 
 impl Search {
-    /// Finds the file that a process mapped from `path`. Given a build-id, only that build will do.
-    pub fn find_binary(&self, path: &Path, build_id: Option<&[u8]>) -> Result<Binary, Missing> {
+    /// See [`Self::find_binary`].
+    pub(crate) fn find_elf(&self, path: &Path, build_id: Option<&[u8]>) -> Result<Elf, Missing> {
         let build_id = build_id.filter(|id| is_known(id));
         // Names such as `[vdso]` are not paths, but may be in the cache.
         let mut candidates = if path.is_absolute() { self.in_roots(path) } else { Vec::new() };
@@ -72,12 +71,12 @@ impl Search {
         let mut missing = Missing::NotFound;
         for elf in candidates.iter().filter_map(|candidate| open(candidate)) {
             if build_id.is_none_or(|id| has_build_id(&elf, id)) {
-                return Ok(Binary::new(elf, path).with_search(self));
+                return Ok(elf);
             }
             missing = Missing::Changed;
         }
         let fetched = build_id.and_then(|id| self.fetch_elf(id, Artifact::Executable, path));
-        fetched.map(|elf| Binary::new(elf, path).with_search(self)).ok_or(missing)
+        fetched.ok_or(missing)
     }
 
     /// A copy from the server of a source file, as it was when `module` was built.

@@ -10,28 +10,16 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-pub use self::code::Region;
 pub use self::shared::SharedCallee;
 use crate::dwarf::{DebugInfo, Position};
 use crate::elf::{Elf, SymbolTable};
 use crate::symbols::{Extent, Symbol, Symbols};
 use crate::unwind::landing;
 use crate::variables::Variables;
-use crate::{Binary, ElfAddress, FileOffset, Search, demangle, plt, vdso};
+use crate::{Binary, Detail, ElfAddress, FileOffset, Search, SourceFrame, demangle, plt, vdso};
 
 /// How often to check for a write that did not truncate a file. Each check is a system call.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
-
-/// How much to find out about an address. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Detail {
-    /// The function's name. This never reads DWARF.
-    Symbols,
-    /// The calls inlined there.
-    Inlines,
-    /// The file and line of each frame.
-    Lines,
-}
 
 /// What is at an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,17 +32,6 @@ pub struct Resolved {
     pub synthetic: bool,
     /// For the last byte of a call of code that several functions share, the one that is meant.
     pub shared_callee: Option<SharedCallee>,
-}
-
-/// A function, and the position within it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceFrame {
-    /// Demangled.
-    pub name: Arc<str>,
-    /// The source file, if known and asked for.
-    pub file: Option<Arc<str>>,
-    /// Zero if unknown or not asked for.
-    pub line: u32,
 }
 
 /// Names the addresses of one binary.

@@ -12,7 +12,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
-use std::{env, mem, ptr};
+use std::{mem, ptr};
 
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
@@ -20,8 +20,8 @@ use tison_proc::{CpuTime, time_queued};
 
 use crate::Error;
 use crate::error::During;
+use crate::inherited::{Inherited, exec_error};
 use crate::relay::Relay;
-use crate::supervisor::Inherited;
 
 /// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,18 +110,6 @@ impl HeldChild {
 pub(crate) fn redirect(stream: RawFd, file: BorrowedFd) {
     // SAFETY: only this process, which is about to exec, sees the change.
     unsafe { libc::dup2(file.as_raw_fd(), stream) };
-}
-
-/// A folder on PATH that cannot be searched makes exec deny every command that it does not find.
-pub(crate) fn exec_error(command: String, reason: io::Error) -> Error {
-    let lacks_it = |path: OsString| env::split_paths(&path).all(|it| !it.join(&command).is_file());
-    let is_missing = match reason.kind() {
-        io::ErrorKind::PermissionDenied => {
-            !command.contains('/') && env::var_os("PATH").is_some_and(lacks_it)
-        }
-        kind => kind == io::ErrorKind::NotFound,
-    };
-    if is_missing { Error::CommandNotFound(command) } else { Error::Exec { command, reason } }
 }
 
 impl Drop for HeldChild {

@@ -6,10 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use libc::{Ioctl, c_long, c_ulong};
-use tison_events::Event;
-use tison_format::{Attr, ReadFormat};
-
-use crate::Error;
+use tison_format::{Attr, AttrFlags, ReadFormat};
 
 const FLAG_PID_CGROUP: c_ulong = 4;
 const FLAG_FD_CLOEXEC: c_ulong = 8;
@@ -87,14 +84,10 @@ impl Counter {
         self.control(DISABLE, 0)
     }
 
-    /// Gives it the filter of `event`, if that has one.
-    pub(crate) fn apply_filter(&self, event: &Event) -> Result<(), Error> {
-        let Some(filter) = &event.filter else { return Ok(()) };
-        let result = CString::new(filter.as_str()).map_err(io::Error::from).and_then(|text| {
-            // SAFETY: the request only reads the terminated string.
-            checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SET_FILTER, text.as_ptr()) })
-        });
-        result.map_err(|_| Error::Filter { event: event.name.clone(), filter: filter.clone() })
+    pub(crate) fn set_filter(&self, filter: &str) -> io::Result<()> {
+        let text = CString::new(filter)?;
+        // SAFETY: the request only reads the terminated string.
+        checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SET_FILTER, text.as_ptr()) })
     }
 
     /// Sends its records to the ring of `owner`, which must be on the same CPU.
@@ -134,6 +127,22 @@ impl AsFd for Counter {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.descriptor.as_fd()
     }
+}
+
+/// Whether even the least of events is refused, in the way that the paranoid level refuses.
+pub(crate) fn is_every_event_refused() -> bool {
+    refusal_of(&plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY)) == Some(libc::EACCES)
+}
+
+/// The least that can be asked of an event.
+pub(crate) fn plain(kind: u32, config: u64) -> Attr {
+    let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    Attr { kind, config, flags, ..Attr::default() }
+}
+
+/// The error number with which the kernel refuses `attr` on the calling thread.
+pub(crate) fn refusal_of(attr: &Attr) -> Option<i32> {
+    Counter::open(attr, Place::HERE, None).err()?.raw_os_error()
 }
 
 fn checked(result: i32) -> io::Result<()> {

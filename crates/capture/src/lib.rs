@@ -20,6 +20,7 @@ mod cpus;
 mod drain;
 mod error;
 mod gears;
+mod inherited;
 mod intake;
 mod launcher;
 mod lineup;
@@ -59,6 +60,7 @@ pub use counting::{Counters, Counting, Progress, Request, has_stand_in, never_fi
 pub use drain::{Drain, Tally};
 pub use error::Error;
 pub use gears::LEAST_BUDGETED_LOAD;
+pub use inherited::{Inherited, program_signals};
 pub use launcher::{host_name, placement};
 pub use lineup::SHORTEST_CLOCK_PERIOD;
 pub use machine::machine_features;
@@ -71,9 +73,7 @@ pub use sampling::{Pace, Rate, Sampling, Stacks};
 pub use scope::{Schedule, Scope};
 pub use standing::{Container, Standing};
 pub use steering::Course;
-pub use supervisor::{
-    Inherited, Supervisor, Wake, die_of, program_signals, survive_file_size_limit,
-};
+pub use supervisor::{Supervisor, Wake, die_of, survive_file_size_limit};
 pub use system::{highest_frequency, now, own_cpu_time, paranoid_level};
 pub use target::Target;
 pub use tison_proc::CpuTime;

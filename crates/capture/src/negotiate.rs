@@ -6,6 +6,7 @@ use std::io;
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
 
+use crate::counter::{plain, refusal_of};
 use crate::{Counter, Error, Place, Standing, paranoid_level};
 
 /// What a recording is better with, but can do without.
@@ -86,20 +87,13 @@ pub fn level_that_hides_kernel() -> Option<i32> {
     Standing::read().level_above(1)
 }
 
-/// Whether even the least of events is refused, in the way that the paranoid level refuses.
-pub(crate) fn is_every_event_refused() -> bool {
-    refusal_of(&plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY)) == Some(libc::EACCES)
-}
-
-/// The least that can be asked of an event.
-fn plain(kind: u32, config: u64) -> Attr {
-    let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
-    Attr { kind, config, flags, ..Attr::default() }
-}
-
-/// The error number with which the kernel refuses `attr` on the calling thread.
-fn refusal_of(attr: &Attr) -> Option<i32> {
-    Counter::open(attr, Place::HERE, None).err()?.raw_os_error()
+impl Counter {
+    /// Gives it the filter of `event`, if that has one.
+    pub(crate) fn apply_filter(&self, event: &Event) -> Result<(), Error> {
+        let Some(filter) = &event.filter else { return Ok(()) };
+        let refused = |_| Error::Filter { event: event.name.clone(), filter: filter.clone() };
+        self.set_filter(filter).map_err(refused)
+    }
 }
 
 /// Finds out why `event` could not be opened at `place`.

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use tison_proc::{field, status_of};
 
-use crate::negotiate::is_every_event_refused;
+use crate::counter::is_every_event_refused;
 use crate::system::{paranoid_level, read_value};
 
 const CAP_SYS_ADMIN: u8 = 21;

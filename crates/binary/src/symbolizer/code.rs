@@ -2,23 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Detail, SourceFrame, Symbolizer, address_without_binary};
+use super::{Symbolizer, address_without_binary};
 use crate::variables::Variables;
-use crate::{Arch, ElfAddress, FileOffset, demangle};
-
-/// The function or the variable that an address is in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region {
-    /// Demangled.
-    pub name: Arc<str>,
-    /// The address that the linker gave to its first byte.
-    pub start: u64,
-    /// In bytes.
-    pub size: u64,
-}
+use crate::{Arch, Detail, ElfAddress, FileOffset, Region, SourceFrame, demangle};
 
 impl Symbolizer {
     /// The address that the linker gave to a position in the file.
