@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Unwinder};
-use tison_binary::{Arch, Binary, Detail, FileOffset, PerfRegisters, Search, Symbolizer};
+use tison_binary::{Arch, Binary, Detail, FileOffset, PerfRegisters, Search, ElfSymbolizer};
 
 struct Mapped<'a>(&'a Binary);
 
@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let search = Search { symfs: Some("/nonexistent".into()), ..Search::default() };
     let binary = Arc::new(binary.with_search(&search));
     let arch = binary.arch().unwrap_or(Arch::X86_64);
-    let mut symbolizer = Symbolizer::new(Some(binary.clone()), "/input".as_ref(), None, &search);
+    let mut symbolizer = ElfSymbolizer::new(Some(binary.clone()), "/input".as_ref(), None, &search);
     let mut unwinder = Unwinder::default();
     for offset in (0..bytes.len().min(0x2000) as u64).step_by(37) {
         symbolizer.resolve(FileOffset(offset), Detail::Lines);

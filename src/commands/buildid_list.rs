@@ -34,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let id = if args.kernel {
-        tison_replay::kernel_build_id()
+        tison_symbolize::kernel_build_id()
             .context("/sys/kernel/notes cannot be read, or has no build-id")?
     } else if let Some((path, binary)) = args.input.input.first().and_then(|path| open_elf(path)) {
         let id = binary.build_id().map(<[u8]>::to_vec);

@@ -25,7 +25,7 @@ impl Outcome {
     }
 
     pub(super) fn why_empty(&self) -> String {
-        if self.tally.course.time_on.is_zero() {
+        if self.stats.control.time_on.is_zero() {
             return "Sampling was never switched on: the run ended before -D or --control said so."
                 .into();
         }
@@ -33,7 +33,7 @@ impl Outcome {
             return "No samples were written.".into();
         }
         let first = &self.events[0];
-        let rate = rates::achieved(first, &self.sampling, &self.tally);
+        let rate = rates::achieved(first, &self.sampling, &self.stats);
         let used = self.usage.time_on_cpu();
         if !self.absences().is_empty() {
             // A later line gives the cause.
@@ -68,7 +68,7 @@ impl Outcome {
         if cpu_time.total().is_zero() {
             return None;
         }
-        let events = self.events.iter().zip(&self.tally.was_scheduled);
+        let events = self.events.iter().zip(&self.stats.was_scheduled);
         let unscheduled = events.filter(|&(_, was_scheduled)| !was_scheduled);
         let names = names(unscheduled.map(|(event, _)| event))?;
         Some(format!("{names} never got a counter, so nothing is known of how often it occurred."))
@@ -103,7 +103,7 @@ impl Outcome {
     }
 
     fn survivors(&self) -> Option<String> {
-        let pids = &self.tally.survivors;
+        let pids = &self.stats.survivors;
         if pids.is_empty() || !self.has_command_ended {
             return None;
         }

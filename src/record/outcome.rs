@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use tison_capture::{BusyChildren, Exit, Sampling, Tally};
+use tison_capture::{BusyChildren, CaptureStats, Exit, Sampling};
 use tison_format::EventDesc;
 use tison_recorder::{Notice, Usage, Written};
 
@@ -17,7 +17,7 @@ pub struct Outcome {
     pub(super) sampling: Sampling,
     pub(super) notices: Vec<Notice>,
     pub(super) written: Written,
-    pub(super) tally: Tally,
+    pub(super) stats: CaptureStats,
     pub(super) usage: Usage,
     /// The recorder's CPU time after the sampling had stopped.
     pub(super) finishing_time: Duration,
@@ -56,7 +56,7 @@ impl Outcome {
 
     /// Whether it holds neither samples nor a trace.
     pub fn is_empty(&self) -> bool {
-        self.samples() == 0 && self.traced.as_ref().is_none_or(|traced| traced.tally.bytes == 0)
+        self.samples() == 0 && self.traced.as_ref().is_none_or(|traced| traced.stats.bytes == 0)
     }
 
     /// The command's exit code. If a signal ended it, the same signal ends this process here,

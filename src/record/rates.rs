@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tison_capture::{LEAST_BUDGETED_LOAD, Pace, Rate, Sampling, Tally};
+use tison_capture::{CaptureStats, LEAST_BUDGETED_LOAD, Pace, Rate, Sampling};
 use tison_format::{AttrFlags, EventDesc};
 use tison_views::quality::seconds;
 
@@ -12,10 +12,10 @@ use super::Outcome;
 const STEADY: Duration = Duration::from_millis(200);
 
 /// The rate at which `event` was sampled, on average.
-pub fn achieved(event: &EventDesc, sampling: &Sampling, tally: &Tally) -> Rate {
+pub fn achieved(event: &EventDesc, sampling: &Sampling, stats: &CaptureStats) -> Rate {
     match (event.attr.flags.contains(AttrFlags::FREQ), event.attr.sample_period, sampling.pace) {
         (true, hertz, Pace::Budget(_)) => {
-            Rate::Frequency(((hertz as f64 * tally.course.mean_gear).round() as u64).max(1))
+            Rate::Frequency(((hertz as f64 * stats.control.mean_level).round() as u64).max(1))
         }
         (true, hertz, _) => Rate::Frequency(hertz),
         (false, period, _) => Rate::Period(period),
@@ -23,8 +23,8 @@ pub fn achieved(event: &EventDesc, sampling: &Sampling, tally: &Tally) -> Rate {
 }
 
 /// The events and their rates, as in "a, b at 997 Hz and c with a period of 1".
-pub fn describe(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> String {
-    let rate = |event| achieved(event, sampling, tally);
+pub fn describe(events: &[EventDesc], sampling: &Sampling, stats: &CaptureStats) -> String {
+    let rate = |event| achieved(event, sampling, stats);
     let about = if matches!(sampling.pace, Pace::Budget(_)) { "an average of " } else { "" };
     let alike = events
         .chunk_by(|a, b| b.attr.sample_period == 0 || a.attr.sample_period == b.attr.sample_period);
@@ -40,13 +40,13 @@ pub fn describe(events: &[EventDesc], sampling: &Sampling, tally: &Tally) -> Str
 
 /// The summary's lines on what the run cost, and on how it was controlled.
 pub fn remarks(outcome: &Outcome) -> Vec<String> {
-    let Outcome { tally, finishing_time, .. } = outcome;
+    let Outcome { stats, finishing_time, .. } = outcome;
     let mut cost = overhead(outcome);
     if *finishing_time >= STEADY {
         cost +=
             &format!(" After the run, tison used {} of CPU time more.", seconds(*finishing_time));
     }
-    let ignored = tally.course.ignored_requests.iter().map(|request| {
+    let ignored = stats.control.ignored_requests.iter().map(|request| {
         format!("--control ignored `{request}`; it takes enable [EVENT], disable [EVENT], stop and ping.")
     });
     [cost].into_iter().chain(ignored).collect()
@@ -54,12 +54,12 @@ pub fn remarks(outcome: &Outcome) -> Vec<String> {
 
 /// What the run cost, as a share of the target's CPU time.
 fn overhead(outcome: &Outcome) -> String {
-    let Outcome { events, sampling, tally, written, .. } = outcome;
-    let kernel = match tally.kernel_time(events) {
+    let Outcome { events, sampling, stats, written, .. } = outcome;
+    let kernel = match stats.kernel_time(events) {
         Ok(time) => time,
         Err(error) => return format!("The overhead is unknown: {error}."),
     };
-    let (running, own) = (tally.time_running, tally.course.own_time);
+    let (running, own) = (stats.time_running, stats.control.own_time);
     if running < STEADY {
         let [kernel, own] = [kernel, own].map(|time| time.as_secs_f64() * 1e3);
         return format!(
@@ -67,8 +67,8 @@ fn overhead(outcome: &Outcome) -> String {
         );
     }
     let kernel = 100.0 * kernel.min(running).div_duration_f64(running);
-    let of_one_cpu = 100.0 * own.div_duration_f64(tally.course.time_on);
-    let budgeted_time = running.max(tally.course.time_on.mul_f64(LEAST_BUDGETED_LOAD));
+    let of_one_cpu = 100.0 * own.div_duration_f64(stats.control.time_on);
+    let budgeted_time = running.max(stats.control.time_on.mul_f64(LEAST_BUDGETED_LOAD));
     let spent = kernel + 100.0 * own.div_duration_f64(budgeted_time);
     let own = 100.0 * own.div_duration_f64(running);
     let idle = if budgeted_time > running {

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
 use rustix::process::Signal;
-use tison_capture::{Error, HeldChild, Supervisor, Tally};
+use tison_capture::{CaptureStats, Error, HeldChild, Supervisor};
 use tison_recorder::{
     Destination, Handle, Output, Plan, RecordingWriter, Session, Sink, SourceStats,
 };
@@ -119,7 +119,7 @@ impl Request<'_> {
 
         let is_launched = finished.is_launched;
         let (settled, fatal_signal) =
-            settle(&mut watch, writer.stop(), is_launched, finished.course().was_stopped);
+            settle(&mut watch, writer.stop(), is_launched, finished.control().was_stopped);
         let has_command_ended = is_launched && watch.exit.is_some() && watch.signal.is_none();
         let is_cut_short = writer.stop().is_some();
         let runs_on_unrecorded = is_cut_short && watch.signal.is_none();
@@ -134,18 +134,19 @@ impl Request<'_> {
             usage = finished.usage(watch.exit, is_cut_short);
         }
 
-        let (tally, traced) = match finished.stats? {
-            SourceStats::Samples(tally) => (tally, None),
-            SourceStats::Trace(tally) => {
-                (Tally::default(), trace.map(|(tracing, info)| Traced { tally, tracing, info }))
-            }
+        let (stats, traced) = match finished.stats? {
+            SourceStats::Samples(stats) => (stats, None),
+            SourceStats::Trace(stats) => (
+                CaptureStats::default(),
+                trace.map(|(tracing, info)| Traced { stats, tracing, info }),
+            ),
         };
         Ok(Outcome {
             events,
             sampling,
             notices,
             written,
-            tally,
+            stats,
             usage,
             status,
             exit: watch.exit,

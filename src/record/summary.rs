@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tison_capture::{Stacks, Tally};
+use tison_capture::{CaptureStats, Stacks};
 use tison_load::DEFAULT_RECORDING;
 use tison_profile::printable;
 use tison_recorder::Written;
@@ -75,7 +75,7 @@ impl Outcome {
     }
 
     fn settings(&self) -> String {
-        let events = rates::describe(&self.events, &self.sampling, &self.tally);
+        let events = rates::describe(&self.events, &self.sampling, &self.stats);
         format!("Sampled {events} for {}.", seconds(self.usage.duration))
     }
 
@@ -97,19 +97,19 @@ impl Outcome {
 
     /// Whoever shares the file should know that it holds pieces of the program.
     fn code(&self) -> Option<String> {
-        let Written { carried, wants_sources, is_stream, .. } = &self.written;
-        if carried.functions == 0 {
+        let Written { embedded, wants_sources, is_stream, .. } = &self.written;
+        if embedded.functions == 0 {
             let remark = "A stream holds neither code nor sources; give -o a file.";
             return (*wants_sources && *is_stream).then(|| remark.into());
         }
-        let rest = match (wants_sources, carried.sources) {
+        let rest = match (wants_sources, embedded.sources) {
             (false, _) => " (--no-code leaves it out)".into(),
             (true, 0) => ", but no source file was found; compile with -g".into(),
             (true, count) => format!(", with {}", counted(count, "source file")),
         };
         Some(format!(
             "The code of {} is included{rest}.",
-            counted(carried.functions, "hot function")
+            counted(embedded.functions, "hot function")
         ))
     }
 
@@ -118,7 +118,7 @@ impl Outcome {
     }
 
     fn losses(&self) -> Option<String> {
-        let Tally { overflowed, dropped, .. } = self.tally;
+        let CaptureStats { overflowed, dropped, .. } = self.stats;
         (self.written.quality.lost > 0).then(|| {
             let remedy =
                 if overflowed > dropped { " A larger -m gives them more room." } else { "" };
@@ -130,7 +130,7 @@ impl Outcome {
     }
 
     fn cut_stacks(&self) -> Option<String> {
-        let trimmed = self.tally.trimmed;
+        let trimmed = self.stats.trimmed;
         (trimmed > 0).then(|| {
             format!("{trimmed} stacks were cut because tison fell behind. Lower the rate.")
         })

@@ -1,27 +1,27 @@
 //! What to say of a trace afterwards.
 
-use tison_capture::{TraceTally, Tracing};
+use tison_capture::{TraceStats, Tracing};
 use tison_format::{AttrFlags, EventDesc, PtInfo};
 use tison_views::quality::seconds;
 
 /// What came of a trace.
 pub struct Traced {
-    pub tally: TraceTally,
+    pub stats: TraceStats,
     pub tracing: Tracing,
     pub info: PtInfo,
 }
 
 impl Traced {
     pub fn lines(&self, event: &EventDesc) -> Vec<String> {
-        let tally = &self.tally;
-        let snapshots = match (self.tracing.snapshots, tally.snapshots) {
+        let stats = &self.stats;
+        let snapshots = match (self.tracing.snapshots, stats.snapshots) {
             (None, _) => String::new(),
             (_, 1) => ", in 1 snapshot".into(),
             (_, count) => format!(", in {count} snapshots"),
         };
-        let (name, time) = (&event.name, seconds(tally.course.time_on));
-        let first = format!("Traced {name} for {time}: {} bytes{snapshots}.", tally.bytes);
-        let ignored = tally.course.ignored_requests.iter().map(|request| {
+        let (name, time) = (&event.name, seconds(stats.control.time_on));
+        let first = format!("Traced {name} for {time}: {} bytes{snapshots}.", stats.bytes);
+        let ignored = stats.control.ignored_requests.iter().map(|request| {
             format!(
                 "--control ignored {request:?}; it takes enable, disable, stop, ping, and with -S \
                  snapshot."
@@ -33,11 +33,11 @@ impl Traced {
 
     fn why_empty(&self) -> Option<String> {
         let why = match self.tracing.snapshots {
-            _ if self.tally.bytes > 0 => return None,
-            _ if self.tally.course.time_on.is_zero() => {
+            _ if self.stats.bytes > 0 => return None,
+            _ if self.stats.control.time_on.is_zero() => {
                 "Tracing was never switched on: the run ended before -D or --control said so."
             }
-            Some(_) if self.tally.snapshots == 0 => {
+            Some(_) if self.stats.snapshots == 0 => {
                 "No snapshot was asked for. Send tison SIGUSR2, or use -Se for one at the end."
             }
             _ => "The processor wrote no trace. The target may not have run.",
@@ -46,7 +46,7 @@ impl Traced {
     }
 
     pub fn losses(&self) -> Option<String> {
-        let TraceTally { truncations, lost_records, .. } = self.tally;
+        let TraceStats { truncations, lost_records, .. } = self.stats;
         let (ring, area) = self.tracing.sizes();
         let trace = (truncations > 0).then(|| {
             format!(
@@ -81,7 +81,7 @@ impl Traced {
             true => "",
             false => " The kernel's code is not kept; intel_pt//u leaves it out of the trace.",
         };
-        (self.tally.bytes > 0)
+        (self.stats.bytes > 0)
             .then(|| format!("Decoding needs the binaries as they are now.{kernel}"))
     }
 }

@@ -39,7 +39,7 @@ fn body_in(profile: &Profile, name: &str) -> Result<Body, NoCode> {
     let (function, _) = code.functions.iter().find(|(_, it)| it.name == name).expect(name);
     let pieces = code.locations.iter().filter_map(|(id, _)| code.piece_of(id));
     let first = pieces.filter(|piece| piece.function == function).min().expect(name);
-    tison_replay::bodies(code, &[first]).remove(0)
+    tison_symbolize::bodies(code, &[first]).remove(0)
 }
 
 fn hot_body(scratch: &Scratch) -> Result<Body, NoCode> {

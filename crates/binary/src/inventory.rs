@@ -11,7 +11,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 
 use crate::elf::{Elf, c_string};
 use crate::symbols::{Extent, Symbols};
-use crate::{Binary, Detail, ElfAddress, Search, Symbolizer};
+use crate::{Binary, Detail, ElfAddress, ElfSymbolizer, Search};
 
 /// Each place that is tried may cost the parsing of a unit of DWARF.
 const MOST_PLACES: usize = 100;
@@ -51,7 +51,7 @@ impl Binary {
     /// Looks places up as a report would, with the debug files that `search` finds.
     pub fn coverage(self: &Arc<Self>, search: &Search) -> Coverage {
         let places = self.places(search);
-        let mut symbolizer = Symbolizer::new(Some(Arc::clone(self)), &self.path, None, search);
+        let mut symbolizer = ElfSymbolizer::new(Some(Arc::clone(self)), &self.path, None, search);
         let mut coverage = Coverage::default();
         for &address in places.iter().step_by(places.len().div_ceil(MOST_PLACES).max(1)) {
             let resolved = symbolizer.resolve_address(address.0, Detail::Lines);

@@ -1,6 +1,6 @@
 //! One executable file: identity, debug files, names and unwinding.
 //!
-//! [`Search`] finds a [`Binary`], a [`Symbolizer`] names places in it, and [`unwind`] walks
+//! [`Search`] finds a [`Binary`], an [`ElfSymbolizer`] names places in it, and [`unwind`] walks
 //! stacks through it. [`jit`] parses the files that describe JIT code. Nothing here knows of
 //! processes or recordings. A damaged file yields fewer names and shorter stacks, not an error.
 
@@ -30,7 +30,7 @@ pub use demangle::demangle;
 pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
 pub use search::{Artifact, Missing, Search, Server, is_same_build_id};
-pub use symbolizer::{Resolved, SharedCallee, Symbolizer};
+pub use symbolizer::{ElfSymbolizer, Resolved, SharedCallee};
 pub use tison_profile::Arch;
 pub use unwind::PerfRegisters;
 

@@ -35,7 +35,7 @@ pub struct Resolved {
 }
 
 /// Names the addresses of one binary.
-pub struct Symbolizer {
+pub struct ElfSymbolizer {
     binary: Option<Arc<Binary>>,
     debug: Option<Arc<Elf>>,
     path: PathBuf,
@@ -65,7 +65,7 @@ impl Function {
     }
 }
 
-impl Symbolizer {
+impl ElfSymbolizer {
     /// Finds the debug file of the binary that was mapped from `path`. If the binary is gone, a
     /// debug file with `build_id` serves alone.
     pub fn new(
@@ -73,14 +73,14 @@ impl Symbolizer {
         path: &Path,
         build_id: Option<&[u8]>,
         search: &Search,
-    ) -> Symbolizer {
+    ) -> ElfSymbolizer {
         let build_id = binary.as_ref().and_then(|binary| binary.build_id()).or(build_id);
         let own = binary.as_ref().map(|binary| &*binary.elf).filter(|elf| elf.is_intact());
         let kept = binary.as_ref().and_then(|binary| binary.kept_debug_file.clone());
         let is_complete = own.is_some_and(Elf::has_all_names);
         let find = || search.find_debug_file(own, path, build_id).map(Arc::new);
         let debug = if is_complete { None } else { kept.or_else(find) };
-        let mut symbolizer = Symbolizer {
+        let mut symbolizer = ElfSymbolizer {
             binary,
             debug,
             path: path.to_owned(),

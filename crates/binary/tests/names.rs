@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Step, Unwinder};
 use tison_binary::{
-    Arch, Binary, Detail, FileOffset, Missing, PerfRegisters, Resolved, Search, Symbolizer,
+    Arch, Binary, Detail, ElfSymbolizer, FileOffset, Missing, PerfRegisters, Resolved, Search,
     demangle,
 };
 
@@ -32,9 +32,9 @@ impl Workshop {
         u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap()
     }
 
-    fn open(&self, search: &Search) -> Symbolizer {
+    fn open(&self, search: &Search) -> ElfSymbolizer {
         let binary = Search::default().find_binary(&self.path("app"), None).unwrap();
-        Symbolizer::new(Some(Arc::new(binary)), &self.path("app"), None, search)
+        ElfSymbolizer::new(Some(Arc::new(binary)), &self.path("app"), None, search)
     }
 
     fn frames(&self, address: u64) -> Vec<String> {
@@ -184,7 +184,7 @@ fn a_debug_file_serves_without_its_binary() {
         workshop.run(&format!("{SPLIT}; mkdir -p {folder}; mv app.debug {folder}/{tail}.debug"));
 
         let search = Search { symfs: Some(workshop.path("root")), ..Search::default() };
-        let mut alone = Symbolizer::new(None, Path::new("/gone"), Some(&id), &search);
+        let mut alone = ElfSymbolizer::new(None, Path::new("/gone"), Some(&id), &search);
         let is_hot = |offset: &_| describe(alone.resolve(*offset, Detail::Lines)) == INLINED;
         assert_eq!(
             (0..0x3000).map(FileOffset).filter(is_hot).collect::<Vec<_>>(),
@@ -357,8 +357,12 @@ fn damaged_files_neither_panic_nor_hang() {
             let mut bytes = original.clone();
             damage.into_iter().for_each(|(at, size, byte)| bytes[at..at + size].fill(byte));
             let Ok(binary) = Binary::from_bytes(bytes).map(Arc::new) else { return Ok(()) };
-            let mut symbolizer =
-                Symbolizer::new(Some(binary.clone()), Path::new("/app"), None, &Search::default());
+            let mut symbolizer = ElfSymbolizer::new(
+                Some(binary.clone()),
+                Path::new("/app"),
+                None,
+                &Search::default(),
+            );
             let (process, mut unwinder) = (Lone(binary), Unwinder::default());
             for pc in (main - 96..main + 384).step_by(5) {
                 let resolved = symbolizer.resolve(FileOffset(pc), Detail::Lines);
@@ -389,6 +393,6 @@ fn a_vdso_function_is_named_after_the_entry_that_jumps_to_it() {
     workshop.run("strip app");
     let image = Binary::from_bytes(std::fs::read(workshop.path("app")).unwrap()).unwrap();
     let mut symbolizer =
-        Symbolizer::new(Some(Arc::new(image)), Path::new("[vdso]"), None, &Search::default());
+        ElfSymbolizer::new(Some(Arc::new(image)), Path::new("[vdso]"), None, &Search::default());
     assert_eq!(describe(symbolizer.resolve_address(body, Detail::Symbols)), ["__vdso_time"]);
 }

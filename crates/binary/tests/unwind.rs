@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use common::Workshop;
 use tison_binary::unwind::{CodeAt, CodeMap, Cursor, JitRuntime, Memory, Step, Unwinder};
-use tison_binary::{Arch, Binary, Detail, FileOffset, PerfRegisters, Search, Symbolizer};
+use tison_binary::{Arch, Binary, Detail, ElfSymbolizer, FileOffset, PerfRegisters, Search};
 
 struct Mapping {
     addresses: Range<u64>,
@@ -98,8 +98,9 @@ impl Process {
     }
 
     fn names<'a>(&self, frames: impl IntoIterator<Item = &'a Cursor>) -> Vec<String> {
-        let symbolizer =
-            |it: &Mapping| Symbolizer::new(it.binary.clone(), &it.path, None, &Search::default());
+        let symbolizer = |it: &Mapping| {
+            ElfSymbolizer::new(it.binary.clone(), &it.path, None, &Search::default())
+        };
         let mut symbolizers: Vec<_> = self.mappings.iter().map(symbolizer).collect();
         let name = |frame: &Cursor| {
             let at = self.code_at(frame.pc() - u64::from(!frame.is_exact()));
@@ -366,7 +367,8 @@ fn stripped_go_has_names_and_reaches_the_root() {
     assert_eq!(process.only_stack(), (stack.into(), Step::Root));
 
     let app = &process.mappings[0];
-    let mut symbolizer = Symbolizer::new(app.binary.clone(), &app.path, None, &Search::default());
+    let mut symbolizer =
+        ElfSymbolizer::new(app.binary.clone(), &app.path, None, &Search::default());
     let leaf = symbolizer.resolve_address(process.samples[0].cursor.pc(), Detail::Lines).unwrap();
     assert!(leaf.frames[0].file.as_ref().unwrap().ends_with("/gopher.go"));
     assert_eq!(leaf.frames[0].line, 14);

@@ -12,16 +12,16 @@ use tison_format::EventDesc;
 
 use crate::cost::{Cost, Effort};
 use crate::error::During;
-use crate::gears::random;
+use crate::event_plan::Role;
 use crate::intake::Intake;
-use crate::lineup::Role;
 use crate::queue::Sender;
+use crate::rate_levels::random;
 use crate::ring::Ring;
 use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
 use crate::system::now;
-use crate::{Clock, Course, Coverage, Error, urgency};
+use crate::{Clock, ControlStats, Coverage, Error, sched_priority};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader acts on the processes while they run.
@@ -36,7 +36,7 @@ const PUBLISHING_NANOSECONDS: u64 = 100_000_000;
 
 /// What a run cost and missed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct CaptureStats {
     /// Records that did not fit in a ring. Before Linux 6.0, those at the very end go uncounted.
     pub overflowed: u64,
     /// Samples dropped because the reader fell far behind.
@@ -54,14 +54,14 @@ pub struct Tally {
     /// The processes that started during the run, and were still running at its end.
     pub survivors: Vec<i32>,
     /// How the run was steered.
-    pub course: Course,
+    pub control: ControlStats,
     /// For each event, the samples that the kernel took, the lost ones too.
     taken: Vec<u64>,
     copied_bytes: u64,
     cost: Option<Cost>,
 }
 
-impl Tally {
+impl CaptureStats {
     /// An estimate of the time that the kernel took from the target for the samples of `events`.
     /// It may sample the calling thread for a few milliseconds, to learn what that costs here.
     pub fn kernel_time(&self, events: &[EventDesc]) -> Result<Duration, Error> {
@@ -85,8 +85,8 @@ impl Tally {
 pub struct Drain {
     stop: Stop,
     lost: Arc<AtomicU64>,
-    drain: JoinHandle<Result<Tally, Error>>,
-    steering: JoinHandle<Result<Course, Error>>,
+    drain: JoinHandle<Result<CaptureStats, Error>>,
+    steering: JoinHandle<Result<ControlStats, Error>>,
 }
 
 /// Once raised, it can be read for good.
@@ -107,7 +107,7 @@ impl Stop {
     ) -> Result<JoinHandle<T>, Error> {
         let stop = self.clone();
         let run = move || {
-            urgency::raise();
+            sched_priority::raise();
             let result = work(&stop);
             stop.raise();
             result
@@ -140,7 +140,8 @@ impl Drain {
             is_prompt,
             lost: Arc::clone(&lost),
         };
-        let drain = stop.spawn("drain", move |stop| Ok(Tally { cost, ..worker.run(stop)? }))?;
+        let drain =
+            stop.spawn("drain", move |stop| Ok(CaptureStats { cost, ..worker.run(stop)? }))?;
         // Only now is there a thread to empty the rings.
         let begun = steering.begin(describe);
         let steering =
@@ -159,13 +160,13 @@ impl Drain {
     }
 
     /// Stops, and waits for the threads.
-    pub fn finish(self) -> Result<Tally, Error> {
+    pub fn finish(self) -> Result<CaptureStats, Error> {
         fn join<T>(thread: JoinHandle<T>) -> T {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         }
         self.stop();
-        let (course, tally) = (join(self.steering), join(self.drain));
-        Ok(Tally { course: course?, ..tally? })
+        let (control, stats) = (join(self.steering), join(self.drain));
+        Ok(CaptureStats { control: control?, ..stats? })
     }
 }
 
@@ -193,7 +194,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn run(mut self, stop: &Stop) -> Result<Tally, Error> {
+    fn run(mut self, stop: &Stop) -> Result<CaptureStats, Error> {
         let mut last_busy = now();
         let mut due = self.next_batch(last_busy, last_busy);
         while self.wait(stop, due)? {
@@ -222,10 +223,10 @@ impl Worker {
             self.empty_rings();
         }
         self.intake.note_remainders(&self.sources, true);
-        let tally = self.count_losses();
-        self.lost.store(tally.overflowed + tally.dropped, Ordering::Relaxed);
+        let stats = self.count_losses();
+        self.lost.store(stats.overflowed + stats.dropped, Ordering::Relaxed);
         self.sender.send(&mut self.intake.records, u64::MAX);
-        Ok(tally)
+        Ok(stats)
     }
 
     /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out
@@ -281,10 +282,11 @@ impl Worker {
         self.meter.copied_bytes.store(self.intake.copied_bytes, Ordering::Relaxed);
     }
 
-    fn count_losses(&mut self) -> Tally {
+    fn count_losses(&mut self) -> CaptureStats {
         let Intake { trimmed, copied_bytes, .. } = self.intake;
         let survivors = self.intake.threads.survivors();
-        let mut tally = Tally { trimmed, copied_bytes, survivors, ..Tally::default() };
+        let mut stats =
+            CaptureStats { trimmed, copied_bytes, survivors, ..CaptureStats::default() };
         for event in 0..self.intake.dropped.len() {
             let (mut running, mut due, mut exact) = (0, Some(0.0), None);
             for (source, slot) in self.sources.iter().filter(|(_, slot)| slot.shown_as == event) {
@@ -296,25 +298,25 @@ impl Worker {
                 exact = lost.map(|lost| lost + exact.unwrap_or(0)).or(exact);
             }
             let is_alone = self.intake.dropped.len() == 1 && running > 0;
-            tally.clock_rate = due.filter(|_| is_alone).map(|due| due * 1e9 / running as f64);
+            stats.clock_rate = due.filter(|_| is_alone).map(|due| due * 1e9 / running as f64);
             let overflowed = exact.unwrap_or(self.intake.reported_lost[event]);
             let dropped = self.intake.dropped[event];
             if overflowed + dropped > 0 {
                 self.intake.note_lost(event, overflowed + dropped, self.clock.now());
             }
-            tally.coverage.push(self.intake.threads.coverage(event));
-            tally.was_scheduled.push(running > 0);
-            tally.overflowed += overflowed;
-            tally.dropped += dropped;
-            tally.taken.push(self.intake.seen[event] + overflowed);
-            tally.time_running = tally.time_running.max(Duration::from_nanos(running));
+            stats.coverage.push(self.intake.threads.coverage(event));
+            stats.was_scheduled.push(running > 0);
+            stats.overflowed += overflowed;
+            stats.dropped += dropped;
+            stats.taken.push(self.intake.seen[event] + overflowed);
+            stats.time_running = stats.time_running.max(Duration::from_nanos(running));
         }
         // On a hybrid processor, the target may simply have stayed on another type of core.
-        if !tally.time_running.is_zero() {
+        if !stats.time_running.is_zero() {
             for slot in self.sources.slots.iter().filter(|slot| slot.event.cpus.is_some()) {
-                tally.was_scheduled[slot.shown_as] = true;
+                stats.was_scheduled[slot.shown_as] = true;
             }
         }
-        tally
+        stats
     }
 }

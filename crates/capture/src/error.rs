@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::Standing;
+use crate::Permissions;
 
 /// A refusal. Each message gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -16,7 +16,7 @@ pub enum Error {
     Paranoid { event: String, level: i32, needed: i32, remedy: String },
     #[error(
         "no permission to watch process {0}: it belongs to another user or is privileged; {remedy}",
-        remedy = Standing::read().way_to_watch_others()
+        remedy = Permissions::read().way_to_watch_others()
     )]
     NotYours(i32),
     #[error("no permission to open {event}: {cause_and_remedy}; see `tison doctor`")]

@@ -7,7 +7,7 @@ use tison_events::Event;
 use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
 
 use crate::counter::{plain, refusal_of};
-use crate::{Counter, Error, Place, Standing, paranoid_level};
+use crate::{Counter, Error, Permissions, Place, paranoid_level};
 
 /// What a recording is better with, but can do without.
 const OPTIONAL: [(AttrFlags, ReadFormat); 3] = [
@@ -84,7 +84,7 @@ pub fn level_that_hides_kernel() -> Option<i32> {
     if refusal_of(&attr) != Some(libc::EACCES) {
         return None;
     }
-    Standing::read().level_above(1)
+    Permissions::read().level_above(1)
 }
 
 impl Counter {
@@ -107,9 +107,9 @@ pub(crate) fn diagnose(event: &Event, place: Place, reason: io::Error) -> Error 
         (Some(libc::EMFILE | libc::ENFILE), _) => Error::TooManyFiles,
         // The sysctl shows that the kernel has the call, so a filter only pretends otherwise.
         (Some(libc::ENOSYS), _)
-            if paranoid_level().is_some() && Standing::read().has_seccomp_filter =>
+            if paranoid_level().is_some() && Permissions::read().has_seccomp_filter =>
         {
-            Error::Blocked { event, cause_and_remedy: Standing::read().blocker() }
+            Error::Blocked { event, cause_and_remedy: Permissions::read().blocker() }
         }
         (Some(libc::ENOSYS), _) => Error::NoPerfEvents,
         _ if is_hardware && lacks_pmu() => Error::NoPmu { event },
@@ -121,7 +121,7 @@ pub(crate) fn diagnose(event: &Event, place: Place, reason: io::Error) -> Error 
 
 /// Tells the paranoid level's refusals from those of filters and security modules.
 fn forbidden(event: String, attr: &Attr, place: Place) -> Error {
-    let standing = Standing::read();
+    let permissions = Permissions::read();
     let has_fields =
         attr.kind == Attr::TYPE_TRACEPOINT && attr.sample_type.contains(SampleType::RAW);
     let needed = match place.thread {
@@ -132,11 +132,11 @@ fn forbidden(event: String, attr: &Attr, place: Place) -> Error {
     };
     // The level refuses even the least of events only from 3 up, and never with EPERM.
     let is_level_at_fault = match refusal_of(&plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY)) {
-        Some(libc::EACCES) => standing.level_above(2).is_some(),
+        Some(libc::EACCES) => permissions.level_above(2).is_some(),
         Some(libc::EPERM) => false,
         _ => true,
     };
-    match standing.level_above(needed).filter(|_| is_level_at_fault) {
+    match permissions.level_above(needed).filter(|_| is_level_at_fault) {
         Some(level) => {
             let has_lesser = (needed, level) == (1, 2);
             let lesser = if has_lesser { "measure user space alone with :u, or " } else { "" };
@@ -144,9 +144,9 @@ fn forbidden(event: String, attr: &Attr, place: Place) -> Error {
                 event,
                 level,
                 needed,
-                remedy: format!("{lesser}{}", standing.grant()),
+                remedy: format!("{lesser}{}", permissions.grant()),
             }
         }
-        None => Error::Blocked { event, cause_and_remedy: standing.blocker() },
+        None => Error::Blocked { event, cause_and_remedy: permissions.blocker() },
     }
 }

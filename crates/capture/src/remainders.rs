@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use tison_format::{AttrFlags, Remainder};
 
-use crate::lineup::Slot;
+use crate::event_plan::Slot;
 use crate::thread_counts::FinalCount;
 
 /// A remainder under one part in this many of its thread's count is not worth a record.

@@ -3,7 +3,7 @@
 use tison_format::{ByteOrder, Cursor, ReadFormat};
 
 use crate::Counter;
-use crate::lineup::Slot;
+use crate::event_plan::Slot;
 use crate::thread_counts::Twin;
 
 /// A slot that is open on one thread and one CPU.

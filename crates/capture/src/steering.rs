@@ -1,4 +1,4 @@
-//! Switching events on and off during a run: by the clock, on request, and to change gear.
+//! Switching events on and off during a run: by the clock, on request, and to change the rate level.
 
 use std::collections::VecDeque;
 use std::io;
@@ -13,8 +13,8 @@ use tison_format::AttrFlags;
 
 use crate::control::Request;
 use crate::error::During;
-use crate::gears::{Pilot, Stint, random};
-use crate::lineup::{Role, Slot};
+use crate::event_plan::{Role, Slot};
+use crate::rate_levels::{RateController, Stint, random};
 use crate::sources::Sources;
 use crate::system::{own_cpu_time, thread_cpu_time};
 use crate::thread_counts::Twin;
@@ -38,11 +38,11 @@ pub(crate) struct Meter {
 
 /// How a run was steered.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Course {
+pub struct ControlStats {
     /// How long any event was on.
     pub time_on: Duration,
     /// The mean rate in that time, as a multiple of the one asked for.
-    pub mean_gear: f64,
+    pub mean_level: f64,
     /// This process's CPU time in the run.
     pub own_time: Duration,
     /// Whether a `stop` request ended the run.
@@ -51,7 +51,7 @@ pub struct Course {
     pub ignored_requests: Vec<String>,
 }
 
-impl Course {
+impl ControlStats {
     pub(crate) fn ignore(&mut self, request: String) {
         let ignored = &mut self.ignored_requests;
         if ignored.len() < MOST_IGNORED_REQUESTS && !ignored.contains(&request) {
@@ -63,7 +63,7 @@ impl Course {
 pub(crate) struct Steering {
     pub sources: Arc<Sources>,
     pub meter: Arc<Meter>,
-    pilot: Pilot,
+    controller: RateController,
     control: Option<Control>,
     /// When to switch everything, and to what.
     timeline: VecDeque<(Duration, bool)>,
@@ -71,25 +71,30 @@ pub(crate) struct Steering {
     is_on: Vec<bool>,
     starts_at_exec: bool,
     repeat_at: Option<Instant>,
-    /// Two gears overlap for a moment in one shift, and leave a gap in the next.
+    /// Two levels overlap for a moment in one shift, and leave a gap in the next.
     enables_first: bool,
-    course: Course,
+    stats: ControlStats,
     start: Instant,
-    /// How much of the run `course` covers.
+    /// How much of the run `stats` covers.
     accounted: Duration,
 }
 
 impl Steering {
     /// Nothing samples before [`Self::begin`].
-    pub fn new(sources: Sources, pilot: Pilot, schedule: Schedule, starts_at_exec: bool) -> Self {
+    pub fn new(
+        sources: Sources,
+        controller: RateController,
+        schedule: Schedule,
+        starts_at_exec: bool,
+    ) -> Self {
         let groups = sources.slots.last().map_or(0, |slot| slot.group + 1);
         let steering = Self {
             timeline: schedule.timeline(),
             is_on: vec![false; groups],
             sources: Arc::new(sources),
             meter: Arc::default(),
-            course: Course { mean_gear: pilot.factor(), ..Course::default() },
-            pilot,
+            stats: ControlStats { mean_level: controller.factor(), ..ControlStats::default() },
+            controller,
             control: schedule.control,
             starts_at_exec,
             repeat_at: None,
@@ -121,10 +126,10 @@ impl Steering {
     }
 
     /// Returns when `stop` can be read, or a request says so.
-    pub fn run(mut self, stop: BorrowedFd) -> Result<Course, Error> {
+    pub fn run(mut self, stop: BorrowedFd) -> Result<ControlStats, Error> {
         let (mut last, own_before) = (self.progress(), own_cpu_time());
         let mut shift_at = self.next_shift(Duration::ZERO);
-        while !self.course.was_stopped {
+        while !self.stats.was_stopped {
             let edge = self.timeline.front().and_then(|&(time, _)| self.start.checked_add(time));
             let due = [edge, shift_at, self.repeat_at].into_iter().flatten().min();
             let [is_over, has_requests] = self.wait(stop, due)?;
@@ -147,8 +152,8 @@ impl Steering {
                 shift_at = self.next_shift(effort);
             }
         }
-        self.course.own_time = own_cpu_time() - own_before;
-        Ok(self.course)
+        self.stats.own_time = own_cpu_time() - own_before;
+        Ok(self.stats)
     }
 
     /// Whether `stop` and the control can be read.
@@ -168,9 +173,9 @@ impl Steering {
         let time = self.start.elapsed();
         let elapsed = time - std::mem::replace(&mut self.accounted, time);
         if self.is_on.contains(&true) && !elapsed.is_zero() {
-            self.course.time_on += elapsed;
-            let weight = elapsed.div_duration_f64(self.course.time_on);
-            self.course.mean_gear += weight * (self.pilot.factor() - self.course.mean_gear);
+            self.stats.time_on += elapsed;
+            let weight = elapsed.div_duration_f64(self.stats.time_on);
+            self.stats.mean_level += weight * (self.controller.factor() - self.stats.mean_level);
         }
     }
 
@@ -196,11 +201,11 @@ impl Steering {
                 Request::Stop => {
                     self.is_on.fill(false);
                     self.switch()?;
-                    self.course.was_stopped = true;
+                    self.stats.was_stopped = true;
                 }
                 Request::Ping => {}
-                Request::Snapshot => self.course.ignore("snapshot".into()),
-                Request::Unknown(line) => self.course.ignore(line),
+                Request::Snapshot => self.stats.ignore("snapshot".into()),
+                Request::Unknown(line) => self.stats.ignore(line),
             }
             self.control.iter().for_each(Control::acknowledge);
         }
@@ -216,7 +221,7 @@ impl Steering {
         let sources = Arc::clone(&self.sources);
         let mut named = sources.slots.iter().filter(is_named).peekable();
         if named.peek().is_none() {
-            self.course.ignore(format!("{} {name}", if is_on { "enable" } else { "disable" }));
+            self.stats.ignore(format!("{} {name}", if is_on { "enable" } else { "disable" }));
         }
         named.for_each(|slot| self.is_on[slot.group] = is_on);
         self.switch()
@@ -225,7 +230,7 @@ impl Steering {
     /// Totals since the start.
     fn progress(&self) -> Stint {
         Stint {
-            seconds: self.course.time_on.as_secs_f64(),
+            seconds: self.stats.time_on.as_secs_f64(),
             samples: self.meter.samples.load(Ordering::Relaxed) as f64,
             copied_bytes: self.meter.copied_bytes.load(Ordering::Relaxed) as f64,
             own_seconds: own_cpu_time().as_secs_f64(),
@@ -235,17 +240,18 @@ impl Steering {
     /// Stints are uneven, so that they keep no program's rhythm either.
     fn next_shift(&self, effort: Duration) -> Option<Instant> {
         let stint = Duration::from_millis(60).max(effort * STINT_TO_SHIFT);
-        (self.pilot.gears().len() > 1).then(|| Instant::now() + stint.mul_f64(random(0.5..1.5)))
+        (self.controller.levels().len() > 1)
+            .then(|| Instant::now() + stint.mul_f64(random(0.5..1.5)))
     }
 
     /// Returns the CPU time that it took. Without samples there is nothing to change, and the
-    /// exec that enables the first gear may be still to come.
+    /// exec that enables the first level may be still to come.
     fn shift(&mut self, last: &mut Stint) -> Result<Duration, Error> {
-        let (total, gear) = (self.progress(), self.pilot.gear);
+        let (total, level) = (self.progress(), self.controller.level);
         if total.samples == last.samples || total.seconds == last.seconds {
             return Ok(Duration::ZERO);
         }
-        self.pilot.shift(Stint {
+        self.controller.shift(Stint {
             seconds: total.seconds - last.seconds,
             samples: total.samples - last.samples,
             copied_bytes: total.copied_bytes - last.copied_bytes,
@@ -254,7 +260,7 @@ impl Steering {
         *last = total;
         self.publish_interval();
         let start = thread_cpu_time();
-        if self.pilot.gear != gear {
+        if self.controller.level != level {
             self.enables_first = !self.enables_first;
             self.switch()?;
         }
@@ -262,7 +268,8 @@ impl Steering {
     }
 
     fn publish_interval(&self) {
-        let interval = self.pilot.budgeted_interval().map_or(0, |seconds| (seconds * 1e9) as u64);
+        let interval =
+            self.controller.budgeted_interval().map_or(0, |seconds| (seconds * 1e9) as u64);
         self.meter.budgeted_interval.store(interval, Ordering::Relaxed);
     }
 
@@ -279,7 +286,7 @@ impl Steering {
             Role::Tracker if slot.event.attr.flags.contains(AttrFlags::ENABLE_ON_EXEC) => None,
             Role::Tracker => Some(true),
             Role::Steady => Some(self.is_on[slot.group]),
-            Role::Gear(gear) => Some(self.is_on[slot.group] && gear == self.pilot.gear),
+            Role::Level(level) => Some(self.is_on[slot.group] && level == self.controller.level),
         };
         let wanted: Vec<_> = self.sources.slots.iter().enumerate().map(wanted).collect();
         let cpus = self.sources.by_cpu.iter();

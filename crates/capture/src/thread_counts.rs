@@ -11,9 +11,9 @@ use std::io;
 use rustix::param::page_size;
 use tison_format::{Attr, AttrFlags, SampleType, kind};
 
-use crate::lineup::Slot;
+use crate::event_plan::Slot;
 use crate::ring::Ring;
-use crate::{Counter, Place, allowance};
+use crate::{Counter, Place, memlock};
 
 /// Holds the counts of 1,600 threads, and is emptied ten times a second.
 const LARGEST_RING: usize = 64 << 10;
@@ -78,7 +78,7 @@ impl ThreadCounts {
         let has_room = plan.cpus.len() <= MOST_CPUS
             && rings <= MOST_RINGS
             && rings + plan.threads.len() <= spare
-            && allowance::has_room_to_spare();
+            && memlock::has_room_to_spare();
         let ring_size = (ALL_RINGS / rings.next_power_of_two()).min(LARGEST_RING).max(page_size());
         let with_rings =
             if has_room { Self::with_rings(plan, &slots, ring_size).ok() } else { None };

@@ -1,7 +1,7 @@
 //! Each probe of the machine, with its verdict and its remedy.
 
 use anyhow::Result;
-use tison_capture::{Error, Place, Standing, Supervisor, Target, probe};
+use tison_capture::{Error, Permissions, Place, Supervisor, Target, probe};
 use tison_debuginfod::{Client, Settings};
 use tison_events::{Catalog, Event};
 
@@ -121,10 +121,10 @@ pub fn locked_memory() -> Result<Finding> {
     })
 }
 
-pub fn kernel_names(standing: &Standing) -> Finding {
+pub fn kernel_names(permissions: &Permissions) -> Finding {
     let hidden =
         |why: &str| Finding::new(Verdict::No, format!("/proc/kallsyms hides addresses{why}"));
-    let has_syslog = standing.capabilities().contains(&"CAP_SYSLOG");
+    let has_syslog = permissions.capabilities().contains(&"CAP_SYSLOG");
     match (probe::sees_kernel_addresses(), probe::pointer_restriction()) {
         (Ok(true), _) => Finding::new(Verdict::Yes, "/proc/kallsyms shows addresses"),
         (Ok(false), Some(2..)) => {
@@ -132,10 +132,10 @@ pub fn kernel_names(standing: &Standing) -> Finding {
             hidden(" from all, since kernel.kptr_restrict is 2")
                 .remedy(format!("ask for kernel.kptr_restrict=1 during the recording{capability}"))
         }
-        (Ok(false), _) if has_syslog && !standing.is_in_user_namespace => {
+        (Ok(false), _) if has_syslog && !permissions.is_in_user_namespace => {
             hidden(", even with CAP_SYSLOG")
         }
-        (Ok(false), _) if !standing.can_be_granted() => hidden(
+        (Ok(false), _) if !permissions.can_be_granted() => hidden(
             " in this container or user namespace",
         )
         .remedy("record from the host, or in a container that root starts with --cap-add SYSLOG"),
@@ -171,9 +171,9 @@ pub fn highest_rate() -> Finding {
     }
 }
 
-pub fn deep_stacks(standing: &Standing) -> Finding {
+pub fn deep_stacks(permissions: &Permissions) -> Finding {
     let cut = "stacks are truncated at pages that were never touched, as in a large local array";
-    let may_trace = standing.capabilities().contains(&"CAP_SYS_PTRACE");
+    let may_trace = permissions.capabilities().contains(&"CAP_SYS_PTRACE");
     let scope = probe::ptrace_scope();
     match probe::read_a_childs_memory() {
         Err(error) => Finding::new(Verdict::Unknown, format!("cannot run /bin/sh to try: {error}")),
@@ -191,7 +191,7 @@ pub fn deep_stacks(standing: &Standing) -> Finding {
             match scope {
                 Some(2) if !may_trace => finding.remedy("give that run CAP_SYS_PTRACE"),
                 Some(3) => finding,
-                _ if standing.has_seccomp_filter => {
+                _ if permissions.has_seccomp_filter => {
                     finding.remedy("allow process_vm_readv in the seccomp profile")
                 }
                 _ => finding,

@@ -1,21 +1,21 @@
 //! What this user can measure on this machine.
 
 use serde_json::{Map, Value as Json, json};
-use tison_capture::Standing;
+use tison_capture::Permissions;
 use tison_profile::printable;
 
 use crate::checks::{self, Finding, Verdict};
 
 /// The result of each check.
 pub struct Machine {
-    standing: Standing,
+    permissions: Permissions,
     /// Each with its key in JSON and its title. The first is the one that recording needs.
     findings: Vec<(&'static str, &'static str, Finding)>,
 }
 
 /// Runs every check.
 pub fn examine(may_contact_servers: bool) -> Machine {
-    let standing = Standing::read();
+    let permissions = Permissions::read();
     let own = Finding::of(checks::own_programs);
     // When no event opens, these would only repeat the reason.
     let can_record = own.verdict == Verdict::Yes;
@@ -25,17 +25,17 @@ pub fn examine(may_contact_servers: bool) -> Machine {
     };
     let findings = vec![
         ("own_programs", "Your own programs", own),
-        ("deep_stacks", "Deep stacks", checks::deep_stacks(&standing)),
+        ("deep_stacks", "Deep stacks", checks::deep_stacks(&permissions)),
         ("locked_memory", "Locked memory", with_events(checks::locked_memory)),
         ("rate", "Sampling rate", checks::highest_rate()),
         ("pmu", "Hardware counters", with_events(checks::hardware_counters)),
         ("kernel", "The kernel", with_events(checks::kernel)),
-        ("kernel_names", "Kernel names", checks::kernel_names(&standing)),
+        ("kernel_names", "Kernel names", checks::kernel_names(&permissions)),
         ("whole_cpus", "Whole CPUs", with_events(checks::whole_cpus)),
         ("tracepoints", "Tracepoints", with_events(checks::tracepoints)),
         ("debuginfod", "debuginfod", Finding::of(|| checks::debuginfod(may_contact_servers))),
     ];
-    Machine { standing, findings }
+    Machine { permissions, findings }
 }
 
 impl Machine {
@@ -65,37 +65,37 @@ impl Machine {
     }
 
     fn setting(&self) -> Vec<String> {
-        let standing = &self.standing;
+        let permissions = &self.permissions;
         let system = rustix::system::uname();
         let release = system.release().to_string_lossy();
         let machine = system.machine().to_string_lossy();
-        let level = standing.paranoid_level.map_or("unknown".into(), |level| level.to_string());
+        let level = permissions.paranoid_level.map_or("unknown".into(), |level| level.to_string());
         let list =
             |items: Vec<&str>| if items.is_empty() { "none".into() } else { items.join(", ") };
-        let container = standing.container.map(|kind| format!("{kind:?}"));
+        let container = permissions.container.map(|kind| format!("{kind:?}"));
         let confinement = [
             container.as_deref(),
-            standing.is_in_user_namespace.then_some("a user namespace"),
-            standing.has_seccomp_filter.then_some("a seccomp filter"),
+            permissions.is_in_user_namespace.then_some("a user namespace"),
+            permissions.has_seccomp_filter.then_some("a seccomp filter"),
         ];
         let user = rustix::process::geteuid().as_raw();
         vec![
             format!(
                 "Linux {release} on {machine}, as user {user}; kernel.perf_event_paranoid is {level}"
             ),
-            format!("Capabilities: {}", list(standing.capabilities())),
+            format!("Capabilities: {}", list(permissions.capabilities())),
             format!("Confinement: {}", list(confinement.into_iter().flatten().collect())),
         ]
     }
 
     /// From the narrowest. None of them opens the machine to all of its users.
     fn ways_to_grant(&self) -> Vec<String> {
-        let standing = &self.standing;
+        let permissions = &self.permissions;
         let is_wanted = self.findings.iter().any(|(.., finding)| finding.wants_capability);
-        if !is_wanted || !standing.can_be_granted() {
+        if !is_wanted || !permissions.can_be_granted() {
             return Vec::new();
         }
-        let name = standing.capability().trim_start_matches("CAP_").to_ascii_lowercase();
+        let name = permissions.capability().trim_start_matches("CAP_").to_ascii_lowercase();
         let both = format!("+{name},+syslog");
         [
             "To give capabilities to one run, and to its command:",
@@ -117,14 +117,14 @@ impl Machine {
                 json!({"verdict": word(*verdict), "detail": detail, "remedy": remedy}),
             )
         };
-        let standing = &self.standing;
+        let permissions = &self.permissions;
         json!({
             "version": 1,
-            "paranoid_level": standing.paranoid_level,
-            "capabilities": standing.capabilities(),
-            "seccomp_filter": standing.has_seccomp_filter,
-            "user_namespace": standing.is_in_user_namespace,
-            "container": standing.container.map(|kind| format!("{kind:?}")),
+            "paranoid_level": permissions.paranoid_level,
+            "capabilities": permissions.capabilities(),
+            "seccomp_filter": permissions.has_seccomp_filter,
+            "user_namespace": permissions.is_in_user_namespace,
+            "container": permissions.container.map(|kind| format!("{kind:?}")),
             "checks": self.findings.iter().map(check).collect::<Map<_, _>>(),
         })
     }

@@ -1,7 +1,7 @@
 //! The code and the sources of a profile's functions, for every view that shows them.
 //!
 //! A profile knows where its code is: [`Code::body`] gives that of one function, and
-//! [`tison_replay::bodies`] that of many.
+//! [`tison_symbolize::bodies`] that of many.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -13,7 +13,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::ensure;
 use tison_profile::{Body, Code, NoCode, Piece, Source, SourceChange, StoredSource};
-use tison_replay::{Search, SourceFile};
+use tison_replay::Search;
+use tison_symbolize::SourceFile;
 
 use crate::symbols::SymbolOptions;
 

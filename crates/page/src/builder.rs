@@ -79,7 +79,7 @@ impl PageBuilder<'_> {
         let source = |body: &_, path: &str| {
             if self.no_source { None } else { self.loader.source(body, path) }
         };
-        let bodies = tison_replay::bodies(&profile.code, &pieces);
+        let bodies = tison_symbolize::bodies(&profile.code, &pieces);
         let list = |(piece, body): (Piece, Result<_, _>)| {
             (
                 piece,

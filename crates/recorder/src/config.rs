@@ -9,7 +9,7 @@ use tison_capture::{Clock, Snapshots};
 use tison_events::{EventList, Settings};
 use tison_format::trailer::Placement;
 use tison_format::{AttrFlags, BranchType, SampleType};
-use tison_replay::Carrying;
+use tison_symbolize::EmbedOptions;
 
 use crate::Targets;
 
@@ -163,13 +163,13 @@ impl Destination {
     }
 
     /// What a file holds of the program.
-    pub(crate) fn carrying(&self) -> Option<Carrying> {
+    pub(crate) fn embed(&self) -> Option<EmbedOptions> {
         if self.omits_code {
             return None;
         }
         let first = |it: &Placement| it.recorded_ranks.first().copied().unwrap_or(0);
         let is_first = self.placement.as_ref().is_none_or(|it| it.rank == first(it));
-        Some(Carrying {
+        Some(EmbedOptions {
             budget: if is_first { CODE_BUDGET } else { RANK_CODE_BUDGET },
             lines: is_first,
             sources: self.has_sources,

@@ -3,7 +3,7 @@
 use std::mem;
 
 use anyhow::{Context, Result};
-use tison_capture::{Concessions, Error, Sampler, Scope, Stacks, Target, Unwatched, never_fires};
+use tison_capture::{Error, Fallbacks, Sampler, Scope, Stacks, Target, Unwatched, never_fires};
 use tison_events::{Event, Group};
 use tison_format::{Attr, EventDesc, Header, features};
 use tison_profile::without_core_type;
@@ -46,23 +46,23 @@ impl Plan {
             features.set(features::TRACING_DATA, formats);
         }
         let header = Header::new(sampler.events(), features);
-        self.note_concessions(sampler.concessions(), &header);
+        self.note_fallbacks(sampler.fallbacks(), &header);
         Ok((sampler, header))
     }
 
-    fn note_concessions(&mut self, concessions: Concessions, header: &Header) {
-        if let Some(ring_size) = concessions.ring_size {
+    fn note_fallbacks(&mut self, fallbacks: Fallbacks, header: &Header) {
+        if let Some(ring_size) = fallbacks.ring_size {
             let copy_size = header.events().first().map_or(0, |event| event.attr.sample_stack_user);
             self.notices.push(Notice::SmallRings { ring_size, copy_size });
         }
-        if concessions.is_confined {
+        if fallbacks.is_confined {
             self.notices.push(Notice::ConfinedToBinding);
         }
-        if concessions.cannot_steer {
+        if fallbacks.cannot_steer {
             self.notices.push(Notice::RateNotSteered);
         }
-        if concessions.refused_threads > 0 {
-            self.notices.push(Notice::ThreadsRefused(concessions.refused_threads));
+        if fallbacks.refused_threads > 0 {
+            self.notices.push(Notice::ThreadsRefused(fallbacks.refused_threads));
         }
     }
 

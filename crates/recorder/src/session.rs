@@ -7,8 +7,8 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use tison_capture::{
-    BusyChildren, Course, Drain, Rounds, Sampler, Sampling, Schedule, Tally, Target, TraceTally,
-    Tracer, Tracing, Unwatched,
+    BusyChildren, CaptureStats, ControlStats, Drain, Rounds, Sampler, Sampling, Schedule, Target,
+    TraceStats, Tracer, Tracing, Unwatched,
 };
 use tison_format::{Batch, Header, PtInfo};
 use tison_replay::Live;
@@ -67,9 +67,9 @@ pub struct Running {
 /// What a source counted.
 pub enum SourceStats {
     /// Of samples.
-    Samples(Tally),
+    Samples(CaptureStats),
     /// Of an instruction trace.
-    Trace(TraceTally),
+    Trace(TraceStats),
 }
 
 /// A session that has ended.
@@ -92,11 +92,11 @@ pub struct Finished {
 
 impl Finished {
     /// How the run was steered.
-    pub fn course(&self) -> Course {
+    pub fn control(&self) -> ControlStats {
         match &self.stats {
-            Ok(SourceStats::Samples(tally)) => tally.course.clone(),
-            Ok(SourceStats::Trace(tally)) => tally.course.clone(),
-            Err(_) => Course::default(),
+            Ok(SourceStats::Samples(stats)) => stats.control.clone(),
+            Ok(SourceStats::Trace(stats)) => stats.control.clone(),
+            Err(_) => ControlStats::default(),
         }
     }
 }

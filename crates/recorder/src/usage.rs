@@ -19,22 +19,22 @@ const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
 impl Finished {
     /// `exit` is how the command ended, if it has. With `is_cut_short` the output ended first.
     pub fn usage(&self, exit: Option<Exit>, is_cut_short: bool) -> Usage {
-        let time_on = self.course().time_on;
-        let Ok(SourceStats::Samples(tally)) = &self.stats else {
+        let time_on = self.control().time_on;
+        let Ok(SourceStats::Samples(stats)) = &self.stats else {
             return Usage { duration: time_on, ..Usage::default() };
         };
         let exit = exit.filter(|_| self.is_launched);
         let cpu_time = match exit {
             Some(exit) => Some(exit.cpu_time),
-            None => self.account.and_then(|account| account.of_watched(tally.time_running)),
+            None => self.account.and_then(|account| account.of_watched(stats.time_running)),
         };
         let is_all_watched = self.inherits && !is_cut_short;
-        let is_time_exact = self.is_launched || tally.time_running >= COARSE_CPU_TIME;
+        let is_time_exact = self.is_launched || stats.time_running >= COARSE_CPU_TIME;
         let mut usage = Usage {
             duration: time_on,
-            time_running: tally.time_running,
-            clock_rate: tally.clock_rate.filter(|_| is_all_watched && is_time_exact),
-            coverage: tally.coverage.get(self.accounted_event).copied().flatten(),
+            time_running: stats.time_running,
+            clock_rate: stats.clock_rate.filter(|_| is_all_watched && is_time_exact),
+            coverage: stats.coverage.get(self.accounted_event).copied().flatten(),
             kernel_time: cpu_time.or(self.account.map(|it| it.own)).map(|time| time.system),
             ..Usage::default()
         };

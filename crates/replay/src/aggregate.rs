@@ -7,9 +7,9 @@ use tison_format::{BranchType, Header, Reader, SampleType};
 use tison_profile::{
     Branch, Event, EventId, Filter, LocationId, Profile, Row, Stacks, Sums, Table, Unit, Weight,
 };
-use tison_symbolize::{NameCache, Namer};
+use tison_symbolize::{NameCache, Symbolizer};
 
-use crate::decode::{Decoded, Decoder, Tally};
+use crate::decode::{Decoded, Decoder, WorkerTotals};
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::trace::{self, Counts};
 use crate::{Options, Outcome, Slicing, pipeline, skid, unsampled};
@@ -28,9 +28,9 @@ pub fn profile_among_many(
     names: &mut NameCache,
 ) -> (Profile, Outcome) {
     let header = &*Arc::clone(reader.header());
-    let mut namer = Namer::new(header, &options.for_symbols());
+    let mut symbolizer = Symbolizer::new(header, &options.for_symbols());
     let mut sums = Sums::default();
-    let mut tally = Tally::default();
+    let mut worker_totals = WorkerTotals::default();
     let mut counts = Counts::new(header, options, slicing);
     let mut totals = pipeline::run(
         usize::MAX,
@@ -47,16 +47,16 @@ pub fn profile_among_many(
             move |chunk| sum_chunk(&mut decoder, &chunk, slicing)
         },
         |(mut decoded, (stacks, rows))| {
-            tally.add(&mut decoded);
-            sums.absorb(&stacks, rows, &decoded.sites.locate(&mut namer));
+            worker_totals.add(&mut decoded);
+            sums.absorb(&stacks, rows, &decoded.raw_locations.locate(&mut symbolizer));
             ControlFlow::Continue(())
         },
     );
-    let mut quality = crate::quality::completed(tally.finish(&mut totals), header);
+    let mut quality = crate::quality::completed(worker_totals.finish(&mut totals), header);
     let mut events = events(header, &totals.lost_by_event);
     if let Some(counts) = counts {
         totals.outcome.warnings.extend(counts.warnings());
-        let locations = counts.sites().locate(&mut namer);
+        let locations = counts.raw_locations().locate(&mut symbolizer);
         counts.expand(&locations, &mut events, |row, stack| {
             quality.samples = quality.samples.saturating_add(row.weight.samples);
             let stack = sums.stack(stack);
@@ -64,9 +64,9 @@ pub fn profile_among_many(
         });
         quality.gaps = Some(counts.gaps);
     }
-    namer.name_the_rest(names);
-    let sums = namer.resolve_shared_code_in(sums);
-    let (code, warnings) = namer.finish();
+    symbolizer.name_the_rest(names);
+    let sums = symbolizer.resolve_shared_code_in(sums);
+    let (code, warnings) = symbolizer.finish();
     totals.outcome.warnings.extend(warnings);
     let (stacks, rows) = sums.finish();
     let unnamed = rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
@@ -89,7 +89,7 @@ pub fn profile_among_many(
     (profile, totals.outcome)
 }
 
-/// Its location ids are indices into the chunk's sites.
+/// Its location ids are indices into the chunk's locations.
 fn sum_chunk(
     decoder: &mut Decoder,
     chunk: &Chunk,
@@ -98,7 +98,7 @@ fn sum_chunk(
     let mut sums = Sums::default();
     let mut frames = Vec::new();
     let mut ends = Vec::new();
-    // By site, the stack of a sample without a call chain.
+    // By location, the stack of a sample without a call chain.
     let mut lone_leaves = Vec::new();
     let decoded = decoder.decode(chunk, |decoded, index, resolved| {
         let Some(resolved) = resolved else { return };
@@ -106,7 +106,7 @@ fn sum_chunk(
         let context = &chunk.contexts[chunk.items[index].context as usize];
         let leaf = LocationId(resolved.leaf);
         let stack = if resolved.stack.is_empty() {
-            lone_leaves.resize(decoded.sites.list.len(), None);
+            lone_leaves.resize(decoded.raw_locations.list.len(), None);
             *lone_leaves[usize::from(leaf)].get_or_insert_with(|| sums.stack(&[leaf]))
         } else {
             frames.clear();

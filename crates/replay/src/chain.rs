@@ -8,7 +8,7 @@ use tison_profile::Privilege;
 use tison_symbolize::Ending;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Link {
+pub(crate) struct RawAddress {
     pub address: u64,
     pub privilege: Privilege,
     /// Whether the instruction is the call before the address, and not the one at it.
@@ -41,7 +41,7 @@ pub(crate) fn push_ending(chain: &mut Vec<u64>, ending: Ending) {
 
 /// Calls `visit` for each frame of a chain, leaf first.
 #[inline]
-pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(Link)) -> Marks {
+pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(RawAddress)) -> Marks {
     let mut marks = Marks::default();
     let mut privilege = Privilege::User;
     let mut is_return = false;
@@ -53,7 +53,7 @@ pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(Link)
                 marks.first_inferred.get_or_insert(frames);
                 is_return = user_markers == 2;
             }
-            visit(Link { address: word, privilege, is_return });
+            visit(RawAddress { address: word, privilege, is_return });
             (is_return, user_markers) = (true, 0);
             frames += 1;
             continue;
@@ -113,7 +113,7 @@ mod tests {
             push_ending(&mut chain, ending);
 
             let mut frames = Vec::new();
-            let marks = walk(chain.into_iter(), |link| frames.push((link.address, !link.is_return)));
+            let marks = walk(chain.into_iter(), |raw_address| frames.push((raw_address.address, !raw_address.is_return)));
             prop_assert_eq!(frames, [&[(1, true), (2, true)], callers.as_slice()].concat());
             let first_inferred = (inferred_from < callers.len()).then_some(2 + inferred_from);
             prop_assert_eq!(marks, Marks { ending, first_inferred });

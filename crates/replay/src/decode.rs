@@ -1,6 +1,6 @@
-//! The parallel stage: each sample's addresses as places in images.
+//! The parallel stage: each sample's addresses as locations in images.
 
-mod sites;
+mod locations;
 
 use std::ops::Range;
 
@@ -11,15 +11,15 @@ use tison_format::{
 use tison_profile::{Privilege, Quality};
 use tison_symbolize::Ending;
 
-pub use self::sites::Place;
-pub(crate) use self::sites::Sites;
+pub(crate) use self::locations::RawLocations;
+pub use self::locations::ResolvedAddress;
 use crate::Options;
-use crate::chain::{self, Link, Marks};
+use crate::chain::{self, Marks, RawAddress};
 use crate::machine::Context;
 use crate::sequence::{Chunk, Item};
 use crate::unwind::StackUnwinder;
 
-/// A sample, with its places as indices into [`Sites`].
+/// A sample, with its locations as indices into [`RawLocations`].
 pub(crate) struct Resolved<'a> {
     pub sample: &'a Sample<'a>,
     /// The event that it counts for, which is not its layout's when a group was read.
@@ -34,13 +34,13 @@ pub(crate) struct Resolved<'a> {
 /// What a worker's consumer sees of a chunk besides each sample.
 #[derive(Default)]
 pub(crate) struct Decoded {
-    pub sites: Sites,
+    pub raw_locations: RawLocations,
     pub quality: Quality,
     pub damage: Option<Error>,
 }
 
 impl Decoded {
-    /// The sites of a sample's branches: from and to, newest first.
+    /// The locations of a sample's branches: from and to, newest first.
     pub fn branches(
         &mut self,
         sample: &Sample,
@@ -49,11 +49,11 @@ impl Decoded {
     ) -> Range<usize> {
         let start = out.len();
         let ends = sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
-        out.extend(ends.map(|address| self.sites.either_mode(address, context)));
+        out.extend(ends.map(|address| self.raw_locations.either_mode(address, context)));
         start..out.len()
     }
 
-    /// The sites of the kernel functions that a tracepoint's fields point at.
+    /// The locations of the kernel functions that a tracepoint's fields point at.
     pub fn traced_functions(
         &mut self,
         resolved: &Resolved,
@@ -65,12 +65,15 @@ impl Decoded {
         let raw = resolved.sample.raw;
         let addresses =
             if raw.is_empty() { Vec::new() } else { tracepoints.function_addresses(attr, raw) };
-        let link = |address| Link { address, privilege: Privilege::Kernel, is_return: false };
-        addresses.into_iter().map(move |address| self.sites.code(link(address), context))
+        let raw_address =
+            |address| RawAddress { address, privilege: Privilege::Kernel, is_return: false };
+        addresses
+            .into_iter()
+            .map(move |address| self.raw_locations.code(raw_address(address), context))
     }
 
     pub fn data(&mut self, address: u64, context: &Context) -> u32 {
-        self.sites.either_mode(address, context)
+        self.raw_locations.either_mode(address, context)
     }
 }
 
@@ -84,7 +87,7 @@ pub(crate) struct Decoder<'a> {
     stack: Vec<u32>,
     /// The part of `stack` that the recorder inferred.
     inferred: Range<usize>,
-    last_site_count: usize,
+    last_location_count: usize,
 }
 
 impl<'a> Decoder<'a> {
@@ -98,7 +101,7 @@ impl<'a> Decoder<'a> {
             chain: Vec::new(),
             stack: Vec::new(),
             inferred: 0..0,
-            last_site_count: 0,
+            last_location_count: 0,
         }
     }
 
@@ -114,8 +117,8 @@ impl<'a> Decoder<'a> {
         chunk: &Chunk,
         mut visit: impl FnMut(&mut Decoded, usize, Option<Resolved>),
     ) -> Decoded {
-        let sites = Sites::with_capacity(self.last_site_count);
-        let mut decoded = Decoded { sites, ..Decoded::default() };
+        let raw_locations = RawLocations::with_capacity(self.last_location_count);
+        let mut decoded = Decoded { raw_locations, ..Decoded::default() };
         let sample = &mut Sample::default();
         for (index, item) in chunk.items.iter().enumerate() {
             if item.record.kind != kind::SAMPLE {
@@ -134,26 +137,32 @@ impl<'a> Decoder<'a> {
             sample.period = period;
             decoded.quality.samples += 1;
             let context = &chunk.contexts[item.context as usize];
-            let link =
-                Link { address: sample.ip, privilege: privilege(sample.misc), is_return: false };
-            let mut leaf = decoded.sites.code(link, context);
+            let raw_address = RawAddress {
+                address: sample.ip,
+                privilege: privilege(sample.misc),
+                is_return: false,
+            };
+            let mut leaf = decoded.raw_locations.code(raw_address, context);
             self.stack.clear();
             self.inferred = 0..0;
             let is_unwound =
                 self.options.stacks && self.resolve_stack(sample, chunk, index, &mut decoded);
-            if let Some(time) = sample.time.filter(|_| decoded.sites.has_generated_code) {
-                for site in self.stack.iter_mut().chain([&mut leaf]) {
-                    *site = decoded.sites.at_time(*site, time, &self.options.search);
+            if let Some(time) = sample.time.filter(|_| decoded.raw_locations.has_generated_code) {
+                for raw_location in self.stack.iter_mut().chain([&mut leaf]) {
+                    *raw_location =
+                        decoded.raw_locations.at_time(*raw_location, time, &self.options.search);
                 }
             }
-            for site in self.stack.iter_mut().take(self.inferred.end).skip(self.inferred.start) {
-                *site = decoded.sites.as_inferred(*site);
+            for raw_location in
+                self.stack.iter_mut().take(self.inferred.end).skip(self.inferred.start)
+            {
+                *raw_location = decoded.raw_locations.as_inferred(*raw_location);
             }
             let unwound = is_unwound.then_some(self.chain.as_slice());
             let resolved = Resolved { sample, event, leaf, stack: &self.stack, unwound };
             visit(&mut decoded, index, Some(resolved));
         }
-        self.last_site_count = decoded.sites.list.len();
+        self.last_location_count = decoded.raw_locations.list.len();
         decoded
     }
 
@@ -199,11 +208,15 @@ impl<'a> Decoder<'a> {
         };
 
         let steps_back = must_unwind && self.steps_into_calls;
-        let push = |mut link: Link| {
-            if steps_back && link.is_return && link.privilege == Privilege::User {
-                link = Link { address: link.address.wrapping_sub(1), is_return: false, ..link };
+        let push = |mut raw_address: RawAddress| {
+            if steps_back && raw_address.is_return && raw_address.privilege == Privilege::User {
+                raw_address = RawAddress {
+                    address: raw_address.address.wrapping_sub(1),
+                    is_return: false,
+                    ..raw_address
+                };
             }
-            self.stack.push(decoded.sites.code(link, context));
+            self.stack.push(decoded.raw_locations.code(raw_address, context));
         };
         let marks = match is_rebuilt {
             true => chain::walk(self.chain.iter().copied(), push),
@@ -220,7 +233,7 @@ impl<'a> Decoder<'a> {
         let is_deferring = attr.flags.contains(AttrFlags::DEFER_CALLCHAIN) && !is_rebuilt;
         if is_deferring && sample.chain.iter().any(|word| word == context::USER_DEFERRED) {
             // The record with its user frames never came.
-            self.stack.push(decoded.sites.cut(Ending::Truncated));
+            self.stack.push(decoded.raw_locations.cut(Ending::Truncated));
         }
         self.stack.truncate(self.options.max_stack.unwrap_or(usize::MAX));
         must_unwind
@@ -241,7 +254,7 @@ impl<'a> Decoder<'a> {
         decoded.quality.too_deep += u64::from(marks.ending == Ending::TooDeep);
         if marks.ending != Ending::Root {
             decoded.quality.truncated += 1;
-            self.stack.push(decoded.sites.cut(marks.ending));
+            self.stack.push(decoded.raw_locations.cut(marks.ending));
         }
     }
 }
@@ -258,12 +271,12 @@ fn privilege(misc: u16) -> Privilege {
 
 /// The sums that every collector keeps.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct WorkerTotals {
     quality: Quality,
     damage: Option<Error>,
 }
 
-impl Tally {
+impl WorkerTotals {
     pub fn add(&mut self, decoded: &mut Decoded) {
         self.quality.add_counts(&decoded.quality);
         self.damage = self.damage.take().or(decoded.damage.take());

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use tison_format::{Header, RawRecord, Reader, Sample, SampleId, Tracepoints, kind};
 use tison_profile::{Code, Quality};
-use tison_symbolize::Namer;
+use tison_symbolize::Symbolizer;
 
-use crate::decode::{Decoded, Decoder, Place, Tally};
+use crate::decode::{Decoded, Decoder, ResolvedAddress, WorkerTotals};
 use crate::options::within;
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::synthesis::Synthesis;
-use crate::trace::{self, Batch, KnownSites, Listing, TraceEntry};
+use crate::trace::{self, Batch, KnownAddresses, Listing, TraceEntry};
 use crate::{Options, Outcome, pipeline};
 
 /// What a stream holds besides samples, their leaves and their stacks.
@@ -20,11 +20,11 @@ use crate::{Options, Outcome, pipeline};
 pub struct Wanted {
     /// The records that are not samples.
     pub records: bool,
-    /// The places of branch records.
+    /// The locations of branch records.
     pub branches: bool,
-    /// The place of each sample's data address.
+    /// The location of each sample's data address.
     pub data: bool,
-    /// The places of the kernel functions in tracepoints' fields.
+    /// The locations of the kernel functions in tracepoints' fields.
     pub traced_functions: bool,
 }
 
@@ -53,7 +53,7 @@ pub enum Entry<'a> {
     },
 }
 
-/// A sample and its places.
+/// A sample and its locations.
 pub struct SampleEntry<'a> {
     /// Its fields.
     pub sample: Sample<'a>,
@@ -62,15 +62,15 @@ pub struct SampleEntry<'a> {
     /// The name that its thread had.
     pub comm: &'a str,
     /// The sampled instruction.
-    pub leaf: Place,
+    pub leaf: ResolvedAddress,
     /// Leaf first.
-    pub stack: &'a [Place],
+    pub stack: &'a [ResolvedAddress],
     /// Two for each branch record: from, then to.
-    pub branches: &'a [Place],
+    pub branches: &'a [ResolvedAddress],
     /// The data address.
-    pub data: Option<Place>,
+    pub data: Option<ResolvedAddress>,
     /// What its tracepoint prints with `%ps` or `%pS`.
-    pub traced_functions: &'a [Place],
+    pub traced_functions: &'a [ResolvedAddress],
 }
 
 /// Calls `visit` for each record in order of time, until it breaks.
@@ -82,11 +82,11 @@ pub fn stream(
     synthesis: Option<Synthesis>,
     mut visit: impl FnMut(Streamed, &Code) -> ControlFlow<()>,
 ) -> (Quality, Outcome) {
-    let mut known = KnownSites::default();
+    let mut known = KnownAddresses::default();
     let header = &*Arc::clone(reader.header());
-    let mut namer = Namer::new(header, &options.for_symbols());
+    let mut symbolizer = Symbolizer::new(header, &options.for_symbols());
     let tracepoints = &Tracepoints::from_header(header);
-    let mut tally = Tally::default();
+    let mut worker_totals = WorkerTotals::default();
     let mut totals = pipeline::run(
         usize::MAX,
         |send| {
@@ -109,15 +109,16 @@ pub fn stream(
             }
         },
         |(mut listed, traced): (Listed, Batch)| {
-            tally.add(&mut listed.decoded);
-            let locations = listed.decoded.sites.locate(&mut namer);
-            known.add(&traced, &mut namer);
-            namer.name_new_locations();
-            let place = |site: u32| Place {
-                address: listed.decoded.sites.list[site as usize].0,
-                location: locations[site as usize],
+            worker_totals.add(&mut listed.decoded);
+            let locations = listed.decoded.raw_locations.locate(&mut symbolizer);
+            known.add(&traced, &mut symbolizer);
+            symbolizer.name_new_locations();
+            let resolve = |raw_location: u32| ResolvedAddress {
+                address: listed.decoded.raw_locations.list[raw_location as usize].0,
+                location: locations[raw_location as usize],
             };
-            let mut places: Vec<Place> = listed.sites.iter().copied().map(place).collect();
+            let mut addresses: Vec<ResolvedAddress> =
+                listed.raw_locations.iter().copied().map(resolve).collect();
             let mut stack = Vec::new();
             for line in &listed.lines {
                 let item = &listed.chunk.items[line.item];
@@ -130,17 +131,17 @@ pub fn stream(
                     let stamp = stamp.and_then(Result::ok).unwrap_or_default();
                     if within(&options.cpus, stamp.cpu) && within(&options.times, stamp.time) {
                         let entry = Entry::Record { record, event: layout, stamp, comm };
-                        visit(Streamed::Recorded(entry), namer.code())?;
+                        visit(Streamed::Recorded(entry), symbolizer.code())?;
                     }
                 } else if let Ok(mut sample) = header.sample(record, layout) {
                     let (event, period) =
                         listed.chunk.counter(line.item).unwrap_or((item.event, sample.period));
                     sample.period = period;
-                    let mut leaf = place(line.leaf);
+                    let mut leaf = resolve(line.leaf);
                     stack.clear();
-                    stack.extend(places[line.stack.clone()].iter().map(|frame| frame.location));
-                    namer.resolve_shared_code(&mut leaf.location, &mut stack);
-                    for (frame, &location) in places[line.stack.clone()].iter_mut().zip(&stack) {
+                    stack.extend(addresses[line.stack.clone()].iter().map(|frame| frame.location));
+                    symbolizer.resolve_shared_code(&mut leaf.location, &mut stack);
+                    for (frame, &location) in addresses[line.stack.clone()].iter_mut().zip(&stack) {
                         frame.location = location;
                     }
                     let entry = SampleEntry {
@@ -148,27 +149,27 @@ pub fn stream(
                         event: event as usize,
                         comm,
                         leaf,
-                        stack: &places[line.stack.clone()],
-                        branches: &places[line.branches.clone()],
-                        data: line.data.map(place),
-                        traced_functions: &places[line.traced_functions.clone()],
+                        stack: &addresses[line.stack.clone()],
+                        branches: &addresses[line.branches.clone()],
+                        data: line.data.map(resolve),
+                        traced_functions: &addresses[line.traced_functions.clone()],
                     };
-                    visit(Streamed::Recorded(Entry::Sample(&entry)), namer.code())?;
+                    visit(Streamed::Recorded(Entry::Sample(&entry)), symbolizer.code())?;
                 }
             }
-            known.visit(&traced, |entry| visit(Streamed::Traced(entry), namer.code()))
+            known.visit(&traced, |entry| visit(Streamed::Traced(entry), symbolizer.code()))
         },
     );
-    totals.outcome.warnings.extend(namer.warnings());
-    (tally.finish(&mut totals), totals.outcome)
+    totals.outcome.warnings.extend(symbolizer.warnings());
+    (worker_totals.finish(&mut totals), totals.outcome)
 }
 
-/// A chunk with the sites of each selected item.
+/// A chunk with the locations of each selected item.
 struct Listed {
     chunk: Chunk,
     decoded: Decoded,
     lines: Vec<Line>,
-    sites: Vec<u32>,
+    raw_locations: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -190,27 +191,32 @@ impl Listed {
         tracepoints: &Tracepoints,
     ) -> Self {
         let mut lines = Vec::with_capacity(chunk.items.len());
-        let mut sites = Vec::new();
+        let mut raw_locations = Vec::new();
         let decoded = decoder.decode(&chunk, |decoded, item, resolved| {
             let mut line = Line { item, ..Line::default() };
             if let Some(resolved) = resolved {
                 let context = &chunk.contexts[chunk.items[item].context as usize];
                 line.leaf = resolved.leaf;
-                line.stack = sites.len()..sites.len() + resolved.stack.len();
-                sites.extend_from_slice(resolved.stack);
+                line.stack = raw_locations.len()..raw_locations.len() + resolved.stack.len();
+                raw_locations.extend_from_slice(resolved.stack);
                 if wanted.branches {
-                    line.branches = decoded.branches(resolved.sample, context, &mut sites);
+                    line.branches = decoded.branches(resolved.sample, context, &mut raw_locations);
                 }
                 if wanted.traced_functions {
-                    let start = sites.len();
-                    sites.extend(decoded.traced_functions(&resolved, context, header, tracepoints));
-                    line.traced_functions = start..sites.len();
+                    let start = raw_locations.len();
+                    raw_locations.extend(decoded.traced_functions(
+                        &resolved,
+                        context,
+                        header,
+                        tracepoints,
+                    ));
+                    line.traced_functions = start..raw_locations.len();
                 }
                 let address = resolved.sample.addr.filter(|_| wanted.data);
                 line.data = address.map(|address| decoded.data(address, context));
             }
             lines.push(line);
         });
-        Self { chunk, decoded, lines, sites }
+        Self { chunk, decoded, lines, raw_locations }
     }
 }

@@ -7,8 +7,8 @@ macro_rules! put {
     }};
 }
 
+mod address;
 mod fields;
-mod place;
 mod printer;
 pub mod raw;
 

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use tison_format::{Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
 use tison_profile::{Filter, Quality, printable};
 use tison_replay::{
-    Entry, Made, Options, Outcome, Place, Streamed, Synthesis, Wanted, trace_event,
+    Entry, Made, Options, Outcome, ResolvedAddress, Streamed, Synthesis, Wanted, trace_event,
 };
 
 use self::trace::TraceState;
@@ -82,7 +82,7 @@ pub struct Printer<'a> {
     registers: RegisterNames,
     time_origin: Option<u64>,
     /// Most of the output is the same few stack lines over and over.
-    stack_lines: HashMap<(Place, Field), Box<str>>,
+    stack_lines: HashMap<(ResolvedAddress, Field), Box<str>>,
     /// The index of the layout for each kind of event that is made of a trace.
     traced: [usize; 3],
     trace: TraceState,

@@ -10,7 +10,7 @@ use tison_format::trailer::{PackedCode, Trailer};
 use tison_profile::{Body, Code, LocationId, ModuleId, ModuleKind, Piece, Profile, StoredSource};
 
 use crate::code::{SourceFile, bodies, pack};
-use crate::names::{KeptFiles, Namer, in_own_pool};
+use crate::symbolizer::{KeptFiles, Symbolizer, in_own_pool};
 
 /// The machine code that a merged file holds: room for ranks that do different work.
 const JOB_BUDGET: usize = 4 << 20;
@@ -21,7 +21,7 @@ const SOURCE_BUDGET: usize = 64 << 20;
 
 /// What a recording carries of its program.
 #[derive(Clone, Copy, Debug)]
-pub struct Carrying {
+pub struct EmbedOptions {
     /// The most bytes of machine code. The hottest function may pass it.
     pub budget: u64,
     /// Whether it has line tables, and checksums of the source files.
@@ -34,7 +34,7 @@ pub struct Carrying {
 
 /// The functions that a recording's samples hit, with their files still open.
 pub struct HotCode {
-    namer: Namer,
+    symbolizer: Symbolizer,
     hits: Vec<(LocationId, u64)>,
     /// Where the open files go afterwards.
     kept_files: Option<KeptFiles>,
@@ -43,14 +43,14 @@ pub struct HotCode {
 impl Drop for HotCode {
     fn drop(&mut self) {
         if let Some(kept_files) = &self.kept_files {
-            kept_files.take_from(&mut self.namer);
+            kept_files.take_from(&mut self.symbolizer);
         }
     }
 }
 
 /// Their code, ready for the trailer.
 #[derive(Default)]
-pub struct Carried {
+pub struct EmbeddedCode {
     /// How many functions it has.
     pub functions: usize,
     /// How many source files it has the text of.
@@ -59,7 +59,7 @@ pub struct Carried {
     packs: Vec<Option<PackedCode>>,
 }
 
-impl Carried {
+impl EmbeddedCode {
     /// Moves the code to the trailer that was named with it.
     pub fn add_to(&mut self, trailer: &mut Trailer) {
         let modules = trailer.modules.iter_mut().zip(self.packs.drain(..));
@@ -68,38 +68,43 @@ impl Carried {
 }
 
 impl HotCode {
-    /// `hits` has the number of samples at each location of `namer`.
-    pub fn new(namer: Namer, hits: Vec<(LocationId, u64)>, kept_files: Option<KeptFiles>) -> Self {
-        Self { namer, hits, kept_files }
+    /// `hits` has the number of samples at each location of `symbolizer`.
+    pub fn new(
+        symbolizer: Symbolizer,
+        hits: Vec<(LocationId, u64)>,
+        kept_files: Option<KeptFiles>,
+    ) -> Self {
+        Self { symbolizer, hits, kept_files }
     }
 
     /// Reads and packs the hottest functions that fit.
-    pub fn pack(mut self, carrying: Carrying) -> Carried {
-        let (mut chosen, mut left) = (HashMap::<_, Vec<_>>::default(), carrying.budget);
-        for piece in hottest(self.namer.code(), self.hits.iter().copied()) {
-            if self.namer.code().modules[piece.module].kind == ModuleKind::Jit && !carrying.jit_code
+    pub fn pack(mut self, embed: EmbedOptions) -> EmbeddedCode {
+        let (mut chosen, mut left) = (HashMap::<_, Vec<_>>::default(), embed.budget);
+        for piece in hottest(self.symbolizer.code(), self.hits.iter().copied()) {
+            if self.symbolizer.code().modules[piece.module].kind == ModuleKind::Jit
+                && !embed.jit_code
             {
                 continue;
             }
-            let size = self.namer.size_of(piece);
+            let size = self.symbolizer.size_of(piece);
             if let Some(size) = size.filter(|&size| size <= left || chosen.is_empty()) {
                 left = left.saturating_sub(size);
                 chosen.entry(piece.module).or_default().push(piece);
             }
         }
         let finish = |mut bodies: Vec<Body>| {
-            let sources = note_sources(&mut bodies, carrying.sources);
+            let sources = note_sources(&mut bodies, embed.sources);
             (bodies.len(), sources, pack(&bodies))
         };
-        let mut carried = Carried::default();
-        let work = || self.namer.map_bodies(&chosen, carrying.lines, finish);
-        let packed = in_own_pool(carrying.lines, work).unwrap_or_default();
+        let mut embedded = EmbeddedCode::default();
+        let work = || self.symbolizer.map_bodies(&chosen, embed.lines, finish);
+        let packed = in_own_pool(embed.lines, work).unwrap_or_default();
         for (functions, sources, pack) in packed {
-            carried.functions += functions;
-            carried.sources += sources;
-            carried.packs.push(pack);
+            embedded.functions += functions;
+            embedded.sources += sources;
+            embedded.packs.push(pack);
         }
-        carried
+        embedded
     }
 }
 

@@ -98,7 +98,7 @@ fn write_solve(scratch: &Scratch, code: PackedCode) {
 #[test]
 fn kept_files_with_code_read_like_fresh_ones() {
     let scratch = Scratch::new();
-    write_solve(&scratch, tison_replay::pack(&[solve()]).unwrap());
+    write_solve(&scratch, tison_symbolize::pack(&[solve()]).unwrap());
     scratch.tison(&["merge", "perf.data", "-o", "merged"]).success();
     let body = body_in(&profile(&scratch, "perf.data"), "solve").unwrap();
     assert_eq!((body.spans, body.targets), (solve().spans, solve().targets));
@@ -119,7 +119,7 @@ fn kept_files_with_code_read_like_fresh_ones() {
 #[test]
 fn damaged_code_is_named_as_such() {
     let scratch = Scratch::new();
-    let sound = tison_replay::pack(&[solve()]).unwrap().unpack().unwrap();
+    let sound = tison_symbolize::pack(&[solve()]).unwrap().unpack().unwrap();
     let damages: [fn(&mut CodeSection); 10] = [
         |it| it.functions.clear(),
         |it| it.strings.truncate(1),
@@ -162,7 +162,7 @@ fn a_recording_alone_gets_no_file_quoted_and_a_prefix_only_sources() {
     for (file, is_shown) in shown.into_iter().chain(hidden) {
         let mut body = solve();
         body.spans[0].frames[0].file = Some(scratch.path(file).to_str().unwrap().into());
-        write_solve(&scratch, tison_replay::pack(&[body]).unwrap());
+        write_solve(&scratch, tison_symbolize::pack(&[body]).unwrap());
         assert!(!annotate(&scratch, "").success().contains("secret"), "{file}");
         assert_eq!(
             annotate(&scratch, "--prefix /").success().contains("secret"),

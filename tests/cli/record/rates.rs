@@ -81,7 +81,7 @@ fn a_budget_lowers_the_rate_of_running_threads_and_keeps_their_weights() {
     assert!(figure(&summary, "% in the kernel") < 3.0, "{summary}");
     for thread in by_thread(&samples) {
         assert!(periods(&thread) >= 2, "{summary}");
-        // What is left of a period in each gear, on each CPU, is never sampled.
+        // What is left of a period at each rate level, on each CPU, is never sampled.
         assert!((weight(thread) / 0.4e9 - 1.0).abs() < 0.2, "{summary}");
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use tison_binary::{Binary, Detail, Search, Symbolizer};
+use tison_binary::{Binary, Detail, ElfSymbolizer, Search};
 
 use crate::support::{Scratch, TISON};
 
@@ -25,7 +25,7 @@ fn a_library_that_is_overwritten_gives_no_more_names() {
         fs::copy(scratch.path("alpha.so"), &path).unwrap();
         let (binary, _) = Binary::open(&path, &path).unwrap();
         let mut symbolizer =
-            Symbolizer::new(Some(Arc::new(binary)), &path, None, &Search::default());
+            ElfSymbolizer::new(Some(Arc::new(binary)), &path, None, &Search::default());
         let [first, second] = ["alpha", "alpha_2"].map(|it| symbolizer.symbol_address(it).unwrap());
         let resolved = symbolizer.resolve_address(first, Detail::Lines).unwrap();
         assert_eq!(&*resolved.frames[0].name, "alpha");

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use super::{Symbolizer, address_without_binary};
+use super::{ElfSymbolizer, address_without_binary};
 use crate::variables::Variables;
 use crate::{Arch, Detail, ElfAddress, FileOffset, Region, SourceFrame, demangle};
 
-impl Symbolizer {
+impl ElfSymbolizer {
     /// The address that the linker gave to a position in the file.
     pub fn address_of(&self, offset: FileOffset) -> Option<u64> {
         let address = match &self.binary {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Detail, Symbolizer};
+use super::{Detail, ElfSymbolizer};
 use crate::unwind::direct_call_before;
 use crate::{ElfAddress, FileOffset};
 
@@ -52,7 +52,7 @@ fn without_arguments(name: &str) -> Option<String> {
     (depth == 0).then_some(short)
 }
 
-impl Symbolizer {
+impl ElfSymbolizer {
     /// If `address` is the last byte of a call of shared code, the function that DWARF names for it.
     pub(super) fn shared_callee(
         &mut self,

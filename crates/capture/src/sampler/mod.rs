@@ -11,9 +11,9 @@ use tison_format::{Attr, AttrFlags, BranchType, EventDesc, Header};
 
 use self::opening::Opening;
 use crate::cost::{Cost, Effort};
-use crate::gears::{self, Budget, Pilot};
+use crate::event_plan::{EventPlan, Slot, shown_events};
 use crate::intake::Intake;
-use crate::lineup::{Lineup, Slot, shown_events};
+use crate::rate_levels::{self, Budget, RateController};
 use crate::ring::Ring;
 use crate::sources::Sources;
 use crate::steering::Steering;
@@ -21,12 +21,12 @@ use crate::system::threads_of;
 use crate::thread_counts::{ThreadCounts, TwinPlan};
 use crate::threads::Threads;
 use crate::{
-    Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, allowance, queue,
+    Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, memlock, queue,
     synthesize,
 };
 
-const BUDGET_GEARS: usize = 5;
-/// Each gear is copied for each CPU whenever a thread starts, and shifted for each thread. Past
+const BUDGET_LEVELS: usize = 5;
+/// Each rate level is copied for each CPU whenever a thread starts, and shifted for each thread. Past
 /// these numbers, varying the period costs more than it is worth.
 const MOST_CPUS_TO_VARY: usize = 32;
 const MOST_PLACES_TO_VARY: usize = 512;
@@ -35,7 +35,7 @@ const SPARE_DESCRIPTORS: usize = 16;
 
 /// Where a [`Sampler`] had to settle for less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Concessions {
+pub struct Fallbacks {
     /// The bytes in each ring, if the limit on locked memory made them fewer than was good.
     pub ring_size: Option<usize>,
     /// Whether the limit on open files left a budget with one rate for the whole run.
@@ -53,9 +53,9 @@ pub struct Sampler {
     /// In the order of the CPUs in `sources`.
     rings: Vec<Ring>,
     thread_counts: ThreadCounts,
-    pilot: Pilot,
+    controller: RateController,
     cost: Option<Cost>,
-    concessions: Concessions,
+    fallbacks: Fallbacks,
     /// Whether exec starts the samples, and not only the tracking.
     starts_at_exec: bool,
     /// Whether a thread may have both inherited the events and been given its own.
@@ -63,7 +63,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// Opens `groups`, which is not empty, with rings as large and as many gears as the limits
+    /// Opens `groups`, which is not empty, with rings as large and as many rate levels as the limits
     /// allow. With `has_pauses`, they can follow a [`Schedule`] that has some.
     pub fn open(
         groups: &[Group],
@@ -80,60 +80,60 @@ impl Sampler {
         let [mut ring_size, mut enough, least] =
             sizes.reduce(|a, b| [0, 1, 2].map(|index| a[index].max(b[index]))).unwrap_or_default();
         let is_launched = matches!(scope.target, Target::Launched(_));
-        let is_confined = is_launched && allowance::confine(&mut cpus, least);
+        let is_confined = is_launched && memlock::confine(&mut cpus, least);
         if sampling.ring_size.is_none() {
-            let share = allowance::share(cpus.len());
+            let share = memlock::share(cpus.len());
             ring_size = ring_size.min(share.modest).min(share.allowed).max(least);
             enough = enough.min(share.modest);
         }
         let places = scope.tracked_threads().len() * cpus.len();
-        let lineup = Lineup {
+        let plan = EventPlan {
             groups,
             sampling,
             ring_size,
-            gears: &[1.0],
+            levels: &[1.0],
             has_blind_spots: has_pauses || scope.needs_tracker(),
             is_attaching: !is_launched && !matches!(scope.target, Target::Cpus(_)),
         };
-        let budget = budget(&lineup)?;
-        let mut most_gears = match budget {
-            Some(_) => BUDGET_GEARS,
+        let budget = budget(&plan)?;
+        let mut most_levels = match budget {
+            Some(_) => BUDGET_LEVELS,
             None if cpus.len() > MOST_CPUS_TO_VARY || places > MOST_PLACES_TO_VARY => 1,
             None => 2,
         };
-        let is_geared = groups.iter().any(|group| sampling.changes_rate_of(&group[0]));
+        let has_levels = groups.iter().any(|group| sampling.changes_rate_of(&group[0]));
         loop {
-            let gears = match budget {
-                Some(budget) => budget.gears(most_gears),
-                None if is_geared => gears::around_one(most_gears),
+            let levels = match budget {
+                Some(budget) => budget.levels(most_levels),
+                None if has_levels => rate_levels::around_one(most_levels),
                 None => vec![1.0],
             };
-            let slots = Lineup { ring_size, gears: &gears, ..lineup }.slots();
+            let slots = EventPlan { ring_size, levels: &levels, ..plan }.slots();
             let needed = places * slots.len() + SPARE_DESCRIPTORS;
             let mut sampler = Self {
                 target: scope.target.clone(),
                 sources: Sources { slots, by_cpu: Vec::new(), twins: Vec::new() },
                 thread_counts: ThreadCounts::default(),
                 rings: Vec::new(),
-                concessions: Concessions {
+                fallbacks: Fallbacks {
                     ring_size: (ring_size < enough).then_some(ring_size),
-                    cannot_steer: budget.is_some() && gears.len() == 1,
+                    cannot_steer: budget.is_some() && levels.len() == 1,
                     refused_threads: 0,
                     is_confined,
                 },
-                pilot: Pilot::new(gears, budget),
+                controller: RateController::new(levels, budget),
                 cost: budget.map(|budget| budget.cost),
                 starts_at_exec: is_launched && !has_pauses,
                 may_overlap: false,
             };
             let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            let opened = match most_gears > 1 && needed as u64 > limit {
+            let opened = match most_levels > 1 && needed as u64 > limit {
                 true => Err(Error::TooManyFiles),
                 false => Opening::new(&mut sampler, scope, &cpus, ring_size).open_threads(),
             };
             match opened {
                 Err(Error::LockedMemory) if ring_size > least => ring_size /= 2,
-                Err(Error::TooManyFiles) if most_gears > 1 => most_gears /= 2,
+                Err(Error::TooManyFiles) if most_levels > 1 => most_levels /= 2,
                 Err(Error::TooManyFiles) => return Err(Error::FileLimit { needed, limit }),
                 Err(error) => return Err(error),
                 Ok(()) => {
@@ -158,7 +158,7 @@ impl Sampler {
         (self.thread_counts, self.sources.twins) = ThreadCounts::open(&plan);
     }
 
-    /// The events as the kernel accepted them. Each stands for all of its gears.
+    /// The events as the kernel accepted them. Each stands for all of its levels.
     pub fn events(&self) -> Vec<EventDesc> {
         let mut events = shown_events(&self.sources.slots);
         for (source, slot) in self.sources.iter() {
@@ -188,8 +188,8 @@ impl Sampler {
     }
 
     /// Where it had to settle for less.
-    pub fn concessions(&self) -> Concessions {
-        self.concessions
+    pub fn fallbacks(&self) -> Fallbacks {
+        self.fallbacks
     }
 
     /// Starts sampling; a launched target starts at its exec. The first batch describes what
@@ -204,7 +204,7 @@ impl Sampler {
         intake.threads = Threads::new(&self.sources, self.thread_counts);
         let describe =
             || batches.start_with(synthesize::existing_state(&self.target, header.events()));
-        let steering = Steering::new(self.sources, self.pilot, schedule, self.starts_at_exec);
+        let steering = Steering::new(self.sources, self.controller, schedule, self.starts_at_exec);
         let drain =
             Drain::spawn(self.rings, steering, intake, sender, self.cost, is_prompt, describe)?;
         Ok((drain, batches))
@@ -217,9 +217,9 @@ fn has_branch_samples(attr: &Attr) -> bool {
     !kinds.is_empty() && !kinds.contains(BranchType::CALL_STACK)
 }
 
-fn budget(lineup: &Lineup) -> Result<Option<Budget>, Error> {
-    let Pace::Budget(share) = lineup.sampling.pace else { return Ok(None) };
-    let events = shown_events(&lineup.slots());
+fn budget(plan: &EventPlan) -> Result<Option<Budget>, Error> {
+    let Pace::Budget(share) = plan.sampling.pace else { return Ok(None) };
+    let events = shown_events(&plan.slots());
     let timed = events.iter().filter(|event| event.attr.flags.contains(AttrFlags::FREQ));
     let full_rate = timed.map(|event| event.attr.sample_period as f64).sum();
     let cost = Cost::measure(&events, Effort::Careful)?;

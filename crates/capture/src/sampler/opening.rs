@@ -6,7 +6,7 @@ use tison_format::AttrFlags;
 
 use super::Sampler;
 use crate::error::During;
-use crate::lineup::Role;
+use crate::event_plan::Role;
 use crate::negotiate::diagnose;
 use crate::ring::Ring;
 use crate::sources::Source;
@@ -37,8 +37,9 @@ impl<'a> Opening<'a> {
     ) -> Self {
         let is_launched = matches!(scope.target, Target::Launched(_));
         for slot in &mut sampler.sources.slots {
-            let is_first_gear = [Role::Steady, Role::Gear(sampler.pilot.gear)].contains(&slot.role);
-            let is_due = slot.role == Role::Tracker || (is_first_gear && sampler.starts_at_exec);
+            let is_first_level =
+                [Role::Steady, Role::Level(sampler.controller.level)].contains(&slot.role);
+            let is_due = slot.role == Role::Tracker || (is_first_level && sampler.starts_at_exec);
             let flags = &mut slot.event.attr.flags;
             let is_leader = flags.contains(AttrFlags::DISABLED);
             flags.set(AttrFlags::ENABLE_ON_EXEC, is_launched && is_leader && is_due);
@@ -64,7 +65,7 @@ impl<'a> Opening<'a> {
                     Ok(()) => {}
                     Err(Error::NoProcess(_)) => is_clean = false,
                     Err(error @ Error::NotYours(_)) if self.scope.is_lenient => {
-                        self.sampler.concessions.refused_threads += 1;
+                        self.sampler.fallbacks.refused_threads += 1;
                         refusal = Some(error);
                     }
                     Err(Error::NotYours(thread)) => {

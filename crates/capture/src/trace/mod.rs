@@ -12,7 +12,7 @@ use crate::negotiate::diagnose;
 use crate::ring::Ring;
 use crate::{Counter, Error, Place, Scope, Target, negotiate};
 use area::Area;
-pub use rounds::{Round, Rounds, TraceTally};
+pub use rounds::{Round, Rounds, TraceStats};
 pub use settings::{Snapshots, Tracing};
 
 /// Indices of the two events.

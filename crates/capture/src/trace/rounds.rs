@@ -14,7 +14,7 @@ use super::area::Piece;
 use super::{Buffer, TRACE, TRACKER, Tracer};
 use crate::control::Request;
 use crate::error::During;
-use crate::{Control, Course, Error, Schedule, synthesize};
+use crate::{Control, ControlStats, Error, Schedule, synthesize};
 
 /// What a killed recorder loses.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
@@ -30,7 +30,7 @@ pub struct Round {
 
 /// What a trace held and missed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct TraceTally {
+pub struct TraceStats {
     /// The bytes of trace.
     pub bytes: u64,
     /// How many times tracing stopped because a ring was full, or the kernel said it has holes.
@@ -40,10 +40,10 @@ pub struct TraceTally {
     /// How many snapshots were taken.
     pub snapshots: u64,
     /// How the run was steered.
-    pub course: Course,
+    pub control: ControlStats,
 }
 
-impl TraceTally {
+impl TraceStats {
     fn count(&mut self, record: &[u8]) {
         let words = record.as_chunks().0;
         let word = |index: usize| words.get(index).map_or(0, |&word| u64::from_le_bytes(word));
@@ -68,7 +68,7 @@ pub struct Rounds {
     /// The buffers and counters of the trace whose tasks may not all have ended.
     live: Vec<(usize, usize)>,
     round: Round,
-    tally: TraceTally,
+    stats: TraceStats,
     is_over: bool,
 }
 
@@ -89,7 +89,7 @@ impl Tracer {
             on_since: None,
             live: traces.collect(),
             round: Round { records, traces: Vec::new() },
-            tally: TraceTally::default(),
+            stats: TraceStats::default(),
             is_over: false,
             tracer: self,
         };
@@ -122,7 +122,7 @@ impl Rounds {
             self.serve()?;
         }
         self.follow_timeline()?;
-        self.is_over = must_stop || self.tally.course.was_stopped || self.live.is_empty();
+        self.is_over = must_stop || self.stats.control.was_stopped || self.live.is_empty();
         if self.is_over {
             // The processor hands over its last bytes only when it stops.
             self.switch(false)?;
@@ -135,12 +135,12 @@ impl Rounds {
     }
 
     /// The totals.
-    pub fn finish(mut self) -> TraceTally {
+    pub fn finish(mut self) -> TraceStats {
         // The kernel tells of a loss in the ring only once there is room again.
         let counters = self.tracer.buffers.iter().flat_map(|it| it.of(TRACE).chain(it.of(TRACKER)));
         let lost = counters.filter_map(|counter| counter.read().ok()?.lost).sum();
-        self.tally.lost_records = self.tally.lost_records.max(lost);
-        self.tally
+        self.stats.lost_records = self.stats.lost_records.max(lost);
+        self.stats
     }
 
     /// Whether `stop`, the alarm and the control can be read.
@@ -186,17 +186,17 @@ impl Rounds {
             match request {
                 Request::Switch { is_on, event: Some(other) } if !name.starts_with(&other) => {
                     let verb = if is_on { "enable" } else { "disable" };
-                    self.tally.course.ignore(format!("{verb} {other}"));
+                    self.stats.control.ignore(format!("{verb} {other}"));
                 }
                 Request::Switch { is_on, .. } => self.switch(is_on)?,
                 Request::Snapshot if self.alarm.is_some() => self.snapshot()?,
-                Request::Snapshot => self.tally.course.ignore("snapshot".into()),
+                Request::Snapshot => self.stats.control.ignore("snapshot".into()),
                 Request::Stop => {
                     self.switch(false)?;
-                    self.tally.course.was_stopped = true;
+                    self.stats.control.was_stopped = true;
                 }
                 Request::Ping => {}
-                Request::Unknown(line) => self.tally.course.ignore(line),
+                Request::Unknown(line) => self.stats.control.ignore(line),
             }
             self.control.iter().for_each(Control::acknowledge);
         }
@@ -206,7 +206,7 @@ impl Rounds {
     fn switch(&mut self, is_on: bool) -> Result<(), Error> {
         self.tracer.buffers.iter().try_for_each(|buffer| switch(buffer, is_on))?;
         let stint = std::mem::replace(&mut self.on_since, is_on.then(Instant::now));
-        self.tally.course.time_on += stint.map_or(Duration::ZERO, |since| since.elapsed());
+        self.stats.control.time_on += stint.map_or(Duration::ZERO, |since| since.elapsed());
         Ok(())
     }
 
@@ -221,7 +221,7 @@ impl Rounds {
                 self.add(index, piece);
             }
         }
-        self.tally.snapshots += 1;
+        self.stats.snapshots += 1;
         self.switch(was_on)
     }
 
@@ -229,15 +229,15 @@ impl Rounds {
     fn empty_rings(&mut self) -> Result<(), Error> {
         for index in 0..self.tracer.buffers.len() {
             let buffer = &mut self.tracer.buffers[index];
-            let truncations = self.tally.truncations;
+            let truncations = self.stats.truncations;
             buffer.ring.drain(|record| {
-                self.tally.count(record);
+                self.stats.count(record);
                 self.round.records.extend_from_slice(record);
             });
             let area = buffer.area.as_ref().filter(|_| self.alarm.is_none());
             let piece = area.and_then(|area| area.drain(&buffer.ring));
             // The kernel turns off a trace whose ring is full, and leaves it to us to turn it on.
-            if self.on_since.is_some() && (piece.is_some() || self.tally.truncations > truncations)
+            if self.on_since.is_some() && (piece.is_some() || self.stats.truncations > truncations)
             {
                 switch(buffer, true)?;
             }
@@ -248,7 +248,7 @@ impl Rounds {
 
     fn add(&mut self, buffer: usize, Piece { offset, bytes }: Piece) {
         let place = self.tracer.buffers[buffer].place;
-        self.tally.bytes += bytes.len() as u64;
+        self.stats.bytes += bytes.len() as u64;
         self.round.traces.push(AuxTrace {
             offset,
             reference: time_stamp_counter(),

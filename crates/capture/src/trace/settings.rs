@@ -4,8 +4,8 @@ use rustix::param::page_size;
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
 
-use crate::lineup::TRACKING;
-use crate::{Standing, Target};
+use crate::event_plan::TRACKING;
+use crate::{Permissions, Target};
 
 const KIB: usize = 1 << 10;
 
@@ -37,7 +37,7 @@ impl Tracing {
     /// The bytes in each ring of records and of trace. The defaults are perf's, which for an
     /// ordinary user fit in the 516 KB that may be locked for each CPU.
     pub fn sizes(&self) -> (usize, usize) {
-        let is_privileged = Standing::read().level_above(-1).is_none();
+        let is_privileged = Permissions::read().level_above(-1).is_none();
         let (ring, area) = if is_privileged { (512, 4096) } else { (256, 128) };
         let for_snapshot = self.snapshots.and_then(|snapshots| snapshots.size);
         let for_snapshot = for_snapshot.map(|size| size.next_power_of_two().max(page_size()));

@@ -11,7 +11,8 @@ use anyhow::{Result, anyhow};
 use tison_format::trailer::Trailer;
 use tison_format::{Writer, features};
 use tison_profile::Quality;
-use tison_replay::{Carried, Carrying, HotCode, Named, Naming, Transcript};
+use tison_replay::{Named, Naming, SegmentSummary};
+use tison_symbolize::{EmbedOptions, EmbeddedCode, HotCode};
 
 use super::output::StagedFile;
 use crate::Notice;
@@ -45,7 +46,7 @@ pub(super) struct UnfinishedFile {
     /// `Err` when a write failed, and `None` for a stream, which has no end.
     pub writer: io::Result<Option<Writer>>,
     /// `None` for a trace, which has no samples.
-    pub transcript: Option<Transcript>,
+    pub summary: Option<SegmentSummary>,
     pub staged: StagedFile,
     /// The signal that ended the command.
     pub fatal_signal: Option<i32>,
@@ -57,7 +58,7 @@ pub(super) struct FinishedFile {
     pub path: PathBuf,
     pub size: Option<u64>,
     pub quality: Quality,
-    pub carried: Carried,
+    pub embedded: EmbeddedCode,
     pub notices: Vec<Notice>,
 }
 
@@ -66,16 +67,16 @@ impl UnfinishedFile {
     pub fn close(
         self,
         naming: Option<Naming>,
-        carrying: Option<Carrying>,
+        embed: Option<EmbedOptions>,
         deadline: &ShutdownDeadline,
     ) -> Result<FinishedFile> {
-        let Self { writer, transcript, staged, fatal_signal } = self;
+        let Self { writer, summary, staged, fatal_signal } = self;
         let mut finished = FinishedFile::default();
         let finish = |mut writer: Writer| {
             let mut trailer = Trailer::default();
-            if let Some(transcript) = transcript {
-                let symbols = Symbols { naming, carrying, deadline };
-                trailer = symbols.describe(transcript, &mut writer, &mut finished);
+            if let Some(summary) = summary {
+                let symbols = Symbols { naming, embed, deadline };
+                trailer = symbols.describe(summary, &mut writer, &mut finished);
             }
             trailer.fatal_signal = fatal_signal.unwrap_or(0) as u32;
             writer.finish(&trailer)
@@ -100,7 +101,7 @@ impl UnfinishedFile {
 /// What a file is to hold of the program, and how long that may take.
 struct Symbols<'a> {
     naming: Option<Naming>,
-    carrying: Option<Carrying>,
+    embed: Option<EmbedOptions>,
     deadline: &'a ShutdownDeadline,
 }
 
@@ -108,29 +109,29 @@ impl Symbols<'_> {
     /// Adds the late features to `writer` and the figures to `finished`, and gives the trailer.
     fn describe(
         &self,
-        transcript: Transcript,
+        summary: SegmentSummary,
         writer: &mut Writer,
         finished: &mut FinishedFile,
     ) -> Trailer {
-        let FinishedFile { quality, carried, notices, .. } = finished;
-        *quality = transcript.quality.clone();
-        if let Some((first, last)) = transcript.time_range {
+        let FinishedFile { quality, embedded, notices, .. } = finished;
+        *quality = summary.quality.clone();
+        if let Some((first, last)) = summary.time_range {
             let times = [first, last].map(u64::to_le_bytes).concat();
             writer.features_mut().set(features::SAMPLE_TIME, times);
         }
         let mut named = Named::default();
         if let Some(naming) = self.naming {
-            let table = transcript.build_id_table();
+            let table = summary.build_id_table();
             if !table.is_empty() {
                 writer.features_mut().set(features::BUILD_ID, table);
             }
-            let look_up = move |naming| transcript.name(naming);
+            let look_up = move |naming| summary.name(naming);
             named = name_in_time(look_up, naming, self.deadline, notices);
         }
-        let carrying = self.carrying.filter(|it| it.sources || quality.samples >= FEWEST_SAMPLES);
-        if let Some((hot, carrying)) = named.hot.take().zip(carrying) {
-            *carried = pack_in_time(hot, carrying, self.deadline, notices);
-            carried.add_to(&mut named.trailer);
+        let embed = self.embed.filter(|it| it.sources || quality.samples >= FEWEST_SAMPLES);
+        if let Some((hot, embed)) = named.hot.take().zip(embed) {
+            *embedded = pack_in_time(hot, embed, self.deadline, notices);
+            embedded.add_to(&mut named.trailer);
         }
         quality.unnamed = named.unnamed_samples;
         quality.unnamed_weight = named.unnamed_weight;
@@ -174,20 +175,20 @@ fn name_in_time(
 /// The code comes after the names, in the time that they leave.
 fn pack_in_time(
     hot: HotCode,
-    carrying: Carrying,
+    embed: EmbedOptions,
     deadline: &ShutdownDeadline,
     notices: &mut Vec<Notice>,
-) -> Carried {
-    let packed = in_background(move || hot.pack(carrying));
+) -> EmbeddedCode {
+    let packed = in_background(move || hot.pack(embed));
     while deadline.elapsed().is_none_or(|time| time < GIVE_UP) {
         match packed.recv_timeout(POLL_INTERVAL) {
-            Ok(carried) => return carried,
+            Ok(embedded) => return embedded,
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) => {}
         }
     }
     notices.push(Notice::NoTimeForCode);
-    Carried::default()
+    EmbeddedCode::default()
 }
 
 /// Without a thread the channel closes, and the work is left to the reader.

@@ -10,7 +10,8 @@ use std::{fs, io, panic};
 use anyhow::Result;
 use tison_capture::Clock;
 use tison_profile::Share;
-use tison_replay::{KeptFiles, Naming, Transcript};
+use tison_replay::{Naming, SegmentSummary};
+use tison_symbolize::KeptFiles;
 
 use super::closing::{FinishedFile, ShutdownDeadline, UnfinishedFile};
 use crate::{Destination, Notice, Switch};
@@ -110,13 +111,13 @@ impl Rotation {
     }
 
     /// Lets a file use the debug files that were read for the one before.
-    pub fn share_files_with(&self, transcript: &mut Transcript) {
-        transcript.kept_files = Some(self.kept_files.clone());
+    pub fn share_files_with(&self, summary: &mut SegmentSummary) {
+        summary.kept_files = Some(self.kept_files.clone());
     }
 
     pub fn close(&self, mut ended: UnfinishedFile) {
-        if let Some(transcript) = &mut ended.transcript {
-            self.share_files_with(transcript);
+        if let Some(summary) = &mut ended.summary {
+            self.share_files_with(summary);
         }
         // The thread ends early only by a panic, which `finish` passes on.
         let _ = self.queue.send(ended);
@@ -154,11 +155,11 @@ impl Series {
     fn close(&mut self, ended: UnfinishedFile, is_behind: bool, deadline: &ShutdownDeadline) {
         let destination = &self.destination;
         let has_detail = !destination.omits_symbols
-            && (destination.stores_lines() || destination.carrying().is_some());
+            && (destination.stores_lines() || destination.embed().is_some());
         let naming = Naming { lines: destination.stores_lines() && !is_behind, kernel: true };
         let naming = (!destination.omits_symbols).then_some(naming);
-        let carrying = destination.carrying().filter(|_| !is_behind);
-        match ended.close(naming, carrying, deadline) {
+        let embed = destination.embed().filter(|_| !is_behind);
+        match ended.close(naming, embed, deadline) {
             Ok(mut closed) => {
                 if is_behind && has_detail {
                     closed.notices.push(Notice::FellBehind);

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use tison_files::cannot_write;
 use tison_format::trailer::Metadata;
 use tison_format::{Header, Writer};
-use tison_replay::{Carrying, Naming, Snapshot};
+use tison_replay::{Naming, Snapshot};
+use tison_symbolize::EmbedOptions;
 
 use super::closing::{ShutdownDeadline, UnfinishedFile};
 use super::output::StagedFile;
@@ -57,16 +58,16 @@ impl SnapshotFile {
         let (events, features) = (snapshot.events(), own_features(header));
         let mut writer =
             Writer::new(file.try_clone()?, &events, features, &metadata, level).map_err(cannot)?;
-        let transcript = snapshot.write(&mut writer, tison_capture::now()).map_err(cannot)?;
+        let summary = snapshot.write(&mut writer, tison_capture::now()).map_err(cannot)?;
         let staged = StagedFile::in_place(file, &path);
         let ended = UnfinishedFile {
             writer: Ok(Some(writer)),
-            transcript: Some(transcript),
+            summary: Some(summary),
             staged,
             fatal_signal: None,
         };
-        let carrying =
-            Carrying { budget: CODE_BUDGET, lines: true, sources: false, jit_code: false };
-        ended.close(Some(Naming { lines: true, kernel: true }), Some(carrying), deadline).map(drop)
+        let embed =
+            EmbedOptions { budget: CODE_BUDGET, lines: true, sources: false, jit_code: false };
+        ended.close(Some(Naming { lines: true, kernel: true }), Some(embed), deadline).map(drop)
     }
 }

@@ -11,7 +11,8 @@ use tison_capture::{Clock, Round};
 use tison_files::cannot_write;
 use tison_format::{Batch, Header, PtInfo, Writer};
 use tison_profile::Quality;
-use tison_replay::{Carried, Naming, Next, Sink, Transcript};
+use tison_replay::{Naming, Next, SegmentSummary, Sink};
+use tison_symbolize::EmbeddedCode;
 
 use super::closing::{FinishedFile, ShutdownDeadline, UnfinishedFile};
 use super::output::Output;
@@ -45,7 +46,7 @@ pub struct Written {
     /// Whether the output ended before the sampling did.
     pub is_cut_short: bool,
     /// What the last file holds of the program.
-    pub carried: Carried,
+    pub embedded: EmbeddedCode,
     /// Whether its source files were asked for.
     pub wants_sources: bool,
     /// What the files lack, and why.
@@ -93,7 +94,7 @@ pub struct RecordingWriter {
     /// The counts of the files before the present one.
     earlier: Quality,
     /// What the last file holds, once its samples are written.
-    last: Option<Transcript>,
+    last: Option<SegmentSummary>,
 }
 
 impl RecordingWriter {
@@ -162,8 +163,8 @@ impl RecordingWriter {
             unwound => tison_replay::StackCopies::Unwind(unwound.touch()),
         };
         let mut sink = Copying { writer: self, stop_sources };
-        let (transcript, damage) = tison_replay::transcribe(header, batches, copies, &mut sink);
-        self.last = Some(transcript);
+        let (summary, damage) = tison_replay::rewrite(header, batches, copies, &mut sink);
+        self.last = Some(summary);
         self.flush();
         if let Some(damage) = damage {
             self.stop.get_or_insert(Stop::Failed(io::Error::other(damage)));
@@ -236,14 +237,14 @@ impl RecordingWriter {
         }
     }
 
-    fn switch(&mut self, transcript: Transcript, recap: &[u8]) -> Result<()> {
-        self.earlier.add_counts(&transcript.quality);
+    fn switch(&mut self, summary: SegmentSummary, state: &[u8]) -> Result<()> {
+        self.earlier.add_counts(&summary.quality);
         self.writer.as_mut().map(Writer::flush).transpose()?;
         let (staged, mut next) = self.output.switch(|file| self.preamble.write(file))?;
-        next.push(recap);
+        next.push(state);
         let ended = UnfinishedFile {
             writer: Ok(self.writer.replace(next)),
-            transcript: Some(transcript),
+            summary: Some(summary),
             staged,
             fatal_signal: None,
         };
@@ -264,12 +265,12 @@ impl RecordingWriter {
             notices: Vec::from_iter(stop.as_ref().and_then(Stop::notice)),
             ..Written::default()
         };
-        if let Some(transcript) = &mut last {
-            written.quality.add_counts(&transcript.quality);
+        if let Some(summary) = &mut last {
+            written.quality.add_counts(&summary.quality);
             // The times are of the whole run, which one file of a series is not.
             match &rotation {
-                None => usage.describe(&mut transcript.quality, &self.preamble.events),
-                Some(rotation) => rotation.share_files_with(transcript),
+                None => usage.describe(&mut summary.quality, &self.preamble.events),
+                Some(rotation) => rotation.share_files_with(summary),
             }
         }
 
@@ -278,12 +279,11 @@ impl RecordingWriter {
             _ if written.is_stream => Ok(None),
             _ => Ok(writer),
         };
-        let file =
-            UnfinishedFile { writer, transcript: last, staged: output.close(), fatal_signal };
+        let file = UnfinishedFile { writer, summary: last, staged: output.close(), fatal_signal };
         let naming =
             Naming { lines: destination.stores_lines(), kernel: usage.duration >= BRIEF_RUN };
         let naming = if destination.omits_symbols { None } else { Some(naming) };
-        let close = || file.close(naming, destination.carrying(), &deadline);
+        let close = || file.close(naming, destination.embed(), &deadline);
         match rotation {
             None => written.add_only_file(close()?),
             Some(rotation) => {
@@ -303,7 +303,7 @@ impl Written {
     fn add_only_file(&mut self, file: FinishedFile) {
         self.path = file.path;
         self.size = file.size.unwrap_or(self.size);
-        self.carried = file.carried;
+        self.embedded = file.embedded;
         self.quality.unnamed = file.quality.unnamed;
         self.quality.unnamed_weight = file.quality.unnamed_weight;
         self.notices.extend(file.notices);
@@ -313,7 +313,7 @@ impl Written {
         self.path = last.path;
         self.series = (series.count > 1).then_some(name);
         self.size = series.size;
-        self.carried = last.carried;
+        self.embedded = last.embedded;
         self.quality.unnamed = series.unnamed;
         self.quality.unnamed_weight = series.unnamed_weight;
         self.notices.extend(series.notices());
@@ -330,7 +330,7 @@ impl Sink for Copying<'_> {
         if self.writer.output.destination.placement.is_some() { JOB_WORKERS } else { usize::MAX }
     }
 
-    fn names_early(&self) -> bool {
+    fn prefetches_symbols(&self) -> bool {
         self.writer.output.destination.prefetches_symbols
     }
 
@@ -346,8 +346,8 @@ impl Sink for Copying<'_> {
         next
     }
 
-    fn switch(&mut self, ended: Transcript, recap: &[u8]) {
-        if let Err(error) = self.writer.switch(ended, recap) {
+    fn switch(&mut self, ended: SegmentSummary, state: &[u8]) {
+        if let Err(error) = self.writer.switch(ended, state) {
             let error = format!("cannot start the next file: {error:#}");
             self.writer.stop = Some(Stop::Failed(io::Error::other(error)));
         }

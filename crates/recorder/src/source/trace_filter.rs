@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use tison_binary::{Binary, Search, Symbolizer};
+use tison_binary::{Binary, ElfSymbolizer, Search};
 use tison_proc::KernelSymbol;
 
 const ACTIONS: [&str; 4] = ["filter", "start", "stop", "tracestop"];
@@ -133,7 +133,7 @@ enum Space {
     /// The text of /proc/kallsyms.
     Kernel(String),
     /// Its addresses are offsets in it.
-    File { path: String, size: u64, symbols: Box<Symbolizer> },
+    File { path: String, size: u64, symbols: Box<ElfSymbolizer> },
 }
 
 impl Space {
@@ -146,7 +146,7 @@ impl Space {
         let path = typed.canonicalize().with_context(|| format!("cannot open {typed:?}"))?;
         let (binary, metadata) =
             Binary::open(&path, &path).with_context(|| format!("{typed:?} is not an ELF file"))?;
-        let symbols = Symbolizer::new(Some(Arc::new(binary)), &path, None, &Search::default());
+        let symbols = ElfSymbolizer::new(Some(Arc::new(binary)), &path, None, &Search::default());
         let path = path.to_str().filter(|path| !path.contains([' ', ',', '\n']));
         let path =
             path.context("the kernel takes no path with a space or a comma; move the file")?;

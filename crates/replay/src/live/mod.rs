@@ -1,8 +1,8 @@
 //! A profile of the running kernel's samples, which can be looked at while they come.
 
+mod locations;
 mod save;
 mod snapshot;
-mod spots;
 mod sums;
 mod windows;
 
@@ -11,20 +11,20 @@ use std::sync::{Arc, Mutex};
 
 use tison_format::{Batch, Error, Header, Remainder, kind};
 use tison_profile::Privilege;
-use tison_symbolize::{BackgroundNamer, Images, Site, lock};
+use tison_symbolize::{BackgroundSymbolizer, Images, RawLocation, lock};
 
+use self::locations::LiveLocations;
 pub use self::snapshot::Snapshot;
-use self::spots::Spots;
 use self::sums::{Amount, Key, Task};
 pub use self::windows::Window;
 use self::windows::Windows;
-use crate::arrivals::Arrivals;
 use crate::decode::{Decoded, Decoder};
+use crate::live_sequencer::LiveSequencer;
 use crate::prefault::TouchPages;
 use crate::sequence::{Chunk, Item};
 use crate::{Options, pipeline};
 
-/// Unused places are looked for at every this many refreshes.
+/// Unused locations are looked for at every this many refreshes.
 const REFRESHES_PER_SWEEP: u64 = 8;
 /// One worker unwinds for a hundred busy threads, and each has a cache of its own.
 const CPUS_PER_WORKER: usize = 32;
@@ -54,9 +54,9 @@ pub struct Live {
 }
 
 struct State {
-    spots: Spots,
+    locations: LiveLocations,
     windows: Windows,
-    namer: BackgroundNamer,
+    symbolizer: BackgroundSymbolizer,
     refreshes: u64,
 }
 
@@ -65,9 +65,9 @@ impl Live {
     pub fn new(header: &Header, options: LiveOptions) -> Self {
         let header = Arc::new(header.clone());
         let state = State {
-            spots: Spots::default(),
+            locations: LiveLocations::default(),
             windows: Windows::default(),
-            namer: BackgroundNamer::start(
+            symbolizer: BackgroundSymbolizer::start(
                 Arc::clone(&header),
                 &tison_symbolize::Options::live(options.lines),
             ),
@@ -86,12 +86,12 @@ impl Live {
         touch: Option<TouchPages>,
     ) -> Option<Error> {
         let options = &Options::live();
-        let arrivals = Arrivals { header, search: &options.search, touch };
+        let sequencer = LiveSequencer { header, search: &options.search, touch };
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let mut damage = None;
         let totals = pipeline::run(
             cpus.div_ceil(CPUS_PER_WORKER),
-            |send| arrivals.sequence(batches, &mut lock(&self.images), send),
+            |send| sequencer.sequence(batches, &mut lock(&self.images), send),
             || {
                 let mut decoder = Decoder::live(header, options);
                 move |(chunk, _)| self.decode(&mut decoder, &chunk)
@@ -105,7 +105,7 @@ impl Live {
         totals.outcome.damage.or(damage)
     }
 
-    /// The samples that are wanted, each with its period. Their places index the chunk's sites.
+    /// The samples that are wanted, each with its period. Their keys index the chunk's locations.
     fn decode(&self, decoder: &mut Decoder, chunk: &Chunk) -> (Decoded, Vec<(Key, u64)>) {
         let LiveOptions { cpus, hides_kernel, hides_user, hidden_process, .. } = self.options;
         let mut samples = Vec::new();
@@ -118,8 +118,8 @@ impl Live {
             let sample = resolved.sample;
             let leaf = resolved.leaf;
             let is_user = matches!(
-                decoded.sites.list[leaf as usize].1,
-                Site::Code { privilege: Privilege::User | Privilege::GuestUser, .. }
+                decoded.raw_locations.list[leaf as usize].1,
+                RawLocation::Code { privilege: Privilege::User | Privilege::GuestUser, .. }
             );
             let is_hidden = if is_user { hides_user } else { hides_kernel };
             if is_hidden || hidden_process == Some(sample.pid) {
@@ -164,33 +164,33 @@ impl Live {
 
     /// Ends an interval.
     pub fn refresh(&self) {
-        let State { spots, windows, refreshes, .. } = &mut *lock(&self.state);
-        windows.refresh(|leaf| spots.position(leaf));
+        let State { locations, windows, refreshes, .. } = &mut *lock(&self.state);
+        windows.refresh(|leaf| locations.position(leaf));
         *refreshes += 1;
         if refreshes.is_multiple_of(REFRESHES_PER_SWEEP) {
-            spots.sweep(&windows.all_sums());
+            locations.sweep(&windows.all_sums());
         }
     }
 
     /// Ends the last interval of all. If that has no samples, the one before stays the last.
     pub fn conclude(&self) {
-        let State { spots, windows, .. } = &mut *lock(&self.state);
+        let State { locations, windows, .. } = &mut *lock(&self.state);
         match windows.open.sums.is_empty() {
-            true => windows.extend_last(|leaf| spots.position(leaf)),
-            false => windows.refresh(|leaf| spots.position(leaf)),
+            true => windows.extend_last(|leaf| locations.position(leaf)),
+            false => windows.refresh(|leaf| locations.position(leaf)),
         }
     }
 
     /// Whether some names are still being looked up.
     pub fn is_naming(&self) -> bool {
-        lock(&self.state).namer.is_busy()
+        lock(&self.state).symbolizer.is_busy()
     }
 
-    /// Gets symbols for the places that wait for a debug file to load. Later snapshots have them.
+    /// Gets symbols for the locations that wait for a debug file to load. Later snapshots have them.
     pub fn hasten_names(&self) {
-        let State { spots, namer, .. } = &mut *lock(&self.state);
+        let State { locations, symbolizer, .. } = &mut *lock(&self.state);
         if self.options.lines {
-            namer.hasten(spots.iter());
+            symbolizer.hasten(locations.iter());
         }
     }
 
@@ -202,24 +202,24 @@ impl Live {
 
 impl State {
     fn add(&mut self, decoded: &Decoded, samples: Vec<(Key, u64)>) {
-        let Self { spots, windows, namer, .. } = self;
-        let (mut slots, mut new) = (vec![None; decoded.sites.list.len()], Vec::new());
+        let Self { locations, windows, symbolizer, .. } = self;
+        let (mut slots, mut new) = (vec![None; decoded.raw_locations.list.len()], Vec::new());
         for (mut key, period) in samples {
             let amount = Amount { samples: 1.0, period: period as f64 };
             if key.stack.is_empty() {
                 windows.open.unsampled.add(key, amount);
                 continue;
             }
-            for place in Arc::make_mut(&mut key.stack).iter_mut().chain([&mut key.leaf]) {
-                let (_, site) = &decoded.sites.list[*place as usize];
-                *place =
-                    *slots[*place as usize].get_or_insert_with(|| spots.intern(site, &mut new));
+            for index in Arc::make_mut(&mut key.stack).iter_mut().chain([&mut key.leaf]) {
+                let (_, raw_location) = &decoded.raw_locations.list[*index as usize];
+                *index = *slots[*index as usize]
+                    .get_or_insert_with(|| locations.intern(raw_location, &mut new));
             }
             windows.open.sums.add(key, amount);
         }
-        windows.open.sums.bound(|leaf| spots.position(leaf));
+        windows.open.sums.bound(|leaf| locations.position(leaf));
         windows.open.unsampled.bound(|_| ());
         windows.open.quality.add_counts(&decoded.quality);
-        namer.request(new);
+        symbolizer.request(new);
     }
 }

@@ -13,10 +13,10 @@ use tison_format::{
     Remainder, SampleId, SampleType, Task, Writer, context,
 };
 use tison_profile::{LocationId, Privilege, Row, Thread};
-use tison_symbolize::{Ending, Image, ImageKind, KERNEL, Site};
+use tison_symbolize::{Ending, Image, ImageKind, KERNEL, RawLocation};
 
 use super::{Snapshot, Window};
-use crate::Transcript;
+use crate::SegmentSummary;
 use crate::chain;
 
 /// Above every real address of user space, so files never meet generated code.
@@ -68,7 +68,7 @@ impl Snapshot {
 
     /// Writes the records to a file of [`Self::events`], with times from `now` on. Returns what the
     /// file needs for its names.
-    pub fn write(&self, writer: &mut Writer, now: u64) -> io::Result<Transcript> {
+    pub fn write(&self, writer: &mut Writer, now: u64) -> io::Result<SegmentSummary> {
         let events = self.events();
         let mut records = Records {
             snapshot: self,
@@ -110,17 +110,17 @@ impl Snapshot {
         }
         writer.push(&records.bytes);
 
-        let mut transcript = Transcript::new(Arc::clone(&self.header));
-        transcript.add(self.spots.iter().map(|spot| &spot.site), &samples);
-        transcript.quality = self.profile.quality.clone();
-        Ok(transcript)
+        let mut summary = SegmentSummary::new(Arc::clone(&self.header));
+        summary.add(self.locations.iter().map(|location| &location.raw), &samples);
+        summary.quality = self.profile.quality.clone();
+        Ok(summary)
     }
 
     /// Gives each image its addresses, which are the same in every process.
     fn place(&self) -> BTreeMap<u32, Placed<'_>> {
         let mut images = BTreeMap::new();
-        for spot in &self.spots {
-            if let Site::Code { image: Some(ref image), offset, .. } = spot.site {
+        for location in &self.locations {
+            if let RawLocation::Code { image: Some(ref image), offset, .. } = location.raw {
                 let first = || Placed { image, offsets: (offset, offset), base: 0 };
                 let (low, high) = &mut images.entry(image.key).or_insert_with(first).offsets;
                 // A return address is looked up one byte back.
@@ -178,8 +178,8 @@ impl Records<'_> {
         SampleId { thread: Some((pid, tid)), time: Some(self.now), id: Some(1), cpu: None }
     }
 
-    fn site(&self, location: LocationId) -> &Site {
-        &self.snapshot.spots[usize::from(location)].site
+    fn raw_location(&self, location: LocationId) -> &RawLocation {
+        &self.snapshot.locations[usize::from(location)].raw
     }
 
     fn describe_kernel(&mut self) {
@@ -216,8 +216,8 @@ impl Records<'_> {
         let stacks = &self.snapshot.profile.stacks;
         let sampled = rows.iter().filter(|row| row.weight.samples > 0);
         let locations = sampled.flat_map(|row| stacks.get(row.stack).iter().chain([&row.leaf]));
-        let images = locations.filter_map(|&location| match self.site(location) {
-            Site::Code { image: Some(image), .. } if !image.is_kernel() => Some(image),
+        let images = locations.filter_map(|&location| match self.raw_location(location) {
+            RawLocation::Code { image: Some(image), .. } if !image.is_kernel() => Some(image),
             _ => None,
         });
         let kinds: BTreeMap<u32, &ImageKind> = images.map(|it| (it.key, &it.kind)).collect();
@@ -264,14 +264,14 @@ impl Records<'_> {
             .encode(&self.events[0].attr, &stamp, &mut self.bytes);
     }
 
-    /// A site's address, its mode, and whether it is a return address.
-    fn link(&self, location: LocationId) -> Result<(u64, Privilege, bool), Ending> {
-        match *self.site(location) {
-            Site::Code { ref image, offset, privilege, is_return, .. } => {
+    /// A location's address, its mode, and whether it is a return address.
+    fn raw_address(&self, location: LocationId) -> Result<(u64, Privilege, bool), Ending> {
+        match *self.raw_location(location) {
+            RawLocation::Code { ref image, offset, privilege, is_return, .. } => {
                 let base = image.as_ref().map_or(0, |image| self.images[&image.key].base);
                 Ok((base + offset, privilege, is_return))
             }
-            Site::Cut(ending) => Err(ending),
+            RawLocation::Cut(ending) => Err(ending),
         }
     }
 
@@ -285,7 +285,7 @@ impl Records<'_> {
     }
 
     fn add_sample(&mut self, row: &Row, period: u64) {
-        let Ok((address, privilege, _)) = self.link(row.leaf) else { return };
+        let Ok((address, privilege, _)) = self.raw_address(row.leaf) else { return };
         let thread = &self.snapshot.profile.threads[row.thread];
         let event = &self.events[usize::from(row.event)];
         self.now += 1;
@@ -307,7 +307,7 @@ impl Records<'_> {
     fn chain(&self, row: &Row) -> Vec<u64> {
         let mut chain = Vec::new();
         for &location in self.snapshot.profile.stacks.get(row.stack) {
-            match self.link(location) {
+            match self.raw_address(location) {
                 Ok((address, privilege, is_return)) => {
                     chain.extend((!is_return).then_some(mode_of(privilege).1));
                     chain.push(address);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_format::Header;
 use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
-use tison_symbolize::{AWAITED, Spot};
+use tison_symbolize::{AWAITED, LiveLocation};
 
 use super::sums::{Key, Task};
 use super::{State, Window};
@@ -23,7 +23,7 @@ pub struct Snapshot {
     pub is_thinned: bool,
     pub(super) header: Arc<Header>,
     /// For each location but `[unsampled]`, which is the last.
-    pub(super) spots: Vec<Arc<Spot>>,
+    pub(super) locations: Vec<Arc<LiveLocation>>,
 }
 
 impl Snapshot {
@@ -44,11 +44,11 @@ impl Snapshot {
     pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
         let (sums, quality) = state.windows.get(window);
         let mut profile = Profile::default();
-        let (mut ids, mut spots) = (vec![None; state.spots.slot_count()], Vec::new());
-        let mut location = |slot: u32| {
+        let (mut ids, mut locations) = (vec![None; state.locations.slot_count()], Vec::new());
+        let mut id_of = |slot: u32| {
             *ids[slot as usize].get_or_insert_with(|| {
-                spots.push(Arc::clone(state.spots.get(slot)));
-                LocationId(spots.len() as u32 - 1)
+                locations.push(Arc::clone(state.locations.get(slot)));
+                LocationId(locations.len() as u32 - 1)
             })
         };
         let mut threads = HashMap::default();
@@ -56,7 +56,7 @@ impl Snapshot {
         let mut remainder = 0.0;
         for (key, amount) in sums.rows() {
             stack.clear();
-            stack.extend(key.stack.iter().map(|&slot| location(slot)));
+            stack.extend(key.stack.iter().map(|&slot| id_of(slot)));
             // What is rounded off goes to the next row, or small periods would decay too fast.
             let period = (amount.period + remainder).floor();
             remainder += amount.period - period;
@@ -64,7 +64,7 @@ impl Snapshot {
             profile.rows.push(Row {
                 event: EventId(key.event),
                 thread: *thread.or_insert_with(|| profile.threads.push(thread_of(&key.task))),
-                leaf: location(key.leaf),
+                leaf: id_of(key.leaf),
                 stack: profile.stacks.intern(&stack),
                 cpu: key.cpu,
                 time: None,
@@ -72,10 +72,10 @@ impl Snapshot {
                 weight: Weight { samples: amount.samples.ceil() as u64, period: period as u64 },
             });
         }
-        profile.code = state.namer.code(&spots);
+        profile.code = state.symbolizer.code(&locations);
         profile.events = aggregate::events(header, &vec![0; header.events().len()]);
-        let locations = &profile.code.locations;
-        let unnamed = profile.rows.iter().filter(|row| locations[row.leaf].unnamed.is_some());
+        let named = &profile.code.locations;
+        let unnamed = profile.rows.iter().filter(|row| named[row.leaf].unnamed.is_some());
         let unnamed = unnamed.map(|row| row.weight.samples).sum();
         profile.quality = Quality {
             unnamed: Some(unnamed).filter(|_| window != Window::Recent),
@@ -92,7 +92,7 @@ impl Snapshot {
         add_notable_rows(&mut profile, remainders, Slicing::default());
         let profile = Arc::new(profile);
         let header = Arc::clone(header);
-        Self { profile, window, is_thinned: sums.is_thinned(), header, spots }
+        Self { profile, window, is_thinned: sums.is_thinned(), header, locations }
     }
 }
 

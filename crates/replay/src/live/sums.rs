@@ -22,7 +22,7 @@ pub(super) struct Task {
     pub comm: Arc<str>,
 }
 
-/// What the samples of a row share. Places are slots in the table of spots.
+/// What the samples of a row share. Locations are slots in the table of locations.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
     pub event: u32,

@@ -30,7 +30,7 @@ impl fmt::Display for Window {
 #[derive(Default)]
 pub(super) struct Stretch {
     pub sums: Sums,
-    /// What threads left unsampled. These keys have no places, and their `samples` count threads.
+    /// What threads left unsampled. These keys have no locations, and their `samples` count threads.
     pub unsampled: Sums,
     pub quality: Quality,
 }

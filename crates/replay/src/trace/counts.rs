@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use tison_format::Header;
 use tison_profile::{EventId, LocationId, Row, StackId, Table, ThreadId, Weight};
 use tison_pt::Run;
-use tison_symbolize::{Ending, Site};
+use tison_symbolize::{Ending, RawLocation};
 
 use super::calls::Stack;
 use super::gaps::Cause;
 use super::sink::{Event, Scene, Sink};
-use crate::decode::Sites;
+use crate::decode::RawLocations;
 use crate::synthesis::{Made, Synthesis, trace_event};
 use crate::{Options, Slicing};
 
@@ -22,7 +22,7 @@ pub(super) const DEEPEST: usize = 1024;
 const BUDGET: u64 = 128 << 20;
 const ROW_WORDS: u64 = 48;
 
-/// The roots of the tree of stacks. Each but the first has the site of the same number, less one.
+/// The roots of the tree of stacks. Each but the first has the location of the same number, less one.
 const WHOLE: u32 = 0;
 const TRUNCATED: u32 = 1;
 const TOO_DEEP: u32 = 2;
@@ -32,7 +32,7 @@ const OVER_BUDGET: u32 = 3;
 #[derive(Clone, Copy)]
 struct Node {
     parent: u32,
-    site: u32,
+    raw_location: u32,
     depth: u32,
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Counts {
     synthesis: Synthesis,
     slicing: Slicing,
     names: Vec<(Made, String)>,
-    sites: Sites,
+    raw_locations: RawLocations,
     /// By key, address and whether it is a return address.
     site_index: HashMap<(u32, u64, bool), u32>,
     nodes: Vec<Node>,
@@ -78,16 +78,17 @@ impl Counts {
             options.trace.filter(|_| header.trace.is_some() && !slicing.branches)?;
         let most = options.max_stack.unwrap_or(usize::MAX);
         synthesis.stacks = synthesis.stacks.filter(|_| options.stacks).map(|size| size.min(most));
-        let mut sites = Sites::default();
+        let mut raw_locations = RawLocations::default();
         let endings = [Ending::Truncated, Ending::TooDeep, Ending::Truncated];
-        sites.list.extend(endings.map(|ending| (0, Site::Cut(ending))));
-        let root = |root: u32| Node { parent: WHOLE, site: root.saturating_sub(1), depth: 0 };
+        raw_locations.list.extend(endings.map(|ending| (0, RawLocation::Cut(ending))));
+        let root =
+            |root: u32| Node { parent: WHOLE, raw_location: root.saturating_sub(1), depth: 0 };
         Some(Self {
             names: synthesis.kinds().map(|kind| (kind, trace_event(header, kind).name)).collect(),
             nodes: (WHOLE..=OVER_BUDGET).map(root).collect(),
             synthesis,
             slicing,
-            sites,
+            raw_locations,
             site_index: HashMap::default(),
             node_index: HashMap::default(),
             slices: Vec::new(),
@@ -101,11 +102,11 @@ impl Counts {
         })
     }
 
-    fn site(&mut self, address: u64, is_return: bool, scene: &Scene) -> u32 {
+    fn raw_location(&mut self, address: u64, is_return: bool, scene: &Scene) -> u32 {
         let key = (scene.memory.key(address), address, is_return);
         *self.site_index.entry(key).or_insert_with(|| {
-            self.sites.list.push(scene.memory.site(address, is_return));
-            self.sites.list.len() as u32 - 1
+            self.raw_locations.list.push(scene.memory.raw_location(address, is_return));
+            self.raw_locations.list.len() as u32 - 1
         })
     }
 
@@ -129,15 +130,18 @@ impl Counts {
         for index in first..frames.len() {
             let frame = scene.stack.frames[index];
             let parent = node;
-            let site = self.site(frame.address, frame.is_return, scene);
-            node = match self.node_index.get(&(parent, site)) {
+            let raw_location = self.raw_location(frame.address, frame.is_return, scene);
+            node = match self.node_index.get(&(parent, raw_location)) {
                 _ if index >= DEEPEST => TOO_DEEP,
                 Some(&known) => known,
                 None if self.spent > BUDGET => OVER_BUDGET,
                 None => {
                     self.spent += ROW_WORDS;
-                    self.nodes.push(Node { parent, site, depth: index as u32 + 1 });
-                    *self.node_index.entry((parent, site)).or_insert(self.nodes.len() as u32 - 1)
+                    self.nodes.push(Node { parent, raw_location, depth: index as u32 + 1 });
+                    *self
+                        .node_index
+                        .entry((parent, raw_location))
+                        .or_insert(self.nodes.len() as u32 - 1)
                 }
             };
             scene.stack.frames[index].node = Some(node);
@@ -173,8 +177,8 @@ impl Counts {
     fn new_sum(&mut self, kind: Made, run: &Run, slice: u32, node: u32, scene: &Scene) -> u32 {
         let first = self.leaves.len() as u32;
         for (address, _) in run.instructions() {
-            let site = self.site(address, false, scene);
-            self.leaves.push(site);
+            let raw_location = self.raw_location(address, false, scene);
+            self.leaves.push(raw_location);
             self.spent += ROW_WORDS + u64::from(self.nodes[node as usize].depth);
         }
         let leaves = first..self.leaves.len() as u32;
@@ -182,8 +186,8 @@ impl Counts {
         self.sums.len() as u32 - 1
     }
 
-    pub fn sites(&self) -> &Sites {
-        &self.sites
+    pub fn raw_locations(&self) -> &RawLocations {
+        &self.raw_locations
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
@@ -199,7 +203,7 @@ impl Counts {
             .into_iter()
     }
 
-    /// Adds its events, and gives each row with its stack. `locations` are those of the sites.
+    /// Adds its events, and gives each row with its stack. `locations` has the ids of its own.
     pub fn expand(
         &self,
         locations: &[LocationId],
@@ -219,13 +223,15 @@ impl Counts {
                 });
                 let callers = nodes.take_while(|&node| node != WHOLE);
                 let callers =
-                    callers.map(|node| locations[self.nodes[node as usize].site as usize]);
+                    callers.map(|node| locations[self.nodes[node as usize].raw_location as usize]);
                 stack.clear();
                 stack.extend([LocationId(0)].into_iter().chain(callers));
                 stack.truncate(self.synthesis.stacks.unwrap_or(1).max(1));
                 let ((thread, cpu, time), weight) = (self.slices[sum.slice as usize], sum.weight);
-                for &site in &self.leaves[sum.leaves.start as usize..sum.leaves.end as usize] {
-                    let leaf = locations[site as usize];
+                for &raw_location in
+                    &self.leaves[sum.leaves.start as usize..sum.leaves.end as usize]
+                {
+                    let leaf = locations[raw_location as usize];
                     stack[0] = leaf;
                     let unset = StackId(0);
                     let branch = None;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_format::SampleId;
 use tison_pt::Branch;
-use tison_symbolize::{Ending, Namer, Site};
+use tison_symbolize::{Ending, RawLocation, Symbolizer};
 
 use super::counts::DEEPEST;
 use super::gaps::Cause;
 use super::sink::{Event, Scene, Sink};
 use crate::Options;
-use crate::decode::{Place, Sites};
+use crate::decode::{RawLocations, ResolvedAddress};
 use crate::synthesis::{Made, Synthesis};
 
 const BATCH_LINES: usize = 2048;
@@ -31,11 +31,11 @@ pub struct TraceEntry<'a> {
     /// The name that the thread had.
     pub comm: &'a str,
     /// The instruction. Its address is 0 where tracing starts.
-    pub place: Place,
+    pub ip: ResolvedAddress,
     /// The branch that the instruction is, or that happened before it.
     pub branch: Option<Branch>,
-    /// For [`Made::Branch`], where it leads. Otherwise `place`.
-    pub target: Place,
+    /// For [`Made::Branch`], where it leads. Otherwise `ip`.
+    pub target: ResolvedAddress,
     /// Whether it happened in a hardware transaction.
     pub in_transaction: bool,
     /// The instructions that it stands for, or 1.
@@ -47,7 +47,7 @@ pub struct TraceEntry<'a> {
     /// The instructions and core cycles since the last entry of its kind that had them.
     pub progress: Option<(u64, u64)>,
     /// Leaf first, if it was asked for.
-    pub stack: &'a [Place],
+    pub stack: &'a [ResolvedAddress],
     /// How many calls are known to be in progress; for a branch, after it.
     pub depth: usize,
     /// How many instructions its thread has run in the blocks that are over.
@@ -60,7 +60,7 @@ struct Line {
     event: Event,
     speaker: u32,
     time: Option<u64>,
-    site: u32,
+    raw_location: u32,
     target: u32,
     /// Of `Batch::stacks`; for a gap, it starts at an index of `Batch::causes`.
     stack: Range<u32>,
@@ -74,10 +74,10 @@ struct Speaker {
     cpu: Option<u32>,
 }
 
-/// Sites are numbered across batches, and each comes with the first that uses it.
+/// Locations are numbered across batches, and each comes with the first that uses it.
 #[derive(Default)]
 pub(crate) struct Batch {
-    sites: Sites,
+    raw_locations: RawLocations,
     /// The code at each of those, or nothing.
     bytes: Vec<[u8; LONGEST_INSTRUCTION]>,
     speakers: Vec<Speaker>,
@@ -93,7 +93,7 @@ pub(crate) struct Listing<'a> {
     /// Where a batch waits for the chunk that it follows.
     outbox: &'a Cell<Batch>,
     /// By address, then key and whether it is a return address.
-    sites: HashMap<(u64, u64), u32>,
+    raw_locations: HashMap<(u64, u64), u32>,
     /// Whether the last of the batch's speakers is the current one.
     has_speaker: bool,
 }
@@ -109,7 +109,7 @@ impl<'a> Listing<'a> {
         synthesis.stacks = synthesis.stacks.map(|size| size.min(most));
         let mut batch = Batch::default();
         for ending in [Ending::Truncated, Ending::TooDeep] {
-            batch.sites.list.push((0, Site::Cut(ending)));
+            batch.raw_locations.list.push((0, RawLocation::Cut(ending)));
             batch.bytes.extend(synthesis.bytes.then_some([0; LONGEST_INSTRUCTION]));
         }
         Self {
@@ -117,17 +117,17 @@ impl<'a> Listing<'a> {
             shows_records,
             batch,
             outbox,
-            sites: HashMap::default(),
+            raw_locations: HashMap::default(),
             has_speaker: false,
         }
     }
 
     #[inline]
-    fn site(&mut self, address: u64, is_return: bool, scene: &mut Scene) -> u32 {
+    fn raw_location(&mut self, address: u64, is_return: bool, scene: &mut Scene) -> u32 {
         let key = (address, u64::from(scene.memory.key(address)) << 1 | u64::from(is_return));
-        let next = self.sites.len() as u32 + TOO_DEEP + 1;
-        *self.sites.entry(key).or_insert_with(|| {
-            self.batch.sites.list.push(scene.memory.site(address, is_return));
+        let next = self.raw_locations.len() as u32 + TOO_DEEP + 1;
+        *self.raw_locations.entry(key).or_insert_with(|| {
+            self.batch.raw_locations.list.push(scene.memory.raw_location(address, is_return));
             if self.synthesis.bytes {
                 let mut bytes = [0; LONGEST_INSTRUCTION];
                 scene.memory.read(address, &mut bytes);
@@ -143,10 +143,11 @@ impl<'a> Listing<'a> {
         self.batch.stacks.push(leaf);
         for index in (0..depth).rev().take(size.min(DEEPEST)) {
             let frame = scene.stack.frames[index];
-            let site =
-                frame.node.unwrap_or_else(|| self.site(frame.address, frame.is_return, scene));
-            scene.stack.frames[index].node = Some(site);
-            self.batch.stacks.push(site);
+            let raw_location = frame
+                .node
+                .unwrap_or_else(|| self.raw_location(frame.address, frame.is_return, scene));
+            scene.stack.frames[index].node = Some(raw_location);
+            self.batch.stacks.push(raw_location);
         }
         let cut = if depth > DEEPEST {
             Some(TOO_DEEP)
@@ -158,7 +159,14 @@ impl<'a> Listing<'a> {
     }
 
     #[inline]
-    fn add(&mut self, event: Event, site: u32, target: u32, stack: Range<usize>, scene: &Scene) {
+    fn add(
+        &mut self,
+        event: Event,
+        raw_location: u32,
+        target: u32,
+        stack: Range<usize>,
+        scene: &Scene,
+    ) {
         if !std::mem::replace(&mut self.has_speaker, true) {
             let comm = Arc::clone(&scene.context.comm);
             self.batch.speakers.push(Speaker { comm, thread: scene.thread, cpu: scene.cpu });
@@ -167,7 +175,7 @@ impl<'a> Listing<'a> {
             event,
             speaker: self.batch.speakers.len() as u32 - 1,
             time: scene.time,
-            site,
+            raw_location,
             target,
             stack: stack.start as u32..stack.end as u32,
             depth: scene.stack.frames.len() as u32,
@@ -190,23 +198,30 @@ impl Sink for Listing<'_> {
 
     #[inline]
     fn event(&mut self, event: Event, scene: &mut Scene) {
-        let site = self.site(event.address, false, scene);
+        let raw_location = self.raw_location(event.address, false, scene);
         let branch = event.branch.filter(|_| event.kind == Made::Branch);
-        let target = branch.map_or(site, |branch| self.site(branch.to, false, scene));
+        let target =
+            branch.map_or(raw_location, |branch| self.raw_location(branch.to, false, scene));
         let start = self.batch.stacks.len();
         let is_wanted = branch.is_none() || self.synthesis.branch_stacks;
         if let Some(size) = self.synthesis.stacks.filter(|_| is_wanted) {
             self.add_stack(target, size, scene);
         }
-        self.add(event, site, target, start..self.batch.stacks.len(), scene);
+        self.add(event, raw_location, target, start..self.batch.stacks.len(), scene);
     }
 
     fn gap(&mut self, cause: &Cause, address: u64, scene: &mut Scene) {
         if self.synthesis.gaps {
-            let site = self.site(address, false, scene);
+            let raw_location = self.raw_location(address, false, scene);
             let index = self.batch.causes.len();
             self.batch.causes.push((cause.code(), cause.to_string()));
-            self.add(Event::new(Made::Gap, address, 0), site, site, index..index, scene);
+            self.add(
+                Event::new(Made::Gap, address, 0),
+                raw_location,
+                raw_location,
+                index..index,
+                scene,
+            );
         }
     }
 
@@ -230,17 +245,18 @@ impl Sink for Listing<'_> {
     }
 }
 
-/// The sites of all batches so far.
+/// The addresses of all batches so far.
 #[derive(Default)]
-pub(crate) struct KnownSites {
-    places: Vec<Place>,
+pub(crate) struct KnownAddresses {
+    addresses: Vec<ResolvedAddress>,
     bytes: Vec<[u8; LONGEST_INSTRUCTION]>,
 }
 
-impl KnownSites {
-    pub fn add(&mut self, batch: &Batch, namer: &mut Namer) {
-        let located = batch.sites.list.iter().zip(batch.sites.locate(namer));
-        self.places.extend(located.map(|(&(address, _), location)| Place { address, location }));
+impl KnownAddresses {
+    pub fn add(&mut self, batch: &Batch, symbolizer: &mut Symbolizer) {
+        let located = batch.raw_locations.list.iter().zip(batch.raw_locations.locate(symbolizer));
+        self.addresses
+            .extend(located.map(|(&(address, _), location)| ResolvedAddress { address, location }));
         self.bytes.extend_from_slice(&batch.bytes);
     }
 
@@ -250,7 +266,8 @@ impl KnownSites {
         batch: &Batch,
         mut visit: impl FnMut(&TraceEntry) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let stacks: Vec<Place> = batch.stacks.iter().map(|&it| self.places[it as usize]).collect();
+        let stacks: Vec<ResolvedAddress> =
+            batch.stacks.iter().map(|&it| self.addresses[it as usize]).collect();
         for line in &batch.lines {
             let Event { kind, length, branch, in_transaction, period, payload, progress, .. } =
                 line.event;
@@ -261,12 +278,15 @@ impl KnownSites {
                 kind,
                 stamp: SampleId { thread: Some(thread), time: line.time, id: None, cpu },
                 comm,
-                place: self.places[line.site as usize],
+                ip: self.addresses[line.raw_location as usize],
                 branch,
-                target: self.places[line.target as usize],
+                target: self.addresses[line.target as usize],
                 in_transaction,
                 period,
-                bytes: self.bytes.get(line.site as usize).map_or(&[], |it| &it[..length.into()]),
+                bytes: self
+                    .bytes
+                    .get(line.raw_location as usize)
+                    .map_or(&[], |it| &it[..length.into()]),
                 payload,
                 progress,
                 stack: stacks.get(stack).unwrap_or_default(),

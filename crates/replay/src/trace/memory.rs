@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use tison_binary::{Binary, FileOffset, Missing};
 use tison_format::Header;
 use tison_profile::{Privilege, printable};
-use tison_symbolize::{Image, ImageKind, KernelText, Site};
+use tison_symbolize::{Image, ImageKind, KernelText, RawLocation};
 
 use super::gaps::Cause;
 use crate::Options;
@@ -76,16 +76,16 @@ impl<'a> Memory<'a> {
         self.current[usize::from(is_kernel(address))].space.find(address)
     }
 
-    pub fn site(&self, address: u64, is_return: bool) -> (u64, Site) {
+    pub fn raw_location(&self, address: u64, is_return: bool) -> (u64, RawLocation) {
         let mapping = self.mapping(address.wrapping_sub(is_return.into())).filter(|_| address != 0);
-        let site = Site::Code {
+        let raw_location = RawLocation::Code {
             image: mapping.map(|mapping| Arc::clone(&mapping.image)),
             offset: mapping.map_or(address, |mapping| mapping.offset_of(address)),
             privilege: if is_kernel(address) { Privilege::Kernel } else { Privilege::User },
             is_return,
             load_time: 0,
         };
-        (address, site)
+        (address, raw_location)
     }
 
     /// The code from `address` to the end of its page at most. It is never empty.

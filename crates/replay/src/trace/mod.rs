@@ -21,7 +21,7 @@ use tison_format::{Reader, SampleType};
 
 pub(crate) use self::counts::Counts;
 pub use self::listing::TraceEntry;
-pub(crate) use self::listing::{Batch, KnownSites, Listing};
+pub(crate) use self::listing::{Batch, KnownAddresses, Listing};
 use self::sideband::Sideband;
 use self::sink::Sink;
 use self::tracer::Tracer;

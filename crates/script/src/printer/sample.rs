@@ -2,11 +2,11 @@
 
 use tison_format::{Attr, SampleId, SampleType, kind};
 use tison_profile::{Code, printable};
-use tison_replay::{Place, SampleEntry};
+use tison_replay::{ResolvedAddress, SampleEntry};
 
 use super::{Layout, MOST_CACHED_PLACES, Printer};
+use crate::address::AddressWriter;
 use crate::fields::Field;
-use crate::place::PlaceWriter;
 use crate::raw;
 
 impl Printer<'_> {
@@ -27,7 +27,8 @@ impl Printer<'_> {
         };
         self.prefix(entry.event, entry.comm, stamp, (kind::SAMPLE, sample.misc), out);
         self.layouts[entry.event].period_and_label(sample.period, out);
-        let writer = PlaceWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
+        let writer =
+            AddressWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
         self.payload(entry, &writer, out);
         if fields.contains(Field::IP) {
             if shows_stack {
@@ -54,7 +55,7 @@ impl Printer<'_> {
     }
 
     /// The fields between the event's name and the instruction.
-    fn payload(&self, entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
+    fn payload(&self, entry: &SampleEntry, writer: &AddressWriter, out: &mut String) {
         let (sample, fields) = (&entry.sample, writer.fields);
         let attr = &self.header.events()[entry.event].attr;
         if fields.contains(Field::TRACE)
@@ -63,8 +64,9 @@ impl Printer<'_> {
         {
             let mut text = String::new();
             let function = |address| {
-                let place = entry.traced_functions.iter().find(|place| place.address == address)?;
-                let location = &writer.code.locations[place.location];
+                let resolved =
+                    entry.traced_functions.iter().find(|resolved| resolved.address == address)?;
+                let location = &writer.code.locations[resolved.location];
                 Some((
                     writer.code.functions[location.symbol()?].name.clone(),
                     location.symbol_offset,
@@ -96,27 +98,32 @@ impl Printer<'_> {
         }
     }
 
-    pub(super) fn stack(&mut self, stack: &[Place], writer: &PlaceWriter, out: &mut String) {
+    pub(super) fn stack(
+        &mut self,
+        stack: &[ResolvedAddress],
+        writer: &AddressWriter,
+        out: &mut String,
+    ) {
         if self.stack_lines.len() > MOST_CACHED_PLACES {
             self.stack_lines.clear();
         }
         out.push('\n');
-        for &place in stack {
-            out.push_str(self.stack_lines.entry((place, writer.fields)).or_insert_with(|| {
+        for &resolved in stack {
+            out.push_str(self.stack_lines.entry((resolved, writer.fields)).or_insert_with(|| {
                 let mut lines = String::new();
-                writer.stack_lines(place, &mut lines);
+                writer.stack_lines(resolved, &mut lines);
                 lines.into()
             }));
         }
     }
 }
 
-fn branches(entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
+fn branches(entry: &SampleEntry, writer: &AddressWriter, out: &mut String) {
     let fields = writer.fields;
-    let end = |place: Place, out: &mut String| {
-        let location = &writer.code.locations[place.location];
+    let end = |resolved: ResolvedAddress, out: &mut String| {
+        let location = &writer.code.locations[resolved.location];
         if fields.contains(Field::BRSTACK) {
-            put!(out, "{:#x}", place.address);
+            put!(out, "{:#x}", resolved.address);
         } else if fields.contains(Field::BRSTACKSYM) {
             writer.symbol(location, location.frames.last(), true, out);
         } else {
@@ -126,13 +133,13 @@ fn branches(entry: &SampleEntry, writer: &PlaceWriter, out: &mut String) {
             writer.module(location, out);
         }
     };
-    for (branch, places) in entry.sample.branches.iter().zip(entry.branches.chunks_exact(2)) {
+    for (branch, addresses) in entry.sample.branches.iter().zip(entry.branches.chunks_exact(2)) {
         if fields.contains(Field::BRSTACK) || !fields.contains(Field::BRSTACKSYM) {
             out.push(' ');
         }
-        end(places[0], out);
+        end(addresses[0], out);
         out.push('/');
-        end(places[1], out);
+        end(addresses[1], out);
         raw::write_branch_flags(&branch, out);
     }
 }

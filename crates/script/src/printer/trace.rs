@@ -4,11 +4,11 @@ use foldhash::HashMap;
 use tison_disasm::{Arch, Disassembler, Syntax};
 use tison_format::{CpuMode, SampleId, kind};
 use tison_profile::{Code, printable};
-use tison_replay::{BranchKind, Made, Place, TraceEntry};
+use tison_replay::{BranchKind, Made, ResolvedAddress, TraceEntry};
 
 use super::{MOST_CACHED_PLACES, Printer, TimeStyle};
+use crate::address::AddressWriter;
 use crate::fields::Field;
-use crate::place::PlaceWriter;
 
 const MODULE_WIDTH: usize = 50;
 const PAYLOAD_WIDTH: usize = 34;
@@ -20,7 +20,7 @@ pub(super) struct TraceState {
     /// The layout, the stamp, the period and the mode that it is for, and the thread's name.
     head_key: (Option<(usize, SampleId, u64, u16)>, String),
     /// By place, target, and the other facts of the branch.
-    tails: HashMap<(Place, Place, u64, u32), Box<str>>,
+    tails: HashMap<(ResolvedAddress, ResolvedAddress, u64, u32), Box<str>>,
     /// The width of the column of indented calls, which follows them in steps.
     indent_width: usize,
     disassembler: Option<Disassembler>,
@@ -34,12 +34,13 @@ impl Printer<'_> {
         let (fields, shows_stack) = (self.layouts[event].fields, self.layouts[event].shows_stack);
         if fields.is_empty()
             || !filter.accepts_thread(pid, tid, entry.comm)
-            || !filter.accepts_location(code, entry.place.location)
+            || !filter.accepts_location(code, entry.ip.location)
         {
             return;
         }
         self.head(event, entry, out);
-        let writer = PlaceWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
+        let writer =
+            AddressWriter { code, fields, shows_full_paths: self.settings.shows_full_paths };
         let is_unique = shows_stack
             || entry.kind == Made::Ptwrite
             || fields.contains(Field::CALLINDENT)
@@ -51,7 +52,7 @@ impl Printer<'_> {
             (branch.to, (branch.kind as u32 + 1) << 8 | u32::from(branch.ends_trace) << 4)
         });
         let facts = facts | u32::from(entry.in_transaction) << 3 | entry.kind as u32;
-        let key = (entry.place, entry.target, to, facts);
+        let key = (entry.ip, entry.target, to, facts);
         if let Some(tail) = self.trace.tails.get(&key) {
             return out.push_str(tail);
         }
@@ -66,7 +67,7 @@ impl Printer<'_> {
     /// The fields up to the event's name.
     #[inline]
     fn head(&mut self, event: usize, entry: &TraceEntry, out: &mut String) {
-        let address = if entry.place.address == 0 { entry.target } else { entry.place }.address;
+        let address = if entry.ip.address == 0 { entry.target } else { entry.ip }.address;
         let mode = if address >> 63 == 0 { CpuMode::User } else { CpuMode::Kernel } as u16;
         let is_rounded =
             !self.settings.shows_nanoseconds && self.settings.time == TimeStyle::Recorded;
@@ -91,7 +92,7 @@ impl Printer<'_> {
     fn tail(
         &mut self,
         entry: &TraceEntry,
-        writer: &PlaceWriter,
+        writer: &AddressWriter,
         shows_stack: bool,
         out: &mut String,
     ) {
@@ -112,8 +113,8 @@ impl Printer<'_> {
         }
         match fields.contains(Field::IP) {
             true if shows_stack => self.stack(entry.stack, writer, out),
-            true if is_branch => writer.end(entry.place, out),
-            true => writer.leaf(entry.place, out),
+            true if is_branch => writer.end(entry.ip, out),
+            true => writer.leaf(entry.ip, out),
             false => {}
         }
         if is_branch && fields.contains(Field::ADDR) {
@@ -123,7 +124,7 @@ impl Printer<'_> {
         if is_branch {
             ipc(entry, fields, out);
             if fields.contains(Field::IP) {
-                writer.leaf_line(entry.place, out);
+                writer.leaf_line(entry.ip, out);
             }
         }
         self.instruction(entry, fields, out);
@@ -144,36 +145,36 @@ impl Printer<'_> {
         if fields.contains(Field::DISASM) {
             let new = || Disassembler::new(Arch::X86_64, Syntax::Att);
             let disassembler = self.trace.disassembler.get_or_insert_with(new);
-            if let Some(instruction) = disassembler.first(entry.bytes, entry.place.address) {
+            if let Some(instruction) = disassembler.first(entry.bytes, entry.ip.address) {
                 put!(out, "\t\t{instruction}");
             }
         }
     }
 
     /// The function that a branch enters or leaves, indented by the depth of the stack.
-    fn indented_call(&mut self, entry: &TraceEntry, writer: &PlaceWriter, out: &mut String) {
+    fn indented_call(&mut self, entry: &TraceEntry, writer: &AddressWriter, out: &mut String) {
         use BranchKind::*;
         let code = writer.code;
         if writer.fields.contains(Field::DSO) && !writer.fields.intersects(Field::IP | Field::ADDR)
         {
-            let module = &code.modules[code.locations[entry.place.location].module];
+            let module = &code.modules[code.locations[entry.ip.location].module];
             let width = if self.settings.aligns_modules { MODULE_WIDTH } else { 0 };
             put!(out, "({:width$})\t", printable(&module.path));
         }
-        let (place, depth) = match entry.branch.map(|branch| (branch.kind, branch.ends_trace)) {
+        let (resolved, depth) = match entry.branch.map(|branch| (branch.kind, branch.ends_trace)) {
             Some((Call | Syscall | Interrupt | Asynchronous | VmEntry | Begin, _)) => {
                 (Some(entry.target), entry.depth)
             }
-            Some((Return | Sysret | Iret, _)) => (Some(entry.place), entry.depth + 1),
-            Some((_, true)) => (Some(entry.place), entry.depth),
+            Some((Return | Sysret | Iret, _)) => (Some(entry.ip), entry.depth + 1),
+            Some((_, true)) => (Some(entry.ip), entry.depth),
             _ => (None, 0),
         };
         let start = out.len();
-        if let Some(place) = place.filter(|place| place.address != 0) {
+        if let Some(resolved) = resolved.filter(|resolved| resolved.address != 0) {
             out.extend(std::iter::repeat_n("    ", depth));
-            match code.locations[place.location].symbol() {
+            match code.locations[resolved.location].symbol() {
                 Some(function) => out.push_str(&printable(&code.functions[function].name)),
-                None => put!(out, "{:16x}", place.address),
+                None => put!(out, "{:16x}", resolved.address),
             }
         }
         let (length, width) = (out.len() - start, &mut self.trace.indent_width);
@@ -245,6 +246,6 @@ fn gap(entry: &TraceEntry, out: &mut String) {
         Some(time @ 1..) => put!(out, "{}.{:09}", time / 1_000_000_000, time % 1_000_000_000),
         _ => out.push('0'),
     }
-    let address = hexadecimal(entry.place.address);
+    let address = hexadecimal(entry.ip.address);
     put!(out, " cpu {cpu} pid {pid} tid {tid} ip {address} code {code}: {cause}\n");
 }

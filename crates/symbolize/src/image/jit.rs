@@ -44,7 +44,7 @@ pub struct Jit {
     is_witnessed: AtomicBool,
     /// Whether a later process has taken over the name of its map.
     is_superseded: AtomicBool,
-    home: OnceLock<Option<Home>>,
+    dir: OnceLock<Option<JitDir>>,
     /// Whether its options say that a JVM keeps frame pointers. Only a recorder can see them.
     jvm_flag: OnceLock<Option<bool>>,
     /// Those that the records announce, by id, each without a line.
@@ -57,7 +57,7 @@ pub struct Jit {
 }
 
 /// Where a process writes, and what a file must be like to be its own.
-struct Home {
+struct JitDir {
     root: PathBuf,
     tmp: PathBuf,
     inner_pid: i32,
@@ -70,7 +70,7 @@ struct Home {
     held_tmp: Option<Arc<File>>,
 }
 
-impl Home {
+impl JitDir {
     fn at(root: &Path, pid: i32) -> Self {
         Self {
             root: root.into(),
@@ -144,7 +144,7 @@ impl Jit {
             stored_changes,
             is_witnessed: AtomicBool::new(false),
             is_superseded: AtomicBool::new(false),
-            home: OnceLock::new(),
+            dir: OnceLock::new(),
             jvm_flag: OnceLock::new(),
             runtime_functions: Mutex::default(),
             held_map: OnceLock::new(),
@@ -204,11 +204,11 @@ impl Jit {
     pub(crate) fn dump(&self, search: &Search) -> Result<Arc<Functions>, Unnamed> {
         self.dump_file.get().ok_or(Unnamed::JitUndescribed)?;
         let read = || {
-            let home = self.home(search)?;
+            let dir = self.dir(search)?;
             let held = self.held_dump.get().and_then(reopen);
-            let file = held.or_else(|| self.open_dump(home, search));
+            let file = held.or_else(|| self.open_dump(dir, search));
             let mut file = file.ok_or(Unnamed::JitUndescribed)?;
-            home.check(&file, search)?;
+            dir.check(&file, search)?;
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).map_err(|_| Unnamed::JitUndescribed)?;
             Functions::from_jitdump(&bytes, self.recorded.is_monotonic)
@@ -222,13 +222,13 @@ impl Jit {
         }
     }
 
-    fn open_dump(&self, home: &Home, search: &Search) -> Option<File> {
+    fn open_dump(&self, dir: &JitDir, search: &Search) -> Option<File> {
         let (path, identity) = self.dump_file.get()?;
         if search.symfs.is_some() {
-            return open(&below(&home.root, path));
+            return open(&below(&dir.root, path));
         }
         let mut files =
-            [below(&home.root, path), path.clone()].into_iter().filter_map(|it| open(&it));
+            [below(&dir.root, path), path.clone()].into_iter().filter_map(|it| open(&it));
         files.find(|file| file.metadata().is_ok_and(|about| has_inode(&about, identity)))
     }
 
@@ -238,10 +238,10 @@ impl Jit {
         known_size: u64,
         search: &Search,
     ) -> Result<Option<(Functions, u64)>, Unnamed> {
-        let home = self.home(search)?;
+        let dir = self.dir(search)?;
         let held = || reopen(self.held_map.get()?);
-        let file = home.open_map().or_else(held).ok_or(Unnamed::JitUndescribed)?;
-        home.check(&file, search)?;
+        let file = dir.open_map().or_else(held).ok_or(Unnamed::JitUndescribed)?;
+        dir.check(&file, search)?;
         if self.is_superseded.load(Ordering::Relaxed) {
             return Err(Unnamed::JitStale);
         }
@@ -253,48 +253,48 @@ impl Jit {
         Ok(Some((Functions::from_perf_map(&text, &self.map_growth.steps()), size)))
     }
 
-    fn home(&self, search: &Search) -> Result<&Home, Unnamed> {
-        self.home.get_or_init(|| self.find_home(search)).as_ref().ok_or(Unnamed::JitUndescribed)
+    fn dir(&self, search: &Search) -> Result<&JitDir, Unnamed> {
+        self.dir.get_or_init(|| self.find_dir(search)).as_ref().ok_or(Unnamed::JitUndescribed)
     }
 
     /// For a recording that is read after it was made.
-    fn find_home(&self, search: &Search) -> Option<Home> {
+    fn find_dir(&self, search: &Search) -> Option<JitDir> {
         let running = self.recorded.is_this_host.then(|| Process::find(self.pid)).flatten();
         let ended = self.recorded.ended(search);
         match (running, &search.symfs) {
-            (_, Some(symfs)) => Some(Home::at(symfs, self.pid)),
+            (_, Some(symfs)) => Some(JitDir::at(symfs, self.pid)),
             (Some(process), _) if ended.is_none_or(|ended| process.started <= ended) => {
-                Some(Home::of(process))
+                Some(JitDir::of(process))
             }
             // The recorder has taken what there was. Whose a later file is, nothing can tell.
             _ if self.stored_changes.is_some() => None,
-            (successor, _) => Some(Home {
+            (successor, _) => Some(JitDir {
                 written_after: self.recorded.wall_time(self.birth),
                 written_before: successor.map(|process| process.started),
-                ..Home::at(Path::new("/"), self.pid)
+                ..JitDir::at(Path::new("/"), self.pid)
             }),
         }
     }
 }
 
-/// The homes of the processes that are being recorded.
+/// The directories of the processes that are being recorded.
 #[derive(Default)]
-pub(super) struct Homes {
+pub(super) struct JitDirs {
     /// Each /tmp by its device and inode.
-    folders: HashMap<(u64, u64), Arc<File>>,
+    tmp_dirs: HashMap<(u64, u64), Arc<File>>,
     /// The last process to have each pid in each /tmp.
     writers: HashMap<((u64, u64), i32), Arc<Jit>>,
 }
 
-impl Homes {
+impl JitDirs {
     /// Takes hold of what will be out of reach when the process has ended.
     pub fn witness(&mut self, jit: &Arc<Jit>, mapped_at: Option<SystemTime>, search: &Search) {
         jit.is_witnessed.store(true, Ordering::Relaxed);
         jit.jvm_flag.get_or_init(|| jvm::keeps_frame_pointers(jit.pid));
-        let Some(home) = jit.home.get_or_init(|| Some(self.enter(jit, mapped_at))) else { return };
-        if home.holds_files
+        let Some(dir) = jit.dir.get_or_init(|| Some(self.enter(jit, mapped_at))) else { return };
+        if dir.holds_files
             && jit.held_map.get().is_none()
-            && let Some(map) = home.open_map()
+            && let Some(map) = dir.open_map()
         {
             if jit.recorded.is_monotonic
                 && let Ok(watched) = map.try_clone()
@@ -303,27 +303,27 @@ impl Homes {
             }
             jit.held_map.get_or_init(|| map);
         }
-        if home.holds_files && jit.held_dump.get().is_none() {
-            jit.open_dump(home, search).map(|file| jit.held_dump.set(file));
+        if dir.holds_files && jit.held_dump.get().is_none() {
+            jit.open_dump(dir, search).map(|file| jit.held_dump.set(file));
         }
     }
 
-    fn enter(&mut self, jit: &Arc<Jit>, mapped_at: Option<SystemTime>) -> Home {
-        let gone = || Home { written_after: mapped_at, ..Home::at(Path::new("/"), jit.pid) };
-        let mut home = Process::find(jit.pid).map_or_else(gone, Home::of);
-        home.holds_files = self.writers.len() < MOST_HOLDERS;
+    fn enter(&mut self, jit: &Arc<Jit>, mapped_at: Option<SystemTime>) -> JitDir {
+        let gone = || JitDir { written_after: mapped_at, ..JitDir::at(Path::new("/"), jit.pid) };
+        let mut dir = Process::find(jit.pid).map_or_else(gone, JitDir::of);
+        dir.holds_files = self.writers.len() < MOST_HOLDERS;
         let flags = (OFlags::PATH | OFlags::DIRECTORY).bits().cast_signed();
-        if let Ok(tmp) = OpenOptions::new().read(true).custom_flags(flags).open(&home.tmp)
+        if let Ok(tmp) = OpenOptions::new().read(true).custom_flags(flags).open(&dir.tmp)
             && let Ok(about) = tmp.metadata()
         {
             let key = (about.dev(), about.ino());
             let tmp =
-                home.held_tmp.insert(Arc::clone(self.folders.entry(key).or_insert(tmp.into())));
-            home.tmp = path_of(tmp);
-            if let Some(earlier) = self.writers.insert((key, home.inner_pid), Arc::clone(jit)) {
+                dir.held_tmp.insert(Arc::clone(self.tmp_dirs.entry(key).or_insert(tmp.into())));
+            dir.tmp = path_of(tmp);
+            if let Some(earlier) = self.writers.insert((key, dir.inner_pid), Arc::clone(jit)) {
                 earlier.yield_to(jit);
             }
         }
-        home
+        dir
     }
 }

@@ -12,7 +12,7 @@ use tison_format::trailer::ModuleNames;
 use tison_format::{BuildId, CpuMode, FileIdentity, Header, Mmap, RuntimeFunction};
 
 use super::file::Mapper;
-use super::jit::{Homes, Jit};
+use super::jit::{Jit, JitDirs};
 use super::{Image, ImageKind, KERNEL, identity, module_name};
 use crate::host::Recorded;
 
@@ -47,7 +47,7 @@ pub struct Images {
     recorded: Arc<Recorded>,
     /// For each pid, the processes that had it, by birth.
     jits: HashMap<i32, Vec<(u64, Arc<Jit>)>>,
-    homes: Homes,
+    jit_dirs: JitDirs,
     /// When reading, which images survive would depend on how far the workers have come.
     pub is_live: bool,
 }
@@ -82,7 +82,7 @@ impl Images {
             kernel_path: None,
             recorded: Arc::new(Recorded::new(header)),
             jits: HashMap::default(),
-            homes: Homes::default(),
+            jit_dirs: JitDirs::default(),
             is_live: false,
         };
         header.features.build_ids().iter().for_each(|entry| images.add_build_id(entry));
@@ -144,7 +144,7 @@ impl Images {
     pub fn witness(&mut self, image: &Image, mmap: &Mmap, time: u64, search: &Search) {
         let mapped_at = self.recorded.wall_time(time);
         match &image.jit {
-            Some(jit) => self.homes.witness(jit, mapped_at, search),
+            Some(jit) => self.jit_dirs.witness(jit, mapped_at, search),
             None if image.kind == ImageKind::File => {
                 image.witness(Mapper::of(mmap), mapped_at, search)
             }

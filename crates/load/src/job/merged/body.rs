@@ -151,7 +151,7 @@ impl Body {
             is_precise: event.is_precise,
             lost: event.lost,
         };
-        let mut packs = tison_replay::pack_hottest(profile);
+        let mut packs = tison_symbolize::pack_hottest(profile);
         let module = |(id, module): (_, &Module)| WireModule {
             code: packs.remove(&id),
             path: module.path.clone(),
@@ -319,7 +319,7 @@ impl Body {
         for (id, code) in
             (0..).zip(&self.modules).filter_map(|(id, it)| Some((id, it.code.as_ref()?)))
         {
-            stores.add(id.into(), tison_replay::packed_store(code));
+            stores.add(id.into(), tison_symbolize::packed_store(code));
         }
         Some(Code {
             modules: self.modules.iter().map(module).collect::<Option<_>>()?,

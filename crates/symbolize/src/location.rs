@@ -8,7 +8,7 @@ use crate::image::Image;
 
 /// A place in code, independent of where it was loaded.
 #[derive(Clone)]
-pub enum Site {
+pub enum RawLocation {
     /// An instruction.
     Code {
         /// `None` where nothing was mapped.
@@ -26,7 +26,7 @@ pub enum Site {
     Cut(Ending),
 }
 
-impl Site {
+impl RawLocation {
     /// What was mapped there.
     pub fn image(&self) -> Option<&Arc<Image>> {
         match self {

@@ -2,13 +2,13 @@
 
 mod background;
 mod bodies;
-mod head_start;
 mod inferred;
 mod jit;
 mod kallsyms;
 mod kept;
 mod kernel;
 mod kernel_code;
+mod prefetch;
 mod shared;
 mod source;
 mod stored;
@@ -25,18 +25,18 @@ use tison_profile::{
     Privilege, Unnamed,
 };
 
-pub use self::background::{AWAITED, BackgroundNamer, Spot};
+pub use self::background::{AWAITED, BackgroundSymbolizer, LiveLocation};
 use self::bodies::LocalStore;
 pub use self::bodies::find_code_by_build_id;
-pub use self::head_start::HeadStart;
 use self::inferred::InferredLocations;
 pub use self::kept::KeptFiles;
 pub use self::kernel_code::KernelText;
+pub use self::prefetch::SymbolPrefetcher;
 pub use self::source::NameCache;
 use self::source::{Environment, Source};
 use crate::image::{Image, ImageKind};
+use crate::location::{Ending, RawLocation};
 use crate::options::Options;
-use crate::site::{Ending, Site};
 
 /// What is known about one address.
 #[derive(Clone, Debug, Default)]
@@ -85,10 +85,10 @@ struct Known {
     named: usize,
 }
 
-/// Builds a profile's [`Code`] from the sites of one recording.
-pub struct Namer {
+/// Builds a profile's [`Code`] from the locations of one recording.
+pub struct Symbolizer {
     environment: Environment,
-    /// For the stores of code, which outlive the namer.
+    /// For the stores of code, which outlive the symbolizer.
     code_environment: Arc<Environment>,
     code: Code,
     /// In order of first use.
@@ -107,10 +107,10 @@ pub struct Namer {
     renamed: HashMap<(LocationId, Arc<str>), LocationId>,
     has_new_locations: bool,
     /// Has opened some of the files already, for the same detail.
-    pub head_start: Option<HeadStart>,
+    pub prefetcher: Option<SymbolPrefetcher>,
 }
 
-impl Namer {
+impl Symbolizer {
     /// For a recording that is read.
     pub fn new(header: &Header, options: &Options) -> Self {
         Self {
@@ -128,15 +128,15 @@ impl Namer {
             shared_callees: HashMap::default(),
             renamed: HashMap::default(),
             has_new_locations: false,
-            head_start: None,
+            prefetcher: None,
         }
     }
 
     /// For a recording that is being made.
     pub fn live(header: &Header, options: &Options) -> Self {
-        let mut namer = Self::new(header, options);
-        namer.environment.is_live = true;
-        namer
+        let mut symbolizer = Self::new(header, options);
+        symbolizer.environment.is_live = true;
+        symbolizer
     }
 
     /// What the user should know about the files that were named for the kernel.
@@ -172,15 +172,18 @@ impl Namer {
         (self.code, warnings)
     }
 
-    /// The location of each site. New ones have no names until [`Self::name_new_locations`].
-    pub fn locate<'a>(&mut self, sites: impl IntoIterator<Item = &'a Site>) -> Vec<LocationId> {
-        let locate = |site: &Site| match *site {
-            Site::Code { ref image, offset, privilege, is_return, load_time } => {
+    /// The id of each location. New ones have no names until [`Self::name_new_locations`].
+    pub fn locate<'a>(
+        &mut self,
+        raw_locations: impl IntoIterator<Item = &'a RawLocation>,
+    ) -> Vec<LocationId> {
+        let locate = |raw_location: &RawLocation| match *raw_location {
+            RawLocation::Code { ref image, offset, privilege, is_return, load_time } => {
                 self.location(image.as_ref(), offset, privilege, Lookup { is_return, load_time })
             }
-            Site::Cut(ending) => self.cut(ending),
+            RawLocation::Cut(ending) => self.cut(ending),
         };
-        sites.into_iter().map(locate).collect()
+        raw_locations.into_iter().map(locate).collect()
     }
 
     /// The location for an inferred frame at `original`.
@@ -290,11 +293,11 @@ impl Namer {
         if !std::mem::take(&mut self.has_new_locations) || !self.environment.symbols {
             return;
         }
-        let Self { code, environment, head_start, .. } = self;
+        let Self { code, environment, prefetcher, .. } = self;
         let mut waiting: Vec<_> =
             self.modules.iter_mut().filter(|known| known.named < known.locations.len()).collect();
         let look_up = |known: &mut &mut Known| {
-            head_start.iter().for_each(|early| early.hand_over(&mut known.source));
+            prefetcher.iter().for_each(|early| early.hand_over(&mut known.source));
             let new =
                 &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
             loop {

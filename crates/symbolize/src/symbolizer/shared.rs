@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tison_profile::{Frame, Location, LocationId, Row, Sums};
 
-use super::Namer;
+use super::Symbolizer;
 
-impl Namer {
+impl Symbolizer {
     /// Renames the frames of a named `stack`, which is leaf first. The sample's `leaf` follows.
     pub fn resolve_shared_code(&mut self, leaf: &mut LocationId, stack: &mut [LocationId]) {
         if self.shared_callees.is_empty() {

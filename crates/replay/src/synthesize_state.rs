@@ -16,7 +16,7 @@ type Mapped = Arc<(Mmap<'static>, Vec<u8>)>;
 
 /// Follows the records of a run. Its size follows what is alive, not what has been.
 #[derive(Default)]
-pub(crate) struct Recap {
+pub(crate) struct StateSynthesizer {
     machine: Machine<Mapped>,
     /// The records of the kernel's code as they came, by its first address.
     kernel: BTreeMap<u64, Vec<u8>>,
@@ -24,7 +24,7 @@ pub(crate) struct Recap {
     exits: [usize; STEPS_AFTER_EXIT - 1],
 }
 
-impl Recap {
+impl StateSynthesizer {
     pub fn apply(&mut self, record: &Record, raw: &RawRecord) {
         match record {
             Record::Mmap(mmap) if mmap.mode == CpuMode::Kernel => {
@@ -87,8 +87,8 @@ mod tests {
 
     use super::*;
 
-    fn describe(recap: &Recap) -> Vec<String> {
-        let mut bytes = recap.records(&Attr::default()).into();
+    fn describe(state: &StateSynthesizer) -> Vec<String> {
+        let mut bytes = state.records(&Attr::default()).into();
         let records =
             std::iter::from_fn(|| RawRecord::split_from(&mut bytes, ByteOrder::Little, 0).unwrap());
         let text = |raw| match Header::default().decode(&raw).unwrap() {
@@ -108,7 +108,7 @@ mod tests {
         };
         let task = |pid| Task { pid, tid: pid, parent_pid: 1, parent_tid: 1, ..Task::default() };
         let raw = RawRecord { kind: 0, misc: 0, offset: 0, bytes: Default::default() };
-        let mut recap = Recap::default();
+        let mut state = StateSynthesizer::default();
         for record in [
             Record::Comm(Comm { pid: 1, tid: 1, name: b"sh", is_exec: true }),
             map(1, 100, 30, b"old"),
@@ -120,11 +120,11 @@ mod tests {
             Record::Comm(Comm { pid: 3, tid: 3, name: b"app", is_exec: true }),
             Record::Exit(task(1)),
         ] {
-            recap.apply(&record, &raw);
+            state.apply(&record, &raw);
         }
-        assert_eq!(describe(&recap)[..2], ["1 sh", "1 100+30 old@0"]);
-        (0..STEPS_AFTER_EXIT).for_each(|_| recap.step());
+        assert_eq!(describe(&state)[..2], ["1 sh", "1 100+30 old@0"]);
+        (0..STEPS_AFTER_EXIT).for_each(|_| state.step());
         let left = ["2 sh", "2 100+10 old@0", "2 110+10 new@0", "2 120+10 old@20", "3 app"];
-        assert_eq!(describe(&recap), left);
+        assert_eq!(describe(&state), left);
     }
 }

@@ -1,7 +1,7 @@
 //! Changing the rate during a run.
 //!
 //! A new period does not reach the copies of an event that threads have already inherited, but
-//! enabling and disabling do. So an event is opened at several rates, its gears, and one at a time
+//! enabling and disabling do. So an event is opened at several rates, its levels, and one at a time
 //! is on. Each sample carries its own period, so weights are right whichever that is.
 
 use std::hash::{BuildHasher, RandomState};
@@ -26,8 +26,8 @@ pub(crate) fn random(range: Range<f64>) -> f64 {
     range.start + share * (range.end - range.start)
 }
 
-/// Gears that give 1 on average. They are random, so that no program's cycle matches them run
-/// after run. A lone gear is only a little off.
+/// Levels that give 1 on average. They are random, so that no program's cycle matches them run
+/// after run. A lone level is only a little off.
 pub(crate) fn around_one(most: usize) -> Vec<f64> {
     let spread = random(0.03..0.08);
     if most > 1 { vec![1.0 + spread, 1.0 - spread] } else { vec![1.0 + spread / 4.0] }
@@ -38,13 +38,13 @@ pub(crate) fn around_one(most: usize) -> Vec<f64> {
 pub(crate) struct Budget {
     /// Of the target's CPU time.
     pub share: f64,
-    /// The samples that a second of that time gives in a gear of 1.
+    /// The samples that a second of that time gives at a level of 1.
     pub full_rate: f64,
     pub cost: Cost,
 }
 
 impl Budget {
-    /// The gear that spends the budget, if the recorder uses `own` of the time in a gear of 1.
+    /// The level that spends the budget, if the recorder uses `own` of the time at a level of 1.
     fn affordable(&self, copied_bytes: f64, own: f64) -> f64 {
         let kernel = self.full_rate * self.cost.of_sample(copied_bytes);
         (AIM * self.share / (kernel + own)).min(1.0)
@@ -55,8 +55,8 @@ impl Budget {
         self.affordable(0.0, self.full_rate * self.cost.of_sample(0.0))
     }
 
-    /// At most `most` gears, down from the fastest that the kernel's cost alone allows.
-    pub fn gears(&self, most: usize) -> Vec<f64> {
+    /// At most `most` levels, down from the fastest that the kernel's cost alone allows.
+    pub fn levels(&self, most: usize) -> Vec<f64> {
         let top = self.affordable(0.0, 0.0) * random(0.92..0.97);
         match most {
             ..=1 => vec![self.first_guess().min(top)],
@@ -76,37 +76,46 @@ pub(crate) struct Stint {
     pub own_seconds: f64,
 }
 
-/// Chooses gears so that their mean is the wanted one.
-pub(crate) struct Pilot {
+/// Chooses levels so that their mean is the wanted one.
+pub(crate) struct RateController {
     /// Multiples of the events' own rates, the fastest first.
-    gears: Vec<f64>,
+    levels: Vec<f64>,
     budget: Option<Budget>,
-    pub gear: usize,
+    pub level: usize,
     wanted: f64,
-    /// The sum over time of the wanted gear less the actual one.
+    /// The sum over time of the wanted level less the actual one.
     owed: f64,
     /// What was spent beyond the budget, in seconds of budget. Work that comes in bursts, such as
     /// finishing a file, is made up for by a lower rate afterwards.
     debt: f64,
     /// Sums in which the past fades.
     recent: Stint,
-    recent_gear_seconds: f64,
+    recent_level_seconds: f64,
 }
 
-impl Pilot {
-    pub fn new(gears: Vec<f64>, budget: Option<Budget>) -> Self {
+impl RateController {
+    pub fn new(levels: Vec<f64>, budget: Option<Budget>) -> Self {
         let wanted = budget.map_or(1.0, |budget| budget.first_guess());
-        let gear = if budget.is_some() { slower(&gears, wanted) } else { 0 };
+        let level = if budget.is_some() { slower(&levels, wanted) } else { 0 };
         let recent = Stint::default();
-        Self { gears, budget, gear, wanted, owed: 0.0, debt: 0.0, recent, recent_gear_seconds: 0.0 }
+        Self {
+            levels,
+            budget,
+            level,
+            wanted,
+            owed: 0.0,
+            debt: 0.0,
+            recent,
+            recent_level_seconds: 0.0,
+        }
     }
 
-    pub fn gears(&self) -> &[f64] {
-        &self.gears
+    pub fn levels(&self) -> &[f64] {
+        &self.levels
     }
 
     pub fn factor(&self) -> f64 {
-        self.gears[self.gear]
+        self.levels[self.level]
     }
 
     /// The seconds between samples, if a budget sets them.
@@ -114,7 +123,7 @@ impl Pilot {
         self.budget.map(|budget| 1.0 / (budget.full_rate * self.wanted))
     }
 
-    /// Takes the stint that has just ended, which had samples, and chooses the next gear.
+    /// Takes the stint that has just ended, which had samples, and chooses the next level.
     pub fn shift(&mut self, stint: Stint) {
         let limit = self.wanted / 2.0;
         self.owed += (self.wanted - self.factor()) * stint.seconds;
@@ -122,10 +131,11 @@ impl Pilot {
         if let Some(budget) = self.budget {
             self.remember(stint);
             let Stint { seconds, samples, copied_bytes, own_seconds } = self.recent;
-            let mean_gear = self.recent_gear_seconds / seconds;
-            let running = samples / (budget.full_rate * mean_gear);
+            let mean_level = self.recent_level_seconds / seconds;
+            let running = samples / (budget.full_rate * mean_level);
             let base = running.max(LEAST_BUDGETED_LOAD * seconds);
-            self.wanted = budget.affordable(copied_bytes / samples, own_seconds / base / mean_gear);
+            self.wanted =
+                budget.affordable(copied_bytes / samples, own_seconds / base / mean_level);
             let spent = stint.samples * budget.cost.sample
                 + stint.copied_bytes * budget.cost.byte
                 + stint.own_seconds;
@@ -133,11 +143,11 @@ impl Pilot {
             self.debt += spent / allowed_each_second - AIM * stint.seconds;
             self.debt = self.debt.clamp(0.0, LONGEST_DEBT);
             self.wanted *= 1.0 - self.debt / REPAYMENT;
-            self.wanted = self.wanted.clamp(self.gears[self.gears.len() - 1], self.gears[0]);
+            self.wanted = self.wanted.clamp(self.levels[self.levels.len() - 1], self.levels[0]);
         }
-        self.gear = slower(&self.gears, self.wanted);
+        self.level = slower(&self.levels, self.wanted);
         if self.owed >= 0.0 && self.factor() < self.wanted {
-            self.gear = self.gear.saturating_sub(1);
+            self.level = self.level.saturating_sub(1);
         }
     }
 
@@ -148,51 +158,56 @@ impl Pilot {
             (&mut self.recent.samples, stint.samples),
             (&mut self.recent.copied_bytes, stint.copied_bytes),
             (&mut self.recent.own_seconds, stint.own_seconds),
-            (&mut self.recent_gear_seconds, factor * stint.seconds),
+            (&mut self.recent_level_seconds, factor * stint.seconds),
         ] {
             *sum = *sum * fade + new;
         }
     }
 }
 
-/// The fastest gear that is not above `wanted`, or else the slowest.
-fn slower(gears: &[f64], wanted: f64) -> usize {
-    gears.iter().position(|&gear| gear <= wanted).unwrap_or(gears.len() - 1)
+/// The fastest level that is not above `wanted`, or else the slowest.
+fn slower(levels: &[f64], wanted: f64) -> usize {
+    levels.iter().position(|&level| level <= wanted).unwrap_or(levels.len() - 1)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The mean gear over a minute in which the recorder uses `own` seconds for each sample of
-    /// four busy threads, at 1000 Hz in a gear of 1.
-    fn mean_gear(pilot: &mut Pilot, own: f64) -> f64 {
+    /// The mean level over a minute in which the recorder uses `own` seconds for each sample of
+    /// four busy threads, at 1000 Hz at a level of 1.
+    fn mean_level(controller: &mut RateController, own: f64) -> f64 {
         let mut stint = |_| {
-            let (seconds, factor) = (0.06, pilot.factor());
+            let (seconds, factor) = (0.06, controller.factor());
             let samples = 4.0 * seconds * factor * 1000.0;
-            pilot.shift(Stint { seconds, samples, copied_bytes: 0.0, own_seconds: samples * own });
+            controller.shift(Stint {
+                seconds,
+                samples,
+                copied_bytes: 0.0,
+                own_seconds: samples * own,
+            });
             factor
         };
         (0..1000).map(&mut stint).sum::<f64>() / 1000.0
     }
 
     #[test]
-    fn varied_gears_average_to_the_rate() {
-        let mut pilot = Pilot::new(vec![1.07, 0.93], None);
-        assert!((mean_gear(&mut pilot, 0.0) - 1.0).abs() < 0.002);
+    fn varied_levels_average_to_the_rate() {
+        let mut controller = RateController::new(vec![1.07, 0.93], None);
+        assert!((mean_level(&mut controller, 0.0) - 1.0).abs() < 0.002);
     }
 
     #[test]
     fn a_budget_holds_with_a_burst_of_work_every_five_seconds() {
         let cost = Cost { sample: 20e-6, byte: 0.0 };
         let budget = Budget { share: 0.01, full_rate: 1000.0, cost };
-        let mut pilot = Pilot::new(budget.gears(5), Some(budget));
+        let mut controller = RateController::new(budget.levels(5), Some(budget));
         let mut spent = 0.0;
         for step in 0..1000 {
-            let samples = 100.0 * pilot.factor();
+            let samples = 100.0 * controller.factor();
             let own_seconds = if step % 50 == 49 { 0.035 } else { 0.0 };
             spent += samples * cost.sample + own_seconds;
-            pilot.shift(Stint { seconds: 0.1, samples, copied_bytes: 0.0, own_seconds });
+            controller.shift(Stint { seconds: 0.1, samples, copied_bytes: 0.0, own_seconds });
         }
         assert!((0.8..1.0).contains(&spent), "{spent} s of 100 s");
     }
@@ -201,9 +216,9 @@ mod tests {
     fn a_budget_is_nearly_spent_as_the_cost_changes() {
         let cost = Cost { sample: 20e-6, byte: 0.0 };
         let budget = Budget { share: 0.01, full_rate: 1000.0, cost };
-        let mut pilot = Pilot::new(budget.gears(5), Some(budget));
+        let mut controller = RateController::new(budget.levels(5), Some(budget));
         for own in [5e-6, 200e-6, 20e-6] {
-            let spent = mean_gear(&mut pilot, own) * 1000.0 * (cost.sample + own);
+            let spent = mean_level(&mut controller, own) * 1000.0 * (cost.sample + own);
             assert!((0.007..0.011).contains(&spent), "{own}: {spent}");
         }
     }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
 use tison_symbolize::Images;
 
-use crate::arrivals::Arrivals;
 use crate::decode::{Decoded, Decoder};
+use crate::live_sequencer::LiveSequencer;
 use crate::options::Options;
 use crate::pipeline;
 use crate::prefault::TouchPages;
-use crate::recap::Recap;
 use crate::sequence::Chunk;
-use crate::transcript::Transcript;
+use crate::summary::SegmentSummary;
+use crate::synthesize_state::StateSynthesizer;
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub trait Sink {
     }
 
     /// Whether to look up names while the recording goes on, whenever a core is idle.
-    fn names_early(&self) -> bool {
+    fn prefetches_symbols(&self) -> bool {
         false
     }
 
@@ -44,9 +44,9 @@ pub trait Sink {
     /// from before the time `until`.
     fn write(&mut self, records: &[u8], until: u64) -> Next;
 
-    /// Ends the file that `ended` describes. The next must start with `recap`, the records of the
+    /// Ends the file that `ended` describes. The next must start with `state`, the records of the
     /// threads and mappings that exist.
-    fn switch(&mut self, ended: Transcript, recap: &[u8]);
+    fn switch(&mut self, ended: SegmentSummary, state: &[u8]);
 }
 
 /// What a [`Sink`] wants after a write.
@@ -60,28 +60,28 @@ pub enum Next {
     Stop,
 }
 
-/// Orders and unwinds `batches`, whose events are the header's, into `sink`. Returns the transcript
+/// Orders and unwinds `batches`, whose events are the header's, into `sink`. Returns the summary
 /// of the last file, and the damage in the batches if there was any.
-pub fn transcribe(
+pub fn rewrite(
     header: &Header,
     batches: impl Iterator<Item = Batch> + Send,
     copies: StackCopies,
     sink: &mut impl Sink,
-) -> (Transcript, Option<Error>) {
+) -> (SegmentSummary, Option<Error>) {
     let options = &Options::live();
     let tracepoints = &Tracepoints::from_header(header);
     let (touch, keeps_copies) = match copies {
         StackCopies::Unwind(touch) => (touch, false),
         StackCopies::Keep => (None, true),
     };
-    let arrivals = Arrivals { header, search: &options.search, touch };
+    let sequencer = LiveSequencer { header, search: &options.search, touch };
     let mut collector = Collector::new(header, sink.may_switch());
-    if sink.names_early() {
-        collector.transcript.name_early();
+    if sink.prefetches_symbols() {
+        collector.summary.prefetch();
     }
     let totals = pipeline::run(
         sink.most_workers(),
-        |send| arrivals.sequence(batches, &mut Images::new(header), send),
+        |send| sequencer.sequence(batches, &mut Images::new(header), send),
         || {
             let mut decoder = Decoder::live(header, options);
             move |(chunk, until)| {
@@ -93,8 +93,8 @@ pub fn transcribe(
             ControlFlow::Continue(())
         },
     );
-    collector.transcript.stop_naming_early();
-    (collector.transcript, totals.outcome.damage.or(collector.damage))
+    collector.summary.stop_prefetch();
+    (collector.summary, totals.outcome.damage.or(collector.damage))
 }
 
 struct Rewritten {
@@ -142,8 +142,8 @@ impl Rewritten {
 /// Passes records on, and keeps the accounts of the present file.
 struct Collector {
     header: Arc<Header>,
-    transcript: Transcript,
-    recap: Option<Recap>,
+    summary: SegmentSummary,
+    state: Option<StateSynthesizer>,
     /// What the kernel's `LOST` records count in this file, and in those before it.
     lost_here: u64,
     lost_earlier: u64,
@@ -157,9 +157,9 @@ impl Collector {
     fn new(header: &Header, may_switch: bool) -> Self {
         let header = Arc::new(header.clone());
         Self {
-            transcript: Transcript::new(Arc::clone(&header)),
+            summary: SegmentSummary::new(Arc::clone(&header)),
             header,
-            recap: may_switch.then(Recap::default),
+            state: may_switch.then(StateSynthesizer::default),
             lost_here: 0,
             lost_earlier: 0,
             lost_in_the_end: 0,
@@ -176,29 +176,26 @@ impl Collector {
             self.note(record, &mut rewritten.records[*place..]);
         }
         self.damage = self.damage.take().or(rewritten.decoded.damage);
-        self.transcript.add(rewritten.decoded.sites.iter(), &rewritten.samples);
-        self.transcript.quality.add_counts(&rewritten.decoded.quality);
-        self.transcript.quality.lost = self.lost_here.max(self.lost_in_the_end);
+        self.summary.add(rewritten.decoded.raw_locations.iter(), &rewritten.samples);
+        self.summary.quality.add_counts(&rewritten.decoded.quality);
+        self.summary.quality.lost = self.lost_here.max(self.lost_in_the_end);
         let next = sink.write(&rewritten.records, until);
         self.has_stopped = next == Next::Stop;
-        let Some((recap, first)) = self.recap.as_mut().zip(self.header.events().first()) else {
+        let Some((state, first)) = self.state.as_mut().zip(self.header.events().first()) else {
             return;
         };
-        recap.step();
+        state.step();
         if next == Next::Switch {
-            let fresh = Transcript::new(Arc::clone(&self.header));
+            let fresh = SegmentSummary::new(Arc::clone(&self.header));
             self.lost_earlier += std::mem::take(&mut self.lost_here);
             self.lost_in_the_end = 0;
-            sink.switch(
-                std::mem::replace(&mut self.transcript, fresh),
-                &recap.records(&first.attr),
-            );
+            sink.switch(std::mem::replace(&mut self.summary, fresh), &state.records(&first.attr));
         }
     }
 
     /// `written` starts with the copy of `raw` that goes into the file.
     fn note(&mut self, raw: &RawRecord, written: &mut [u8]) {
-        match (self.header.decode(raw), &mut self.recap) {
+        match (self.header.decode(raw), &mut self.state) {
             (Ok(Record::Lost { count, .. }), _) => self.lost_here += count,
             (Ok(Record::LostSamples(count)), _) => {
                 // The closing count is of the whole run, and earlier files have told a part of it.
@@ -207,8 +204,8 @@ impl Collector {
                 self.lost_in_the_end += count - told;
                 written[8..16].copy_from_slice(&(count - told).to_le_bytes());
             }
-            (Ok(Record::Throttle), _) => self.transcript.quality.throttles += 1,
-            (Ok(record), Some(recap)) => recap.apply(&record, raw),
+            (Ok(Record::Throttle), _) => self.summary.quality.throttles += 1,
+            (Ok(record), Some(state)) => state.apply(&record, raw),
             _ => {}
         }
     }

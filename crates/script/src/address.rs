@@ -1,47 +1,47 @@
 //! The text of one address: its symbol, its module and its line.
 
 use tison_profile::{Code, Frame, Location, ModuleKind, printable};
-use tison_replay::Place;
+use tison_replay::ResolvedAddress;
 
 use crate::fields::Field;
 
-pub(crate) struct PlaceWriter<'a> {
+pub(crate) struct AddressWriter<'a> {
     pub code: &'a Code,
     pub fields: Field,
     pub shows_full_paths: bool,
 }
 
-impl PlaceWriter<'_> {
+impl AddressWriter<'_> {
     /// The lines of one entry of a stack: one for each inlined function, then one for the symbol.
-    pub fn stack_lines(&self, place: Place, out: &mut String) {
-        let location = &self.code.locations[place.location];
+    pub fn stack_lines(&self, resolved: ResolvedAddress, out: &mut String) {
+        let location = &self.code.locations[resolved.location];
         let inlined = location.frames.split_last().map_or(&[][..], |(_, inlined)| inlined);
         for frame in inlined {
-            put!(out, "\t{:16x}", place.address);
+            put!(out, "\t{:16x}", resolved.address);
             self.spaced_symbol(location, Some(frame), out);
             self.line(location, Some(frame), out);
             out.push_str(" (inlined)\n");
         }
-        put!(out, "\t{:16x}", place.address);
+        put!(out, "\t{:16x}", resolved.address);
         self.names(location, out);
         self.line(location, location.frames.last(), out);
         out.push('\n');
     }
 
     /// A sampled instruction without its stack.
-    pub fn leaf(&self, place: Place, out: &mut String) {
-        self.end(place, out);
-        self.leaf_line(place, out);
+    pub fn leaf(&self, resolved: ResolvedAddress, out: &mut String) {
+        self.end(resolved, out);
+        self.leaf_line(resolved, out);
     }
 
     /// An address and its names, as at either end of a branch.
-    pub fn end(&self, place: Place, out: &mut String) {
-        put!(out, " {:16x}", place.address);
-        self.names(&self.code.locations[place.location], out);
+    pub fn end(&self, resolved: ResolvedAddress, out: &mut String) {
+        put!(out, " {:16x}", resolved.address);
+        self.names(&self.code.locations[resolved.location], out);
     }
 
-    pub fn leaf_line(&self, place: Place, out: &mut String) {
-        let location = &self.code.locations[place.location];
+    pub fn leaf_line(&self, resolved: ResolvedAddress, out: &mut String) {
+        let location = &self.code.locations[resolved.location];
         self.line(location, location.frames.first(), out);
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tison_binary::{Binary, Detail, Search, Symbolizer, is_same_build_id};
+use tison_binary::{Binary, Detail, ElfSymbolizer, Search, is_same_build_id};
 use tison_profile::Unnamed;
 
 use super::Name;
@@ -28,7 +28,7 @@ const SMALLEST_PAGE: u64 = 4096;
 /// Each source comes with what to take off a location's offset to get its own address.
 pub(super) enum KernelNames {
     Table { table: Arc<SymbolTable>, slide: u64, module: Option<String> },
-    Vmlinux { symbolizer: Box<Symbolizer>, slide: u64 },
+    Vmlinux { symbolizer: Box<ElfSymbolizer>, slide: u64 },
 }
 
 impl KernelNames {
@@ -59,7 +59,7 @@ impl KernelNames {
                 Some(runtime.wrapping_sub(address_of(symbol)?))
             })
         };
-        let from_vmlinux = |symbolizer: Symbolizer| {
+        let from_vmlinux = |symbolizer: ElfSymbolizer| {
             let slide = slide(&|name| symbolizer.symbol_address(name))?;
             Some(Self::Vmlinux { symbolizer: Box::new(symbolizer), slide })
         };
@@ -143,7 +143,7 @@ fn given_vmlinux(
     image: &Image,
     path: &Path,
     environment: &Environment,
-) -> Result<Symbolizer, String> {
+) -> Result<ElfSymbolizer, String> {
     let (binary, _) = Binary::open(path, path)
         .ok_or("it is not an ELF file; -k needs the uncompressed vmlinux, not vmlinuz")?;
     if let Some(recorded) = image.build_id().filter(|recorded| !binary.has_build_id(recorded)) {
@@ -152,11 +152,15 @@ fn given_vmlinux(
         let own = own.as_deref().unwrap_or("missing");
         return Err(format!("its build-id is {own}, and the recorded kernel's is {recorded}"));
     }
-    Ok(Symbolizer::new(Some(Arc::new(binary)), path, image.build_id(), &environment.search))
+    Ok(ElfSymbolizer::new(Some(Arc::new(binary)), path, image.build_id(), &environment.search))
 }
 
 /// The image or the debug file with the recorded build-id.
-fn found_vmlinux(image: &Image, search: &Search, environment: &Environment) -> Option<Symbolizer> {
+fn found_vmlinux(
+    image: &Image,
+    search: &Search,
+    environment: &Environment,
+) -> Option<ElfSymbolizer> {
     let id = image.build_id()?;
     let usual = VMLINUX_PLACES.map(|place| PathBuf::from(place.replace('*', &environment.release)));
     let here = std::path::absolute("vmlinux").ok().filter(|_| search.symfs.is_none());
@@ -164,7 +168,12 @@ fn found_vmlinux(image: &Image, search: &Search, environment: &Environment) -> O
     let mut places = [image.path.clone()].into_iter().chain(here).chain(usual);
     let found = places.find_map(|path| Some((local.find_binary(&path, Some(id)).ok()?, path)));
     let (binary, path) = found.unzip();
-    Some(Symbolizer::new(binary.map(Arc::new), &path.unwrap_or("vmlinux".into()), Some(id), search))
+    Some(ElfSymbolizer::new(
+        binary.map(Arc::new),
+        &path.unwrap_or("vmlinux".into()),
+        Some(id),
+        search,
+    ))
 }
 
 /// The user's copy of kallsyms.

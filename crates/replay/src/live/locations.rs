@@ -1,58 +1,60 @@
-//! The places in code that the windows refer to, in slots that are used again.
+//! The locations that the windows refer to, in slots that are used again.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_profile::Privilege;
-use tison_symbolize::{Site, Spot};
+use tison_symbolize::{LiveLocation, RawLocation};
 
 use super::sums::Sums;
 
-/// A site as a value. It sorts by module and address.
+/// A location as a value. It sorts by module and address.
 pub(super) type Position = (Option<u32>, u64, Option<Privilege>, bool);
 
-fn position(site: &Site) -> Position {
-    match *site {
-        Site::Code { ref image, offset, privilege, is_return, .. } => {
+fn position(raw_location: &RawLocation) -> Position {
+    match *raw_location {
+        RawLocation::Code { ref image, offset, privilege, is_return, .. } => {
             (image.as_ref().map(|image| image.key), offset, Some(privilege), is_return)
         }
-        Site::Cut(ending) => (None, ending as u64, None, false),
+        RawLocation::Cut(ending) => (None, ending as u64, None, false),
     }
 }
 
 #[derive(Default)]
-pub(super) struct Spots {
-    slots: Vec<Option<Arc<Spot>>>,
+pub(super) struct LiveLocations {
+    slots: Vec<Option<Arc<LiveLocation>>>,
     free: Vec<u32>,
     index: HashMap<Position, u32>,
 }
 
-impl Spots {
-    /// The slot of `site`. If that is new, its spot is added to `new`.
-    pub fn intern(&mut self, site: &Site, new: &mut Vec<Arc<Spot>>) -> u32 {
-        *self.index.entry(position(site)).or_insert_with(|| {
+impl LiveLocations {
+    /// The slot of `raw_location`. If that is new, its entry is added to `new`.
+    pub fn intern(&mut self, raw_location: &RawLocation, new: &mut Vec<Arc<LiveLocation>>) -> u32 {
+        *self.index.entry(position(raw_location)).or_insert_with(|| {
             let slot = self.free.pop().unwrap_or_else(|| {
                 self.slots.push(None);
                 self.slots.len() as u32 - 1
             });
-            new.push(Arc::clone(self.slots[slot as usize].insert(Spot::new(site.clone()))));
+            new.push(Arc::clone(
+                self.slots[slot as usize].insert(LiveLocation::new(raw_location.clone())),
+            ));
             slot
         })
     }
 
-    pub fn get(&self, slot: u32) -> &Arc<Spot> {
+    pub fn get(&self, slot: u32) -> &Arc<LiveLocation> {
         self.slots[slot as usize].as_ref().expect("a slot is freed only when no row has it")
     }
 
     pub fn position(&self, slot: u32) -> Position {
-        position(&self.get(slot).site)
+        position(&self.get(slot).raw)
     }
 
     pub fn slot_count(&self) -> usize {
         self.slots.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Spot>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<LiveLocation>> {
         self.slots.iter().flatten()
     }
 
@@ -79,16 +81,25 @@ mod tests {
 
     #[test]
     fn only_the_slots_that_no_row_has_are_used_again() {
-        let mut spots = Spots::default();
+        let mut locations = LiveLocations::default();
         let mut new = Vec::new();
         let mut sums = Sums::default();
         let privilege = Privilege::User;
-        let site =
-            |offset| Site::Code { image: None, offset, privilege, is_return: false, load_time: 0 };
-        let slots = [10, 20, 30, 10].map(|offset| spots.intern(&site(offset), &mut new));
+        let raw_location = |offset| RawLocation::Code {
+            image: None,
+            offset,
+            privilege,
+            is_return: false,
+            load_time: 0,
+        };
+        let slots =
+            [10, 20, 30, 10].map(|offset| locations.intern(&raw_location(offset), &mut new));
         assert_eq!((slots, new.len()), ([0, 1, 2, 0], 3));
         sums.add(key(&[0, 2]), samples(1));
-        spots.sweep(&[&sums]);
-        assert_eq!([40, 30, 20].map(|offset| spots.intern(&site(offset), &mut new)), [1, 2, 3]);
+        locations.sweep(&[&sums]);
+        assert_eq!(
+            [40, 30, 20].map(|offset| locations.intern(&raw_location(offset), &mut new)),
+            [1, 2, 3]
+        );
     }
 }

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use tison_binary::{FileOffset, Region, SourceFrame, Symbolizer};
+use tison_binary::{ElfSymbolizer, FileOffset, Region, SourceFrame};
 use tison_format::Header;
 use tison_profile::{
     Body, Code, CodeStore, LARGEST_BODY, ModuleId, ModuleKind, NoCode, Piece, Target, Unnamed,
 };
 
 use super::source::{Environment, Local, Source};
-use super::{Known, Namer};
+use super::{Known, Symbolizer};
 use crate::code::{Guide, outline};
 use crate::image::Image;
 use crate::lock::lock;
@@ -64,7 +64,7 @@ pub fn find_code_by_build_id(code: &mut Code, options: &Options) {
     }
 }
 
-impl Namer {
+impl Symbolizer {
     /// The length of a piece of a program, if it has code.
     pub(crate) fn size_of(&mut self, piece: Piece) -> Option<u64> {
         let index = self.modules.binary_search_by_key(&piece.module, |known| known.id).ok()?;
@@ -130,7 +130,7 @@ impl Local {
 /// The function that starts at `address`, which is the location `start`. In the kernel, `slide`
 /// leads from any address to its location.
 pub(super) fn elf_body(
-    symbolizer: &mut Symbolizer,
+    symbolizer: &mut ElfSymbolizer,
     address: u64,
     start: u64,
     lines: bool,
@@ -155,7 +155,7 @@ pub(super) fn elf_body(
 }
 
 struct ElfGuide<'a> {
-    symbolizer: &'a mut Symbolizer,
+    symbolizer: &'a mut ElfSymbolizer,
     function: Region,
     lines: bool,
     slide: Option<u64>,

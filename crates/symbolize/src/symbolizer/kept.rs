@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use super::Namer;
+use super::Symbolizer;
 use super::source::Source;
 use crate::image::ImageKind;
 
@@ -17,10 +17,10 @@ impl KeptFiles {
         self.0.lock().map(|mut kept| std::mem::replace(&mut *kept, sources)).unwrap_or_default()
     }
 
-    /// Gives `namer` the files of the modules that it has located. The others are closed.
-    pub fn lend_to(&self, namer: &mut Namer) {
+    /// Gives `symbolizer` the files of the modules that it has located. The others are closed.
+    pub fn lend_to(&self, symbolizer: &mut Symbolizer) {
         let mut kept = self.replace(HashMap::default());
-        for known in &mut namer.modules {
+        for known in &mut symbolizer.modules {
             if let Some(mut earlier) = kept.remove(&known.source.image().key)
                 && !known.source.image().was_rewritten()
             {
@@ -29,9 +29,9 @@ impl KeptFiles {
         }
     }
 
-    /// Takes the files of a `namer` that is done. The names of JIT code change, and are not kept.
-    pub(crate) fn take_from(&self, namer: &mut Namer) {
-        let sources = namer.modules.drain(..).map(|known| known.source);
+    /// Takes the files of a `symbolizer` that is done. JIT symbols change, and are not kept.
+    pub(crate) fn take_from(&self, symbolizer: &mut Symbolizer) {
+        let sources = symbolizer.modules.drain(..).map(|known| known.source);
         let lasting = sources.filter(|source| {
             !matches!(source.image().kind, ImageKind::Jit { .. } | ImageKind::Anonymous)
         });

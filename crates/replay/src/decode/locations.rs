@@ -1,4 +1,4 @@
-//! The distinct places in code that a chunk's samples mention.
+//! The distinct locations that a chunk's samples mention.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tison_binary::Search;
 use tison_profile::{LocationId, Privilege};
-use tison_symbolize::{Ending, Jit, Namer, Site};
+use tison_symbolize::{Ending, Jit, RawLocation, Symbolizer};
 
-use crate::chain::Link;
+use crate::chain::RawAddress;
 use crate::machine::Context;
 
 /// A runtime address and what was there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct ResolvedAddress {
     /// 0 for a marker such as `[truncated]`.
     pub address: u64,
     /// In the `Code` that comes with the entry.
@@ -22,29 +22,29 @@ pub struct Place {
 
 /// The distinct addresses of one chunk. Only these need to be looked up by the collector.
 #[derive(Default)]
-pub(crate) struct Sites {
+pub(crate) struct RawLocations {
     /// Each with its runtime address.
-    pub list: Vec<(u64, Site)>,
-    /// By address, then by context and the other fields of a link.
+    pub list: Vec<(u64, RawLocation)>,
+    /// By address, then by context and the other fields of a raw address.
     index: HashMap<(u64, u64), u32>,
-    /// The variants of sites in generated code, by load time.
+    /// The variants of locations in generated code, by load time.
     loads: HashMap<(u32, u64), u32>,
-    /// The copies of sites that stand for inferred frames, by their originals.
+    /// The copies of locations that stand for inferred frames, by their originals.
     inferred: BTreeMap<u32, u32>,
     pub(super) has_generated_code: bool,
 }
 
-impl Sites {
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Site> {
-        self.list.iter().map(|(_, site)| site)
+impl RawLocations {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &RawLocation> {
+        self.list.iter().map(|(_, raw_location)| raw_location)
     }
 
     /// The location of each.
-    pub fn locate(&self, namer: &mut Namer) -> Vec<LocationId> {
-        let mut locations = namer.locate(self.iter());
+    pub fn locate(&self, symbolizer: &mut Symbolizer) -> Vec<LocationId> {
+        let mut locations = symbolizer.locate(self.iter());
         for &copy in self.inferred.values() {
             let location = &mut locations[copy as usize];
-            *location = namer.locate_inferred(*location);
+            *location = symbolizer.locate_inferred(*location);
         }
         locations
     }
@@ -55,8 +55,8 @@ impl Sites {
     }
 
     #[inline]
-    pub(super) fn code(&mut self, link: Link, context: &Context) -> u32 {
-        let Link { address, privilege, is_return } = link;
+    pub(super) fn code(&mut self, raw_address: RawAddress, context: &Context) -> u32 {
+        let RawAddress { address, privilege, is_return } = raw_address;
         let space = match privilege {
             Privilege::User => Some(&context.user),
             Privilege::Kernel => Some(&context.kernel),
@@ -65,12 +65,12 @@ impl Sites {
         // The chunk keeps its snapshots alive, so no two of them have the same identity.
         let tag = space.map_or(0, |space| space.identity()) << 4 | (privilege as u64) << 1;
         let mut is_generated = false;
-        let site = self.intern((address, tag | u64::from(is_return)), || {
+        let raw_location = self.intern((address, tag | u64::from(is_return)), || {
             let mapping =
                 space.and_then(|space| space.find(address.wrapping_sub(is_return.into())));
             let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
             is_generated = mapping.is_some_and(|mapping| mapping.image.jit.is_some());
-            Site::Code {
+            RawLocation::Code {
                 image: mapping.map(|mapping| mapping.image.clone()),
                 offset,
                 privilege,
@@ -79,31 +79,35 @@ impl Sites {
             }
         });
         self.has_generated_code |= is_generated;
-        site
+        raw_location
     }
 
-    /// The site for the code that was there at `time`: generated code is replaced without a record.
-    pub(super) fn at_time(&mut self, site: u32, time: u64, search: &Search) -> u32 {
-        let (address, Site::Code { image: Some(ref image), offset, privilege, is_return, .. }) =
-            self.list[site as usize]
+    /// The one for the code that was there at `time`: JIT code is replaced without a record.
+    pub(super) fn at_time(&mut self, raw_location: u32, time: u64, search: &Search) -> u32 {
+        let (
+            address,
+            RawLocation::Code { image: Some(ref image), offset, privilege, is_return, .. },
+        ) = self.list[raw_location as usize]
         else {
-            return site;
+            return raw_location;
         };
         let load_time =
             |jit: &Arc<Jit>| jit.load_time(offset.wrapping_sub(is_return.into()), time, search);
-        let Some(load_time @ 1..) = image.jit.as_ref().map(load_time) else { return site };
+        let Some(load_time @ 1..) = image.jit.as_ref().map(load_time) else { return raw_location };
         let image = Some(Arc::clone(image));
-        *self.loads.entry((site, load_time)).or_insert_with(|| {
-            self.list
-                .push((address, Site::Code { image, offset, privilege, is_return, load_time }));
+        *self.loads.entry((raw_location, load_time)).or_insert_with(|| {
+            self.list.push((
+                address,
+                RawLocation::Code { image, offset, privilege, is_return, load_time },
+            ));
             self.list.len() as u32 - 1
         })
     }
 
-    /// The site for an inferred frame at the same place.
-    pub(super) fn as_inferred(&mut self, site: u32) -> u32 {
-        *self.inferred.entry(site).or_insert_with(|| {
-            self.list.push(self.list[site as usize].clone());
+    /// The location for an inferred frame at the same address.
+    pub(super) fn as_inferred(&mut self, raw_location: u32) -> u32 {
+        *self.inferred.entry(raw_location).or_insert_with(|| {
+            self.list.push(self.list[raw_location as usize].clone());
             self.list.len() as u32 - 1
         })
     }
@@ -113,21 +117,21 @@ impl Sites {
         let is_kernel =
             context.user.find(address).is_none() && context.kernel.find(address).is_some();
         let privilege = if is_kernel { Privilege::Kernel } else { Privilege::User };
-        self.code(Link { address, privilege, is_return: false }, context)
+        self.code(RawAddress { address, privilege, is_return: false }, context)
     }
 
     pub(super) fn cut(&mut self, ending: Ending) -> u32 {
-        self.intern((0, u64::MAX - ending as u64), || Site::Cut(ending))
+        self.intern((0, u64::MAX - ending as u64), || RawLocation::Cut(ending))
     }
 
     #[inline]
-    fn intern(&mut self, key: (u64, u64), site: impl FnOnce() -> Site) -> u32 {
-        // Nearly every site is known, and `entry` costs twice what `get` does.
+    fn intern(&mut self, key: (u64, u64), raw_location: impl FnOnce() -> RawLocation) -> u32 {
+        // Nearly every location is known, and `entry` costs twice what `get` does.
         if let Some(&known) = self.index.get(&key) {
             return known;
         }
         self.index.insert(key, self.list.len() as u32);
-        self.list.push((key.0, site()));
+        self.list.push((key.0, raw_location()));
         self.list.len() as u32 - 1
     }
 }

@@ -9,7 +9,7 @@ use crate::prefault::Prefaulter;
 
 /// Sees each batch as it arrives. It opens files while they are still the ones that were mapped,
 /// and touches the pages that cut stacks short.
-pub(crate) struct Lookout<'a> {
+pub(crate) struct EarlyPass<'a> {
     header: &'a Header,
     search: &'a Search,
     /// Ahead of the sequencer's, and in order only within each batch.
@@ -17,7 +17,7 @@ pub(crate) struct Lookout<'a> {
     prefaulter: Option<Prefaulter<'a>>,
 }
 
-impl<'a> Lookout<'a> {
+impl<'a> EarlyPass<'a> {
     pub fn new(header: &'a Header, search: &'a Search, prefaulter: Option<Prefaulter<'a>>) -> Self {
         Self { header, search, machine: Machine::new(header), prefaulter }
     }

@@ -13,17 +13,17 @@ use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use super::source::{Environment, Source};
-use super::{Lookup, Namer};
+use super::{Lookup, Symbolizer};
 use crate::image::{Image, ImageKind};
+use crate::location::RawLocation;
 use crate::lock::lock;
-use crate::site::Site;
 
 const LOOK_FOR_A_CORE: Duration = Duration::from_millis(15);
 
 /// The handle of the thread that names early.
 #[derive(Clone)]
-pub struct HeadStart {
-    requests: Sender<Vec<Site>>,
+pub struct SymbolPrefetcher {
+    requests: Sender<Vec<RawLocation>>,
     shared: Arc<Shared>,
 }
 
@@ -34,36 +34,36 @@ struct Shared {
     is_over: AtomicBool,
 }
 
-impl HeadStart {
-    /// The names have the detail that `namer` would give them.
-    pub fn new(namer: Namer) -> Self {
-        let (requests, inbox) = unbounded::<Vec<Site>>();
+impl SymbolPrefetcher {
+    /// The names have the detail that `symbolizer` would give them.
+    pub fn new(symbolizer: Symbolizer) -> Self {
+        let (requests, inbox) = unbounded::<Vec<RawLocation>>();
         let shared = Arc::new(Shared::default());
         let own = Arc::clone(&shared);
-        let environment = namer.environment;
+        let environment = symbolizer.environment;
         // Without a thread, all is left to the end.
         let _ = thread::Builder::new().spawn(move || {
             let cores = thread::available_parallelism().map_or(1, usize::from);
-            for sites in inbox {
-                for run in sites.chunk_by(|a, b| key_of(a) == key_of(b)) {
+            for raw_locations in inbox {
+                for run in raw_locations.chunk_by(|a, b| key_of(a) == key_of(b)) {
                     if !run[0].image().is_some_and(|image| is_settled(image)) {
                         continue;
                     }
                     while !own.is_over() && runnable_tasks().is_none_or(|tasks| tasks > cores) {
                         thread::sleep(LOOK_FOR_A_CORE);
                     }
-                    run.iter().for_each(|site| own.name(site, &environment));
+                    run.iter().for_each(|raw_location| own.name(raw_location, &environment));
                 }
             }
         });
         Self { requests, shared }
     }
 
-    /// Queues `sites`.
-    pub fn request(&self, mut sites: Vec<Site>) {
-        sites.sort_by_key(key_of);
-        if !sites.is_empty() {
-            let _ = self.requests.send(sites);
+    /// Queues `raw_locations`.
+    pub fn request(&self, mut raw_locations: Vec<RawLocation>) {
+        raw_locations.sort_by_key(key_of);
+        if !raw_locations.is_empty() {
+            let _ = self.requests.send(raw_locations);
         }
     }
 
@@ -86,8 +86,10 @@ impl Shared {
         self.is_over.load(Ordering::Relaxed)
     }
 
-    fn name(&self, site: &Site, environment: &Environment) {
-        let &Site::Code { image: Some(ref image), offset, is_return, load_time, .. } = site else {
+    fn name(&self, raw_location: &RawLocation, environment: &Environment) {
+        let &RawLocation::Code { image: Some(ref image), offset, is_return, load_time, .. } =
+            raw_location
+        else {
             return;
         };
         if self.is_over() {
@@ -99,8 +101,8 @@ impl Shared {
     }
 }
 
-fn key_of(site: &Site) -> Option<u32> {
-    site.image().map(|image| image.key)
+fn key_of(raw_location: &RawLocation) -> Option<u32> {
+    raw_location.image().map(|image| image.key)
 }
 
 /// Whether its names stay as they are, unlike those of generated code and kernel modules. A mapped
@@ -134,7 +136,7 @@ mod tests {
     use crate::options::Options;
 
     /// Whether a program's entry has a function, once its file is emptied after `before_the_end`.
-    fn is_named_at_the_end(before_the_end: fn(&HeadStart, &dyn Fn())) -> bool {
+    fn is_named_at_the_end(before_the_end: fn(&SymbolPrefetcher, &dyn Fn())) -> bool {
         let program = tempfile::NamedTempFile::new().unwrap();
         let bytes = fs::read("/bin/sh").unwrap();
         fs::write(&program, &bytes).unwrap();
@@ -151,32 +153,32 @@ mod tests {
             path: program.path().as_os_str().as_encoded_bytes(),
         };
         let header = Header::default();
-        let site = Site::Code {
+        let raw_location = RawLocation::Code {
             image: Some(Images::new(&header).user(&mmap, 0)),
             offset: u64::from_le_bytes(bytes[24..32].try_into().unwrap()),
             privilege: Privilege::User,
             is_return: false,
             load_time: 0,
         };
-        assert!(!is_settled(site.image().unwrap()), "the command could write over it");
-        let new_namer = || Namer::live(&header, &Options::live(true));
-        let early = HeadStart::new(new_namer());
-        let mut namer = new_namer();
-        before_the_end(&early, &|| early.shared.name(&site, &namer.environment));
+        assert!(!is_settled(raw_location.image().unwrap()), "the command could write over it");
+        let new_symbolizer = || Symbolizer::live(&header, &Options::live(true));
+        let early = SymbolPrefetcher::new(new_symbolizer());
+        let mut symbolizer = new_symbolizer();
+        before_the_end(&early, &|| early.shared.name(&raw_location, &symbolizer.environment));
         fs::write(&program, "").unwrap();
 
-        namer.head_start = Some(early);
-        let location = namer.locate([&site])[0];
-        namer.name_new_locations();
-        !namer.code().locations[location].frames.is_empty()
+        symbolizer.prefetcher = Some(early);
+        let location = symbolizer.locate([&raw_location])[0];
+        symbolizer.name_new_locations();
+        !symbolizer.code().locations[location].frames.is_empty()
     }
 
     #[test]
-    fn early_names_reach_the_end_unless_the_head_start_was_over() {
-        assert!(is_named_at_the_end(|_, name_early| name_early()));
-        assert!(!is_named_at_the_end(|early, name_early| {
+    fn prefetched_symbols_reach_the_end_unless_it_was_stopped() {
+        assert!(is_named_at_the_end(|_, prefetch| prefetch()));
+        assert!(!is_named_at_the_end(|early, prefetch| {
             early.stop();
-            name_early();
+            prefetch();
         }));
     }
 }

@@ -7,12 +7,12 @@ use tison_binary::{FileOffset, SharedCallee, SourceFrame};
 use tison_format::trailer::{ModuleNames, SharedCall, Trailer};
 use tison_profile::{CodeStore, LocationId, ModuleKind, Unnamed};
 
-use super::{Known, Lookup, Name, Namer};
+use super::{Known, Lookup, Name, Symbolizer};
 use crate::code::packed_store;
 use crate::image::{Image, identity};
 
-pub(super) fn encode(namer: &Namer) -> Trailer {
-    let Namer { code, modules, environment, shared_callees, .. } = namer;
+pub(super) fn encode(symbolizer: &Symbolizer) -> Trailer {
+    let Symbolizer { code, modules, environment, shared_callees, .. } = symbolizer;
     let functions = code.functions.values().iter().map(|function| function.name.clone());
     let strings = functions.chain(code.files.values().iter().cloned()).collect();
     let first_file = code.functions.len() as u32;

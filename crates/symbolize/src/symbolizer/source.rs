@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
-use tison_binary::{Detail, FileOffset, Missing, Resolved, Search, Symbolizer};
+use tison_binary::{Detail, ElfSymbolizer, FileOffset, Missing, Resolved, Search};
 use tison_format::{FileIdentity, Header, features};
 use tison_profile::{CodeStore, ModuleKind, Unnamed};
 
@@ -86,7 +86,7 @@ impl Environment {
 
 /// The files behind a module, opened when the first name is needed from them.
 pub(super) enum Local {
-    Elf(Box<Symbolizer>, Unnamed),
+    Elf(Box<ElfSymbolizer>, Unnamed),
     Kernel(KernelNames),
     Jit(JitNames),
     OneSymbol(Arc<str>, u64),
@@ -297,7 +297,12 @@ impl Local {
                 let binary = binary.ok().cloned();
                 let search = &environment.search;
                 Self::Elf(
-                    Box::new(Symbolizer::new(binary, image.file_path(), image.build_id(), search)),
+                    Box::new(ElfSymbolizer::new(
+                        binary,
+                        image.file_path(),
+                        image.build_id(),
+                        search,
+                    )),
                     why,
                 )
             }

@@ -6,7 +6,7 @@ use tison_binary::Search;
 use tison_format::{Batch, ByteOrder, Header, RawRecord};
 use tison_symbolize::Images;
 
-use crate::lookout::Lookout;
+use crate::early_pass::EarlyPass;
 use crate::prefault::{Prefaulter, TouchPages};
 use crate::sequence::{Chunk, Consumer, Sequencer, Totals};
 use crate::unwind::StackUnwinder;
@@ -15,13 +15,13 @@ use crate::unwind::StackUnwinder;
 const CHUNK_NANOSECONDS: u64 = 90_000_000;
 
 /// The producer of a live pipeline.
-pub(crate) struct Arrivals<'a> {
+pub(crate) struct LiveSequencer<'a> {
     pub header: &'a Header,
     pub search: &'a Search,
     pub touch: Option<TouchPages>,
 }
 
-impl Arrivals<'_> {
+impl LiveSequencer<'_> {
     /// Puts `batches` in order. Each chunk is sent with a time: all earlier records have been sent.
     /// `images` may be those of earlier batches, and is left with those of these too.
     pub fn sequence(
@@ -39,12 +39,12 @@ impl Arrivals<'_> {
         std::mem::swap(images, sequencer.images());
         let unwinder = StackUnwinder::new(header, search);
         let prefaulter = touch.map(|touch| Prefaulter { header, unwinder, touch });
-        let mut lookout = Lookout::new(header, search, prefaulter);
+        let mut early_pass = EarlyPass::new(header, search, prefaulter);
         let mut arrived = Vec::new();
         for Batch { mut records, watermark } in batches {
             let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
             arrived.extend(std::iter::from_fn(next));
-            lookout.see(&arrived, sequencer.images());
+            early_pass.see(&arrived, sequencer.images());
             arrived.drain(..).for_each(|record| sequencer.push(record));
             if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {
                 sequencer.release(watermark);

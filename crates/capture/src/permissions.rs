@@ -22,7 +22,7 @@ const CAPABILITIES: [(u8, &str); 5] = [
 
 /// The settings that explain a refusal. Only a probe tells whether there is one.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct Permissions {
     /// `kernel.perf_event_paranoid`.
     pub paranoid_level: Option<i32>,
     /// Whether a seccomp filter is in force. It may still let perf events through.
@@ -51,7 +51,7 @@ pub enum Container {
     Apptainer,
 }
 
-impl Standing {
+impl Permissions {
     /// This process's.
     pub fn read() -> Self {
         let status = status_of("self").unwrap_or_default();
@@ -169,29 +169,31 @@ mod tests {
 
     #[test]
     fn a_capability_lifts_the_level_only_outside_user_namespaces() {
-        let user = Standing { paranoid_level: Some(2), ..Standing::default() };
+        let user = Permissions { paranoid_level: Some(2), ..Permissions::default() };
         assert_eq!([2, 1].map(|needed| user.level_above(needed)), [None, Some(2)]);
-        let capable = Standing { effective: 1 << CAP_PERFMON, ..user };
+        let capable = Permissions { effective: 1 << CAP_PERFMON, ..user };
         assert_eq!(capable.level_above(0), None);
-        let rootless = Standing { is_in_user_namespace: true, ..capable };
+        let rootless = Permissions { is_in_user_namespace: true, ..capable };
         assert!(rootless.level_above(0) == Some(2) && rootless.grant().contains("outside"));
     }
 
     #[test]
     fn debians_level_is_lifted_only_by_sys_admin() {
         let user =
-            Standing { paranoid_level: Some(3), is_level_total: true, ..Standing::default() };
+            Permissions { paranoid_level: Some(3), is_level_total: true, ..Permissions::default() };
         assert_eq!(user.grant(), "give this one run CAP_SYS_ADMIN");
-        let with = |bit: u8| Standing { effective: 1 << bit, ..user.clone() }.level_above(2);
+        let with = |bit: u8| Permissions { effective: 1 << bit, ..user.clone() }.level_above(2);
         assert_eq!([with(CAP_PERFMON), with(CAP_SYS_ADMIN)], [Some(3), None]);
     }
 
     #[test]
     fn the_remedy_fits_the_container_and_the_kernel() {
-        let docker = Standing { container: Some(Container::Docker), ..Standing::default() };
+        let docker = Permissions { container: Some(Container::Docker), ..Permissions::default() };
         assert!(docker.grant().contains("--cap-add PERFMON"));
         assert!(
-            Standing { is_before_perfmon: true, ..docker }.grant().contains("--cap-add SYS_ADMIN")
+            Permissions { is_before_perfmon: true, ..docker }
+                .grant()
+                .contains("--cap-add SYS_ADMIN")
         );
     }
 }

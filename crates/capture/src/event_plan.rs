@@ -1,5 +1,5 @@
-//! The events that are opened for those that the user asked for: one for each gear, and often one
-//! more that only reports mappings and tasks.
+//! The events that are opened for those that the user asked for: one for each rate level, and often
+//! one more that only reports mappings and tasks.
 
 use tison_events::{Event, Group};
 use tison_format::{Attr, AttrFlags, EventDesc, ReadFormat, SampleType};
@@ -25,8 +25,8 @@ pub(crate) enum Role {
     Tracker,
     /// While sampling is.
     Steady,
-    /// While sampling is, in this gear.
-    Gear(usize),
+    /// While sampling is, at this level.
+    Level(usize),
 }
 
 /// An event to open on each thread and CPU.
@@ -40,14 +40,14 @@ pub(crate) struct Slot {
     pub group: usize,
     /// Its index among the user's events.
     pub shown_as: usize,
-    /// The frequency that its gear multiplies.
+    /// The frequency that its level multiplies.
     nominal: Option<u64>,
 }
 
 impl Slot {
-    /// Whether a recording shows it. The first gear stands for all.
+    /// Whether a recording shows it. The first level stands for all.
     pub fn is_shown(&self) -> bool {
-        matches!(self.role, Role::Steady | Role::Gear(0))
+        matches!(self.role, Role::Steady | Role::Level(0))
     }
 
     /// The nanoseconds between its samples, if it is a clock.
@@ -59,11 +59,11 @@ impl Slot {
 }
 
 /// What the slots depend on.
-pub(crate) struct Lineup<'a> {
+pub(crate) struct EventPlan<'a> {
     pub groups: &'a [Group],
     pub sampling: &'a Sampling,
     pub ring_size: usize,
-    pub gears: &'a [f64],
+    pub levels: &'a [f64],
     /// Whether mappings can change where or when the first event does not look.
     pub has_blind_spots: bool,
     /// Whether threads already run, and so may come to be watched twice.
@@ -76,7 +76,7 @@ impl Sampling {
         let Rate::Frequency(hertz) = self.for_event(event).rate else { return false };
         match self.pace {
             Pace::Exact => false,
-            // The kernel keeps adjusting the periods of other events. Counts would be split by gear.
+            // The kernel keeps adjusting the periods of other events. Counts would be split by level.
             Pace::Varied => {
                 event.attr.is_clock()
                     && event.overrides.frequency.is_none()
@@ -88,19 +88,19 @@ impl Sampling {
     }
 }
 
-impl Lineup<'_> {
+impl EventPlan<'_> {
     pub fn slots(&self) -> Vec<Slot> {
-        let is_geared = |group: &Group| self.sampling.changes_rate_of(&group[0]);
+        let has_levels = |group: &Group| self.sampling.changes_rate_of(&group[0]);
         let first = &self.groups[0];
         let has_tracker = self.has_blind_spots
-            || (is_geared(first) && self.gears.len() > 1)
+            || (has_levels(first) && self.levels.len() > 1)
             || first[0].cpus.is_some()
             || !self.sampling.for_event(&first[0]).inherits;
         let mut slots = Vec::from_iter(has_tracker.then(|| self.tracker()));
         let mut shown_as = 0;
         for (index, group) in self.groups.iter().enumerate() {
-            let roles = match is_geared(group) {
-                true => (0..self.gears.len()).map(Role::Gear).collect(),
+            let roles = match has_levels(group) {
+                true => (0..self.levels.len()).map(Role::Level).collect(),
                 false => vec![Role::Steady],
             };
             for role in roles {
@@ -158,9 +158,9 @@ impl Lineup<'_> {
             attr.sample_period = 0;
         }
         let mut nominal = None;
-        if let (Role::Gear(gear), true) = (role, attr.flags.contains(AttrFlags::FREQ)) {
+        if let (Role::Level(level), true) = (role, attr.flags.contains(AttrFlags::FREQ)) {
             nominal = Some(attr.sample_period);
-            set_frequency(attr, attr.sample_period as f64 * self.gears[gear]);
+            set_frequency(attr, attr.sample_period as f64 * self.levels[level]);
         }
         (event, nominal)
     }
