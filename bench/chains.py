@@ -75,7 +75,8 @@ APART void *drive(void *first) {
 
 // `code` calls the address that follows its first two bytes of 48 b8, if there is a callee.
 static void (*generate(const char *name, const char *code, int size, void (*callee)(void)))(void) {
-    char *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int access = PROT_READ | PROT_WRITE | PROT_EXEC;
+    char *page = mmap(0, 4096, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, code, size);
     if (callee) memcpy((char *)memmem(page, size, "\x48\xb8", 2) + 2, &callee, 8);
     fprintf(map, "%lx %x %s\n", (long)page, size, name);
@@ -83,7 +84,8 @@ static void (*generate(const char *name, const char *code, int size, void (*call
 }
 
 static void handle(int signal, void (*handler)(void), int flags) {
-    sigaction(signal, &(struct sigaction){.sa_handler = (void (*)(int))handler, .sa_flags = flags}, 0);
+    struct sigaction action = {.sa_handler = (void (*)(int))handler, .sa_flags = flags};
+    sigaction(signal, &action, 0);
 }
 
 int main(int argc, char **argv) {
@@ -95,7 +97,8 @@ int main(int argc, char **argv) {
     SETUP
     fclose(map);
     pthread_t threads[5];
-    for (long index = 0; index < 5; index++) pthread_create(&threads[index], 0, drive, (void *)(index * 5));
+    for (long index = 0; index < 5; index++)
+        pthread_create(&threads[index], 0, drive, (void *)(index * 5));
     drive(0);
     for (int index = 0; index < 5; index++) pthread_join(threads[index], 0);
 }
@@ -170,7 +173,7 @@ def c_function(function: Function, callee: Function | None, signal: str) -> str:
         return f"APART void {name}(void) {{ SPIN({function.spins}); {onward} }}\n"
     if function.depth > 1:
         onward = (
-            "static __thread int depth __attribute__((tls_model(\"initial-exec\")));"
+            'static __thread int depth __attribute__((tls_model("initial-exec")));'
             f" if (++depth < {function.depth}) {name}(); else {{ {onward} }} depth--;"
         )
     spins = function.spins // function.depth

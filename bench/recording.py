@@ -10,9 +10,7 @@ from bench import workloads
 from bench.harness import AS_USER, RACE_COLUMNS, Bench, print_table
 
 ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3"} | {
-    f"runtime.{name}{suffix}"
-    for name in ["goexit", "mstart", "rt0_go"]
-    for suffix in ["", ".abi0"]
+    f"runtime.{name}{suffix}" for name in ["goexit", "mstart", "rt0_go"] for suffix in ["", ".abi0"]
 }
 
 

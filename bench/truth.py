@@ -25,7 +25,7 @@ SIGNAL_FRAMES = ("raise", "gsignal", "pthread_kill", "restore_rt", "sigreturn", 
 
 
 def true_callers(chain: list[Function], position: int) -> list[str]:
-    """The frames above a function, outermost first. One that made a tail call has left the stack."""
+    """The frames above a function, outermost first. A tail call removes its caller."""
     callers = ["drive"]
     for function in chain[:position]:
         if function.call != "tail":
@@ -34,7 +34,7 @@ def true_callers(chain: list[Function], position: int) -> list[str]:
 
 
 def is_true(frames: list[str], is_whole: bool, program: list[list[Function]]) -> bool:
-    """Whether a stack, outermost first, can have occurred. Its last frames may be the C library's."""
+    """Whether a stack, outermost first, can have occurred. It may end in the C library."""
     own = [frame for frame in frames if is_generated(frame)]
     if not own:
         # Only generated functions call these.

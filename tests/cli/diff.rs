@@ -213,9 +213,9 @@ fn jobs_are_summed_and_unlike_ones_are_named() {
     let scratch = Scratch::new();
     scratch.compile("two_costs.c", &[]);
     let line = "export SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0
-        $TISON record -o one -- ./two_costs 0 50
+        $TISON record -o one -- ./two_costs 0 20
         SLURM_STEP_NUM_TASKS=2
-        $TISON record -o two -- ./two_costs 0 50
+        $TISON record -o two -- ./two_costs 0 200
         SLURM_PROCID=1 $TISON record -o two -- sh -c './two_costs 0 150; kill -KILL $$'
         $TISON diff --json one two";
     let event = first_event(&scratch.shell(line).success());

@@ -249,6 +249,7 @@ fn lines_are_laid_out_as_perf_lays_them_out() {
 
 #[test]
 fn exceptions_and_coroutines_leave_no_false_callers() {
+    let Some(_) = tool("g++") else { return };
     let scratch = workshop(false);
     let flags = "-O2 -fno-reorder-blocks-and-partition -Wl,-z,now -static-libstdc++ -static-libgcc";
     scratch.shell(&format!("g++ {flags} -o traced '{PROGRAMS}/leaps.cpp'")).success();

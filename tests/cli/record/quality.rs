@@ -68,6 +68,7 @@ fn what_brief_processes_miss_is_counted() {
 
 #[test]
 fn kernel_time_is_kept_when_a_signal_ends_the_recording() {
+    let Some(_) = tool("pgrep") else { return };
     let scratch = Scratch::new();
     let flags = ["record", "-e", "task-clock:u", "-F997", "dd", "if=/dev/zero", "of=/dev/null"];
     let mut recorder = start_sampling(&scratch, scratch.command(TISON, &flags));

@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use tison_format::{FileIdentity, Reader, Record};
 
 use super::{header_of, hits, perfs_read, samples_in, summary, wait_until, with_mounts};
-use crate::support::{Scratch, TISON, root, skip};
+use crate::support::{Scratch, TISON, root, skip, tool};
 
 const FAULTS: [&str; 4] = ["record", "-e", "page-faults:u", "-c1"];
 
@@ -97,6 +97,7 @@ fn a_users_processes_are_sampled_and_no_others() {
 
 #[test]
 fn whole_cpus_are_sampled_with_the_names_of_what_started_elsewhere() {
+    let Some(_) = tool("pgrep") else { return };
     let Some(scratch) = with_root() else { return };
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
     let cpus: Vec<_> = (0..1024).filter(|&cpu| allowed.is_set(cpu)).collect();

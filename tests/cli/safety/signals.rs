@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
 use crate::record::wait_until;
-use crate::support::{Scratch, TISON};
+use crate::support::{Scratch, TISON, tool};
 
 const HUP: i32 = 1;
 const INT: i32 = 2;
@@ -125,6 +125,7 @@ fn a_comparison_goes_on_after_signals_to_the_group() {
 
 #[test]
 fn a_signal_to_all_that_name_the_program_reaches_it_once() {
+    let Some(_) = tool("pkill") else { return };
     let mut run = Run::of("record --");
     run.scratch.shell(&format!("pkill -{USR1} -g {} -f handles_signals", run.tison.id())).success();
     run.await_receipt(USR1);
