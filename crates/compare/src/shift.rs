@@ -10,6 +10,8 @@ const FEWEST_SAMPLES: f64 = 60.0;
 /// A slower machine does not slow all code alike. A function may shift by this much more or less,
 /// as a part of the common shift.
 const UNEVENNESS: f64 = 0.25;
+/// A larger change of everything is the program's, or a change of machine that deserves a verdict.
+const LARGEST_SHIFT: f64 = 4.0;
 /// A lone function cannot be told from its machine, unless it changes by more than this factor.
 const LARGEST_LONE_SHIFT: f64 = 2.0;
 /// The normal distribution's upper 5% point.
@@ -103,7 +105,7 @@ impl Shift {
             0.0
         };
         let size = all.log_ratio().abs();
-        let allowed = (size * (1.0 + UNEVENNESS)).min(limit.max(0.0));
+        let allowed = (size * (1.0 + UNEVENNESS)).min(limit.clamp(0.0, LARGEST_SHIFT.ln()));
         let is_noticed = allowed >= size && size > NOTICEABLE.max(2.0 * all.error());
         Self {
             noticed: is_noticed.then(|| all.log_ratio().exp()),

@@ -333,6 +333,7 @@ fn a_shift_of_all_functions_is_no_verdict_and_hides_no_larger_change() {
         "a 18001\nb 9000\nc 3000\nd 1400",
         &["a:slower", "all:slower", "b:slower", "d:slower"],
     );
+    assert_verdicts("a 901\nb 500", "a 9001\nb 5000", &["a:slower", "all:slower", "b:slower"]);
     assert_verdicts("a 9001", "a 12000", &[]);
     assert_verdicts("a 9001", "a 27000", &["a:slower", "all:slower"]);
 }
