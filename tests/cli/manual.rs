@@ -42,9 +42,9 @@ fn the_readmes_commands_run() {
     let scratch = Scratch::new();
     scratch.compile("split.c", &["-o", "app"]);
     scratch.compile("split.c", &["-o", "app-old"]);
-    // `scripts/check-install` covers installing, and the tests of clusters cover srun.
+    // `scripts/check-install` covers installing, `.ci/run` testing, and the tests of clusters srun.
     let is_elsewhere = |line: &String| {
-        ["cargo install", "scripts/", "srun"].iter().any(|start| line.starts_with(start))
+        ["cargo install", "cargo test", "srun"].iter().any(|start| line.starts_with(start))
     };
     let lines = commands("README.md").into_iter().filter(|line| !is_elsewhere(line));
     let lines: Vec<_> = lines.map(|line| line.replace("cargo run --release --", "tison")).collect();
