@@ -20,7 +20,7 @@ FUNCTION middle(int millions) {
 
 FUNCTION recurse(int depth) {
     if (depth == 0) {
-        first_leaf(13);
+        first_leaf(27);
     } else {
         recurse(depth - 1);
         second_leaf(depth);
@@ -29,7 +29,7 @@ FUNCTION recurse(int depth) {
 
 static void *worker(void *unused) {
     prctl(PR_SET_NAME, "worker one");
-    middle(3);
+    middle(2);
     return unused;
 }
 
