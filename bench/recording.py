@@ -1,5 +1,6 @@
 """What recording gives, and what it costs."""
 
+import contextlib
 import os
 import shlex
 import statistics
@@ -7,8 +8,9 @@ import time
 from collections.abc import Iterator
 
 from bench import workloads
-from bench.harness import AS_USER, RACE_COLUMNS, Bench, print_table
+from bench.harness import AS_USER, RACE_COLUMNS, Bench, TooSlowError, print_table
 
+LONGEST_PEER_SECONDS = 60
 ROOT_FRAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3"} | {
     f"runtime.{name}{suffix}" for name in ["goexit", "mstart", "rt0_go"] for suffix in ["", ".abi0"]
 }
@@ -121,10 +123,13 @@ def drawing_rows(bench: Bench, name: str, command: str) -> Iterator[list[str]]:
     )
     yield [f"`flamegraph` of {name}: from its exit to the SVG", f"{ours:.2f} s"]
     if bench.has("flamegraph") and (perfs := bench.perfs()):
-        best = min(
-            after_exit(bench, f"PERF={perf} flamegraph -o peer.svg -- {ending}") for perf in perfs
-        )
-        yield ["The same by cargo-flamegraph on perf", f"{best:.2f} s, or {best / ours:.0f}x"]
+        times = []
+        for perf in perfs:
+            line = f"PERF={perf} timeout {LONGEST_PEER_SECONDS} flamegraph -o peer.svg -- {ending}"
+            with contextlib.suppress(TooSlowError):
+                times.append(after_exit(bench, line))
+        result = f"{min(times):.2f} s, or {min(times) / ours:.0f}x" if times else "does not finish"
+        yield ["The same by cargo-flamegraph on perf", result]
 
 
 def recorder(bench: Bench) -> None:
