@@ -6,9 +6,7 @@ mod input;
 mod launched;
 mod output;
 mod record;
-mod top;
 mod values;
-mod watch;
 
 use std::process::ExitCode;
 

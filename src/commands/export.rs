@@ -11,11 +11,12 @@ use tison_export::Samples;
 use tison_load::Needs;
 use tison_profile::{Apart, EventId, Profile};
 use tison_replay::Slicing;
+use tison_views::JsonWriter;
 use tison_views::limits::Limits;
 use tison_views::quality;
 
 use crate::input::{InputArgs, NameArgs, SelectionArgs};
-use crate::output::{JsonWriter, Outfile, message, tell_limits, warn};
+use crate::output::{Outfile, message, tell_limits, warn};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -13,7 +13,8 @@ use tison_browser::Settings;
 use tison_format::{BranchType, Header, SampleType};
 use tison_load::{Input, Loaded, Needs, functions_called, has_rank_key, no_sample_passes, usage};
 use tison_profile::{FrameKey, Profile, SortKey};
-use tison_views::balance::gap_notes;
+use tison_views::JsonWriter;
+use tison_views::limits::gap_notes;
 use tison_views::report::{GraphStyle, NeighbourReport, Options, Plan, Report, Side};
 
 use self::balance::BalanceArgs;
@@ -22,7 +23,7 @@ use super::browse;
 use super::page::{self, PageArgs};
 use super::raw_views::RawArgs;
 use crate::input::{InputArgs, NameArgs, SelectionArgs, SourceArgs, SyntaxArgs, show_each};
-use crate::output::{JsonWriter, Output, PagerArgs, warn};
+use crate::output::{Output, PagerArgs, warn};
 
 const HEADER_HINT: &str =
     "# To display the perf.data header info, please use --header/--header-only options.\n#";

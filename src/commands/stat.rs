@@ -1,28 +1,23 @@
 //! `tison stat`: one or more runs, and their summary.
 
 mod destination;
-mod job;
 mod options;
 mod report;
-mod session;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Result, ensure};
-use tison_capture::Supervisor;
-use tison_counts::{Plan, Summary};
+use tison_capture::{Supervisor, Watch, shell_code};
+use tison_counts::{Measurement, Plan, Summary, Task};
 use tison_files::cannot_write;
 use tison_load::usage;
 
 use self::destination::Destination;
-use self::job::Task;
 pub use self::options::Args;
-use self::session::Measurement;
 use crate::launched::{Purpose, warn_of_launcher};
 use crate::output::message;
-use crate::watch::{Watch, shell_code, signal_between_runs};
 
 /// Counts and prints. A process can do this once.
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -40,16 +35,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "-r needs runs that end; give a command or --timeout"
     );
     let plan = Plan::new(args.config())?;
-    let task = Task::new(&args)?;
+    let output = &args.output;
+    let has_own_form = output.append || output.field_separator.is_some();
+    let task = Task::new(&args.config(), output.output.as_deref(), output.no_job, has_own_form)?;
     // Before signals are caught: opening a named pipe waits for its reader.
-    let mut destination = Destination::open(&task.output, &args.command)?;
+    let mut destination = Destination::open(output, &task, &args.command)?;
     if plan.target.is_none() {
         warn_of_launcher(&args.command, Purpose::Stat);
     }
     let supervisor = Supervisor::new()?;
     let mut runs = Runs::default();
     // Trouble in a later run does not cost the counts of the earlier ones.
-    let repeated = runs.repeat(&args, &plan, &task, &supervisor, &mut destination);
+    let repeated = runs.repeat(&args, &plan, &supervisor, &mut destination);
     runs.print(&plan, &task, &mut destination)?;
     repeated?;
     // A command that dealt with the signal has the last word, unless there were to be more runs.
@@ -76,7 +73,6 @@ impl<'a> Runs<'a> {
         &mut self,
         args: &Args,
         plan: &'a Plan,
-        task: &Task,
         supervisor: &Supervisor,
         destination: &mut Destination,
     ) -> Result<()> {
@@ -86,18 +82,11 @@ impl<'a> Runs<'a> {
             if self.signal.is_some() {
                 break;
             }
-            let mut outcome = session::measure(args, plan, supervisor, &mut |table, run, time| {
-                let mut interval = Summary::default();
-                let mut run = run.clone();
-                task.label(&mut run, true);
-                interval.add(&run);
-                table.add_metrics(&mut interval);
-                destination.printer.interval(&interval, time)
-            })?;
-            self.signal = outcome.signal.or_else(|| signal_between_runs(supervisor));
+            let mut outcome = tison_counts::measure(&args.config(), plan, supervisor, destination)?;
+            self.signal = outcome.signal.or_else(|| supervisor.signal_between_runs());
             // A run that was cut short would spoil the means of whole ones.
             if self.signal.is_none() || self.last.is_none() {
-                task.label(&mut outcome.run, false);
+                destination.label(&mut outcome.run, false);
                 self.summary.add(&outcome.run);
                 self.failures.extend(outcome.status.filter(|status| !status.success()));
                 self.last = Some(outcome);
@@ -113,15 +102,22 @@ impl<'a> Runs<'a> {
         failure_note(failures, summary.runs()).into_iter().for_each(|note| notes.add(note));
         table.add_metrics(summary);
         let was_signalled = signal.is_some() || failures.iter().any(|it| it.signal().is_some());
-        if task.keep(summary, &plan.subject(), notes.lines(), was_signalled)? {
+        if let Some((rank, folder)) = task.keep(summary, &plan.subject(), was_signalled)? {
+            if rank == 0 {
+                notes.lines().iter().for_each(|note| message(format_args!("rank 0: {note}")));
+                message(format_args!(
+                    "once all ranks have ended: tison stat report {}",
+                    folder.display()
+                ));
+            }
             return Ok(());
         }
-        let Destination { printer, has_notes_apart } = destination;
+        let Destination { printer, has_notes_apart, .. } = destination;
         let printed = match plan.counting.has_intervals {
             true => printer.notes(notes.lines()),
             false => printer.totals(summary, &task.subject(plan.subject()), notes.lines()),
         };
-        let name = task.output.output.as_deref().unwrap_or("the counts".as_ref());
+        let name = task.output.as_deref().unwrap_or("the counts".as_ref());
         printed.map_err(|error| cannot_write(name, error))?;
         if *has_notes_apart {
             notes.lines().iter().for_each(message);
@@ -145,7 +141,7 @@ fn run_hook(supervisor: &Supervisor, flag: &str, line: Option<&OsString>) -> Res
     let child = supervisor.hold(&["sh".into(), "-c".into(), line.clone()], true)?.release()?;
     let mut watch = Watch::new(supervisor, Some(child));
     let status = watch.conclude(true)?;
-    let signal = watch.signal.or_else(|| signal_between_runs(supervisor));
+    let signal = watch.signal.or_else(|| supervisor.signal_between_runs());
     ensure!(status.success() || signal.is_some(), "the line of {flag} failed with {status}");
     Ok(signal)
 }

@@ -10,14 +10,15 @@ use tison_load::{Needs, Selection, usage};
 use tison_profile::SortKey;
 use tison_recorder::{CallGraph, Frequency};
 use tison_replay::{LiveOptions, Window};
+use tison_top::{Console, Monitor};
 use tison_views::report::Options;
 
 use super::browse;
 use crate::events::{CatalogArgs, EventLists};
 use crate::input::{NameArgs, SourceArgs, SyntaxArgs};
 use crate::launched::Purpose;
+use crate::output::{Output, message, tell};
 use crate::record::{self, RingSizes, TargetArgs};
-use crate::top::{self, Monitor};
 
 const DEFAULT_SORT: &str = "dso,symbol";
 
@@ -175,15 +176,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let loader = view.sources.loader(&NameArgs::default())?;
     sampling.warn_of_launcher(Purpose::Top);
-    let mut monitor = Monitor::start(sampling, live, view.delay, has_screen)?;
+    let console = Console { message: |text| message(text), echo: tell };
+    let mut monitor =
+        Monitor::start(sampling.config(), &args.command, live, view.delay, has_screen, console)?;
+    let notes: Vec<_> = monitor.notices.iter().map(record::notices::text).collect();
     let entries = view.entries.map(NonZeroUsize::get);
-    let shown = match has_screen {
-        true => {
-            let code = browse::code_settings(loader, view.syntax.options());
-            let settings = Settings { options, most_entries: entries, code, leaves_sigquit: true };
-            top::show(&mut monitor, window, settings)
-        }
-        false => top::print(&mut monitor, window, options, entries, view.refreshes),
+    let shown = if has_screen {
+        let code = browse::code_settings(loader, view.syntax.options());
+        let settings = Settings { options, most_entries: entries, code, leaves_sigquit: true };
+        tison_top::show(&mut monitor, window, settings, notes)
+    } else {
+        notes.iter().for_each(message);
+        let rows = || Some(rustix::termios::tcgetwinsize(std::io::stdout()).ok()?.ws_row.into());
+        tison_top::print(
+            &mut monitor,
+            window,
+            options,
+            entries,
+            view.refreshes,
+            &mut Output::plain(),
+            rows,
+        )
     };
     let status = monitor.finish();
     shown.and(status)

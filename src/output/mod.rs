@@ -1,11 +1,9 @@
 //! Where results and messages go.
 
 mod file;
-mod json;
 mod message;
 mod stdout;
 
 pub use file::Outfile;
-pub use json::JsonWriter;
 pub use message::{counted, megabytes, message, tell, tell_attr, tell_error, tell_limits, warn};
 pub use stdout::{Output, PagerArgs, is_closed_pipe, print};

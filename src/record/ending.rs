@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use tison_capture::Wake;
+use tison_capture::{Wake, Watch};
 use tison_recorder::Stop;
 
 use crate::output::message;
-use crate::watch::Watch;
 
 /// A command's events end a moment before it can be waited for.
 const LAST_MOMENTS: Duration = Duration::from_millis(200);

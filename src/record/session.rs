@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
 use rustix::process::Signal;
-use tison_capture::{CaptureStats, Error, HeldChild, Supervisor};
+use tison_capture::{CaptureStats, Error, HeldChild, Supervisor, Watch};
 use tison_recorder::{
     Destination, Handle, Output, Plan, RecordingWriter, Session, Sink, SourceStats,
 };
@@ -16,7 +16,6 @@ use super::output_args::parse_switch;
 use super::trace_summary::Traced;
 use super::{Options, Outcome, Verbosity, notices};
 use crate::output::tell_attr;
-use crate::watch::Watch;
 
 /// How far the command has come, which an error does not tell.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +38,10 @@ pub fn run(
         "nothing to record; give a command, as in `tison record -g -- ./app`, or -p PID, or -a"
     );
     let plan = Plan::new(&options.config())?;
-    let destination = &if plan.is_trace() { for_trace(destination)? } else { destination.clone() };
+    ensure!(
+        !(plan.is_trace() && destination.has_sources),
+        "intel_pt cannot be recorded with --with-source; leave that out"
+    );
     // Before signals are caught: opening a named pipe waits for its reader.
     let output = Output::reserve(destination)?;
     let request = Request { options, destination, verbosity, supervisor: &Supervisor::new()? };
@@ -58,19 +60,6 @@ pub fn run_under(
     let output = Output::reserve(destination)?;
     let request = Request { options, destination, verbosity: Verbosity::default(), supervisor };
     request.record(plan, output, &mut Progress::NotStarted, on_held)
-}
-
-fn for_trace(destination: &Destination) -> Result<Destination> {
-    let refused = [
-        (destination.switch.is_some(), "--switch-output"),
-        (destination.compression_level.is_some() && destination.placement.is_none(), "-z"),
-        (destination.has_sources, "--with-source"),
-    ];
-    for (is_given, flag) in refused {
-        ensure!(!is_given, "intel_pt cannot be recorded with {flag}; leave that out");
-    }
-    // A rank's file is compressed by default, but perf reads a trace only from a plain one.
-    Ok(Destination { compression_level: None, ..destination.clone() })
 }
 
 struct Request<'a> {
@@ -129,7 +118,7 @@ impl Request<'_> {
         let written = writer.finish(&usage, fatal_signal);
         let status = watch.conclude(is_launched)?;
         *progress = Progress::Ended(status);
-        let written = waited.and(settled).and(written)?;
+        let written = waited.map_err(Into::into).and(settled).and(written)?;
         if !runs_on_unrecorded {
             usage = finished.usage(watch.exit, is_cut_short);
         }

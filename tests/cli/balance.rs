@@ -30,7 +30,7 @@ fn a_rank_that_sleeps_leaves_no_verdict_even_in_a_merged_file() {
         let text = report(&scratch, &format!("--ranks {input}"));
         assert_no_verdict(&text);
         assert!(
-            text.contains("Time Off CPU:") && text.contains("Hidden Kernel  Off CPU"),
+            text.contains("Time Off CPU:") && text.contains("Hidden Kernel  Min Off CPU"),
             "{text}"
         );
         let balance = json(&scratch, &format!("--ranks {input}"));

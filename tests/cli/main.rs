@@ -5,6 +5,7 @@ mod support;
 mod terminal;
 
 mod annotate;
+mod architecture;
 mod arguments;
 mod balance;
 mod browsing;

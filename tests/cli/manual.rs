@@ -1,14 +1,13 @@
-//! The manual is true: its commands run, and its table of crates is the real one.
+//! The manual is true: its commands run, and its links lead somewhere.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use crate::support::{Scratch, tool};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn read(path: &str) -> String {
+pub fn read(path: &str) -> String {
     fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
 }
 
@@ -75,24 +74,6 @@ fn each_link_leads_to_a_file_and_its_heading() {
             assert!(path.exists() && is_sound, "{}: {link}", page.display());
         }
     }
-}
-
-#[test]
-fn each_crate_imports_what_the_table_says_and_only_crates_above_it() {
-    let text = read("ARCHITECTURE.md");
-    let rows = text.lines().filter(|line| line.starts_with("| `"));
-    let mut above = BTreeSet::new();
-    for cells in rows.map(|row| row.split('|').map(str::trim).collect::<Vec<_>>()) {
-        let name = cells[1].trim_matches('`');
-        let listed: BTreeSet<_> = cells[3].split(", ").filter(|it| !it.is_empty()).collect();
-        let manifest = read(&format!("crates/{name}/Cargo.toml"));
-        let imports = manifest.lines().filter_map(|line| line.strip_prefix("tison-"));
-        let imports: BTreeSet<_> = imports.map(|it| it.split(['.', ' ']).next().unwrap()).collect();
-        assert_eq!(imports, listed, "{name}");
-        assert!(listed.is_subset(&above), "{name}");
-        above.insert(name);
-    }
-    assert_eq!(above.len(), fs::read_dir(Path::new(ROOT).join("crates")).unwrap().count());
 }
 
 #[test]

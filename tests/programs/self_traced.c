@@ -1,8 +1,12 @@
 // Writes the Intel PT packets of a loop, for fake_pt.c to hand to a recorder. Build with -no-pie.
-// With an argument they are for a thread's buffer, and else for this CPU's.
+// With `thread` they are for a thread's buffer, and else for this CPU's. With `rotate` it writes them
+// twice, and in between asks its parent for a new file, while it stays on the CPU.
 #define _GNU_SOURCE
+#include <glob.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,14 +24,7 @@ static unsigned long counter(void) {
     return 2 * (now.tv_sec * 1000000000UL + now.tv_nsec - 1000);
 }
 
-int main(int argc, char **argv) {
-    int cpu = sched_getcpu();
-    cpu_set_t only;
-    CPU_ZERO(&only);
-    CPU_SET(cpu, &only);
-    sched_setaffinity(0, sizeof only, &only);
-    usleep(1); // So that a switch to this thread is recorded on this CPU.
-
+static void trace(int buffer) {
     FILE *file = fopen("trace.new", "w");
     for (int call = 0; call < CALLS; call++) {
         for (int pair = 0; pair < 8; pair++) put(file, 0x8202, 2); // PSB
@@ -40,7 +37,24 @@ int main(int argc, char **argv) {
     }
     fclose(file);
     char name[32];
-    snprintf(name, sizeof name, "trace.%d", argc > 1 ? -1 : cpu);
+    snprintf(name, sizeof name, "trace.%d", buffer);
     rename("trace.new", name);
     while (access(name, F_OK) == 0) usleep(2000);
+}
+
+int main(int argc, char **argv) {
+    int cpu = sched_getcpu();
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    sched_setaffinity(0, sizeof only, &only);
+    usleep(1); // So that a switch to this thread is recorded on this CPU.
+
+    const char *mode = argc > 1 ? argv[1] : "";
+    trace(strcmp(mode, "thread") ? cpu : -1);
+    if (strcmp(mode, "rotate")) return 0;
+    kill(getppid(), SIGUSR2);
+    glob_t finished;
+    while (glob("perf.data.2*", 0, NULL, &finished)) {}
+    trace(cpu);
 }

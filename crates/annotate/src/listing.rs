@@ -1,5 +1,7 @@
 //! One function's instructions, with their weights.
 
+mod loops;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -7,8 +9,9 @@ use std::sync::Arc;
 use tison_disasm::{Disassembler, Syntax};
 use tison_profile::{Arch, Body, InlineFrame, Piece, Profile, Source, Target};
 
+pub use self::loops::Loop;
 use crate::warning::skids;
-use crate::{Arrows, Column, Heat, Jump, Loop, Warning, Weights, loops};
+use crate::{Arrows, Column, Heat, Jump, Warning, Weights};
 
 /// How to make a [`Listing`].
 #[derive(Clone, Debug, Default)]

@@ -48,6 +48,7 @@ fn list(
             cpu: None,
             time: None,
             branch: None,
+            access: None,
             weight: Weight { samples: count, period: 10 * count },
         });
     }

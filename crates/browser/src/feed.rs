@@ -1,11 +1,11 @@
 //! Where the browser's data comes from. The browser itself reads no file.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use crossterm::event::Event;
 use tison_profile::Profile;
-
-use crate::session::Input;
 
 /// A recording that has been read, or a source of fresh profiles.
 ///
@@ -69,6 +69,14 @@ pub struct FeedKey {
     pub label: &'static str,
     /// A line for the help.
     pub help: &'static str,
+}
+
+/// What ends the browser's wait.
+#[derive(Debug)]
+pub(crate) enum Input {
+    Terminal(io::Result<Event>),
+    Signal(i32),
+    Wake,
 }
 
 /// Wakes the browser from any thread. Between keys and wakes it uses no CPU.

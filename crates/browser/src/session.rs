@@ -18,6 +18,7 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::{Handle, Signals};
 
 use crate::app::App;
+use crate::feed::Input;
 use crate::look::Look;
 use crate::{Feed, Settings, Waker};
 
@@ -33,13 +34,6 @@ pub enum Ending {
     Quit,
     /// This signal came. The process should tidy up and end.
     Signal(i32),
-}
-
-#[derive(Debug)]
-pub(crate) enum Input {
-    Terminal(io::Result<Event>),
-    Signal(i32),
-    Wake,
 }
 
 /// Whether standard output is a terminal that can show the browser, and there are keys to read.

@@ -43,6 +43,7 @@ pub fn profile(samples: &[Samples]) -> Profile {
             cpu: None,
             time: None,
             branch: None,
+            access: None,
             weight: Weight { samples: count, period: 10 * count },
         });
     }

@@ -328,7 +328,7 @@ fn the_slow_rank_comes_first_and_can_be_zoomed_into() {
  Rank 1 on node1 computes the most: 30000 events, 1.50 times the mean. Perfect
  balance would save 10000 events.
  Shares: Computation 100.0%, MPI 0.0%, OpenMP 0.0%
-     Rank  Compute      MPI    Other   Kernel  Off CPU    Ratio  █ computing
+     Rank  Compute      MPI    Other   Kernel  Min Off    Ratio  █ computing
 >       1    30000        0        0        -        -    1.50x  ███████  node1
         0    10000        0        0        -        -    0.50x  ██▍      node0
  Enter zoom into it  v by function  ? help  q back",

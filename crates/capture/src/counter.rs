@@ -5,16 +5,9 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
-use libc::{Ioctl, c_long, c_ulong};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP};
+use perf_event_open_sys::{ioctls, perf_event_open};
 use tison_format::{Attr, AttrFlags, ReadFormat};
-
-const FLAG_PID_CGROUP: c_ulong = 4;
-const FLAG_FD_CLOEXEC: c_ulong = 8;
-const ENABLE: Ioctl = libc::_IO(b'$' as u32, 0);
-const DISABLE: Ioctl = libc::_IO(b'$' as u32, 1);
-const SET_OUTPUT: Ioctl = libc::_IO(b'$' as u32, 5);
-const SET_FILTER: Ioctl = libc::_IOW::<*const u8>(b'$' as u32, 6);
-const ID: Ioctl = libc::_IOR::<*mut u64>(b'$' as u32, 7);
 
 /// Where an event counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,54 +50,52 @@ impl Counter {
     /// Opens `attr` exactly as it is, in the group of `leader` if there is one.
     pub(crate) fn open(attr: &Attr, place: Place, leader: Option<&Self>) -> io::Result<Self> {
         let mut bytes = attr.to_bytes(attr.smallest_size());
-        let thread = c_long::from(place.cgroup.or(place.thread).unwrap_or(-1));
-        let flags = FLAG_FD_CLOEXEC | place.cgroup.map_or(0, |_| FLAG_PID_CGROUP);
-        let cpu = place.cpu.map_or(-1, |cpu| cpu as c_long);
-        let group = c_long::from(leader.map_or(-1, |leader| leader.descriptor.as_raw_fd()));
-        let attr_pointer = bytes.as_mut_ptr();
-        // SAFETY: the buffer is as long as its size field says, and the kernel may write to it.
-        let result = unsafe {
-            libc::syscall(libc::SYS_perf_event_open, attr_pointer, thread, cpu, group, flags)
-        };
-        if result < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        let thread = place.cgroup.or(place.thread).unwrap_or(-1);
+        let flags = PERF_FLAG_FD_CLOEXEC | place.cgroup.map_or(0, |_| PERF_FLAG_PID_CGROUP);
+        let cpu = place.cpu.map_or(-1, |cpu| cpu as i32);
+        let group = leader.map_or(-1, |leader| leader.descriptor.as_raw_fd());
+        // SAFETY: the buffer is as long as its size field says, and only the kernel reads or writes it.
+        let result =
+            unsafe { perf_event_open(bytes.as_mut_ptr().cast(), thread, cpu, group, flags.into()) };
+        checked(result)?;
         // SAFETY: the descriptor is new, and nothing else owns it.
-        let descriptor = unsafe { OwnedFd::from_raw_fd(result as i32) };
+        let descriptor = unsafe { OwnedFd::from_raw_fd(result) };
         Ok(Self { descriptor, read_format: attr.read_format })
     }
 
     /// Starts it and its inherited copies.
     pub(crate) fn enable(&self) -> io::Result<()> {
-        self.control(ENABLE, 0)
+        // SAFETY: the request touches none of our memory.
+        checked(unsafe { ioctls::ENABLE(self.descriptor.as_raw_fd(), 0) })
     }
 
     /// Stops it and its inherited copies.
     pub(crate) fn disable(&self) -> io::Result<()> {
-        self.control(DISABLE, 0)
+        // SAFETY: the request touches none of our memory.
+        checked(unsafe { ioctls::DISABLE(self.descriptor.as_raw_fd(), 0) })
     }
 
     pub(crate) fn set_filter(&self, filter: &str) -> io::Result<()> {
         let text = CString::new(filter)?;
         // SAFETY: the request only reads the terminated string.
-        checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SET_FILTER, text.as_ptr()) })
+        checked(unsafe {
+            ioctls::SET_FILTER(self.descriptor.as_raw_fd(), text.as_ptr().cast_mut())
+        })
     }
 
     /// Sends its records to the ring of `owner`, which must be on the same CPU.
     pub(crate) fn share_ring_of(&self, owner: &Self) -> io::Result<()> {
-        self.control(SET_OUTPUT, owner.descriptor.as_raw_fd() as c_ulong)
-    }
-
-    fn control(&self, request: Ioctl, argument: c_ulong) -> io::Result<()> {
-        // SAFETY: the requests that come here take an integer, and touch none of our memory.
-        checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), request, argument) })
+        // SAFETY: the request touches none of our memory.
+        checked(unsafe {
+            ioctls::SET_OUTPUT(self.descriptor.as_raw_fd(), owner.descriptor.as_raw_fd())
+        })
     }
 
     /// The id that its records carry.
     pub(crate) fn id(&self) -> io::Result<u64> {
         let mut id = 0_u64;
         // SAFETY: the request writes one u64 through the pointer.
-        checked(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), ID, &raw mut id) })?;
+        checked(unsafe { ioctls::ID(self.descriptor.as_raw_fd(), &raw mut id) })?;
         Ok(id)
     }
 

@@ -47,6 +47,7 @@ mod thread_counts;
 mod threads;
 mod trace;
 mod unwatched;
+mod watch;
 mod witness;
 
 pub use census::{CpuPosition, all_threads, living_thread_name};
@@ -79,3 +80,4 @@ pub use target::Target;
 pub use tison_proc::CpuTime;
 pub use trace::{Round, Rounds, Snapshots, TraceStats, Tracer, Tracing};
 pub use unwatched::{BusyChildren, Unwatched};
+pub use watch::{Watch, shell_code};

@@ -1,24 +1,25 @@
 //! The buffer through which the kernel hands over records.
 #![expect(unsafe_code, reason = "the kernel writes to this memory while we read it")]
 
+use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{io, slice};
 
 use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
 use rustix::param::page_size;
 use tison_format::TimeConversion;
 
 use crate::Counter;
 
-/// Offsets in `struct perf_event_mmap_page`.
-const LOCK: usize = 8;
-const CAPABILITIES: usize = 40;
+const LOCK: usize = offset_of!(Page, lock);
+const CAPABILITIES: usize = offset_of!(Page, __bindgen_anon_1);
 /// The counters' width, then the shift and the multiplier.
-const TIME_SCALE: usize = 48;
-const TIME_ZERO: usize = 64;
-const DATA_HEAD: usize = 1024;
-const DATA_TAIL: usize = 1032;
+const TIME_SCALE: usize = offset_of!(Page, pmc_width);
+const TIME_ZERO: usize = offset_of!(Page, time_zero);
+const DATA_HEAD: usize = offset_of!(Page, data_head);
+const DATA_TAIL: usize = offset_of!(Page, data_tail);
 
 /// A page of control words, then the data.
 pub(crate) struct Ring {

@@ -158,6 +158,12 @@ impl Supervisor {
         self.was_interrupted.load(Ordering::SeqCst)
     }
 
+    /// A signal after which no further command may start. Ctrl-C may have ended the last one before
+    /// we heard of it, or that command may have dealt with it.
+    pub fn signal_between_runs(&self) -> Option<i32> {
+        self.take_signal().or(self.was_interrupted().then_some(SIGINT))
+    }
+
     fn take_one_of(&self, signals: &[i32]) -> Option<i32> {
         let mut arrivals = self.arrivals.iter().filter(|(signal, _)| signals.contains(signal));
         let (signal, _) = arrivals.find(|(_, last)| last.time.swap(0, Ordering::SeqCst) != 0)?;

@@ -44,7 +44,7 @@ impl<'c> Doubts<'c> {
         });
         let mut this = Self {
             catalog,
-            methods_differ: crate::facts::stack_methods_differ(runs),
+            methods_differ: crate::likeness::stack_methods_differ(runs),
             shows_inlining,
             unevenly_inlined: HashSet::default(),
             own: HashMap::default(),
@@ -60,7 +60,7 @@ impl<'c> Doubts<'c> {
         let pools: Vec<_> = catalog.functions.iter().map(pool_of).collect();
         let pool = |step: &Step| pools[step.function as usize];
         let mut steps = Vec::new();
-        let coverage_differs = crate::facts::coverage_differs(runs);
+        let coverage_differs = crate::likeness::coverage_differs(runs);
         let mut met = Vec::new();
         for (position, run) in runs.iter().enumerate() {
             let side = design.side(position);

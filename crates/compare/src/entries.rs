@@ -1,13 +1,15 @@
 //! Each entry's cost in each run.
 
+mod inlining;
+
 use foldhash::{HashMap, HashSet};
 use tison_profile::{Aspect, SortKey};
 
+use self::inlining::{Flows, lasting_position};
 use crate::catalog::{Catalog, Step, symbol_position};
 use crate::doubts::{Doubts, Weights};
 use crate::estimate::{Amount, Design, Summary};
 use crate::family::Family;
-use crate::inlining::{Flows, lasting_position};
 use crate::run::Context;
 use crate::{Entry, Options, Presence, Run};
 

@@ -10,7 +10,7 @@ mod entries;
 mod estimate;
 mod facts;
 mod family;
-mod inlining;
+mod likeness;
 mod modules;
 mod names;
 mod result;
@@ -76,7 +76,7 @@ impl Default for Options {
 /// If a side has no run.
 pub fn compare(before: &[Run], after: &[Run], options: &Options) -> Comparison {
     let runs: Vec<&Run> = before.iter().chain(after).collect();
-    let mut warnings = facts::warnings(before, after);
+    let mut warnings = likeness::warnings(before, after);
     let design = weights::design([before, after], options, &mut warnings);
     let catalog = Catalog::new([before, after], options);
     let doubts = Doubts::new(&runs, &catalog, &design);

@@ -46,7 +46,7 @@ pub(crate) fn design(sides: [&[Run]; 2], options: &Options, warnings: &mut Vec<S
     let events = before.event().zip(after.event());
     let events_differ = events.is_some_and(|(one, other)| !is_same_event(one, other));
     let all: Vec<_> = sides.into_iter().flatten().collect();
-    if before.unit != after.unit || events_differ || crate::facts::levels_differ(&all) {
+    if before.unit != after.unit || events_differ || crate::likeness::levels_differ(&all) {
         basis = Basis::DifferentEvents;
     }
     // A side without samples has no weight of its own.

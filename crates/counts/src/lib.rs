@@ -13,12 +13,16 @@ mod rank;
 mod run;
 mod spread;
 mod summary;
+mod task;
 
 pub use count::Count;
-pub use counting::{Aggregation, ChildCounters, Config, CounterTable, Notes, Plan, has_ended};
+pub use counting::{
+    Aggregation, ChildCounters, Config, CounterTable, Listener, Measurement, Notes, Plan, measure,
+};
 pub use derived::Figure;
 pub use job::JobCounts;
 pub use layout::{Format, Printer};
 pub use rank::RankCounts;
 pub use run::{Column, Run, Scope};
 pub use summary::Summary;
+pub use task::Task;

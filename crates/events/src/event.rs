@@ -2,7 +2,9 @@
 
 use tison_format::{Attr, AttrFlags};
 
-use crate::{Error, modifiers};
+use crate::Error;
+
+const MODIFIERS: &str = "ukhIGHDeSWPp";
 
 /// One thing to count.
 #[derive(Clone, Debug, PartialEq)]
@@ -138,11 +140,15 @@ impl Event {
 
     pub(crate) fn show_modifiers(&mut self, letters: &str) {
         let tail = self.name.rsplit_once([':', '/']).map(|(_, tail)| tail);
-        if !letters.is_empty() && !tail.is_some_and(modifiers::are_letters) {
+        if !letters.is_empty() && !tail.is_some_and(are_modifiers) {
             self.name.push(':');
         }
         self.name += letters;
     }
+}
+
+pub(crate) fn are_modifiers(text: &str) -> bool {
+    text.chars().all(|letter| MODIFIERS.contains(letter))
 }
 
 /// Gives a `--filter` to the events of the `-e` before it. Several filters must all hold, but

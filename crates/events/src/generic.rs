@@ -37,6 +37,11 @@ const OPERATIONS: [&str; 3] = [
 ];
 const RESULTS: [&str; 2] = ["refs reference ops access", "misses miss"];
 
+pub(crate) fn names() -> impl Iterator<Item = String> {
+    let others = ALIASES.map(|(alias, _)| alias).into_iter().chain(TOOLS.map(|(name, _)| name));
+    Attr::generic_events().map(|(name, _)| name).chain(others.map(String::from))
+}
+
 /// The event called `typed`, under its proper spelling.
 pub(crate) fn find(typed: &str) -> Option<Event> {
     if let Some(&(name, tool)) = TOOLS.iter().find(|(name, _)| name.eq_ignore_ascii_case(typed)) {

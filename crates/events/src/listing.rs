@@ -68,14 +68,6 @@ fn plain(name: &str) -> Entry {
     }
 }
 
-pub(crate) fn generic_names() -> impl Iterator<Item = String> {
-    let others = generic::ALIASES
-        .map(|(alias, _)| alias)
-        .into_iter()
-        .chain(generic::TOOLS.map(|(name, _)| name));
-    Attr::generic_events().map(|(name, _)| name).chain(others.map(String::from))
-}
-
 impl Catalog {
     /// The names of one kind, whether or not they can be opened.
     pub fn entries(&self, kind: Kind) -> Result<Vec<Entry>, Error> {

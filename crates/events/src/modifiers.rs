@@ -4,7 +4,6 @@ use tison_format::AttrFlags;
 
 use crate::Event;
 
-const LETTERS: &str = "ukhIGHDeSWPp";
 const MOST_PRECISE: u8 = 3;
 const PRIVILEGES: [(char, AttrFlags); 3] = [
     ('u', AttrFlags::EXCLUDE_USER),
@@ -13,10 +12,6 @@ const PRIVILEGES: [(char, AttrFlags); 3] = [
 ];
 const MACHINES: [(char, AttrFlags); 2] =
     [('G', AttrFlags::EXCLUDE_GUEST), ('H', AttrFlags::EXCLUDE_HOST)];
-
-pub(crate) fn are_letters(text: &str) -> bool {
-    text.chars().all(|letter| LETTERS.contains(letter))
-}
 
 /// `None` if `letters` are not valid modifiers.
 pub(crate) fn apply(letters: &str, event: &mut Event) -> Option<()> {

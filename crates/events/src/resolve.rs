@@ -2,6 +2,7 @@
 
 use tison_format::{Attr, AttrFlags};
 
+use crate::event::are_modifiers;
 use crate::pmu::Pmu;
 use crate::syntax::{self, EventText, Term, raw_config};
 use crate::{Catalog, Error, Event, Group, Pattern, breakpoint, generic, modifiers, pt, terms};
@@ -59,7 +60,7 @@ impl Catalog {
                 }
             }
             for (letters, shown) in [(&*letters, text.whole), (group_letters, group_letters)] {
-                if !modifiers::are_letters(letters) {
+                if !are_modifiers(letters) {
                     return Err(Error::Modifiers(shown.into()));
                 }
             }
@@ -101,14 +102,14 @@ impl Catalog {
         }
         let mut found =
             self.named(name, terms).map_err(|reason| Error::invalid(text.whole, reason))?;
-        if found.is_empty() && modifiers::are_letters(rest) {
+        if found.is_empty() && are_modifiers(rest) {
             found = self.equivalent(name, |name| self.named(name, terms).unwrap_or_default());
         }
         if !found.is_empty() {
             found.iter_mut().for_each(|(event, _)| name_in_full(event, text.terms));
             return Ok((found, rest));
         }
-        if modifiers::are_letters(rest) {
+        if are_modifiers(rest) {
             let is_for_pmu =
                 text.terms == Some("") || terms.iter().any(|term| !terms::is_setting(term.key));
             return Err(match self.unknown(name) {

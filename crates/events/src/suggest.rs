@@ -1,9 +1,8 @@
 //! What to do with a name that this machine does not know.
 
-use crate::listing::generic_names;
 use crate::pmu::Pmu;
 use crate::tables::TABLES;
-use crate::{Catalog, Error, Event};
+use crate::{Catalog, Error, Event, generic};
 
 /// Lines of `= NAME...` for events that count the same thing, and `~ NAME...` for similar ones.
 const EQUIVALENTS: &str = include_str!("../tables/equivalents.txt");
@@ -77,7 +76,7 @@ impl Catalog {
             );
         }
         let mut known = self.names_on(self.cores_then_others());
-        known.extend(generic_names());
+        known.extend(generic::names());
         self.foreign(name, &known)
             .unwrap_or_else(|| Error::Unknown { name: name.into(), nearest: nearest(name, known) })
     }
@@ -87,7 +86,7 @@ impl Catalog {
         let mut known = self.names_on([pmu]);
         known.extend(pmu.field_names());
         if pmu.is_core {
-            known.extend(generic_names());
+            known.extend(generic::names());
         }
         let spell = |name: &str| format!("{}/{name}/", pmu.name);
         let elsewhere =

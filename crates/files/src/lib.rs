@@ -1,5 +1,6 @@
 //! Writing a file without harming another: checks of a path, and replacing what it holds.
 
+pub mod job;
 mod paths;
 pub mod pattern;
 mod replace;

@@ -7,7 +7,7 @@ use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashTable};
 use rayon::prelude::*;
 
-use crate::names::text_of;
+use crate::decode::text_of;
 use crate::{Cost, Error, Folded, Frame, Kind, Measure, Options, Stack, Unreadable, find_event};
 
 /// The stacks of every event in a part of the input.

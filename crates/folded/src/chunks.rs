@@ -8,9 +8,8 @@ use crate::Error;
 
 /// Small enough to stay in a core's cache between reading and parsing.
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
-/// The limits on one stack in a text.
+/// The limit on one stack in a text.
 pub(crate) const LIMIT_MIB: usize = 16;
-pub(crate) const MOST_FRAMES: usize = 100_000;
 
 /// Gives the length of the longest start of a text that holds only whole samples.
 pub(crate) type Boundary = fn(&[u8]) -> usize;

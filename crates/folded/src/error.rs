@@ -1,7 +1,9 @@
 //! Why there are no folded stacks.
 
 use crate::Unreadable;
-use crate::chunks::MOST_FRAMES;
+
+/// The limit on the frames of one stack in a text.
+pub(crate) const MOST_FRAMES: usize = 100_000;
 
 /// Why there are no folded stacks.
 #[derive(Debug, thiserror::Error)]

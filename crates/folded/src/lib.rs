@@ -7,6 +7,7 @@ mod budget;
 mod builder;
 mod chunks;
 mod count;
+mod decode;
 mod error;
 mod model;
 mod names;

@@ -1,7 +1,5 @@
 //! The names that threads and symbols have in folded text.
 
-use std::borrow::Cow;
-
 use tison_profile::{INFERRED, printable};
 
 use crate::builder::Builder;
@@ -19,20 +17,6 @@ pub(crate) struct Symbol<'a> {
     pub module: &'a str,
     /// The kind of code, when more than the path is known.
     pub kind: Option<Kind>,
-}
-
-/// Bytes as printable text.
-pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
-    // Nearly every name is plain ASCII, which a loop with no early exit checks fastest.
-    if bytes.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte))
-        && let Ok(text) = str::from_utf8(bytes)
-    {
-        return Cow::Borrowed(text);
-    }
-    match String::from_utf8_lossy(bytes) {
-        Cow::Borrowed(text) => printable(text),
-        Cow::Owned(text) => Cow::Owned(printable(&text).into_owned()),
-    }
 }
 
 /// Whether a thread's symbols are taken for Java's, whose class names lose their leading `L`.

@@ -3,8 +3,10 @@
 use memchr::{memchr_iter, memrchr};
 
 use crate::builder::Builder;
-use crate::chunks::{Chunk, MOST_FRAMES};
-use crate::names::{kind_of_name, text_of};
+use crate::chunks::Chunk;
+use crate::decode::text_of;
+use crate::error::MOST_FRAMES;
+use crate::names::kind_of_name;
 use crate::{Cost, Count, Error, Measure};
 
 /// The end of the last whole line.

@@ -4,7 +4,8 @@ use hashbrown::{HashMap, HashSet};
 use tison_profile::{Code, EventId, LocationId, ModuleKind, Profile, Table};
 
 use crate::builder::Builder;
-use crate::names::{Symbol, UNKNOWN, is_java, text_of};
+use crate::decode::text_of;
+use crate::names::{Symbol, UNKNOWN, is_java};
 use crate::{Cost, Error, Folded, Kind, Measure, Options};
 
 /// Folds one event of a profile, with the frames that its `script` text would give.

@@ -196,6 +196,17 @@ impl Attr {
     }
 }
 
+/// One event of a recording.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EventDesc {
+    /// As perf spells it, with modifiers.
+    pub name: String,
+    /// Its settings.
+    pub attr: Attr,
+    /// The kernel's id for each of its file descriptors.
+    pub ids: Vec<u64>,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

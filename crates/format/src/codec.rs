@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use crate::cursor::{ByteOrder, Cursor, until_nul};
-use crate::record::HEADER_SIZE;
+use crate::raw::frame;
 use crate::{
     Attr, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Malformed, Mmap, Record, SampleId, Switch,
     Task, kind,
@@ -221,17 +221,6 @@ impl<'a> BuildId<'a> {
             put_name(self.path, 4, out);
         });
     }
-}
-
-/// Appends a record whose body `fill` writes. The caller keeps it below 64 KB.
-pub(crate) fn frame(kind: u32, misc: u16, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
-    let start = out.len();
-    out.put_u32_le(kind);
-    out.put_u16_le(misc);
-    out.put_u16_le(0);
-    fill(out);
-    let size = u16::try_from(out.len() - start).expect("the caller bounds a record's size");
-    out[start + 6..start + HEADER_SIZE].copy_from_slice(&size.to_le_bytes());
 }
 
 /// Appends a terminated name that starts `skew` bytes into a word, and pads it to a whole word.

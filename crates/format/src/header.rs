@@ -6,19 +6,8 @@ use crate::cursor::{ByteOrder, Cursor};
 use crate::features::Features;
 use crate::trailer::{Metadata, Placement, Trailer};
 use crate::{
-    Attr, AttrFlags, Malformed, PtInfo, RawRecord, Record, Sample, SampleId, SampleType, kind,
+    AttrFlags, EventDesc, Malformed, PtInfo, RawRecord, Record, Sample, SampleId, SampleType, kind,
 };
-
-/// One event of a recording.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct EventDesc {
-    /// As perf spells it, with modifiers.
-    pub name: String,
-    /// Its settings.
-    pub attr: Attr,
-    /// The kernel's id for each of its file descriptors.
-    pub ids: Vec<u64>,
-}
 
 /// How a recording is laid out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -18,6 +18,7 @@ mod new_sample;
 mod notes;
 mod preamble;
 mod ranges;
+mod raw;
 mod reader;
 mod record;
 mod remainder;
@@ -30,17 +31,17 @@ mod tracepoint;
 pub mod trailer;
 mod writer;
 
-pub use attr::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
+pub use attr::{Attr, AttrFlags, BranchType, EventDesc, ReadFormat, SampleType};
 pub use cursor::{ByteOrder, Cursor, Words};
 pub use error::{Error, Malformed};
-pub use header::{EventDesc, Form, Header};
+pub use header::{Form, Header};
 pub use new_sample::NewSample;
 pub use notes::build_id_in_notes;
 pub use ranges::{parse_range_list, parse_ranges, range_list, range_text};
+pub use raw::RawRecord;
 pub use reader::{Reader, starts_like_recording};
 pub use record::{
-    Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, RawRecord, Record, SampleId,
-    Switch, Task,
+    Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, Record, SampleId, Switch, Task,
 };
 pub use remainder::Remainder;
 pub use runtime_function::RuntimeFunction;

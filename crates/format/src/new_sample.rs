@@ -2,8 +2,7 @@
 
 use bytes::BufMut;
 
-use crate::codec::frame;
-use crate::record::{HEADER_SIZE, LARGEST_RECORD};
+use crate::raw::{HEADER_SIZE, LARGEST_RECORD, frame};
 use crate::{Attr, CpuMode, SampleType, kind};
 
 const REGISTERS_ABI_64: u64 = 2;

@@ -1,75 +1,9 @@
-//! Records, raw and decoded.
+//! Decoded records.
 
 use bytes::{BufMut, Bytes};
 
 use crate::cursor::{ByteOrder, Cursor, Words};
-use crate::{Attr, AttrFlags, Malformed, Sample, SampleType, kind, simpleperf};
-
-/// The type, the misc bits and the size.
-pub(crate) const HEADER_SIZE: usize = 8;
-pub(crate) const LARGEST_RECORD: usize = u16::MAX as usize & !7;
-
-/// A record as it lies in a file or a ring.
-#[derive(Clone, Debug)]
-pub struct RawRecord {
-    /// One of [`kind`].
-    pub kind: u32,
-    /// Bits whose meaning depends on the type.
-    pub misc: u16,
-    /// Where it starts in its file; for a compressed record, where its container starts.
-    pub offset: u64,
-    /// The whole record, from its header to the end of any payload that follows it.
-    pub bytes: Bytes,
-}
-
-impl RawRecord {
-    /// Takes the first record off `buffer`, unless only a part of it is there.
-    #[inline(always)]
-    pub fn split_from(
-        buffer: &mut Bytes,
-        order: ByteOrder,
-        offset: u64,
-    ) -> Result<Option<Self>, Malformed> {
-        let length = Self::length(buffer, order)?;
-        if length > buffer.len() as u64 {
-            return Ok(None);
-        }
-        let mut cursor = Cursor::new(buffer, order);
-        let (kind, misc) = (cursor.u32()?, cursor.u16()?);
-        Ok(Some(Self { kind, misc, offset, bytes: buffer.split_to(length as usize) }))
-    }
-
-    /// The length of the record at the start of `bytes`, or as much of it as they reveal.
-    #[inline(always)]
-    pub(crate) fn length(bytes: &[u8], order: ByteOrder) -> Result<u64, Malformed> {
-        if bytes.len() < HEADER_SIZE {
-            return Ok(HEADER_SIZE as u64);
-        }
-        let mut cursor = Cursor::new(bytes, order);
-        let (kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
-        if simpleperf::KINDS.contains(&kind) && misc != 0 {
-            // Its own records keep the high half of their size in place of the misc bits.
-            return Ok(u64::from(misc) << 16 | u64::from(size));
-        }
-        if usize::from(size) < HEADER_SIZE {
-            return Err(Malformed("a record is shorter than a record's header"));
-        }
-        let payload = match kind {
-            _ if bytes.len() < usize::from(size) => 0,
-            kind::AUXTRACE if size >= 16 => cursor.u64()?,
-            // In a larger one, from simpleperf, the payload is inside.
-            kind::TRACING_DATA if (12..=16).contains(&size) => cursor.u32()?.into(),
-            _ => 0,
-        };
-        Ok(payload.saturating_add(size.into()))
-    }
-
-    /// What follows the header.
-    #[inline]
-    pub fn body(&self) -> &[u8] {
-        self.bytes.get(HEADER_SIZE..).unwrap_or_default()
-    }
-}
+use crate::{Attr, AttrFlags, Malformed, Sample, SampleType};
 
 /// Records from the running kernel, on their way from the rings to a reader.
 #[derive(Clone, Debug, Default)]

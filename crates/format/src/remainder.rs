@@ -2,9 +2,8 @@
 
 use bytes::BufMut;
 
-use crate::codec::frame;
 use crate::cursor::{ByteOrder, Cursor};
-use crate::record::HEADER_SIZE;
+use crate::raw::{HEADER_SIZE, frame};
 use crate::{Attr, AttrFlags, RawRecord, ReadFormat, SampleId, kind};
 
 /// What tison writes when a thread ends with a notable part of its count unsampled.

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use bytes::BufMut;
 
-use crate::codec::frame;
 use crate::cursor::{ByteOrder, Cursor, Words};
-use crate::record::{HEADER_SIZE, LARGEST_RECORD};
+use crate::raw::{HEADER_SIZE, LARGEST_RECORD, frame};
 use crate::{Attr, AttrFlags, BranchType, Malformed, ReadFormat, SampleType, kind};
 
 /// Values in a call chain that are no addresses, but give the mode of those that follow.

@@ -2,8 +2,8 @@
 
 use bytes::{BufMut, Bytes};
 
-use crate::codec::frame;
 use crate::cursor::{ByteOrder, Cursor};
+use crate::raw::frame;
 use crate::{Malformed, RawRecord, kind};
 
 /// `AUXTRACE`: a piece of the trace of one CPU or one thread.

@@ -7,10 +7,9 @@ use std::os::unix::fs::FileExt;
 use bytes::BufMut;
 use zstd::bulk::Compressor;
 
-use crate::codec::frame;
 use crate::features::{self, Features};
 use crate::preamble::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
-use crate::record::{HEADER_SIZE, LARGEST_RECORD};
+use crate::raw::{HEADER_SIZE, LARGEST_RECORD, frame};
 use crate::trailer::{Metadata, Trailer};
 use crate::{AuxTrace, ByteOrder, EventDesc, Form, RawRecord, kind};
 
@@ -104,7 +103,7 @@ impl Writer {
 
     /// Writes a piece of a trace at once, ahead of the queued records. It is never compressed,
     /// since perf reads traces straight from the file. Its [`PtInfo`](crate::PtInfo) must have been
-    /// flushed.
+    /// appended.
     pub fn write_trace(&mut self, trace: &AuxTrace) -> io::Result<()> {
         let (start, mut record) = (self.data_end, Vec::new());
         trace.encode(&mut record);
@@ -138,8 +137,9 @@ impl Writer {
         self.append(&records)
     }
 
-    /// The data goes first and its size second, so that the header never promises too much.
-    fn append(&mut self, records: &[u8]) -> io::Result<()> {
+    /// Writes whole records at once, uncompressed, and ahead of the queued ones. The data goes first
+    /// and its size second, so that the header never promises too much.
+    pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
         if self.form == Form::Pipe {
             self.data_end += records.len() as u64;
             return self.file.write_all(records);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use tison_format::{Error, Header, Reader};
-use tison_replay::Options;
 
 use crate::job_input::{JobInput, STREAM_REFUSAL, is_many};
 use crate::loaded::Loaded;
@@ -88,7 +87,7 @@ impl Input {
             Self::Job(job) => job.load(names, selection, needs),
             Self::Recording(recording) => {
                 let options = recording.options(names, selection)?;
-                let options = Options { stacks: needs.stacks, lines: needs.lines, ..options };
+                let options = needs.apply(options);
                 let mut loaded = recording.load(options, needs.slicing);
                 needs.join_core_types(&mut loaded.profile, selection);
                 Ok(loaded)

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{bail, ensure};
+use tison_files::job::is_job_folder;
 use tison_format::Header;
 use tison_profile::Apart;
-use tison_replay::{Options, Outcome};
+use tison_replay::Outcome;
 
-use crate::job::{self, Inputs, MergeOptions, is_job_folder, merged};
+use crate::job::{self, Inputs, MergeOptions, merged};
 use crate::loaded::Loaded;
 use crate::needs::Needs;
 use crate::observer::{Observer, Total};
@@ -73,9 +74,9 @@ impl JobInput {
         let options = |header: &Header, path: &Path| {
             let mut options =
                 names.options(header, selection).map_err(|error| format!("{error:#}"))?;
-            options.search.recorded_by = last_written(path.metadata());
-            options.search.trusts_any_owner = self.is_forced;
-            Ok(Options { stacks: needs.stacks, lines: needs.lines, ..options })
+            options.symbols.search.recorded_by = last_written(path.metadata());
+            options.symbols.search.trusts_any_owner = self.is_forced;
+            Ok(needs.apply(options))
         };
         let skipped = Mutex::new(Outcome::default());
         let bar = self.observer.progress(Total::Files(self.inputs.parts.len() as u64));

@@ -25,6 +25,13 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// `options`, with stacks and lines only where they are needed.
+    pub(crate) fn apply(self, mut options: tison_replay::Options) -> tison_replay::Options {
+        options.stacks = self.stacks;
+        options.symbols.lines = self.lines;
+        options
+    }
+
     /// The same for `--event-filter`, which can name the event of one type of core.
     pub fn for_event(self, event: Option<&str>) -> Self {
         Self { core_types_apart: event.and_then(core_type_of).is_some(), ..self }

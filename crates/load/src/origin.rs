@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use tison_format::{FileWatch, Header};
 use tison_profile::{Job, Quality, RankState};
 use tison_replay::Outcome;
-use tison_views::balance::gap_notes;
+use tison_views::limits::gap_notes;
 
 use crate::observer::Observer;
 

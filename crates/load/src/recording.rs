@@ -66,7 +66,7 @@ impl Recording {
     /// Options for reading it with names, inline frames and stacks, but without lines.
     pub fn options(&self, names: &SymbolOptions, selection: &Selection) -> anyhow::Result<Options> {
         let mut options = names.options(&self.origin.header, selection)?;
-        self.inform(&mut options.search);
+        self.inform(&mut options.symbols.search);
         Ok(options)
     }
 
@@ -79,7 +79,7 @@ impl Recording {
     /// Sums the samples, and shows progress on a terminal if that takes long.
     pub fn load(self, mut options: Options, slicing: Slicing) -> Loaded {
         options.progress = self.progress();
-        self.inform(&mut options.search);
+        self.inform(&mut options.symbols.search);
         let (profile, outcome) = tison_replay::profile(self.reader, &options, slicing);
         Loaded { profile, origin: self.origin, outcome }
     }

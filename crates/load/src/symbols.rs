@@ -67,13 +67,16 @@ impl SymbolOptions {
             !self.no_demangle,
             usage("tison does not have perf's --no-demangle: it always demangles")
         );
-        Ok(Options {
+        let symbols = tison_symbolize::Options {
             search: self.search()?,
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
-            symbols: true,
+            functions: true,
             inlines: !self.no_inline,
             lines: false,
+        };
+        Ok(Options {
+            symbols,
             stacks: true,
             max_stack: self.max_stack,
             events: selection.events(header)?,

@@ -1,6 +1,6 @@
 //! Places in code, and their names.
 
-use crate::{CodeStores, FileId, FunctionId, LocationId, ModuleId, Table};
+use crate::{Body, CodeStores, FileId, FunctionId, LocationId, ModuleId, NoCode, Piece, Table};
 
 /// Every module, function and location that a profile refers to.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,45 @@ pub struct Code {
     pub locations: Table<LocationId, Location>,
     /// Where the machine code of each module can be had.
     pub stores: CodeStores,
+}
+
+impl Code {
+    /// The code of the function that starts at `start`: from the recording if it is there, unless
+    /// only this machine's files have its lines.
+    pub fn body(&self, module: ModuleId, start: u64, name: &str) -> Result<Body, NoCode> {
+        let about = &self.modules[module];
+        let mut best: Result<Body, NoCode> = Err(match about.kind {
+            ModuleKind::Application | ModuleKind::Library => NoCode::FileMissing,
+            ModuleKind::Kernel => NoCode::KernelUnreadable,
+            ModuleKind::Jit => NoCode::Generated,
+            ModuleKind::Unknown | ModuleKind::Marker => NoCode::NoFunction,
+        });
+        for store in self.stores.of(module) {
+            let is_stored = store.stored_starts().map(|starts| starts.contains(&start));
+            let is_wanted = match &best {
+                Ok(body) => body.spans.is_empty() && is_stored.is_none(),
+                Err(_) => is_stored != Some(false),
+            };
+            match (is_wanted.then(|| store.body(start, name)), &best) {
+                (Some(Ok(new)), Ok(old)) if new.spans.is_empty() || new.bytes != old.bytes => {}
+                (Some(Err(_)), Ok(_) | Err(NoCode::Damaged)) | (None, _) => {}
+                (Some(new), _) => best = new,
+            }
+        }
+        let mut body = best?;
+        (body.name, body.module) = (name.into(), about.path.clone());
+        body.provenance.build_id.clone_from(&about.build_id);
+        Ok(body)
+    }
+
+    /// The piece that a location is in, at the distance of its `symbol_offset` from the start.
+    pub fn piece_of(&self, location: LocationId) -> Option<Piece> {
+        let location = &self.locations[location];
+        let start = location.offset.wrapping_sub(location.symbol_offset);
+        let has_code = self.modules[location.module].kind != ModuleKind::Marker;
+        let function = location.symbol().filter(|_| has_code)?;
+        Some(Piece { module: location.module, function, start })
+    }
 }
 
 /// An executable file, or another region that held code.

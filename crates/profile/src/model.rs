@@ -1,9 +1,6 @@
 //! A profile: weighted stacks.
 
-use std::iter::Sum;
-use std::ops::AddAssign;
-
-use crate::{Code, EventId, Job, LocationId, Quality, StackId, Stacks, Table, ThreadId};
+use crate::{Code, EventId, Job, LocationId, Quality, StackId, Stacks, Table, ThreadId, Weight};
 
 /// The samples of a recording, summed.
 #[derive(Clone, Debug, Default)]
@@ -73,6 +70,26 @@ pub struct Event {
     pub lost: u64,
 }
 
+impl Event {
+    /// The state in which its samples found their threads. perf gives waiting an event of its own.
+    pub fn state(&self) -> ThreadState {
+        if self.name.starts_with("offcpu-time") {
+            ThreadState::Waiting
+        } else {
+            ThreadState::Running
+        }
+    }
+}
+
+/// What a thread was doing when it was sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    /// It was on a CPU.
+    Running,
+    /// It was off the CPU.
+    Waiting,
+}
+
 /// What an event's period counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unit {
@@ -115,8 +132,19 @@ pub struct Row {
     pub time: Option<u64>,
     /// Set when the reader was asked for a row for each branch record. Each weighs 1.
     pub branch: Option<Branch>,
+    /// Set when it was recorded, and the reader was asked to keep accesses apart.
+    pub access: Option<DataAccess>,
     /// The sum.
     pub weight: Weight,
+}
+
+/// The data that a sampled instruction used, as in a load or a page fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DataAccess {
+    /// Its address in the process.
+    pub address: u64,
+    /// What the access cost, such as its latency, if the event tells. perf calls it the weight.
+    pub cost: Option<u32>,
 }
 
 /// A taken branch, from the processor's branch records.
@@ -134,35 +162,4 @@ pub struct Branch {
     pub aborted: bool,
     /// Cycles since the branch before; 0 when the processor does not tell.
     pub cycles: u16,
-}
-
-/// A number of samples and the sum of their periods. Shares are shares of the period.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Weight {
-    /// How many samples.
-    pub samples: u64,
-    /// How much of the event they stand for, in its [`Unit`].
-    pub period: u64,
-}
-
-impl Weight {
-    /// Whether it stands for nothing. Time under `[unsampled]` has a period and no samples.
-    pub fn is_empty(self) -> bool {
-        self == Self::default()
-    }
-}
-
-impl AddAssign for Weight {
-    fn add_assign(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.period = self.period.saturating_add(other.period);
-    }
-}
-
-impl Sum for Weight {
-    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
-        let mut total = Self::default();
-        weights.for_each(|weight| total += weight);
-        total
-    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use crate::{Body, Code, FunctionId, LocationId, ModuleId, ModuleKind, NoCode};
+use crate::{Body, FunctionId, ModuleId, NoCode};
 
 /// One contiguous piece of a function. A function has several if static functions share its name,
 /// or if ranks ran different builds. A `.cold` part is a function with a name of its own.
@@ -55,44 +55,5 @@ impl CodeStores {
     /// Those of a module, the recording's first.
     pub fn of(&self, module: ModuleId) -> impl Iterator<Item = &Arc<dyn CodeStore>> {
         self.0.get(&module).into_iter().flat_map(|shelf| shelf.stored.iter().chain(&shelf.local))
-    }
-}
-
-impl Code {
-    /// The code of the function that starts at `start`: from the recording if it is there, unless
-    /// only this machine's files have its lines.
-    pub fn body(&self, module: ModuleId, start: u64, name: &str) -> Result<Body, NoCode> {
-        let about = &self.modules[module];
-        let mut best: Result<Body, NoCode> = Err(match about.kind {
-            ModuleKind::Application | ModuleKind::Library => NoCode::FileMissing,
-            ModuleKind::Kernel => NoCode::KernelUnreadable,
-            ModuleKind::Jit => NoCode::Generated,
-            ModuleKind::Unknown | ModuleKind::Marker => NoCode::NoFunction,
-        });
-        for store in self.stores.of(module) {
-            let is_stored = store.stored_starts().map(|starts| starts.contains(&start));
-            let is_wanted = match &best {
-                Ok(body) => body.spans.is_empty() && is_stored.is_none(),
-                Err(_) => is_stored != Some(false),
-            };
-            match (is_wanted.then(|| store.body(start, name)), &best) {
-                (Some(Ok(new)), Ok(old)) if new.spans.is_empty() || new.bytes != old.bytes => {}
-                (Some(Err(_)), Ok(_) | Err(NoCode::Damaged)) | (None, _) => {}
-                (Some(new), _) => best = new,
-            }
-        }
-        let mut body = best?;
-        (body.name, body.module) = (name.into(), about.path.clone());
-        body.provenance.build_id.clone_from(&about.build_id);
-        Ok(body)
-    }
-
-    /// The piece that a location is in, at the distance of its `symbol_offset` from the start.
-    pub fn piece_of(&self, location: LocationId) -> Option<Piece> {
-        let location = &self.locations[location];
-        let start = location.offset.wrapping_sub(location.symbol_offset);
-        let has_code = self.modules[location.module].kind != ModuleKind::Marker;
-        let function = location.symbol().filter(|_| has_code)?;
-        Some(Piece { module: location.module, function, start })
     }
 }

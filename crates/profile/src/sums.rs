@@ -92,7 +92,7 @@ mod tests {
                 *expected.entry((thread, leaf)).or_insert(0) += period;
                 let (event, thread, leaf) = (EventId(0), ThreadId(thread), LocationId(leaf));
                 let (stack, weight) = (sums.stack(&[leaf]), Weight { samples: 1, period });
-                sums.add(Row { event, thread, leaf, stack, cpu: None, time: None, branch: None, weight });
+                sums.add(Row { event, thread, leaf, stack, cpu: None, time: None, branch: None, access: None, weight });
             }
             let (stacks, rows) = sums.finish();
             let found = |row: &Row| ((row.thread.0, stacks.get(row.stack)[0].0), row.weight.period);

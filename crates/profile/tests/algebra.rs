@@ -52,6 +52,7 @@ fn profile(samples: &[Sample]) -> Profile {
             cpu: None,
             time: None,
             branch: None,
+            access: None,
             weight: Weight { samples: 1, period: *period },
         });
     }

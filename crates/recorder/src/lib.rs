@@ -6,6 +6,7 @@
 
 mod accounting;
 mod config;
+mod finished;
 mod live;
 mod notice;
 mod open;
@@ -18,10 +19,11 @@ mod targets;
 mod usage;
 
 pub use config::{CallGraph, Config, Destination, Frequency, Switch, TraceConfig};
+pub use finished::{Finished, SourceStats};
 pub use live::{LiveRun, LiveSession};
 pub use notice::Notice;
 pub use plan::{Plan, StackCopies};
-pub use session::{Finished, Handle, Running, Session, Sink, SourceStats};
+pub use session::{Handle, Running, Session, Sink};
 pub use sink::{Output, RecordingWriter, ShutdownDeadline, SnapshotFile, Stop, Written};
 pub use source::{Source, merge};
 pub use targets::Targets;

@@ -7,14 +7,13 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use tison_capture::{
-    BusyChildren, CaptureStats, ControlStats, Drain, Rounds, Sampler, Sampling, Schedule, Target,
-    TraceStats, Tracer, Tracing, Unwatched,
+    Drain, Rounds, Sampler, Sampling, Schedule, Target, Tracer, Tracing, Unwatched,
 };
 use tison_format::{Batch, Header, PtInfo};
 use tison_replay::Live;
 
 use crate::accounting::Account;
-use crate::{Notice, RecordingWriter, Source, StackCopies, merge};
+use crate::{Finished, Notice, RecordingWriter, Source, SourceStats, StackCopies, merge};
 
 /// Events that are open, and not yet running.
 pub struct Session {
@@ -62,43 +61,6 @@ pub struct Running {
     start: Instant,
     inherits: bool,
     has_pauses: bool,
-}
-
-/// What a source counted.
-pub enum SourceStats {
-    /// Of samples.
-    Samples(CaptureStats),
-    /// Of an instruction trace.
-    Trace(TraceStats),
-}
-
-/// A session that has ended.
-pub struct Finished {
-    /// `Err` if a source failed.
-    pub stats: Result<SourceStats>,
-    /// The target's children that ran and were not sampled.
-    pub busy_children: Option<BusyChildren>,
-    /// The recorder's CPU time when the sources stopped.
-    pub own_cpu_time: Duration,
-    /// Whether the target is a command.
-    pub is_launched: bool,
-    pub(crate) elapsed: Duration,
-    /// The target's CPU time during the session, as /proc gives it.
-    pub(crate) account: Option<Account>,
-    pub(crate) accounted_event: usize,
-    pub(crate) inherits: bool,
-    pub(crate) has_pauses: bool,
-}
-
-impl Finished {
-    /// How the run was steered.
-    pub fn control(&self) -> ControlStats {
-        match &self.stats {
-            Ok(SourceStats::Samples(stats)) => stats.control.clone(),
-            Ok(SourceStats::Trace(stats)) => stats.control.clone(),
-            Err(_) => ControlStats::default(),
-        }
-    }
 }
 
 /// The caller's hold on a session while its records flow.
@@ -195,7 +157,7 @@ impl Running {
             }
             Started::Trace(mut rounds) => {
                 let (must_stop, request) = io::pipe()?;
-                let feed = || feed_trace(&mut rounds, must_stop.as_fd(), sink);
+                let feed = || feed_trace(header, &mut rounds, must_stop.as_fd(), sink);
                 let stop = || ask_to_stop(&request);
                 let (supervised, stopped, ()) = beside(target, &stop, feed, supervise)?;
                 (supervised, stopped, Ok(SourceStats::Trace(rounds.finish())))
@@ -267,8 +229,8 @@ fn feed_samples(
     Ok(())
 }
 
-fn feed_trace(rounds: &mut Rounds, must_stop: BorrowedFd, sink: Sink) {
+fn feed_trace(header: &Header, rounds: &mut Rounds, must_stop: BorrowedFd, sink: Sink) {
     if let Sink::Recording(writer) = sink {
-        writer.write_trace(std::iter::from_fn(|| rounds.next(must_stop).transpose()));
+        writer.write_trace(header, || rounds.next(must_stop));
     }
 }

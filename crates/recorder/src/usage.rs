@@ -2,54 +2,14 @@
 
 use std::time::Duration;
 
-use tison_capture::{Coverage, CpuTime, Exit};
+use tison_capture::{Coverage, CpuTime};
 use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, Share, TimeShare};
-
 use tison_replay::accounted_event;
-
-use crate::{Finished, SourceStats};
 
 /// With fewer samples than this, or less CPU time, a missing sample says little.
 const FEWEST_DUE: u64 = 100;
 const SHORTEST_JUDGED_TIME: Duration = Duration::from_millis(50);
-/// /proc gives CPU time in hundredths of a second, which is too coarse for less than this.
-const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
-
-impl Finished {
-    /// `exit` is how the command ended, if it has. With `is_cut_short` the output ended first.
-    pub fn usage(&self, exit: Option<Exit>, is_cut_short: bool) -> Usage {
-        let time_on = self.control().time_on;
-        let Ok(SourceStats::Samples(stats)) = &self.stats else {
-            return Usage { duration: time_on, ..Usage::default() };
-        };
-        let exit = exit.filter(|_| self.is_launched);
-        let cpu_time = match exit {
-            Some(exit) => Some(exit.cpu_time),
-            None => self.account.and_then(|account| account.of_watched(stats.time_running)),
-        };
-        let is_all_watched = self.inherits && !is_cut_short;
-        let is_time_exact = self.is_launched || stats.time_running >= COARSE_CPU_TIME;
-        let mut usage = Usage {
-            duration: time_on,
-            time_running: stats.time_running,
-            clock_rate: stats.clock_rate.filter(|_| is_all_watched && is_time_exact),
-            coverage: stats.coverage.get(self.accounted_event).copied().flatten(),
-            kernel_time: cpu_time.or(self.account.map(|it| it.own)).map(|time| time.system),
-            ..Usage::default()
-        };
-        // The target's CPU time is that of the whole run, pauses included.
-        if !self.has_pauses {
-            usage.cpu_time = cpu_time;
-            usage.time_queued = exit.and_then(|exit| exit.time_queued);
-            // Other targets are sampled from before the command starts.
-            if self.is_launched {
-                usage.duration = self.elapsed;
-            }
-        }
-        usage
-    }
-}
 
 /// How the target spent the run.
 #[derive(Clone, Copy, Default)]

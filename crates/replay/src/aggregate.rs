@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tison_format::{BranchType, Header, Reader, SampleType};
 use tison_profile::{
-    Branch, Event, EventId, Filter, LocationId, Profile, Row, Stacks, Sums, Table, Unit, Weight,
+    Branch, DataAccess, Event, EventId, Filter, LocationId, Profile, Row, Stacks, Sums, Table,
+    Unit, Weight,
 };
 use tison_symbolize::{NameCache, Symbolizer};
 
@@ -28,7 +29,7 @@ pub fn profile_among_many(
     names: &mut NameCache,
 ) -> (Profile, Outcome) {
     let header = &*Arc::clone(reader.header());
-    let mut symbolizer = Symbolizer::new(header, &options.for_symbols());
+    let mut symbolizer = Symbolizer::new(header, &options.symbols);
     let mut sums = Sums::default();
     let mut worker_totals = WorkerTotals::default();
     let mut counts = Counts::new(header, options, slicing);
@@ -70,8 +71,8 @@ pub fn profile_among_many(
     totals.outcome.warnings.extend(warnings);
     let (stacks, rows) = sums.finish();
     let unnamed = rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
-    quality.unnamed =
-        (options.symbols && !slicing.branches).then(|| unnamed.map(|row| row.weight.samples).sum());
+    quality.unnamed = (options.symbols.functions && !slicing.branches)
+        .then(|| unnamed.map(|row| row.weight.samples).sum());
     let mut profile = Profile {
         events,
         threads: totals.threads,
@@ -121,6 +122,10 @@ fn sum_chunk(
             cpu: sample.cpu.filter(|_| slicing.cpus),
             time: slicing.time.zip(sample.time).map(|(slice, time)| time - time % slice),
             branch: None,
+            access: sample.addr.filter(|_| slicing.accesses).map(|address| DataAccess {
+                address,
+                cost: sample.weight.map(|weight| weight.try_into().unwrap_or(u32::MAX)),
+            }),
             weight: Weight { samples: 1, period: sample.period },
         };
         if !slicing.branches {

@@ -92,7 +92,7 @@ pub(crate) struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(header: &'a Header, options: &'a Options) -> Self {
-        let unwinder = StackUnwinder::new(header, &options.search);
+        let unwinder = StackUnwinder::new(header, &options.symbols.search);
         Self {
             header,
             options,
@@ -149,8 +149,11 @@ impl<'a> Decoder<'a> {
                 self.options.stacks && self.resolve_stack(sample, chunk, index, &mut decoded);
             if let Some(time) = sample.time.filter(|_| decoded.raw_locations.has_generated_code) {
                 for raw_location in self.stack.iter_mut().chain([&mut leaf]) {
-                    *raw_location =
-                        decoded.raw_locations.at_time(*raw_location, time, &self.options.search);
+                    *raw_location = decoded.raw_locations.at_time(
+                        *raw_location,
+                        time,
+                        &self.options.symbols.search,
+                    );
                 }
             }
             for raw_location in

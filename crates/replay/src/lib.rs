@@ -27,6 +27,7 @@ mod summary;
 mod synthesis;
 mod synthesize_state;
 mod trace;
+mod trace_state;
 mod unsampled;
 mod unwind;
 
@@ -44,4 +45,5 @@ pub use synthesis::{Made, Period, Synthesis, trace_event};
 pub use tison_binary::Search;
 pub use tison_pt::{Branch, BranchKind};
 pub use trace::TraceEntry;
+pub use trace_state::TraceState;
 pub use unsampled::accounted_event;

@@ -2,9 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 
-use tison_binary::Search;
 use tison_format::{Error, Sample};
 
 use crate::synthesis::Synthesis;
@@ -12,18 +10,8 @@ use crate::synthesis::Synthesis;
 /// How to read a recording.
 #[derive(Default)]
 pub struct Options {
-    /// Where binaries and debug files are.
-    pub search: Search,
-    /// A kernel image to take names from.
-    pub vmlinux: Option<PathBuf>,
-    /// A copy of /proc/kallsyms to take names from.
-    pub kallsyms: Option<PathBuf>,
-    /// Whether functions get their names. Without them no debug file is read.
-    pub symbols: bool,
-    /// Whether inlined functions get frames.
-    pub inlines: bool,
-    /// Whether frames get source lines.
-    pub lines: bool,
+    /// Where symbols come from, and how much detail they have.
+    pub symbols: tison_symbolize::Options,
     /// Whether stacks are wanted. Without them nothing is unwound.
     pub stacks: bool,
     /// The most frames to keep of each stack, from the leaf.
@@ -44,18 +32,6 @@ impl Options {
     /// For the workers of a recording that is being made. They look up no symbols.
     pub(crate) fn live() -> Self {
         Self { stacks: true, ..Self::default() }
-    }
-
-    /// The part that concerns symbols.
-    pub fn for_symbols(&self) -> tison_symbolize::Options {
-        tison_symbolize::Options {
-            search: self.search.clone(),
-            vmlinux: self.vmlinux.clone(),
-            kallsyms: self.kallsyms.clone(),
-            symbols: self.symbols,
-            inlines: self.inlines,
-            lines: self.lines,
-        }
     }
 
     /// Whether every sample is read.
@@ -82,6 +58,8 @@ pub struct Slicing {
     pub cpus: bool,
     /// Those of different time slices, this many nanoseconds long.
     pub time: Option<NonZeroU64>,
+    /// Those of different data addresses and costs.
+    pub accesses: bool,
     /// Make a row of each branch record, in place of one for the sample.
     pub branches: bool,
 }

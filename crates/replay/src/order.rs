@@ -25,6 +25,10 @@ impl<T> Queue<T> {
         std::mem::replace(&mut self.round_limit, self.latest)
     }
 
+    pub fn waiting(&self) -> impl Iterator<Item = &T> {
+        self.waiting.iter().map(|(_, item)| item)
+    }
+
     /// The time that half of the items precede.
     pub fn median(&mut self) -> u64 {
         self.waiting.sort_by_key(|&(time, _)| time);

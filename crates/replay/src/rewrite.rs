@@ -74,7 +74,7 @@ pub fn rewrite(
         StackCopies::Unwind(touch) => (touch, false),
         StackCopies::Keep => (None, true),
     };
-    let sequencer = LiveSequencer { header, search: &options.search, touch };
+    let sequencer = LiveSequencer { header, search: &options.symbols.search, touch };
     let mut collector = Collector::new(header, sink.may_switch());
     if sink.prefetches_symbols() {
         collector.summary.prefetch();

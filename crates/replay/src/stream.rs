@@ -84,7 +84,7 @@ pub fn stream(
 ) -> (Quality, Outcome) {
     let mut known = KnownAddresses::default();
     let header = &*Arc::clone(reader.header());
-    let mut symbolizer = Symbolizer::new(header, &options.for_symbols());
+    let mut symbolizer = Symbolizer::new(header, &options.symbols);
     let tracepoints = &Tracepoints::from_header(header);
     let mut worker_totals = WorkerTotals::default();
     let mut totals = pipeline::run(

@@ -7,7 +7,8 @@ use tison_format::Header;
 use tison_format::trailer::Trailer;
 use tison_profile::{Location, Privilege, Quality, Share, Unnamed, Weight};
 use tison_symbolize::{
-    HotCode, KeptFiles, Options, RawLocation, SymbolPrefetcher, Symbolizer, in_own_pool,
+    BackgroundSymbolizer, HotCode, ImageKind, KeptFiles, LiveLocation, Options, RawLocation,
+    Symbolizer, Urgency, in_own_pool,
 };
 
 /// A file's worth of records, whose addresses have no names yet.
@@ -16,13 +17,14 @@ pub struct SegmentSummary {
     pub quality: Quality,
     /// The times of the first and the last sample.
     pub time_range: Option<(u64, u64)>,
-    /// Where the files of a series share their open debug files.
+    /// The debug files that were read during the run, or for the last file of a series.
     pub kept_files: Option<KeptFiles>,
     header: Arc<Header>,
     /// Each distinct location, and the samples that hit it.
     locations: Vec<(RawLocation, Weight)>,
     index: HashMap<(Option<u32>, u64, Privilege, bool), usize>,
-    prefetcher: Option<SymbolPrefetcher>,
+    /// While the run lasts, with the locations that it was given.
+    prefetcher: Option<(BackgroundSymbolizer, Vec<Arc<LiveLocation>>)>,
 }
 
 /// Which names to look up. A reader looks for the others in the files that it can find.
@@ -61,12 +63,15 @@ impl SegmentSummary {
     }
 
     pub(crate) fn prefetch(&mut self) {
-        self.prefetcher =
-            Some(SymbolPrefetcher::new(Symbolizer::live(&self.header, &Options::live(true))));
+        let files = self.kept_files.get_or_insert_default().clone();
+        let header = Arc::clone(&self.header);
+        let symbolizer =
+            BackgroundSymbolizer::start(header, &Options::live(true), files, Urgency::Idle);
+        self.prefetcher = Some((symbolizer, Vec::new()));
     }
 
-    pub(crate) fn stop_prefetch(&self) {
-        self.prefetcher.iter().for_each(SymbolPrefetcher::stop);
+    pub(crate) fn stop_prefetch(&mut self) {
+        self.prefetcher = None;
     }
 
     /// Takes in `samples`, each as its leaf among `raw_locations`, its time and its period.
@@ -96,13 +101,12 @@ impl SegmentSummary {
             });
             self.locations[index].1 += hits;
         }
-        if let Some(prefetcher) = &self.prefetcher {
-            prefetcher.request(
-                self.locations[known..]
-                    .iter()
-                    .map(|(raw_location, _)| raw_location.clone())
-                    .collect(),
-            );
+        if let Some((symbolizer, requested)) = &mut self.prefetcher {
+            let new = self.locations[known..].iter().map(|(raw_location, _)| raw_location);
+            let new: Vec<_> =
+                new.filter(|it| has_fixed_name(it)).cloned().map(LiveLocation::new).collect();
+            requested.extend_from_slice(&new);
+            symbolizer.request(new);
         }
     }
 
@@ -121,14 +125,10 @@ impl SegmentSummary {
         };
         let locations = self.locations.iter().filter(is_wanted);
         let mut symbolizer = Symbolizer::live(&self.header, &Options::live(naming.lines));
-        symbolizer.prefetcher = self.prefetcher.clone().filter(|_| naming.lines);
+        // Kept names have the detail that they were first looked up with.
+        symbolizer.kept_files = self.kept_files.clone().filter(|_| naming.lines);
         let ids = symbolizer.locate(locations.clone().map(|(raw_location, _)| raw_location));
         let replaced = symbolizer.locate_replaced_code();
-        // Kept names have the detail that they were first looked up with.
-        let kept_files = self.kept_files.clone().filter(|_| naming.lines);
-        if let Some(kept_files) = &kept_files {
-            kept_files.lend_to(&mut symbolizer);
-        }
         if in_own_pool(naming.lines, || symbolizer.name_new_locations()).is_none() {
             return Named::default();
         }
@@ -149,7 +149,14 @@ impl SegmentSummary {
             unnamed_samples: is_complete.then_some(unnamed.samples),
             unnamed_weight: (is_complete && has_one_unit)
                 .then_some(Share { part: unnamed.period, whole: all.period }),
-            hot: Some(HotCode::new(symbolizer, hits, kept_files)),
+            hot: Some(HotCode::new(symbolizer, hits)),
         }
     }
+}
+
+/// JIT code and kernel modules come and go.
+fn has_fixed_name(location: &RawLocation) -> bool {
+    location
+        .image()
+        .is_some_and(|image| matches!(image.kind, ImageKind::File | ImageKind::Kernel { .. }))
 }

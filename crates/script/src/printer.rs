@@ -142,9 +142,9 @@ impl<'a> Printer<'a> {
             .layouts
             .iter()
             .any(|layout| layout.shows_stack && layout.fields.contains(Field::IP));
-        options.lines = used.contains(Field::SRCLINE);
-        options.inlines &= options.stacks || !self.settings.filter.symbols.is_empty();
-        options.symbols = options.inlines
+        options.symbols.lines = used.contains(Field::SRCLINE);
+        options.symbols.inlines &= options.stacks || !self.settings.filter.symbols.is_empty();
+        options.symbols.functions = options.symbols.inlines
             || used.intersects(
                 Field::CALLINDENT | Field::SYM | Field::SRCLINE | Field::BRSTACKSYM | Field::TRACE,
             )

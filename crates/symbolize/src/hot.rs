@@ -10,7 +10,7 @@ use tison_format::trailer::{PackedCode, Trailer};
 use tison_profile::{Body, Code, LocationId, ModuleId, ModuleKind, Piece, Profile, StoredSource};
 
 use crate::code::{SourceFile, bodies, pack};
-use crate::symbolizer::{KeptFiles, Symbolizer, in_own_pool};
+use crate::symbolizer::{Symbolizer, in_own_pool};
 
 /// The machine code that a merged file holds: room for ranks that do different work.
 const JOB_BUDGET: usize = 4 << 20;
@@ -36,15 +36,11 @@ pub struct EmbedOptions {
 pub struct HotCode {
     symbolizer: Symbolizer,
     hits: Vec<(LocationId, u64)>,
-    /// Where the open files go afterwards.
-    kept_files: Option<KeptFiles>,
 }
 
 impl Drop for HotCode {
     fn drop(&mut self) {
-        if let Some(kept_files) = &self.kept_files {
-            kept_files.take_from(&mut self.symbolizer);
-        }
+        self.symbolizer.return_files();
     }
 }
 
@@ -69,12 +65,8 @@ impl EmbeddedCode {
 
 impl HotCode {
     /// `hits` has the number of samples at each location of `symbolizer`.
-    pub fn new(
-        symbolizer: Symbolizer,
-        hits: Vec<(LocationId, u64)>,
-        kept_files: Option<KeptFiles>,
-    ) -> Self {
-        Self { symbolizer, hits, kept_files }
+    pub fn new(symbolizer: Symbolizer, hits: Vec<(LocationId, u64)>) -> Self {
+        Self { symbolizer, hits }
     }
 
     /// Reads and packs the hottest functions that fit.

@@ -23,6 +23,6 @@ pub use location::{Ending, RawLocation};
 pub use lock::lock;
 pub use options::Options;
 pub use symbolizer::{
-    AWAITED, BackgroundSymbolizer, KeptFiles, KernelText, LiveLocation, NameCache,
-    SymbolPrefetcher, Symbolizer, find_code_by_build_id, in_own_pool,
+    AWAITED, BackgroundSymbolizer, KeptFiles, KernelText, LiveLocation, NameCache, Symbolizer,
+    Urgency, find_code_by_build_id, in_own_pool,
 };

@@ -14,7 +14,7 @@ pub struct Options {
     /// A copy of /proc/kallsyms to take names from.
     pub kallsyms: Option<PathBuf>,
     /// Whether functions get their names. Without them no debug file is read.
-    pub symbols: bool,
+    pub functions: bool,
     /// Whether inlined functions get frames.
     pub inlines: bool,
     /// Whether frames get source lines.
@@ -24,6 +24,6 @@ pub struct Options {
 impl Options {
     /// For a recording that is being made.
     pub fn live(lines: bool) -> Self {
-        Self { symbols: true, inlines: lines, lines, ..Self::default() }
+        Self { functions: true, inlines: lines, lines, ..Self::default() }
     }
 }

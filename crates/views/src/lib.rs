@@ -4,12 +4,14 @@ mod aligned;
 pub mod balance;
 pub mod diff;
 pub mod flamegraph;
+mod json_writer;
 pub mod limits;
 mod markup;
 mod numbers;
 pub mod quality;
 pub mod report;
-mod truncation;
 
 /// The JavaScript module that decides what a search finds, in the SVG and in the page.
 pub const SEARCH_MODULE: &str = include_str!("search.js");
+
+pub use json_writer::JsonWriter;

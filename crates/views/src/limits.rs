@@ -1,8 +1,8 @@
 //! What limits a profile, for the views that have less room for it than a report.
 
-use tison_profile::{Profile, Quality};
+use tison_format::range_text;
+use tison_profile::{Job, Profile, Quality, RankState};
 
-use crate::balance::gap_notes;
 use crate::quality;
 
 /// What a profile cannot show. Both lists can hold untrusted names.
@@ -36,10 +36,25 @@ impl Limits {
     }
 }
 
-/// A figure is its title, a colon, and then its number.
+/// A sentence for each kind of rank that is not whole.
+pub fn gap_notes(job: &Job) -> Vec<String> {
+    let note = |(state, ranks): (RankState, Vec<_>)| {
+        let what = match state {
+            RankState::Whole => "that are whole",
+            RankState::Signalled => "whose program died of a signal, with samples up to then",
+            RankState::Killed => "whose recorder was killed, with samples up to then",
+            RankState::Damaged => "whose file is damaged, with samples up to there",
+            RankState::Unreadable => "whose file cannot be read, with no samples",
+            RankState::Missing => "that are missing, with no samples",
+        };
+        format!("Ranks {what}: {}", range_text(&ranks))
+    };
+    job.gaps().into_iter().map(note).collect()
+}
+
+/// A figure is the first number in its line.
 fn is_zero(figure: &str) -> bool {
-    let number = figure.split_once(": ").and_then(|(_, rest)| rest.split(' ').next());
-    number.and_then(|number| number.parse().ok()) == Some(0.0)
+    figure.split(' ').find_map(|word| word.parse().ok()) == Some(0.0)
 }
 
 #[cfg(test)]

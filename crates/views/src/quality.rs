@@ -1,11 +1,13 @@
 //! What a profile cannot show, in words: for the summary of a recording, and for reports.
 
+mod truncation;
+
 use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
 use tison_profile::{Quality, Share, TimeShare};
 
-use crate::truncation::{inference, truncation};
+use self::truncation::{inference, truncation};
 
 /// Shares of time are not worth a remark in a run shorter than this.
 pub const NOTICEABLE: Duration = Duration::from_millis(50);
@@ -24,7 +26,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
     let time = |title: &str, time: Option<TimeShare>, meaning: &str| {
         let TimeShare { part, whole } = time.filter(|time| !time.whole.is_zero())?;
         let share = 100.0 * part.div_duration_f64(whole);
-        Some(format!("{title}: {} of {} {meaning} ({share:.2}%)", seconds(part), seconds(whole)))
+        Some(format!("{title} {} of {} {meaning} ({share:.2}%)", seconds(part), seconds(whole)))
     };
     let under = ", under [truncated] in place of their outer callers";
     let later = ", with outer frames that were read after the sample";
@@ -40,8 +42,9 @@ pub fn figures(quality: &Quality) -> Vec<String> {
         (throttles > 0).then(|| {
             format!("Throttled: {throttles} times, during which the kernel took no samples")
         }),
-        time("Hidden Kernel Time", quality.hidden_kernel, "of CPU time"),
-        time("Time Off CPU", quality.off_cpu, "elapsed"),
+        time("Hidden Kernel Time:", quality.hidden_kernel, "of CPU time"),
+        // Threads that ran at once leave more of the run in which none did.
+        time("Time Off CPU: at least", quality.off_cpu, "elapsed"),
     ];
     lines.into_iter().flatten().chain(trace_gaps(quality)).collect()
 }
@@ -102,7 +105,7 @@ pub(crate) fn json(quality: &Quality) -> Json {
 }
 
 /// The share of `count` in `whole`, if it is more than `limit` percent.
-pub(crate) fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
+fn share_above(limit: u8, count: u64, whole: u64) -> Option<String> {
     let is_large = u128::from(count) * 100 > u128::from(whole) * u128::from(limit);
     (is_large && count >= FEWEST_SAMPLES).then(|| percent(count, whole))
 }
@@ -207,8 +210,8 @@ fn waiting(quality: &Quality) -> Option<String> {
     let TimeShare { part, whole } = quality.off_cpu?;
     (whole >= NOTICEABLE && part > whole / 2).then(|| {
         format!(
-            "It mostly waited, asleep or for a free CPU, and ran for {} of {}. The profile cannot \
-             show the other {:.0}%.",
+            "It mostly waited, asleep or for a free CPU, and used {} of CPU time in {}. The \
+             profile cannot show at least {:.0}% of the run.",
             seconds(whole.saturating_sub(part)),
             seconds(whole),
             (100.0 * part.div_duration_f64(whole)).floor()

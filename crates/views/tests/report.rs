@@ -35,7 +35,17 @@ fn profile(stacks: &[(&str, u64)]) -> Profile {
         }
         let (leaf, stack) = (locations[0], profile.stacks.intern(&locations));
         let weight = Weight { samples: 1, period };
-        let row = Row { event, thread, leaf, stack, cpu: None, time: None, branch: None, weight };
+        let row = Row {
+            event,
+            thread,
+            leaf,
+            stack,
+            cpu: None,
+            time: None,
+            branch: None,
+            access: None,
+            weight,
+        };
         profile.rows.push(row);
     }
     profile

@@ -22,7 +22,6 @@ use crate::launched::{Purpose, warn_of_launcher_in_line};
 use crate::output::message;
 use crate::record;
 use crate::record::notices;
-use crate::watch::signal_between_runs;
 
 /// So few of the processor's counters that the sampled event keeps its own.
 const COUNTED: &str =
@@ -258,7 +257,7 @@ impl Rounds<'_> {
 
     fn check_signal(&self, known: Option<i32>) -> Result<()> {
         known
-            .or_else(|| signal_between_runs(&self.supervisor))
+            .or_else(|| self.supervisor.signal_between_runs())
             .map_or(Ok(()), |signal| bail!(Stopped(signal)))
     }
 

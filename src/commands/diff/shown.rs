@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use tison_compare::{Basis, Comparison};
 use tison_load::usage;
+use tison_views::JsonWriter;
 use tison_views::diff::{self as view, Compute, Order};
 use tison_views::flamegraph::{self, DiffGraph};
 
-use crate::output::{JsonWriter, Outfile, Output, PagerArgs, message};
+use crate::output::{Outfile, Output, PagerArgs, message};
 use crate::values::share;
 
 #[derive(clap::Args)]

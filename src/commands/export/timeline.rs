@@ -3,10 +3,10 @@
 use anyhow::{bail, ensure};
 use tison_export::{Timeline, WrittenCalls, write_calls};
 use tison_load::{Input, Recording, Selection, SymbolOptions};
-use tison_replay::Options;
+use tison_views::JsonWriter;
 use tison_views::limits::Limits;
 
-use crate::output::{JsonWriter, Outfile, tell_limits, warn};
+use crate::output::{Outfile, tell_limits, warn};
 
 pub fn export(
     input: Input,
@@ -31,8 +31,9 @@ pub fn export(
         selection.dsos.is_empty() && selection.symbols.is_empty() && names.max_stack.is_none(),
         "--format chrome writes whole stacks; choose with --time, --cpu, --pid, --tid or --comms"
     );
-    let options = recording.options(names, selection)?;
-    let options = Options { inlines: false, progress: recording.progress(), ..options };
+    let mut options = recording.options(names, selection)?;
+    options.symbols.inlines = false;
+    options.progress = recording.progress();
     let filter = selection.filter()?;
     let Recording { reader, origin, .. } = *recording;
     let mut written = WrittenCalls::default();

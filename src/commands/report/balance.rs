@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use tison_load::Needs;
 use tison_profile::{Apart, Balance, Times, Totaller};
+use tison_views::JsonWriter;
 use tison_views::balance::{BalanceReport, Members};
 
 use super::Args;
-use crate::output::{JsonWriter, Outfile, Output};
+use crate::output::{Outfile, Output};
 
 /// Text leaves out functions below this percentage of the busiest rank's time.
 const USUAL_PERCENT_LIMIT: f64 = 0.5;

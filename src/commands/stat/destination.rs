@@ -7,16 +7,41 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tison_counts::{Format, Printer};
+use tison_counts::{CounterTable, Format, Listener, Printer, Run, Summary, Task};
 use tison_files::{cannot_write, identity, replace};
+use tison_format::Attr;
 
 use super::options::OutputOptions;
-use crate::output::Outfile;
+use crate::output::{Outfile, tell, tell_attr};
 
 pub struct Destination {
     pub printer: Printer<Stream>,
     /// Whether standard error is free for the notes that have no place in CSV or JSON.
     pub has_notes_apart: bool,
+    is_text: bool,
+    rank: Option<u32>,
+    verbosity: u8,
+}
+
+impl Listener for Destination {
+    fn attr(&mut self, attr: &Attr) {
+        tell_attr(attr, self.verbosity);
+    }
+
+    fn reading(&mut self, event: &str, [value, enabled, running]: [u64; 3]) {
+        if self.verbosity > 0 {
+            tell(&format!("{event}: {value} {enabled} {running}\n"));
+        }
+    }
+
+    fn interval(&mut self, table: &CounterTable, run: &Run, seconds: f64) -> io::Result<()> {
+        let mut run = run.clone();
+        self.label(&mut run, true);
+        let mut interval = Summary::default();
+        interval.add(&run);
+        table.add_metrics(&mut interval);
+        self.printer.interval(&interval, seconds)
+    }
 }
 
 /// Takes whole writes, each of which is complete counts.
@@ -45,7 +70,7 @@ impl Write for Stream {
 }
 
 impl Destination {
-    pub fn open(options: &OutputOptions, command: &[OsString]) -> Result<Self> {
+    pub fn open(options: &OutputOptions, task: &Task, command: &[OsString]) -> Result<Self> {
         let format = match options.field_separator.as_deref() {
             Some(r"\t") => Format::Csv("\t".into()),
             Some(separator) => Format::Csv(separator.into()),
@@ -57,8 +82,7 @@ impl Destination {
         let stderr_identity = identity(stderr.metadata());
         let mut stream = Stream { file: stderr, replaced: None, preamble: String::new() };
         let spared = if options.append { &[] } else { command };
-        if let Some(path) = Outfile::new(options.output.as_deref())?.sparing_command(spared)?.path()
-        {
+        if let Some(path) = Outfile::new(task.output.as_deref())?.sparing_command(spared)?.path() {
             stream.file = (OpenOptions::new().append(true).create(true).open(path))
                 .map_err(|error| cannot_write(path, error))?;
             // Emptying the file behind /dev/stdout would lose what the command printed.
@@ -82,7 +106,20 @@ impl Destination {
             };
         }
         let has_notes_apart = !is_text && identity(stream.file.metadata()) != stderr_identity;
-        Ok(Self { printer: Printer::new(stream, format), has_notes_apart })
+        Ok(Self {
+            printer: Printer::new(stream, format),
+            has_notes_apart,
+            is_text,
+            rank: task.printing_rank(),
+            verbosity: options.verbose,
+        })
+    }
+
+    /// Lines without a heading above them each name the rank.
+    pub fn label(&self, run: &mut Run, is_interval: bool) {
+        if let Some(rank) = self.rank.filter(|_| is_interval || !self.is_text) {
+            run.label_with_rank(rank);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, value_parser};
@@ -207,6 +208,7 @@ pub struct OutputOptions {
 impl Args {
     pub fn config(&self) -> Config {
         let target = &self.target;
+        let milliseconds = |count: u32| Duration::from_millis(count.into());
         Config {
             events: self.events.to_vec(),
             events_dirs: self.catalog.settings().events_dirs,
@@ -223,8 +225,10 @@ impl Args {
             cgroups: target.cgroups.clone(),
             for_each_cgroup: target.for_each_cgroup.clone(),
             no_inherit: target.no_inherit,
-            is_delayed: self.timing.delay > 0,
-            has_intervals: self.timing.interval.is_some(),
+            delay: milliseconds(self.timing.delay),
+            interval: self.timing.interval.map(milliseconds),
+            interval_count: self.timing.interval_count,
+            timeout: self.timing.timeout.map(milliseconds),
             aggregation: match self.split {
                 Split { no_aggr: true, .. } => Aggregation::Cpu,
                 Split { per_core: true, .. } => Aggregation::Core,

@@ -1,6 +1,5 @@
 //! Recording as one of several tasks that srun or mpirun started. No rank waits for another.
 
-mod folder;
 mod summary;
 
 use std::ops::RangeInclusive;
@@ -11,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use tison_capture::{Error, Inherited};
 use tison_files::pattern::{self, Expanded};
-use tison_files::spare_command;
+use tison_files::{job, spare_command};
 use tison_format::range_text;
 use tison_format::trailer::Placement;
 use tison_profile::join_ranges;
@@ -127,7 +126,7 @@ pub fn alone(
     let path = &destination.path;
     let moved = match destination.is_standard_output() {
         true => None,
-        false => folder::move_job_aside(path)?,
+        false => job::move_job_aside(path)?,
     };
     let mut progress = Progress::NotStarted;
     let outcome = session::run(options, destination, verbosity, &mut progress);
@@ -159,8 +158,10 @@ impl Rank {
         let folder = self.has_folder.then(|| self.destination.path.clone());
         let folder: Option<&Path> = folder.as_deref();
         if let Some(folder) = folder {
-            folder::prepare(folder)?;
-            self.destination.path = folder::unused_file(folder, &mut self.placement);
+            job::prepare(folder, |moved| {
+                message(format_args!("the file {} is now {}", folder.display(), moved.display()));
+            })?;
+            self.destination.path = job::unused_file(folder, &mut self.placement);
             self.destination.compression_level.get_or_insert(1);
         }
         self.destination.placement = Some(self.placement.clone());

@@ -72,6 +72,7 @@ impl Maker {
             cpu: None,
             time,
             branch: None,
+            access: None,
             weight,
         });
     }

@@ -100,6 +100,29 @@ fn each_process_is_decoded_from_a_ring_that_wrapped_and_filled() {
 }
 
 #[test]
+fn a_compressed_recording_is_decoded() {
+    let Some(perf) = tool("perfnew") else { return };
+    let machine = Machine::new("skl");
+    machine.record("-e intel_pt//u -z ./self_traced").success();
+    assert!(machine.0.tison(&["report", "--header-only"]).success().contains("Zstd"));
+    assert_eq!(machine.branches(&perf, "self_traced"), BRANCHES);
+}
+
+#[test]
+fn each_file_of_a_rotation_is_decoded_alone() {
+    let Some(perf) = tool("perf") else { return };
+    let machine = Machine::new("skl");
+    // The program runs its loop once before the switch and once after, and maps nothing anew.
+    let line = "record -e intel_pt//u --switch-output ./self_traced rotate; ls perf.data.*";
+    let files = machine.shell(TISON, line).success();
+    assert_eq!(files.lines().count(), 2, "{files}");
+    for file in files.lines() {
+        std::fs::rename(machine.0.path(file), machine.0.path("perf.data")).unwrap();
+        assert_eq!(machine.branches(&perf, "self_traced"), BRANCHES, "{file}");
+    }
+}
+
+#[test]
 fn a_recording_is_decoded_through_a_pipe() {
     let line =
         "record -e intel_pt//u -o - ./self_traced | $RECORDER script -i - --itrace=b -F flags";

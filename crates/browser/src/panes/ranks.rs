@@ -10,7 +10,7 @@ use crate::canvas::{Canvas, Pen, wrap};
 use crate::data::{Data, Target, Zoom};
 use crate::{Feed, look};
 
-const RANK_HEADINGS: &[&str] = &["Rank", "Compute", "MPI", "Other", "Kernel", "Off CPU", "Ratio"];
+const RANK_HEADINGS: &[&str] = &["Rank", "Compute", "MPI", "Other", "Kernel", "Min Off", "Ratio"];
 const FUNCTION_HEADINGS: &[&str] = &["Min", "Mean", "Max", "Slowest", "Ratio"];
 
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! Pages of text: the help, and the summary of what the profile cannot show.
 
 use crossterm::event::KeyCode;
-use tison_views::balance::gap_notes;
+use tison_views::limits::gap_notes;
 use tison_views::report::caveats;
 
 use super::help::HELP;

@@ -2,19 +2,20 @@
 #![expect(unsafe_code, reason = "the processor writes to this memory while we read it")]
 
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::Ordering;
 
 use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
 
 use crate::Counter;
 use crate::ring::{Ring, bytes_before};
 
-/// Offsets in `struct perf_event_mmap_page`.
-const AUX_HEAD: usize = 1056;
-const AUX_TAIL: usize = 1064;
-const AUX_OFFSET: usize = 1072;
-const AUX_SIZE: usize = 1080;
+const AUX_HEAD: usize = offset_of!(Page, aux_head);
+const AUX_TAIL: usize = offset_of!(Page, aux_tail);
+const AUX_OFFSET: usize = offset_of!(Page, aux_offset);
+const AUX_SIZE: usize = offset_of!(Page, aux_size);
 /// With the same head and so many equal bytes before it, a snapshot has nothing new.
 const FINGERPRINT: usize = 4096;
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tison_events::EventList;
 
@@ -38,10 +39,14 @@ pub struct Config {
     pub for_each_cgroup: Vec<String>,
     /// Leaves out the threads and processes that the target starts.
     pub no_inherit: bool,
-    /// Whether counting starts later than the command.
-    pub is_delayed: bool,
-    /// Whether counts are read while the target runs.
-    pub has_intervals: bool,
+    /// How much later than the command counting starts.
+    pub delay: Duration,
+    /// How often counts are read while the target runs.
+    pub interval: Option<Duration>,
+    /// After how many intervals counting stops.
+    pub interval_count: Option<u32>,
+    /// When counting stops, and the command gets SIGTERM.
+    pub timeout: Option<Duration>,
     /// What gets a line of its own.
     pub aggregation: Aggregation,
     /// The target, if there is no other. The caller starts it.

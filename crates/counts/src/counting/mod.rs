@@ -2,12 +2,15 @@
 
 mod child;
 mod config;
+mod measure;
 mod notes;
 mod plan;
 mod table;
 
 pub use child::ChildCounters;
 pub use config::{Aggregation, Config};
+pub use measure::{Listener, Measurement, measure};
 pub use notes::Notes;
-pub use plan::{Plan, has_ended};
+pub use plan::Plan;
+use plan::has_ended;
 pub use table::CounterTable;

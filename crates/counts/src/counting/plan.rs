@@ -42,8 +42,8 @@ impl Plan {
         );
         let counting = Counting {
             inherits: !config.no_inherit,
-            is_delayed: config.is_delayed,
-            has_intervals: config.has_intervals,
+            is_delayed: !config.delay.is_zero(),
+            has_intervals: config.interval.is_some(),
             is_per_thread: config.aggregation == Aggregation::Thread,
         };
         let mut plan = Self { config, target, requests: Vec::new(), metrics: Vec::new(), counting };

@@ -10,7 +10,8 @@ use self::frame::{is_source_line, starts_with_address};
 use self::header::Header;
 use self::sample::{Folder, Line};
 use crate::builder::Builder;
-use crate::chunks::{Chunk, MOST_FRAMES};
+use crate::chunks::Chunk;
+use crate::error::MOST_FRAMES;
 use crate::{Error, plain};
 
 /// Whether a line shows that its text is script output, and not folded stacks.

@@ -8,7 +8,8 @@ use tison_profile::{Filter, Unit, core_type_of, without_core_type};
 use super::frame::{FrameLine, frame_in_header, starts_with_address, write_key};
 use super::header::Header;
 use crate::builder::Builder;
-use crate::names::{Symbol, UNKNOWN, is_java, text_of};
+use crate::decode::text_of;
+use crate::names::{Symbol, UNKNOWN, is_java};
 use crate::origin::file_name;
 use crate::{Cost, Kind, Measure, Options, ThreadLabel};
 

@@ -5,28 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use tison_files::job::parse_name;
 use tison_format::trailer::Placement;
 
 use super::{Error, unreadable};
-
-pub(crate) const RECORDING: &str = "data";
-
-/// The name of a rank's recording in its job's folder.
-pub fn rank_file_name(placement: &Placement) -> String {
-    format!("{}.rank-{}.{RECORDING}", placement.run, placement.rank)
-}
-
-fn parse_name(path: &Path, extension: &str) -> Option<(String, u32)> {
-    path.extension().filter(|&found| found == extension)?;
-    let (run, rank) = path.file_stem()?.to_str()?.rsplit_once(".rank-")?;
-    Some((run.into(), rank.parse().ok()?))
-}
-
-/// Whether `path` is a folder with recordings of ranks.
-pub fn is_job_folder(path: &Path) -> bool {
-    let is_rank = |entry: fs::DirEntry| parse_name(&entry.path(), RECORDING).is_some();
-    fs::read_dir(path).is_ok_and(|entries| entries.flatten().any(is_rank))
-}
 
 /// The files of one launch.
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use tison_format::Reader;
 use tison_format::trailer::Placement;
 use tison_profile::join_ranges;
 
-use super::{Error, Launch, folder, merged, unreadable};
+use super::{Error, Launch, merged, unreadable};
 
 /// One file to read.
 #[derive(Clone, Debug)]
@@ -109,8 +109,9 @@ impl Inputs {
             });
         }
         let placement_of = |path: &Path| Reader::open(path).ok()?.header().placement().cloned();
-        let run =
-            path.is_dir().then(|| Launch::choose(path, folder::RECORDING, step, placement_of));
+        let run = path
+            .is_dir()
+            .then(|| Launch::choose(path, tison_files::job::RECORDING, step, placement_of));
         let Some(run) = run.transpose()?.flatten() else {
             if path.exists() && !path.is_file() && !path.is_dir() {
                 return Err(Error::NotFile(path.into()));

@@ -212,7 +212,7 @@ fn read_merged(part: &Part, merging: &MergeOptions) -> Result<Profile, Error> {
     let mut profile = merged::read(&part.path).map_err(unreadable(&part.path))?;
     let options = (merging.options)(&Header::default(), &part.path);
     let options = options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
-    tison_symbolize::find_code_by_build_id(&mut profile.code, &options.for_symbols());
+    tison_symbolize::find_code_by_build_id(&mut profile.code, &options.symbols);
     profile.job.ranks.retain_mut(|rank| {
         rank.number = rank.number.saturating_add(part.first_rank);
         selection.accepts_rank(rank.number) && selection.accepts_host(&rank.host)

@@ -11,7 +11,7 @@ mod merging;
 
 use std::path::PathBuf;
 
-pub use folder::{Launch, is_job_folder, rank_file_name};
+pub use folder::Launch;
 pub use inputs::{Inputs, Part};
 pub use merging::{MergeOptions, RankSelection};
 

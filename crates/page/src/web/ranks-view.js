@@ -70,7 +70,7 @@ class HeatMap {
     return [
       row("tall", make("span", "muted", "All computation"), bars),
       row("", make("span", "muted", "Hidden in the kernel"), this.#times("Hidden in the kernel", members.map((it) => it.hiddenKernel))),
-      row("", make("span", "muted", "Off the CPU"), this.#times("Off the CPU", members.map((it) => it.offCpu))),
+      row("", make("span", "muted", "Off CPU, at least"), this.#times("Off CPU, at least", members.map((it) => it.offCpu))),
       row("head", make("span", "", "Function, by rank"), make("span", "cells labels", ...labels), "Slowest", "Imbalance"),
       ...functions.map(({ name, isWaiting, periods, slowest, imbalance }) => {
         const cells = this.#cells(isWaiting ? "waiting" : "working", name, periods, this.peak);

@@ -69,8 +69,7 @@ impl Preamble {
         let start = if self.is_stream { Writer::stream } else { Writer::new };
         let mut writer =
             start(file, &self.events, self.features.clone(), &self.metadata, self.level)?;
-        writer.push(&self.records);
-        writer.flush()?;
+        writer.append(&self.records)?;
         Ok(writer)
     }
 }

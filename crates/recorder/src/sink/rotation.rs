@@ -88,6 +88,11 @@ impl Rotation {
         period.as_nanos().try_into().ok()
     }
 
+    /// The time on the clock that [`Self::is_due`] takes.
+    pub fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
     pub fn size_limit(&self) -> Option<u64> {
         let Switch::Size(size) = self.rule else { return None };
         Some(size)

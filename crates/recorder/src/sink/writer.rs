@@ -11,7 +11,7 @@ use tison_capture::{Clock, Round};
 use tison_files::cannot_write;
 use tison_format::{Batch, Header, PtInfo, Writer};
 use tison_profile::Quality;
-use tison_replay::{Naming, Next, SegmentSummary, Sink};
+use tison_replay::{Naming, Next, SegmentSummary, Sink, TraceState};
 use tison_symbolize::EmbeddedCode;
 
 use super::closing::{FinishedFile, ShutdownDeadline, UnfinishedFile};
@@ -174,22 +174,37 @@ impl RecordingWriter {
     /// Writes the rounds of a trace as they are, until they or the output end.
     pub(crate) fn write_trace(
         &mut self,
-        mut rounds: impl Iterator<Item = Result<Round, tison_capture::Error>>,
+        header: &Header,
+        mut next_round: impl FnMut() -> Result<Option<Round>, tison_capture::Error>,
     ) {
-        while let (None, Some(writer)) = (&self.stop, &mut self.writer) {
-            let Some(round) = rounds.next() else { return };
-            let written = round.map_err(io::Error::other).and_then(|Round { records, traces }| {
-                writer.push(&records);
-                traces.iter().try_for_each(|trace| writer.write_trace(trace))?;
-                writer.flush()
-            });
-            let size = writer.size();
-            self.stop = match written {
-                Err(error) => Some(Stop::after(error)),
-                Ok(()) if self.max_size().is_some_and(|most| size >= most) => Some(Stop::SizeLimit),
-                Ok(()) => None,
-            };
+        let mut state = self.rotation.is_some().then(|| TraceState::new(header));
+        while self.stop.is_none() {
+            // The round will have all records from before now.
+            let until = self.rotation.as_ref().map_or(0, Rotation::now);
+            let Some(round) = next_round().transpose() else { return };
+            let written =
+                round.map_err(io::Error::other).and_then(|round| self.write_round(round, until));
+            match (written, &mut state) {
+                (Err(error), _) => self.stop = Some(Stop::after(error)),
+                (Ok((records, next)), Some(state)) => {
+                    state.add_round(records.into());
+                    if next == Next::Switch {
+                        self.switch(None, &state.records());
+                    }
+                }
+                (Ok(_), None) => {}
+            }
         }
+    }
+
+    /// A trace cannot be decoded without its records, so they do not wait for a later flush.
+    fn write_round(&mut self, round: Round, until: u64) -> io::Result<(Vec<u8>, Next)> {
+        if let Some(writer) = &mut self.writer {
+            round.traces.iter().try_for_each(|trace| writer.write_trace(trace))?;
+        }
+        let next = self.write(&round.records, until);
+        self.flush();
+        Ok((round.records, next))
     }
 
     /// Why it takes no more records, if it does not.
@@ -237,14 +252,22 @@ impl RecordingWriter {
         }
     }
 
-    fn switch(&mut self, summary: SegmentSummary, state: &[u8]) -> Result<()> {
-        self.earlier.add_counts(&summary.quality);
+    /// `summary` is that of the file that ends, unless it holds a trace.
+    fn switch(&mut self, summary: Option<SegmentSummary>, state: &[u8]) {
+        if let Err(error) = self.start_next_file(summary, state) {
+            let error = format!("cannot start the next file: {error:#}");
+            self.stop = Some(Stop::Failed(io::Error::other(error)));
+        }
+    }
+
+    fn start_next_file(&mut self, summary: Option<SegmentSummary>, state: &[u8]) -> Result<()> {
+        summary.iter().for_each(|summary| self.earlier.add_counts(&summary.quality));
         self.writer.as_mut().map(Writer::flush).transpose()?;
         let (staged, mut next) = self.output.switch(|file| self.preamble.write(file))?;
         next.push(state);
         let ended = UnfinishedFile {
             writer: Ok(self.writer.replace(next)),
-            summary: Some(summary),
+            summary,
             staged,
             fatal_signal: None,
         };
@@ -347,9 +370,6 @@ impl Sink for Copying<'_> {
     }
 
     fn switch(&mut self, ended: SegmentSummary, state: &[u8]) {
-        if let Err(error) = self.writer.switch(ended, state) {
-            let error = format!("cannot start the next file: {error:#}");
-            self.writer.stop = Some(Stop::Failed(io::Error::other(error)));
-        }
+        self.writer.switch(Some(ended), state);
     }
 }

@@ -154,7 +154,11 @@ pub fn sample_times(path: &Path) -> Vec<u64> {
 }
 
 pub fn profile(path: &Path) -> Profile {
-    let options = Options { symbols: true, stacks: true, ..Options::default() };
+    let options = Options {
+        symbols: tison_symbolize::Options::live(false),
+        stacks: true,
+        ..Options::default()
+    };
     let (profile, outcome) = tison_replay::profile(open(path), &options, Slicing::default());
     assert!(outcome.damage.is_none(), "{:?}", outcome.damage);
     profile

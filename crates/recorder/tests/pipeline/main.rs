@@ -1,6 +1,7 @@
 //! The live pipeline, fed from bytes: no kernel, no process and no clock takes part.
 
 mod made_up;
+mod model;
 
 use std::cell::Cell;
 use std::path::PathBuf;

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use tison_format::{Batch, Error, Header, Remainder, kind};
 use tison_profile::Privilege;
-use tison_symbolize::{BackgroundSymbolizer, Images, RawLocation, lock};
+use tison_symbolize::{BackgroundSymbolizer, Images, KeptFiles, RawLocation, Urgency, lock};
 
 use self::locations::LiveLocations;
 pub use self::snapshot::Snapshot;
@@ -70,6 +70,8 @@ impl Live {
             symbolizer: BackgroundSymbolizer::start(
                 Arc::clone(&header),
                 &tison_symbolize::Options::live(options.lines),
+                KeptFiles::default(),
+                Urgency::Now,
             ),
             refreshes: 0,
         };
@@ -86,7 +88,7 @@ impl Live {
         touch: Option<TouchPages>,
     ) -> Option<Error> {
         let options = &Options::live();
-        let sequencer = LiveSequencer { header, search: &options.search, touch };
+        let sequencer = LiveSequencer { header, search: &options.symbols.search, touch };
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let mut damage = None;
         let totals = pipeline::run(

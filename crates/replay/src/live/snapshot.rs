@@ -69,6 +69,7 @@ impl Snapshot {
                 cpu: key.cpu,
                 time: None,
                 branch: None,
+                access: None,
                 weight: Weight { samples: amount.samples.ceil() as u64, period: period as u64 },
             });
         }

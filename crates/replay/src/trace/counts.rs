@@ -236,7 +236,17 @@ impl Counts {
                     let unset = StackId(0);
                     let branch = None;
                     add(
-                        Row { event, thread, leaf, stack: unset, cpu, time, branch, weight },
+                        Row {
+                            event,
+                            thread,
+                            leaf,
+                            stack: unset,
+                            cpu,
+                            time,
+                            branch,
+                            access: None,
+                            weight,
+                        },
                         &stack,
                     );
                 }

@@ -48,7 +48,7 @@ impl<'a> Memory<'a> {
             current: Default::default(),
             latest: HashMap::default(),
             last_key: 0,
-            kernel: KernelText::new(header, &options.for_symbols()),
+            kernel: KernelText::new(header, &options.symbols),
             pages: HashMap::default(),
         }
     }
@@ -123,7 +123,7 @@ impl<'a> Memory<'a> {
 
     fn binary(&self, address: u64) -> Option<(&Binary, FileOffset)> {
         let mapping = self.mapping(address)?;
-        let binary = mapping.image.binary(&self.options.search).ok()?;
+        let binary = mapping.image.binary(&self.options.symbols.search).ok()?;
         Some((binary, FileOffset(mapping.offset_of(address))))
     }
 
@@ -158,7 +158,7 @@ fn user_page(image: &Image, start: u64, options: &Options) -> Result<Vec<u8>, Ca
     if !matches!(image.kind, ImageKind::File | ImageKind::Vdso { .. }) {
         return Err(Cause::Generated);
     }
-    let binary = image.binary(&options.search).map_err(|missing| {
+    let binary = image.binary(&options.symbols.search).map_err(|missing| {
         let id = image.build_id().map(|id| format!(" (build-id {})", hex::encode(id)));
         let file = format!("{}{}", printable(&image.long_name()), id.unwrap_or_default());
         match missing {

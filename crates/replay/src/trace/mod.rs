@@ -23,6 +23,7 @@ pub(crate) use self::counts::Counts;
 pub use self::listing::TraceEntry;
 pub(crate) use self::listing::{Batch, KnownAddresses, Listing};
 use self::sideband::Sideband;
+pub(crate) use self::sideband::stamp;
 use self::sink::Sink;
 use self::tracer::Tracer;
 use crate::Options;

@@ -85,7 +85,7 @@ impl Sideband {
 }
 
 /// Empty for a record that has none. The sequencer reports one that is malformed.
-pub(super) fn stamp(header: &Header, record: &RawRecord) -> SampleId {
+pub(crate) fn stamp(header: &Header, record: &RawRecord) -> SampleId {
     let event = kind::is_from_kernel(record.kind).then(|| header.event_of(record)).flatten();
     event.and_then(|event| header.stamp(record, event).ok()).unwrap_or_default()
 }

@@ -1,18 +1,19 @@
 //! Symbolizing on a thread of its own, while sampling and the screen go on.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::fs;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{RecvTimeoutError, Sender, unbounded};
+use crossbeam_channel::{Sender, unbounded};
 use foldhash::HashMap;
 use tison_binary::jit::ANY_TIME;
 use tison_format::Header;
 use tison_profile::{Code, CodeStore, LocationId, Unnamed};
 
 use super::source::{Environment, Source};
-use super::{Lookup, Name, Symbolizer};
+use super::{KeptFiles, Lookup, Name, Symbolizer};
 use crate::image::Image;
 use crate::location::RawLocation;
 use crate::lock::lock;
@@ -20,6 +21,7 @@ use crate::options::Options;
 
 /// How often unused modules are closed, and generated code, which changes, is named again.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
+const LOOK_FOR_A_CORE: Duration = Duration::from_millis(15);
 /// Stands for the function of a location whose name is on its way.
 pub const AWAITED: &str = "[loading names]";
 
@@ -51,11 +53,21 @@ impl LiveLocation {
     }
 }
 
+/// When names are looked up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// At once, for a screen.
+    Now,
+    /// Whenever a core is idle, so that a recording ends sooner and its target loses nothing.
+    Idle,
+}
+
 /// The handle of the naming thread, which ends with it.
 pub struct BackgroundSymbolizer {
     header: Arc<Header>,
     requests: Sender<Vec<Arc<LiveLocation>>>,
     backlog: Arc<AtomicUsize>,
+    is_over: Arc<AtomicBool>,
     /// Looks up symbols alone while a debug file holds up the naming thread.
     stand_in: Option<JoinHandle<()>>,
     /// By image, the last snapshot's way to its code, which may have loaded a debug file.
@@ -63,32 +75,38 @@ pub struct BackgroundSymbolizer {
 }
 
 impl BackgroundSymbolizer {
-    /// Starts the thread.
-    pub fn start(header: Arc<Header>, options: &Options) -> Self {
+    /// Starts the thread. The modules of the locations that exist stay open in `files`.
+    pub fn start(
+        header: Arc<Header>,
+        options: &Options,
+        files: KeptFiles,
+        urgency: Urgency,
+    ) -> Self {
         let (requests, inbox) = unbounded::<Vec<Arc<LiveLocation>>>();
         let backlog = Arc::new(AtomicUsize::new(0));
-        let mut modules = Modules::new(&header, options);
+        let is_over = Arc::new(AtomicBool::new(false));
+        let mut modules = Modules::new(&header, options, files);
         let left = Arc::clone(&backlog);
+        let must_end = Arc::clone(&is_over);
         thread::spawn(move || {
+            let goes_on = || !must_end.load(Ordering::Relaxed);
             let mut review_at = Instant::now() + REVIEW_INTERVAL;
-            loop {
-                match inbox.recv_deadline(review_at) {
-                    Ok(locations) => {
-                        locations
-                            .iter()
-                            .for_each(|location| *lock(&location.name) = modules.name(location));
-                        left.fetch_sub(locations.len(), Ordering::Release);
-                    }
-                    Err(RecvTimeoutError::Disconnected) => return,
-                    Err(RecvTimeoutError::Timeout) => {}
-                }
+            while goes_on() {
                 if Instant::now() >= review_at {
                     modules.review();
                     review_at = Instant::now() + REVIEW_INTERVAL;
                 }
+                let Ok(locations) = inbox.recv_deadline(review_at) else { continue };
+                while urgency == Urgency::Idle && goes_on() && !has_idle_core() {
+                    thread::sleep(LOOK_FOR_A_CORE);
+                }
+                for location in locations.iter().take_while(|_| goes_on()) {
+                    *lock(&location.name) = modules.name(location);
+                }
+                left.fetch_sub(locations.len(), Ordering::Release);
             }
         });
-        Self { header, requests, backlog, stand_in: None, stores: HashMap::default() }
+        Self { header, requests, backlog, is_over, stand_in: None, stores: HashMap::default() }
     }
 
     /// Queues `locations` for their names.
@@ -111,8 +129,7 @@ impl BackgroundSymbolizer {
             return;
         }
         let awaited: Vec<_> = locations.filter(|location| location.is_awaited()).cloned().collect();
-        let mut modules =
-            Modules::new(&self.header, &Options { symbols: true, ..Options::default() });
+        let mut modules = Modules::new(&self.header, &Options::live(false), KeptFiles::default());
         self.stand_in = Some(thread::spawn(move || {
             for location in awaited.iter().filter(|location| location.is_awaited()) {
                 let symbol = modules.name(location);
@@ -151,43 +168,58 @@ impl BackgroundSymbolizer {
     }
 }
 
-/// The open files of each module, by the key of its image, and the locations named from them.
+impl Drop for BackgroundSymbolizer {
+    fn drop(&mut self) {
+        self.is_over.store(true, Ordering::Relaxed);
+    }
+}
+
+/// The thread that asks counts among the machine's runnable tasks.
+fn has_idle_core() -> bool {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse().ok());
+    runnable.is_some_and(|tasks: usize| tasks <= cores)
+}
+
+/// The open modules, and by the key of each one's image the locations named from it.
 struct Modules {
     environment: Environment,
-    open: HashMap<u32, (Source, Vec<Weak<LiveLocation>>)>,
+    files: KeptFiles,
+    named: HashMap<u32, Vec<Weak<LiveLocation>>>,
 }
 
 impl Modules {
-    fn new(header: &Header, options: &Options) -> Self {
-        Self {
-            environment: Symbolizer::live(header, options).environment,
-            open: HashMap::default(),
-        }
+    fn new(header: &Header, options: &Options, files: KeptFiles) -> Self {
+        let environment = Symbolizer::live(header, options).environment;
+        Self { environment, files, named: HashMap::default() }
     }
 
     fn name(&mut self, location: &Arc<LiveLocation>) -> Option<Name> {
         let image = location.image()?;
-        let environment = &self.environment;
-        let open = || (Source::new(Arc::clone(image), environment), Vec::new());
-        let (source, locations) = self.open.entry(image.key).or_insert_with(open);
-        locations.push(Arc::downgrade(location));
-        Some(location.look_up(source, environment))
+        self.named.entry(image.key).or_default().push(Arc::downgrade(location));
+        let source = self.files.open(image, &self.environment);
+        Some(location.look_up(&mut lock(&source), &self.environment))
     }
 
     fn review(&mut self) {
-        self.open.retain(|_, (source, locations)| {
+        let mut generated = Vec::new();
+        self.named.retain(|&key, locations| {
             locations.retain(|location| location.strong_count() > 0);
-            if source.image().jit.is_some() {
-                *source = Source::new(Arc::clone(source.image()), &self.environment);
-                for location in locations.iter().filter_map(Weak::upgrade) {
-                    let name = location.look_up(source, &self.environment);
-                    // A process that has gone may have taken its files along.
-                    if !name.frames.is_empty() {
-                        *lock(&location.name) = Some(name);
-                    }
-                }
+            let first = locations.first().and_then(Weak::upgrade);
+            if first.is_some_and(|first| first.image().is_some_and(|image| image.jit.is_some())) {
+                generated.extend(locations.drain(..).filter_map(|location| location.upgrade()));
+            }
+            if locations.is_empty() {
+                self.files.close(key);
             }
             !locations.is_empty()
         });
+        for location in generated {
+            // A process that has gone may have taken its files along.
+            if let Some(name) = self.name(&location).filter(|name| !name.frames.is_empty()) {
+                *lock(&location.name) = Some(name);
+            }
+        }
     }
 }

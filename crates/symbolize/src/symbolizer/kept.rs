@@ -1,40 +1,41 @@
-//! Keeping debug files open from one file of a series to the next.
+//! Debug files that were read before a symbolizer needs them: during the run, or for the last file.
 
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use super::Symbolizer;
-use super::source::Source;
-use crate::image::ImageKind;
+use super::source::{Environment, Source};
+use crate::image::{Image, ImageKind};
+use crate::lock::lock;
 
-/// The modules that the last file of a series had, with their symbols and lines already read.
+/// Open modules, by the key of their image. Each has its own lock, so a slow one holds up no other.
 #[derive(Clone, Default)]
-pub struct KeptFiles(Arc<Mutex<HashMap<u32, Source>>>);
+pub struct KeptFiles(Arc<Mutex<HashMap<u32, Arc<Mutex<Source>>>>>);
 
 impl KeptFiles {
-    fn replace(&self, sources: HashMap<u32, Source>) -> HashMap<u32, Source> {
-        self.0.lock().map(|mut kept| std::mem::replace(&mut *kept, sources)).unwrap_or_default()
+    pub(super) fn open(&self, image: &Arc<Image>, environment: &Environment) -> Arc<Mutex<Source>> {
+        let open = || Arc::new(Mutex::new(Source::new(Arc::clone(image), environment)));
+        Arc::clone(lock(&self.0).entry(image.key).or_insert_with(open))
     }
 
-    /// Gives `symbolizer` the files of the modules that it has located. The others are closed.
-    pub fn lend_to(&self, symbolizer: &mut Symbolizer) {
-        let mut kept = self.replace(HashMap::default());
-        for known in &mut symbolizer.modules {
-            if let Some(mut earlier) = kept.remove(&known.source.image().key)
-                && !known.source.image().was_rewritten()
-            {
-                known.source.take_files(&mut earlier);
-            }
+    pub(super) fn close(&self, key: u32) {
+        lock(&self.0).remove(&key);
+    }
+
+    /// Gives `source` the files that were opened for its module. It may wait for one to load.
+    pub(super) fn lend_to(&self, source: &mut Source) {
+        let kept = lock(&self.0).remove(&source.image().key);
+        if let Some(kept) = kept.filter(|_| !source.image().was_rewritten()) {
+            source.take_files(&mut lock(&kept));
         }
     }
 
-    /// Takes the files of a `symbolizer` that is done. JIT symbols change, and are not kept.
-    pub(crate) fn take_from(&self, symbolizer: &mut Symbolizer) {
-        let sources = symbolizer.modules.drain(..).map(|known| known.source);
+    /// Keeps `sources`, and closes all others. JIT symbols change, and are not kept.
+    pub(super) fn keep_only(&self, sources: impl Iterator<Item = Source>) {
         let lasting = sources.filter(|source| {
             !matches!(source.image().kind, ImageKind::Jit { .. } | ImageKind::Anonymous)
         });
-        self.replace(lasting.map(|source| (source.image().key, source)).collect());
+        let kept = lasting.map(|source| (source.image().key, Arc::new(Mutex::new(source))));
+        *lock(&self.0) = kept.collect();
     }
 }

@@ -8,7 +8,6 @@ mod kallsyms;
 mod kept;
 mod kernel;
 mod kernel_code;
-mod prefetch;
 mod shared;
 mod source;
 mod stored;
@@ -25,13 +24,12 @@ use tison_profile::{
     Privilege, Unnamed,
 };
 
-pub use self::background::{AWAITED, BackgroundSymbolizer, LiveLocation};
+pub use self::background::{AWAITED, BackgroundSymbolizer, LiveLocation, Urgency};
 use self::bodies::LocalStore;
 pub use self::bodies::find_code_by_build_id;
 use self::inferred::InferredLocations;
 pub use self::kept::KeptFiles;
 pub use self::kernel_code::KernelText;
-pub use self::prefetch::SymbolPrefetcher;
 pub use self::source::NameCache;
 use self::source::{Environment, Source};
 use crate::image::{Image, ImageKind};
@@ -106,8 +104,8 @@ pub struct Symbolizer {
     /// The locations in shared code that stand for one of its functions.
     renamed: HashMap<(LocationId, Arc<str>), LocationId>,
     has_new_locations: bool,
-    /// Has opened some of the files already, for the same detail.
-    pub prefetcher: Option<SymbolPrefetcher>,
+    /// Files that are open already, with the detail that this symbolizer needs.
+    pub kept_files: Option<KeptFiles>,
 }
 
 impl Symbolizer {
@@ -128,7 +126,7 @@ impl Symbolizer {
             shared_callees: HashMap::default(),
             renamed: HashMap::default(),
             has_new_locations: false,
-            prefetcher: None,
+            kept_files: None,
         }
     }
 
@@ -293,11 +291,11 @@ impl Symbolizer {
         if !std::mem::take(&mut self.has_new_locations) || !self.environment.symbols {
             return;
         }
-        let Self { code, environment, prefetcher, .. } = self;
+        let Self { code, environment, kept_files, .. } = self;
         let mut waiting: Vec<_> =
             self.modules.iter_mut().filter(|known| known.named < known.locations.len()).collect();
         let look_up = |known: &mut &mut Known| {
-            prefetcher.iter().for_each(|early| early.hand_over(&mut known.source));
+            kept_files.iter().for_each(|kept| kept.lend_to(&mut known.source));
             let new =
                 &known.locations[std::mem::replace(&mut known.named, known.locations.len())..];
             loop {
@@ -339,6 +337,13 @@ impl Symbolizer {
         location.symbol_offset = if location.frames.is_empty() { 0 } else { name.symbol_offset };
         location.unnamed = name.unnamed;
         self.shared_callees.extend(name.shared_callee.map(|callee| (id, callee)));
+    }
+
+    /// Leaves its open files in `kept_files`, for the next file of a series.
+    pub(crate) fn return_files(&mut self) {
+        if let Some(kept) = &self.kept_files {
+            kept.keep_only(self.modules.drain(..).map(|known| known.source));
+        }
     }
 
     /// The symbols so far, as a recording stores them.

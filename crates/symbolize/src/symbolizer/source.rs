@@ -40,7 +40,7 @@ pub(super) struct Environment {
 impl Environment {
     pub fn new(header: &Header, options: &Options) -> Self {
         Self {
-            symbols: options.symbols,
+            symbols: options.functions,
             inlines: options.inlines,
             lines: options.lines,
             stored: header.trailer.as_ref().map(StoredNames::new).unwrap_or_default(),

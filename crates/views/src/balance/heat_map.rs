@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use tison_profile::{Activity, FunctionSpread};
 
-use super::{BalanceReport, gap_notes};
+use super::BalanceReport;
 use crate::limits::Limits;
+use crate::limits::gap_notes;
 use crate::markup::Escaped;
 
 /// With more members, a column shows the largest figure of several.

@@ -10,9 +10,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use tison_format::range_text;
-use tison_profile::{
-    Activity, Balance, FunctionSpread, Job, Member, Profile, RankState, Unit, join_ranges,
-};
+use tison_profile::{Activity, Balance, FunctionSpread, Member, Profile, Unit, join_ranges};
 
 pub(crate) use self::json::gaps_object;
 use crate::limits::Limits;
@@ -159,20 +157,4 @@ impl BalanceReport<'_> {
 /// Seconds as a figure in a table, or a dash for what was not measured.
 pub fn seconds(time: Option<Duration>) -> String {
     time.map_or("-".into(), |time| format!("{:.3}", time.as_secs_f64()))
-}
-
-/// A sentence for each kind of rank that is not whole.
-pub fn gap_notes(job: &Job) -> Vec<String> {
-    let note = |(state, ranks): (RankState, Vec<_>)| {
-        let what = match state {
-            RankState::Whole => "that are whole",
-            RankState::Signalled => "whose program died of a signal, with samples up to then",
-            RankState::Killed => "whose recorder was killed, with samples up to then",
-            RankState::Damaged => "whose file is damaged, with samples up to there",
-            RankState::Unreadable => "whose file cannot be read, with no samples",
-            RankState::Missing => "that are missing, with no samples",
-        };
-        format!("Ranks {what}: {}", range_text(&ranks))
-    };
-    job.gaps().into_iter().map(note).collect()
 }

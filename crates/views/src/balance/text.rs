@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use tison_profile::{Activity, Member, printable};
 
-use super::{BalanceReport, Members, gap_notes, seconds};
+use super::{BalanceReport, Members, seconds};
 use crate::aligned::{self, Column, Heading};
+use crate::limits::gap_notes;
 use crate::quality;
 
 /// Beyond this many members, only those with the most and the least computation are listed.
@@ -137,7 +138,7 @@ fn write_members(report: &BalanceReport, out: &mut impl Write) -> io::Result<()>
         columns.push(Column::of_figures("Hidden Kernel", &members, |it| {
             seconds(it.times.hidden_kernel)
         }));
-        columns.push(Column::of_figures("Off CPU", &members, |it| seconds(it.times.off_cpu)));
+        columns.push(Column::of_figures("Min Off CPU", &members, |it| seconds(it.times.off_cpu)));
     }
     // For a thread, and in perf's recordings, only the sum of the two is known.
     let has_parts = |it: &&Member| it.times.hidden_kernel.or(it.times.off_cpu).is_some();

@@ -251,6 +251,7 @@ impl Body {
                 cpu: None,
                 time: None,
                 branch: None,
+                access: None,
                 weight: Weight { samples, period },
             })
         };

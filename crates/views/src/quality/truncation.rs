@@ -2,12 +2,12 @@
 
 use tison_profile::{Cut, Quality};
 
-use crate::quality::{percent, share_above};
+use super::{percent, share_above};
 
 /// A cause after the commonest is named from this share of the truncated stacks, in percent.
 const NOTABLE_SHARE: u64 = 20;
 
-pub(crate) fn truncation(quality: &Quality) -> Option<String> {
+pub(super) fn truncation(quality: &Quality) -> Option<String> {
     let share = share_above(1, quality.truncated, quality.unwound)?;
     let mut text = format!("{share} of stacks are truncated.");
     for (rank, (cut, count)) in quality.cuts.ranked().into_iter().enumerate() {
@@ -49,7 +49,7 @@ fn cause(cut: Cut) -> &'static str {
     }
 }
 
-pub(crate) fn inference(quality: &Quality) -> Option<String> {
+pub(super) fn inference(quality: &Quality) -> Option<String> {
     if quality.inferred == 0 {
         return None;
     }

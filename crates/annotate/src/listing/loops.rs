@@ -2,7 +2,8 @@
 
 use tison_disasm::Flow;
 
-use crate::{Listing, Verdict, Weights, cycles, percent};
+use super::Listing;
+use crate::{Verdict, Weights, cycles, percent};
 
 /// The percentage of a function's samples from which a loop's own instructions are hot.
 const HOT_PERCENT: f64 = 5.0;
@@ -97,7 +98,7 @@ impl Listing {
     }
 }
 
-pub(crate) fn find(listing: &mut Listing) {
+pub(super) fn find(listing: &mut Listing) {
     let cycles = cycles::find(listing.instructions.len(), edges(listing).into_iter());
     for (index, cycle) in cycles.into_iter().enumerate() {
         let mut total = Weights::default();

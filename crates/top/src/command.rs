@@ -11,11 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tison_capture::{Child, HeldChild, Supervisor};
+use tison_capture::{Child, HeldChild, Supervisor, Watch};
 use tison_profile::printable;
-
-use crate::output::{message, tell};
-use crate::watch::Watch;
 
 /// How much of the command's output is kept for when the screen closes.
 const KEPT_BYTES: usize = 16 << 10;
@@ -23,6 +20,15 @@ const KEPT_BYTES: usize = 16 << 10;
 const GRACE: Duration = Duration::from_secs(2);
 /// The wait for the rest of its output, which a daemon that it started may keep open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+
+/// Where words for the user go, apart from the screen or the tables.
+#[derive(Clone, Copy)]
+pub struct Console {
+    /// Takes a message of ours.
+    pub message: fn(&str),
+    /// Takes what the command printed.
+    pub echo: fn(&str),
+}
 
 pub struct Command {
     group: Option<Pid>,
@@ -45,14 +51,14 @@ impl Command {
     }
 
     /// Ends the command and what it has started, unless all that `has_ended`. Then shows its output.
-    pub fn end(self, watch: &mut Watch, has_ended: bool) -> Result<()> {
+    pub fn end(self, watch: &mut Watch, has_ended: bool, console: Console) -> Result<()> {
         if watch.exit.is_none() {
-            see_to_end(watch, self.group)?;
+            see_to_end(watch, self.group, console)?;
         } else if let Some(group) = self.group.filter(|_| !has_ended && !was_told_to_end(watch)) {
             // This fails if they have gone meanwhile.
             let _ = kill_process_group(group, Signal::TERM);
         }
-        self.output.into_iter().for_each(Tail::show);
+        self.output.into_iter().for_each(|tail| tail.show(console));
         Ok(())
     }
 }
@@ -62,7 +68,7 @@ fn was_told_to_end(watch: &Watch) -> bool {
 }
 
 /// The command takes as long as it needs, since it may be saving its work.
-fn see_to_end(watch: &mut Watch, group: Option<Pid>) -> Result<()> {
+fn see_to_end(watch: &mut Watch, group: Option<Pid>, console: Console) -> Result<()> {
     watch.child.iter_mut().for_each(Child::terminate);
     let deadline = Instant::now() + GRACE;
     while watch.exit.is_none() && Instant::now() < deadline {
@@ -70,9 +76,12 @@ fn see_to_end(watch: &mut Watch, group: Option<Pid>) -> Result<()> {
     }
     if let Some(group) = group.filter(|_| watch.exit.is_none()) {
         let group = group.as_raw_pid();
-        message(format_args!("waiting for the command to end; `kill -KILL -{group}` ends it now"));
+        (console.message)(&format!(
+            "waiting for the command to end; `kill -KILL -{group}` ends it now"
+        ));
     }
-    watch.conclude(true).map(drop)
+    watch.conclude(true)?;
+    Ok(())
 }
 
 struct Tail {
@@ -96,14 +105,14 @@ impl Tail {
         Self { bytes, closed }
     }
 
-    fn show(self) {
+    fn show(self, console: Console) {
         let _ = self.closed.recv_timeout(LAST_WORDS);
         let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
         if bytes.len() == KEPT_BYTES {
-            message("the command's output ended with:");
+            (console.message)("the command's output ended with:");
         }
         let text = String::from_utf8_lossy(bytes.make_contiguous());
         let line = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t") + "\n";
-        tell(&text.lines().map(line).collect::<String>());
+        (console.echo)(&text.lines().map(line).collect::<String>());
     }
 }

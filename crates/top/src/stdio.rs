@@ -1,6 +1,6 @@
 //! A plain table at each refresh.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -8,8 +8,7 @@ use anyhow::Result;
 use tison_replay::Window;
 use tison_views::report::{GraphStyle, Options, Report};
 
-use super::monitor::{Monitor, News};
-use crate::output::{Output, message};
+use crate::monitor::{Monitor, News};
 
 const DEFAULT_ENTRIES: usize = 20;
 /// The figures, the event, the headings, and the lines that end a table.
@@ -17,22 +16,26 @@ const OTHER_LINES: usize = 8;
 const NAMING_POLL: Duration = Duration::from_millis(20);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-/// Prints tables until the target ends, a signal comes, or there have been `refreshes`.
+/// Prints tables until the target ends, a signal comes, or there have been `refreshes`. If `output`
+/// is a terminal, `rows` gives its height.
 pub fn print(
     monitor: &mut Monitor,
     window: Window,
     mut options: Options,
     entries: Option<usize>,
     refreshes: Option<NonZeroUsize>,
+    mut output: &mut dyn Write,
+    rows: fn() -> Option<usize>,
 ) -> Result<()> {
-    monitor.notes.iter().for_each(message);
     options.graph.style = GraphStyle::None;
     if window == Window::Recent && std::mem::take(&mut options.show_samples) {
-        message("the recent window has weights, not counts; -z and --since-start show counts");
+        (monitor.console.message)(
+            "the recent window has weights, not counts; -z and --since-start show counts",
+        );
         options.show_period = true;
     }
-    let is_redrawn = io::stdout().is_terminal() && refreshes.is_none();
-    let (mut output, mut left) = (Output::plain(), refreshes.map_or(usize::MAX, NonZeroUsize::get));
+    let is_redrawn = rows().is_some() && refreshes.is_none();
+    let mut left = refreshes.map_or(usize::MAX, NonZeroUsize::get);
     while left > 0 {
         let news = monitor.wait(None)?;
         match news {
@@ -60,7 +63,8 @@ pub fn print(
         let vitals = &monitor.vitals;
         writeln!(output, "# {}, {}", vitals.figures(&snapshot).join(", "), vitals.subject)?;
         let profile = snapshot.joined_profile();
-        let count = entries.unwrap_or_else(|| fitting_entries(profile.events.len()));
+        let count =
+            entries.unwrap_or_else(|| fitting_entries(rows().unwrap_or(0), profile.events.len()));
         Report::new(&profile, &options)?.write_first(count, &mut output)?;
         if let Some(fate) = &vitals.fate {
             writeln!(output, "# {fate}")?;
@@ -82,7 +86,6 @@ fn await_all_names(monitor: &mut Monitor) -> Result<()> {
     Ok(())
 }
 
-fn fitting_entries(tables: usize) -> usize {
-    let rows = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_row.into());
+fn fitting_entries(rows: usize, tables: usize) -> usize {
     if rows == 0 { DEFAULT_ENTRIES } else { (rows / tables).saturating_sub(OTHER_LINES).max(1) }
 }

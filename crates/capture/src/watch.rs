@@ -5,9 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Instant;
 
-use anyhow::Result;
-use rustix::process::Signal;
-use tison_capture::{Child, Exit, Supervisor, Wake};
+use crate::{Child, Error, Exit, Supervisor, Wake};
 
 /// What a shell makes of `status`: the code, or 128 plus the fatal signal.
 pub fn shell_code(status: ExitStatus) -> ExitCode {
@@ -15,22 +13,20 @@ pub fn shell_code(status: ExitStatus) -> ExitCode {
     ExitCode::from(code.unwrap_or(0) as u8)
 }
 
-/// A signal after which no further command may start. Ctrl-C may have ended the last one before we
-/// heard of it, or that command may have dealt with it.
-pub fn signal_between_runs(supervisor: &Supervisor) -> Option<i32> {
-    let interrupt = supervisor.was_interrupted().then_some(Signal::INT.as_raw());
-    supervisor.take_signal().or(interrupt)
-}
-
 /// The command, if there is one, and what has happened to it and to us.
 pub struct Watch<'a> {
+    /// What hears our signals.
     pub supervisor: &'a Supervisor,
+    /// The command.
     pub child: Option<Child>,
+    /// The signal that told us to stop.
     pub signal: Option<i32>,
+    /// How the command ended.
     pub exit: Option<Exit>,
 }
 
 impl<'a> Watch<'a> {
+    /// Nothing has happened yet.
     pub fn new(supervisor: &'a Supervisor, child: Option<Child>) -> Self {
         Self { supervisor, child, signal: None, exit: None }
     }
@@ -40,7 +36,7 @@ impl<'a> Watch<'a> {
         &mut self,
         descriptor: Option<BorrowedFd>,
         deadline: Option<Instant>,
-    ) -> Result<Wake> {
+    ) -> Result<Wake, Error> {
         let running = self.child.as_mut().filter(|_| self.exit.is_none());
         let wake = self.supervisor.wait(running, descriptor, deadline)?;
         match wake {
@@ -53,7 +49,7 @@ impl<'a> Watch<'a> {
 
     /// Sees the command to its end, and gives the status to pass on. A command that is not the
     /// target is a timer.
-    pub fn conclude(&mut self, is_target: bool) -> Result<ExitStatus> {
+    pub fn conclude(&mut self, is_target: bool) -> Result<ExitStatus, Error> {
         let is_timer_cut_short = !is_target && self.exit.is_none();
         while let Some(child) = self.child.as_mut().filter(|_| self.exit.is_none()) {
             if self.signal.is_some() || !is_target {

@@ -1,4 +1,4 @@
-//! Making a job's folder while every other rank does the same, and keeping what was there.
+//! A job's folder: the names in it, making it while every other rank does the same, and keeping what was there.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -6,21 +6,40 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tison_files::{refuse_planted, suffixed};
 use tison_format::trailer::Placement;
-use tison_load::job::{is_job_folder, rank_file_name};
 
-use crate::output::message;
+use crate::{refuse_planted, suffixed};
 
-/// Makes the folder unless it exists. A plain file of that name is moved aside.
-pub fn prepare(path: &Path) -> Result<()> {
+/// The extension of a rank's recording.
+pub const RECORDING: &str = "data";
+
+fn rank_file_name(placement: &Placement) -> String {
+    format!("{}.rank-{}.{RECORDING}", placement.run, placement.rank)
+}
+
+/// The run and the rank in a name of the form `RUN.rank-N.EXTENSION`.
+pub fn parse_name(path: &Path, extension: &str) -> Option<(String, u32)> {
+    path.extension().filter(|&found| found == extension)?;
+    let (run, rank) = path.file_stem()?.to_str()?.rsplit_once(".rank-")?;
+    Some((run.into(), rank.parse().ok()?))
+}
+
+/// Whether `path` is a folder with recordings of ranks.
+pub fn is_job_folder(path: &Path) -> bool {
+    let is_rank = |entry: fs::DirEntry| parse_name(&entry.path(), RECORDING).is_some();
+    fs::read_dir(path).is_ok_and(|entries| entries.flatten().any(is_rank))
+}
+
+/// Makes the folder unless it exists. A plain file of that name is moved aside, and `moved`
+/// hears where to.
+pub fn prepare(path: &Path, moved: impl Fn(&Path)) -> Result<()> {
     let path: PathBuf = path.components().collect();
     let make = || {
         refuse_planted(&path)?;
         if path.symlink_metadata().is_ok_and(|it| it.is_file())
-            && let Some(moved) = move_file_aside(&path)?
+            && let Some(aside) = move_file_aside(&path)?
         {
-            message(format_args!("the file {} is now {}", path.display(), moved.display()));
+            moved(&aside);
         }
         match DirBuilder::new().mode(0o700).create(&path) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => {

@@ -13,9 +13,8 @@ use tison_profile::Profile;
 use tison_recorder::{ShutdownDeadline, SnapshotFile};
 use tison_replay::{Live, Snapshot, Window};
 
-use super::monitor::{Monitor, News};
-use super::vitals::Vitals;
-use crate::output::message;
+use crate::monitor::{Monitor, News};
+use crate::vitals::Vitals;
 
 /// How soon the monitor's thread sees that the browser has closed, or that late names have come.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -48,15 +47,20 @@ impl Mailbox {
     }
 }
 
-/// Runs the browser until the user leaves it.
-pub fn show(monitor: &mut Monitor, window: Window, settings: Settings) -> Result<()> {
+/// Runs the browser until the user leaves it. It shows `notes` above the table.
+pub fn show(
+    monitor: &mut Monitor,
+    window: Window,
+    settings: Settings,
+    notes: Vec<String>,
+) -> Result<()> {
     let mailbox = Arc::new(Mailbox::default());
     mailbox.open().vitals = monitor.vitals.clone();
     let mut feed = LiveFeed {
         shown: monitor.live().snapshot(window),
         live: Arc::clone(monitor.live()),
         header: Arc::new(monitor.header.clone()),
-        notes: monitor.notes.clone(),
+        notes,
         mailbox: Arc::clone(&mailbox),
         window,
         before_zero: Window::Recent,
@@ -77,7 +81,7 @@ pub fn show(monitor: &mut Monitor, window: Window, settings: Settings) -> Result
     monitor.stop()?;
     monitor.flag_signals(&feed.deadline.signal)?;
     feed.savers.into_iter().for_each(|saver| drop(saver.join()));
-    mailbox.open().saves.iter().for_each(message);
+    mailbox.open().saves.iter().for_each(|save| (monitor.console.message)(save));
     monitored.and(browsed.map(drop).map_err(Into::into))
 }
 

@@ -1,5 +1,6 @@
 //! The clock of the refreshes, and the target's fate.
 
+use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
@@ -9,16 +10,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use rustix::time::{ClockId, clock_gettime};
-use tison_capture::{Child, HeldChild, Supervisor, Target, Wake};
+use tison_capture::{Child, HeldChild, Supervisor, Target, Wake, Watch, own_cpu_time, shell_code};
 use tison_format::{AttrFlags, Header};
-use tison_recorder::{LiveRun, LiveSession};
+use tison_recorder::{Config, LiveRun, LiveSession, Notice};
 use tison_replay::{Live, LiveOptions};
 
-use super::command::Command;
-use super::vitals::Vitals;
-use crate::record;
-use crate::watch::{Watch, shell_code};
+use crate::command::{Command, Console};
+use crate::vitals::Vitals;
 
 /// A command's events end a moment before it can be waited for.
 const LAST_MOMENTS: Duration = Duration::from_millis(200);
@@ -27,7 +25,7 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(700);
 
 /// What ended a wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum News {
+pub(crate) enum News {
     None,
     Refreshed,
     /// The target has ended, and the windows will not change again.
@@ -36,6 +34,7 @@ pub enum News {
     Stop,
 }
 
+/// A running session, and its command.
 pub struct Monitor {
     supervisor: Supervisor,
     sampling: LiveRun,
@@ -49,27 +48,31 @@ pub struct Monitor {
     due: Instant,
     /// The time of the last refresh, and our CPU time then.
     last_refresh: (Instant, Duration),
-    pub vitals: Vitals,
-    pub header: Header,
+    pub(crate) vitals: Vitals,
+    pub(crate) header: Header,
+    pub(crate) console: Console,
     /// Where the run differs from what the user may expect.
-    pub notes: Vec<String>,
+    pub notices: Vec<Notice>,
 }
 
 impl Monitor {
+    /// Starts sampling, and `command` if there is one. `delay` is the time between refreshes.
     pub fn start(
-        options: record::Options,
+        config: Config,
+        command: &[OsString],
         live: LiveOptions,
         delay: Duration,
         has_screen: bool,
+        console: Console,
     ) -> Result<Self> {
         let supervisor = Supervisor::new()?;
-        let hold = || Command::hold(&supervisor, &options.command, has_screen);
-        let (command, held) = (!options.command.is_empty()).then(hold).transpose()?.unzip();
-        let opened = LiveSession::open(options.config(), held.as_ref().map(HeldChild::pid))?;
+        let hold = || Command::hold(&supervisor, command, has_screen);
+        let (command, held) = (!command.is_empty()).then(hold).transpose()?.unzip();
+        let opened = LiveSession::open(config, held.as_ref().map(HeldChild::pid))?;
         let subject = subject(&opened);
         let is_launched = matches!(opened.session.target, Target::Launched(_));
         let header = opened.session.header.clone();
-        let notes = opened.session.notices.iter().map(record::notices::text).collect();
+        let notices = opened.session.notices.clone();
         let sampling = opened.start(live)?;
         let child = held.map(HeldChild::release).transpose()?;
         Ok(Self {
@@ -82,19 +85,20 @@ impl Monitor {
             is_stopping: false,
             delay,
             due: Instant::now() + if has_screen { delay.min(FIRST_INTERVAL) } else { delay },
-            last_refresh: (Instant::now(), own_time()),
+            last_refresh: (Instant::now(), own_cpu_time()),
             vitals: Vitals { subject, ..Vitals::default() },
             header,
-            notes,
+            console,
+            notices,
         })
     }
 
-    pub fn live(&self) -> &Arc<Live> {
+    pub(crate) fn live(&self) -> &Arc<Live> {
         &self.sampling.live
     }
 
     /// Waits for the next refresh, or for something else to happen, but not beyond `limit`.
-    pub fn wait(&mut self, limit: Option<Instant>) -> Result<News> {
+    pub(crate) fn wait(&mut self, limit: Option<Instant>) -> Result<News> {
         let news = self.next_news(limit)?;
         self.is_stopping |= news == News::Stop;
         Ok(news)
@@ -134,20 +138,20 @@ impl Monitor {
     }
 
     /// Waits a while, with no refresh. Returns whether a signal asks us to stop.
-    pub fn pause(&mut self, time: Duration) -> Result<bool> {
+    pub(crate) fn pause(&mut self, time: Duration) -> Result<bool> {
         let child = self.command.as_mut().filter(|_| self.exit.is_none()).map(|(_, child)| child);
         let wake = self.supervisor.wait(child, None, Some(Instant::now() + time))?;
         Ok(matches!(wake, Wake::Signal(_)))
     }
 
     /// Ends the sampling, and leaves the windows as they are.
-    pub fn stop(&mut self) -> Result<()> {
+    pub(crate) fn stop(&mut self) -> Result<()> {
         self.is_sampling = false;
         self.sampling.finish()
     }
 
     /// Ends the sampling, and with it the last interval.
-    pub fn conclude(&mut self) -> Result<()> {
+    pub(crate) fn conclude(&mut self) -> Result<()> {
         self.stop()?;
         self.live().conclude();
         self.account();
@@ -170,12 +174,13 @@ impl Monitor {
     }
 
     fn account(&mut self) {
-        let (then, used) = std::mem::replace(&mut self.last_refresh, (Instant::now(), own_time()));
+        let (then, used) =
+            std::mem::replace(&mut self.last_refresh, (Instant::now(), own_cpu_time()));
         self.vitals.own_share = (self.last_refresh.1 - used).div_duration_f64(then.elapsed());
     }
 
     /// Sets `raised` when a signal to stop comes from now on.
-    pub fn flag_signals(&self, raised: &Arc<AtomicBool>) -> Result<()> {
+    pub(crate) fn flag_signals(&self, raised: &Arc<AtomicBool>) -> Result<()> {
         let signals = [Signal::INT, Signal::TERM, Signal::HUP].map(Signal::as_raw);
         Ok(self.supervisor.flag_on(&signals, raised)?)
     }
@@ -188,7 +193,11 @@ impl Monitor {
         if let Some((command, child)) = self.command {
             let mut watch = Watch::new(&self.supervisor, Some(child));
             watch.wait(None, Some(Instant::now()))?;
-            command.end(&mut watch, self.vitals.fate.is_some() && self.is_launched)?;
+            command.end(
+                &mut watch,
+                self.vitals.fate.is_some() && self.is_launched,
+                self.console,
+            )?;
             // A command that dealt with a signal to top has ended by itself.
             let status = watch.exit.map(|exit| exit.status).filter(|it| it.code().is_some());
             if self.is_stopping || watch.signal.is_some() {
@@ -220,8 +229,4 @@ fn subject(live: &LiveSession) -> String {
     } else {
         format!("{whom}, once in {}", attr.sample_period)
     }
-}
-
-fn own_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! `top`: sampling into a live profile, and showing it.
+//! A live profile and its command, refreshed in the browser or as tables.
 
 mod command;
 mod monitor;
@@ -6,6 +6,7 @@ mod screen;
 mod stdio;
 mod vitals;
 
+pub use command::Console;
 pub use monitor::Monitor;
 pub use screen::show;
 pub use stdio::print;

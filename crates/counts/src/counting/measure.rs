@@ -5,21 +5,22 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tison_capture::{Counters, CpuTime, HeldChild, Supervisor, Target};
-use tison_counts::{CounterTable, Notes, Plan, Run, has_ended};
+use tison_capture::{Counters, CpuTime, HeldChild, Supervisor, Target, Watch};
+use tison_format::Attr;
 
-use super::Args;
-use crate::output::{tell, tell_attr};
-use crate::watch::Watch;
+use super::{Config, CounterTable, Notes, Plan, has_ended};
+use crate::Run;
 
 /// Nothing wakes us when a task that is not our child ends, so we look this often.
 const LOOK_FOR_THE_END: Duration = Duration::from_millis(20);
 
 /// What came of a run.
 pub struct Measurement<'a> {
+    /// What was counted.
     pub table: CounterTable<'a>,
     /// With intervals, this is the last one.
     pub run: Run,
+    /// What the user should know.
     pub notes: Notes,
     /// The command's, unless there is none or we ended it.
     pub status: Option<ExitStatus>,
@@ -27,11 +28,19 @@ pub struct Measurement<'a> {
     pub signal: Option<i32>,
 }
 
-/// Takes each interval, with the seconds from the start to its end.
-pub type OnInterval<'a> = &'a mut dyn FnMut(&CounterTable, &Run, f64) -> io::Result<()>;
+/// Hears of a run while it goes on.
+pub trait Listener {
+    /// An event is about to be opened.
+    fn attr(&mut self, attr: &Attr);
+    /// A counter was read: its value, and its times enabled and running.
+    fn reading(&mut self, event: &str, amounts: [u64; 3]);
+    /// An interval has ended, `seconds` after the start.
+    fn interval(&mut self, table: &CounterTable, run: &Run, seconds: f64) -> io::Result<()>;
+}
 
 struct Session<'a, 'w> {
-    args: &'w Args,
+    config: &'w Config,
+    listener: &'w mut dyn Listener,
     plan: &'a Plan,
     target: Target,
     counters: Counters,
@@ -41,25 +50,28 @@ struct Session<'a, 'w> {
     last: (Instant, Option<CpuTime>),
 }
 
+/// Runs the command once, or counts the target until it ends. `plan` is that of `config`.
 pub fn measure<'a>(
-    args: &Args,
+    config: &Config,
     plan: &'a Plan,
     supervisor: &Supervisor,
-    on_interval: OnInterval,
+    listener: &mut dyn Listener,
 ) -> Result<Measurement<'a>> {
-    let held =
-        if args.command.is_empty() { None } else { Some(supervisor.hold(&args.command, true)?) };
+    let held = if config.command.is_empty() {
+        None
+    } else {
+        Some(supervisor.hold(&config.command, true)?)
+    };
     let launched = || Target::Launched(held.as_ref().map_or(0, HeldChild::pid));
     let target = plan.target.clone().unwrap_or_else(launched);
-    let counters = Counters::open(&plan.requests, plan.counting, &target, &mut |attr| {
-        tell_attr(attr, args.output.verbose);
-    })?;
+    let counters =
+        Counters::open(&plan.requests, plan.counting, &target, &mut |attr| listener.attr(attr))?;
     let table = CounterTable::new(plan, &counters, &target);
     let watch = Watch::new(supervisor, None);
     let last = (Instant::now(), Some(CpuTime::default()));
-    let mut session = Session { args, plan, target, counters, table, watch, last };
+    let mut session = Session { config, listener, plan, target, counters, table, watch, last };
     session.start(held)?;
-    session.count(on_interval)
+    session.count()
 }
 
 impl<'a> Session<'a, '_> {
@@ -68,7 +80,7 @@ impl<'a> Session<'a, '_> {
     }
 
     fn start(&mut self, held: Option<HeldChild>) -> Result<()> {
-        let delay = milliseconds(self.args.timing.delay);
+        let delay = self.config.delay;
         if delay.is_zero() {
             self.enable()?;
         }
@@ -103,24 +115,24 @@ impl<'a> Session<'a, '_> {
         Ok(false)
     }
 
-    fn count(mut self, on_interval: OnInterval) -> Result<Measurement<'a>> {
-        let timing = &self.args.timing;
+    fn count(mut self) -> Result<Measurement<'a>> {
+        let config = self.config;
         let start = self.last.0;
-        let timeout = timing.timeout.map(|timeout| start + milliseconds(timeout));
+        let timeout = config.timeout.map(|timeout| start + timeout);
         let mut intervals = 0;
         let is_timed_out = loop {
             // From the start, so that the time for printing does not add up.
-            let due = timing.interval.map(milliseconds).map(|interval| {
+            let due = config.interval.map(|interval| {
                 start + interval.mul_f64(start.elapsed().div_duration_f64(interval).floor() + 1.0)
             });
             let deadline = due.into_iter().chain(timeout).min();
             let is_running = self.wait_until(deadline)?;
             intervals += 1;
-            if !is_running || deadline == timeout || Some(intervals) == timing.interval_count {
+            if !is_running || deadline == timeout || Some(intervals) == config.interval_count {
                 break is_running && deadline == timeout;
             }
             let run = self.read(Instant::now())?;
-            on_interval(&self.table, &run, (self.last.0 - start).as_secs_f64())?;
+            self.listener.interval(&self.table, &run, (self.last.0 - start).as_secs_f64())?;
         };
 
         let is_stopped = is_timed_out || self.watch.signal.is_some();
@@ -131,8 +143,8 @@ impl<'a> Session<'a, '_> {
         let end = Instant::now();
         self.counters.disable()?;
         let mut run = self.read(end)?;
-        if timing.interval.is_some() {
-            on_interval(&self.table, &run, (end - start).as_secs_f64())?;
+        if config.interval.is_some() {
+            self.listener.interval(&self.table, &run, (end - start).as_secs_f64())?;
         }
         // As in perf, the last of --interval-count does not end the command.
         self.watch.conclude(!is_timed_out)?;
@@ -154,18 +166,14 @@ impl<'a> Session<'a, '_> {
         let progress = self.counters.advance(exit.as_ref())?;
         let cpu_time = exit.map(|exit| exit.cpu_time).or_else(|| self.target.cpu_time());
         let (then, before) = std::mem::replace(&mut self.last, (now, cpu_time));
-        if self.args.output.verbose > 0 {
-            let names: Vec<_> = self.counters.events().map(|(event, _)| &event.name).collect();
-            for counter in &progress {
-                let Some([value, enabled, running]) = counter.amounts else { continue };
-                tell(&format!("{}: {value} {enabled} {running}\n", names[counter.event]));
-            }
+        let names: Vec<_> = self.counters.events().map(|(event, _)| &event.name).collect();
+        for counter in &progress {
+            counter
+                .amounts
+                .into_iter()
+                .for_each(|it| self.listener.reading(names[counter.event], it));
         }
         let used = cpu_time.zip(before).map(|(after, before)| after.since(before));
         Ok(self.table.run(&progress, (now - then).as_secs_f64(), used))
     }
-}
-
-fn milliseconds(count: u32) -> Duration {
-    Duration::from_millis(count.into())
 }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::Line;
 use crate::catalog::{Catalog, Step, symbol_position};
-use crate::entries::Line;
 use crate::family::Family;
 use crate::{Moved, Verdict};
 
