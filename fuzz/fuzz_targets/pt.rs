@@ -37,8 +37,10 @@ fn decode(trace: &[u8], code: &[u8], piece: usize) -> (usize, usize) {
         tsc_ctc_denominator: 2,
         max_non_turbo_ratio: 24,
     };
-    let (mut decoder, mut blocks) = (Decoder::new(timing), Blocks::default());
-    let (mut steps, mut pages) = (0, Pages(code, 0));
+    let mut decoder = Decoder::new(timing);
+    let mut blocks = Blocks::default();
+    let mut steps = 0;
+    let mut pages = Pages(code, 0);
     for piece in trace.chunks(piece) {
         decoder.feed(piece);
         steps += std::iter::from_fn(|| decoder.follow(&mut blocks, &mut pages)).count();

@@ -10,14 +10,16 @@ const MOST_RECORDS: usize = 1000;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reader) = Reader::from_bytes(bytes.to_vec()) else { return };
-    let (header, out) = (reader.header().clone(), &mut String::new());
+    let header = reader.header().clone();
+    let out = &mut String::new();
     tison_script::raw::write_header(&header, HeaderOptions { captured: None, topology: true }, out);
     let details = EventDetails { trace_fields: true, ..EventDetails::default() };
     tison_script::raw::write_event_list(&header, details, out);
     header.features.build_ids();
 
     let tracepoints = Tracepoints::from_header(&header);
-    let (dump, mut stats) = (Dump::new(&header, "input"), Stats::new(&header));
+    let dump = Dump::new(&header, "input");
+    let mut stats = Stats::new(&header);
     for record in reader.map_while(Result::ok).take(MOST_RECORDS) {
         let _ = (stats.add(&record), dump.write(&record, out));
         assert!(!out.contains('\x1b'), "a name can steer the terminal");

@@ -59,7 +59,8 @@ fn overhead(outcome: &Outcome) -> String {
         Ok(time) => time,
         Err(error) => return format!("The overhead is unknown: {error}."),
     };
-    let (running, own) = (stats.time_running, stats.control.own_time);
+    let running = stats.time_running;
+    let own = stats.control.own_time;
     if running < STEADY {
         let [kernel, own] = [kernel, own].map(|time| time.as_secs_f64() * 1e3);
         return format!(

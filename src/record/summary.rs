@@ -23,7 +23,8 @@ impl Outcome {
             self.written.series.as_ref().map(|path| format!("{}.<timestamp>", path.display()));
         let path = series.unwrap_or_else(|| self.path().display().to_string());
         let samples = self.traced.is_none().then(|| format!(" ({} samples)", self.samples()));
-        let (path, samples) = (printable(&path), samples.unwrap_or_default());
+        let path = printable(&path);
+        let samples = samples.unwrap_or_default();
         format!("[ tison record: Captured and wrote {size} {path}{samples} ]\n")
     }
 

@@ -19,7 +19,8 @@ impl Traced {
             (_, 1) => ", in 1 snapshot".into(),
             (_, count) => format!(", in {count} snapshots"),
         };
-        let (name, time) = (&event.name, seconds(stats.control.time_on));
+        let name = &event.name;
+        let time = seconds(stats.control.time_on);
         let first = format!("Traced {name} for {time}: {} bytes{snapshots}.", stats.bytes);
         let ignored = stats.control.ignored_requests.iter().map(|request| {
             format!(

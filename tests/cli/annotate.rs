@@ -116,8 +116,8 @@ fn perfs_recording_gets_perfs_numbers_in_perfs_columns() {
         .success();
     for flag in ["--no-source", "-n", "--show-total-period", "--percent-type=local-hits"] {
         let words = ["annotate", "--stdio", flag, "-s", "two_lines"];
-        let (ours, theirs) =
-            (scratch.tison(&words).success(), scratch.run(&perf, &words).success());
+        let ours = scratch.tison(&words).success();
+        let theirs = scratch.run(&perf, &words).success();
         assert!(instructions(&ours).len() > 8, "{ours}");
         assert_eq!(instructions(&ours), instructions(&theirs), "{flag}");
         assert_eq!(ours.lines().next(), theirs.lines().next());

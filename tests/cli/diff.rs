@@ -46,7 +46,8 @@ fn a_function_beside_one_that_halves_is_not_slower_across_a_rebuild() {
     let ran = scratch.tison(&["diff", "--json", "--fail-above", "0"]);
     assert!(ran.stderr.contains("arguments differ: `200 600` in perf.data.old"), "{}", ran.stderr);
     let event = first_event(&ran.success());
-    let (steady, varied) = (&entry(&event, "steady")["self"], &entry(&event, "varied")["self"]);
+    let steady = &entry(&event, "steady")["self"];
+    let varied = &entry(&event, "varied")["self"];
     assert!(steady["share_after"].as_f64() > steady["share_before"].as_f64(), "{steady}");
     assert_eq!([&steady["verdict"], &varied["verdict"]], ["cannot tell", "faster"]);
     assert_eq!(entry(&event, "main")["presence"], "both");

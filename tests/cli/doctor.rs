@@ -29,7 +29,8 @@ fn each_verdict_is_what_the_user_then_meets() {
             assert_eq!(check["verdict"] == "yes", ran.status.success(), "{check} {}", ran.stderr);
             assert_eq!(check["remedy"].is_null(), ran.status.success(), "{check}");
         }
-        let (counted, check) = (tison(&scratch, &["stat", "-a", "true"]), &checks["whole_cpus"]);
+        let counted = tison(&scratch, &["stat", "-a", "true"]);
+        let check = &checks["whole_cpus"];
         assert_eq!(check["verdict"] == "yes", counted.status.success(), "{check}");
         assert!(check["remedy"].as_str().is_none_or(|remedy| counted.stderr.contains(remedy)));
     }
@@ -71,7 +72,9 @@ fn each_debuginfod_server_is_tried() {
         });
         url
     };
-    let (scratch, sound, broken) = (Scratch::new(), serve(404), serve(503));
+    let scratch = Scratch::new();
+    let sound = serve(404);
+    let broken = serve(503);
     let mut doctor = scratch.command(TISON, &["doctor", "--json"]);
     doctor.env("DEBUGINFOD_URLS", format!("{sound} {broken}"));
     let ran = run(doctor.env("no_proxy", "127.0.0.1").env("NO_PROXY", "127.0.0.1"));

@@ -37,7 +37,8 @@ fn pprof_reads_the_same_totals_with_inline_frames_and_lines() {
     let top = |flags: &[&str]| {
         scratch.run(&go, &[&["tool", "pprof", "-top"], flags, &["cpu.pb.gz"]].concat()).success()
     };
-    let (times, counts) = (top(&["-unit=ns"]), top(&["-sample_index=samples", "-lines"]));
+    let times = top(&["-unit=ns"]);
+    let counts = top(&["-sample_index=samples", "-lines"]);
     assert!(times.contains(&format!("of {}ns total", truth.period)), "{times}");
     let heavy = times.lines().find(|line| line.ends_with(" heavy")).unwrap();
     assert!(heavy.contains(&format!(" {}ns ", truth.under_heavy)), "{times}");
@@ -58,7 +59,8 @@ fn speedscopes_schema_accepts_the_file_and_the_totals_agree() {
         .success();
 
     let file: Value = serde_json::from_str(&text).unwrap();
-    let (frames, profile) = (file["shared"]["frames"].as_array().unwrap(), &file["profiles"][0]);
+    let frames = file["shared"]["frames"].as_array().unwrap();
+    let profile = &file["profiles"][0];
     let index = |name: &str| frames.iter().position(|frame| frame["name"] == name).unwrap();
     let [stacks, weights] = ["samples", "weights"].map(|key| profile[key].as_array().unwrap());
     let under = |names: &[&str]| -> u64 {

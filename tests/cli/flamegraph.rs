@@ -40,7 +40,8 @@ impl Graph {
             let attribute = |name| child("rect").unwrap().attribute(name).unwrap();
             let [x, y, width] =
                 ["x", "y", "width"].map(|it| attribute(it).trim_end_matches('%').parse().unwrap());
-            let (title, weight) = (text(child("title").unwrap()), child("desc").map(text));
+            let title = text(child("title").unwrap());
+            let weight = child("desc").map(text);
             Frame { title, weight, x, y, width, fill: attribute("fill").into() }
         });
         let lines = by_id("heading").children().filter(|node| node.has_tag_name("text"));
@@ -68,7 +69,8 @@ impl Graph {
 fn width_follows_weight_and_both_amounts_have_units() {
     let text = "a 1 1.0: 1 cycles:u:\n\t1 f (/a)\n\na 1 1.1: 99 cycles:u:\n\t2 g (/a)\n";
     let graph = Graph::of(text, &[]);
-    let (f, g) = (graph.frame("f"), graph.frame("g"));
+    let f = graph.frame("f");
+    let g = graph.frame("g");
     assert_eq!((&*f.title, f.x, f.width), ("f (1 samples, 1.00%)", 0.0, 1.0));
     assert_eq!((&*g.title, g.x, g.width), ("g (1 samples, 99.00%)", 1.0, 99.0));
     assert_eq!(g.weight.as_deref(), Some("99 cycles"));
@@ -85,7 +87,8 @@ fn a_command_is_recorded_and_drawn_by_an_ordinary_user() {
     let ran = scratch.tison_as_user(&command);
     assert_eq!(ran.status.code(), Some(3), "{}", ran.stderr);
     let graph = Graph::parse(&fs::read_to_string(scratch.path("flamegraph.svg")).unwrap());
-    let (heavy, light) = (graph.frame("heavy").width, graph.frame("light").width);
+    let heavy = graph.frame("heavy").width;
+    let light = graph.frame("light").width;
     assert!((70.0..80.0).contains(&(100.0 * heavy / (heavy + light))), "{heavy} {light}");
     assert!(graph.heading[2].starts_with("■application■library"), "{:?}", graph.heading);
 
@@ -152,7 +155,8 @@ fn options_change_order_direction_and_words() {
 #[test]
 fn two_counts_are_coloured_by_their_change() {
     let text = "m;up 10 30.5\nm;down 40 19.5\nm;gone 7 0\n";
-    let (graph, negated) = (Graph::of(text, &[]), Graph::of(text, &["--negate"]));
+    let graph = Graph::of(text, &[]);
+    let negated = Graph::of(text, &["--negate"]);
     assert_eq!(graph.frame("up").title, "up (30.5 samples, 61.00%; +41.00%)");
     assert_eq!(graph.frame("down").weight.as_deref(), Some("40 before"));
     assert_ne!(graph.frame("up").fill, graph.frame("down").fill);

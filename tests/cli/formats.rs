@@ -29,7 +29,8 @@ fn write_made_up(file: File) {
         flags: AttrFlags::SAMPLE_ID_ALL,
         ..Attr::default()
     };
-    let (id, mut records) = (SampleId::default(), Vec::new());
+    let id = SampleId::default();
+    let mut records = Vec::new();
     Comm { pid: 7, tid: 7, name: b"app", is_exec: true }.encode(&attr, &id, &mut records);
     let identity = FileIdentity::BuildId(vec![1; 20]);
     let mmap = Mmap {

@@ -43,7 +43,8 @@ impl Pair {
             let lines = text.lines().filter(|line| is_compared(line));
             lines.map(|line| line.trim_end().replace("'tison ", "'perf ")).collect()
         };
-        let (ours, theirs) = (lines(self.tison(arguments)), lines(self.perf(arguments)));
+        let ours = lines(self.tison(arguments));
+        let theirs = lines(self.perf(arguments));
         assert!(!theirs.is_empty(), "{arguments:?}");
         for (ours, theirs) in ours.iter().zip(&theirs) {
             assert_eq!(ours, theirs, "{arguments:?}");
@@ -88,7 +89,8 @@ fn the_header_and_the_event_list_are_perfs() {
     for flag in ["-f", "-v", "-F", "-g", "--trace-fields"] {
         pair.agree(&["evlist", flag], all);
     }
-    let (header, samples) = (pair.tison(&["script", "--header-only"]), pair.tison(&["script"]));
+    let header = pair.tison(&["script", "--header-only"]);
+    let samples = pair.tison(&["script"]);
     assert_eq!(pair.tison(&["script", "--header"]), header.clone() + &samples);
     assert!(pair.tison(&["report", "--header"]).starts_with(&header));
 }
@@ -107,8 +109,8 @@ fn the_statistics_are_perfs_for_a_file_and_a_directory() {
 fn the_dump_has_perfs_lines() {
     let flags = ["-g", "-d", "-W", "--user-regs=sp", "--switch-events", "-e", "cpu-clock:u"];
     let Some(pair) = Pair::recorded(&flags) else { return };
-    let (ours, theirs) =
-        (pair.tison(&["report", "-D"]), pair.perf(&["report", "-D"]).replace(": unhandled!", ""));
+    let ours = pair.tison(&["report", "-D"]);
+    let theirs = pair.perf(&["report", "-D"]).replace(": unhandled!", "");
     let theirs: BTreeSet<&str> = theirs.lines().collect();
     // perf misspells "Multiplier".
     let extra = ours.lines().filter(|line| !theirs.contains(line) && !line.contains("Multiplier"));
@@ -132,8 +134,8 @@ fn build_ids_come_from_the_table_from_mmap_records_and_from_files() {
                 BTreeSet::from_iter(files.map(String::from))
             });
         assert_eq!(ours, theirs);
-        let (id, hits) =
-            (pair.tison(&["buildid-list", "-i", "split"]), pair.tison(&["buildid-list", "-H"]));
+        let id = pair.tison(&["buildid-list", "-i", "split"]);
+        let hits = pair.tison(&["buildid-list", "-H"]);
         assert!(
             hits.lines().any(|line| line.starts_with(id.trim()) && line.ends_with("/split")),
             "{hits}"

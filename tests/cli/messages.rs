@@ -42,7 +42,8 @@ fn assert_alike(scratch: &Scratch, commands: &[&str], rest: &str, words: &str) {
     for command in commands {
         // A command that overlooks the mistake would watch the shell for ever.
         let ran = scratch.shell(&format!("timeout 60 $TISON {command} {rest}; exit $?"));
-        let (status, said) = (if command.starts_with("diff") { 2 } else { 1 }, ran.stderr);
+        let status = if command.starts_with("diff") { 2 } else { 1 };
+        let said = ran.stderr;
         assert_eq!(ran.status.code(), Some(status), "{command} {rest}: {said}");
         assert!(said.starts_with("tison: error: ") && said.contains(words), "{command}: {said}");
         assert_eq!(*first.get_or_insert(said.clone()), said, "{command} {rest}");

@@ -25,7 +25,8 @@ fn wrap(scratch: &Scratch, trace: Vec<u8>, is_pipe: bool) {
     let file = File::create(scratch.path("perf.data")).unwrap();
     let start = if is_pipe { Writer::stream } else { Writer::new };
     let mut writer = start(file, &events, Default::default(), &Metadata::default(), None).unwrap();
-    let (filter, mut records) = (b"filter 0x10/0x20@/app".into(), Vec::new());
+    let filter = b"filter 0x10/0x20@/app".into();
+    let mut records = Vec::new();
     let info = PtInfo { pmu_type: 8, tsc_bit: 0x400, filter, ..PtInfo::default() };
     PtInfo { has_event_trace: Some(true), ..info }.encode(&mut records);
     writer.push(&records);
@@ -45,7 +46,8 @@ fn trace_lines(dump: &str) -> Vec<&str> {
 #[test]
 fn every_kind_of_packet_is_dumped_as_perf_does_from_a_file_or_a_pipe() {
     let Some(perf) = tool("perf612") else { return };
-    let (scratch, trace) = (Scratch::new(), hex::decode(ALL_PACKETS.replace(' ', "")).unwrap());
+    let scratch = Scratch::new();
+    let trace = hex::decode(ALL_PACKETS.replace(' ', "")).unwrap();
     wrap(&scratch, trace.clone(), false);
     let expected = scratch.run(perf, &["report", "-D"]).success();
     let expected = trace_lines(&expected);
@@ -66,7 +68,8 @@ fn public_traces_have_the_expected_packets_in_a_possible_order() {
         let Ok(answers) = serde_json::from_slice::<Value>(&fs::read(answers).unwrap()) else {
             continue;
         };
-        let (scratch, name) = (Scratch::new(), answers["file"].as_str().unwrap());
+        let scratch = Scratch::new();
+        let name = answers["file"].as_str().unwrap();
         let bytes = fs::read(folder.join(name)).unwrap();
         match name.ends_with(".pt") {
             true => wrap(&scratch, bytes, false),
@@ -88,7 +91,8 @@ fn public_traces_have_the_expected_packets_in_a_possible_order() {
 fn digest_of_packets(buffer: &str) -> String {
     let mut digest = Sha256::new();
     for line in buffer.lines().skip(1).take_while(|line| !line.is_empty()) {
-        let (offset, meaning) = (&line[3..11], &line[62..]);
+        let offset = &line[3..11];
+        let meaning = &line[62..];
         if meaning != "PAD" {
             digest.update(format!("{offset} {meaning}\n"));
         }

@@ -6,7 +6,8 @@ use crate::support::{Ran, Scratch, corpus, tool};
 
 /// Records `calls.c` with perf, in user space and with frame pointers.
 fn record_calls(events: &str) -> Option<(Scratch, PathBuf)> {
-    let (scratch, perf) = (Scratch::new(), tool("perf612")?);
+    let scratch = Scratch::new();
+    let perf = tool("perf612")?;
     scratch.compile("calls.c", &["-O0", "-fno-omit-frame-pointer", "-pthread"]);
     let record = ["record", "-N", "-g", "--sample-cpu", "-c", "200000", "-e", events, "-o"];
     scratch.run(&perf, &[&record[..], &["perf.data", "./calls"]].concat()).success();

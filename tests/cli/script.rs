@@ -12,7 +12,8 @@ use crate::support::{Scratch, TISON, corpus, tool};
 
 /// perf's recording of the program `split`, in perf.data.
 fn recorded_by_perf(flags: &str) -> Option<(Scratch, PathBuf)> {
-    let (perf, scratch) = (tool("perf612")?, Scratch::new());
+    let perf = tool("perf612")?;
+    let scratch = Scratch::new();
     scratch.compile("split.c", &[]);
     let record = format!("{} record -qN -e cpu-clock:u -o perf.data", perf.display());
     scratch.shell(&format!("{record} {flags} taskset -c 0 ./split 150")).success();
@@ -30,8 +31,8 @@ fn assert_same(scratch: &Scratch, perf: &Path, flags: &str) {
         };
         text.lines().filter(is_compared).map(String::from).collect()
     };
-    let (ours, theirs) =
-        (lines(scratch.tison(&words).success()), lines(scratch.run(perf, &words).success()));
+    let ours = lines(scratch.tison(&words).success());
+    let theirs = lines(scratch.run(perf, &words).success());
     assert!(!theirs.is_empty(), "{flags}");
     assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None, "{flags}");
     assert_eq!(ours.len(), theirs.len(), "{flags}");

@@ -164,7 +164,8 @@ fn cpus_are_counted_apart_and_together() {
         let command = format!("taskset -c {last} ./counted calls 1000");
         // Other tests make the same call, under another name.
         fs::copy(scratch.path("counted"), scratch.path("pinned")).unwrap();
-        let (command, filter) = (command.replace("counted", "pinned"), "'comm == \"pinned\"'");
+        let command = command.replace("counted", "pinned");
+        let filter = "'comm == \"pinned\"'";
         counts(traced(&scratch, &format!("{flags} -e {CALLS} --filter {filter} {command}")))
     };
     assert_eq!(numbers(&count("-a"), 0), [1000.0]);

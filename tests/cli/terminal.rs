@@ -22,8 +22,10 @@ impl<'a> Terminal<'a> {
         tool("tmux")?;
         let mut terminal =
             Self { scratch, socket: scratch.path("tmux.socket"), modes: String::new() };
-        let (columns, lines) = (columns.to_string(), lines.to_string());
-        let (tison, prompt) = (format!("TISON={TISON}"), format!("PS1={PROMPT} "));
+        let columns = columns.to_string();
+        let lines = lines.to_string();
+        let tison = format!("TISON={TISON}");
+        let prompt = format!("PS1={PROMPT} ");
         let session = ["-f", "/dev/null", "new-session", "-d", "-x", &columns, "-y", &lines];
         let environment =
             ["env", "-u", "NO_COLOR", "LC_ALL=C.UTF-8", "TERM=tmux-256color", &tison, &prompt];

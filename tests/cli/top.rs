@@ -197,7 +197,8 @@ fn an_ordinary_user_gets_their_own_processes_and_each_only_once() {
     scratch.user_command(&[]);
     // A user that owns no other process.
     let uid = 3_000_000 + std::process::id();
-    let (user, group) = (format!("--reuid={uid}"), format!("--regid={uid}"));
+    let user = format!("--reuid={uid}");
+    let group = format!("--regid={uid}");
     let as_user = |words: &[&str]| {
         scratch.command("setpriv", &[&[&*user, &group, "--clear-groups"], words].concat())
     };

@@ -62,7 +62,8 @@ impl Graph {
             .iter()
             .for_each(|&node| search(node, &self.successors, &mut self.open, &mut finished));
         nodes.iter().for_each(|&node| self.open[node] = true);
-        let (mut components, mut members) = (Vec::new(), Vec::new());
+        let mut components = Vec::new();
+        let mut members = Vec::new();
         for &node in finished.iter().rev() {
             members.clear();
             search(node, &self.predecessors, &mut self.open, &mut members);

@@ -91,7 +91,8 @@ impl Heat {
             .for_each(|row| *sums.entry((row.leaf, row.event)).or_default() += row.weight);
         let events = Vec::from_iter(BTreeSet::from_iter(sums.keys().map(|&(_, event)| event)));
         let column = |&event: &EventId| {
-            let (name, global) = (profile.events[event].name.clone(), profile.total(event));
+            let name = profile.events[event].name.clone();
+            let global = profile.total(event);
             Column { event, name, local: Weight::default(), global }
         };
         let columns = events.iter().map(column).collect();

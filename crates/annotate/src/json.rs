@@ -49,7 +49,8 @@ fn shares(listing: &Listing, weights: &Weights) -> Value {
 
 fn instruction(listing: &Listing, index: usize) -> Value {
     let instruction = &listing.instructions[index];
-    let (decoded, step) = (&instruction.decoded, instruction.decoded.step);
+    let decoded = &instruction.decoded;
+    let step = instruction.decoded.step;
     let frames = listing.frames(index).iter().map(|frame| {
         json!({"function": *frame.function, "file": frame.file.as_deref(), "line": (frame.line > 0).then_some(frame.line)})
     });

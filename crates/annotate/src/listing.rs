@@ -109,7 +109,8 @@ impl Listing {
     }
 
     fn weigh(&mut self, samples: &[(u64, Weights)]) {
-        let (mut inside, mut past_end) = (0_u64, 0_u64);
+        let mut inside = 0_u64;
+        let mut past_end = 0_u64;
         for (offset, weights) in samples {
             if *offset >= self.body.bytes.len() as u64 {
                 past_end = past_end.saturating_add(weights.samples());
@@ -205,7 +206,8 @@ impl Listing {
         let mut loops: Vec<_> = self.hot_loops().map(|(index, it)| (it.first, index)).collect();
         loops.sort_unstable();
         let mut loops = loops.into_iter().peekable();
-        let (mut lines, mut shown) = (Vec::new(), None::<(&InlineFrame, &[InlineFrame])>);
+        let mut lines = Vec::new();
+        let mut shown = None::<(&InlineFrame, &[InlineFrame])>;
         for index in 0..self.instructions.len() {
             while let Some((_, starting)) = loops.next_if(|&(first, _)| first == index) {
                 lines.push(Line::Loop(starting));

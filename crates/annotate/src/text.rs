@@ -112,7 +112,8 @@ impl Writer<'_> {
     fn cells(&mut self, weights: &Weights) -> fmt::Result {
         let width = self.cell_width() - 1;
         for index in 0..self.listing.columns.len() {
-            let (share, weight) = (self.share(weights, index), weights.get(index));
+            let share = self.share(weights, index);
+            let weight = weights.get(index);
             let (on, off) = match share {
                 HOT.. if self.options.colour => ("\x1b[31m", "\x1b[m"),
                 WARM.. if self.options.colour => ("\x1b[32m", "\x1b[m"),
@@ -165,7 +166,8 @@ impl Writer<'_> {
             if options.global { "global" } else { "local" },
             if options.by_samples { "hits" } else { "period" },
         );
-        let (title, cell) = (printable(&title), format!(" {:?}", options.cell));
+        let title = printable(&title);
+        let cell = format!(" {:?}", options.cell);
         writeln!(
             self.out,
             "{cell:width$} |\t{title}\n{}",

@@ -46,7 +46,8 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (vectors, floats) = (self.vector_count, self.scalar_float_count);
+        let vectors = self.vector_count;
+        let floats = self.scalar_float_count;
         match (self.vector.map(describe), self.scalar.map(describe)) {
             (Some(vector), Some(scalar)) if floats > 0 => {
                 return write!(

@@ -23,7 +23,8 @@ fn list(
         let is_precise = name.starts_with("precise");
         profile.events.push(Event { name: name.to_string(), unit, is_precise, ..Event::default() });
     }
-    let (path, name) = (body.module.clone(), body.module.clone());
+    let path = body.module.clone();
+    let name = body.module.clone();
     let module = profile.code.modules.push(Module {
         path,
         name,
@@ -52,8 +53,8 @@ fn list(
             weight: Weight { samples: count, period: 10 * count },
         });
     }
-    let (heat, piece) =
-        (Heat::new(&profile, &profile.rows), Piece { module, function, start: START });
+    let heat = Heat::new(&profile, &profile.rows);
+    let piece = Piece { module, function, start: START };
     let source = source.map(Arc::new);
     Listing::new(&profile, &heat, piece, body, |_, _| source.clone(), &Options::default())
 }

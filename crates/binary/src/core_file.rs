@@ -16,7 +16,8 @@ const HEADERS_SIZE: u64 = 64 << 10;
 
 /// `size` bytes of code from `address`, and their instruction set.
 pub fn code_in_core(path: &Path, address: u64, size: usize) -> Option<(Arch, Vec<u8>)> {
-    let (file, mut headers) = (File::open(path).ok()?, Vec::new());
+    let file = File::open(path).ok()?;
+    let mut headers = Vec::new();
     (&file).take(HEADERS_SIZE).read_to_end(&mut headers).ok()?;
     let header = FileHeader64::<Endianness>::parse(&*headers).ok()?;
     let endian = header.endian().ok().filter(|_| header.is_little_endian())?;

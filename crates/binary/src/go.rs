@@ -138,7 +138,8 @@ impl<'a> GoFunction<'a> {
         let offset = u32_at(self.data, self.record + field).filter(|&offset| offset != 0)?;
         let mut steps = self.data;
         steps.skip(self.table.values + offset).ok()?;
-        let (mut value, mut end) = (-1i32, self.start.0);
+        let mut value = -1i32;
+        let mut end = self.start.0;
         while end <= address.0 {
             let zigzag = steps.read_uleb128().ok()? as u32;
             if zigzag == 0 && end != self.start.0 {

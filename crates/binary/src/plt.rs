@@ -48,7 +48,8 @@ pub(crate) fn stubs(elf: &Elf, symbols: &Symbols) -> Vec<Stub> {
     });
     let mut stubs = Vec::new();
     for section in elf.sections.iter().filter(|section| is_plt(section)).take(4) {
-        let (base, code) = (section.addresses.start, elf.data(section).unwrap_or_default());
+        let base = section.addresses.start;
+        let code = elf.data(section).unwrap_or_default();
         let mut found = |offsets: Range<usize>, slot| {
             let Some(name) = targets.get(&slot) else { return };
             let at = |offset| base.wrapping_add(offset as u64);
@@ -84,7 +85,8 @@ fn x86_jumps(base: u64, code: &[u8], found: &mut impl FnMut(Range<usize>, u64)) 
 fn arm64_jumps(base: u64, code: &[u8], found: &mut impl FnMut(Range<usize>, u64)) {
     let words: Vec<u32> = arm64_instructions(code).collect();
     for (index, pair) in words.windows(2).enumerate() {
-        let (adrp, ldr) = (pair[0], pair[1]);
+        let adrp = pair[0];
+        let ldr = pair[1];
         if adrp & 0x9f00_001f != 0x9000_0010 || ldr & 0xffc0_03ff != 0xf940_0211 {
             continue;
         }

@@ -149,7 +149,8 @@ impl ElfSymbolizer {
             && let Some(go) = self.binary.as_ref().and_then(|it| it.go_function_at(address))
             && let Some((file, line)) = go.file_and_line(address)
         {
-            (source.file, source.line) = (Some(String::from_utf8_lossy(file).into()), line);
+            source.file = Some(String::from_utf8_lossy(file).into());
+            source.line = line;
         }
         source
     }
@@ -235,7 +236,8 @@ impl ElfSymbolizer {
 
     fn function_at(&mut self, address: ElfAddress) -> Option<Function> {
         self.symbols();
-        let (binary, symbols) = (self.binary.as_deref(), self.symbols.as_deref()?);
+        let binary = self.binary.as_deref();
+        let symbols = self.symbols.as_deref()?;
         let mut named =
             |Range { start, end }: Range<ElfAddress>, synthetic, name: &dyn Fn() -> String| {
                 let name = self.names.entry((start.0, synthetic)).or_insert_with(|| name().into());
@@ -315,7 +317,8 @@ fn end_of(symbol: &Symbol<'_>, binary: Option<&Binary>) -> ElfAddress {
 /// segments but not their offsets, so this lays them out as a linker does, and gives up at
 /// anything that would make that a guess.
 fn address_without_binary(debug: &Elf, offset: FileOffset) -> Option<ElfAddress> {
-    let (mut file_end, mut memory_end) = (0u64, debug.segments.first()?.address);
+    let mut file_end = 0u64;
+    let mut memory_end = debug.segments.first()?.address;
     for segment in &debug.segments {
         let gap = segment.address.checked_sub(memory_end)?;
         if segment.is_writable

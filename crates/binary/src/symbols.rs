@@ -198,7 +198,8 @@ impl Symbols {
     }
 
     fn symbol(&self, entry: &Entry) -> Symbol<'_> {
-        let (start, end) = (ElfAddress(entry.start), ElfAddress(entry.end));
+        let start = ElfAddress(entry.start);
+        let end = ElfAddress(entry.end);
         Symbol { name: self.name(entry), start, end, extent: entry.extent }
     }
 

@@ -38,7 +38,9 @@ pub(crate) fn inner_function(
         Some(ElfAddress(later.find(|&next| start_of(next) != Some(start)).unwrap_or(last)))
     })?;
 
-    let (mut entries, mut seen, mut pending) = (BTreeMap::new(), BTreeSet::new(), vec![start]);
+    let mut entries = BTreeMap::new();
+    let mut seen = BTreeSet::new();
+    let mut pending = vec![start];
     while let Some(callee) = pending.pop().filter(|_| seen.len() < 64) {
         for jump in jumps.iter().filter(|jump| jump.to == callee.0) {
             match symbols.find(ElfAddress(jump.from)) {

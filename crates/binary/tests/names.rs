@@ -67,7 +67,8 @@ fn describe(resolved: Option<Resolved>) -> Vec<String> {
 fn each_level_of_detail_adds_to_the_last() {
     let Some(workshop) = Workshop::with(&TOOLS) else { return };
     workshop.run(BUILD);
-    let (mut symbolizer, hot) = (workshop.open(&Search::default()), workshop.address("hot"));
+    let mut symbolizer = workshop.open(&Search::default());
+    let hot = workshop.address("hot");
     let symbol = symbolizer.resolve_address(hot, Detail::Symbols).unwrap();
     assert_eq!(Some(hot - symbol.symbol_offset), symbolizer.symbol_address("_ZN8geometry4areaEi"));
     assert_eq!(describe(Some(symbol)), [AREA]);
@@ -145,7 +146,8 @@ fn embedded_symbols_name_a_stripped_file() {
 fn a_stripped_function_has_one_synthetic_name() {
     let Some(workshop) = Workshop::with(&TOOLS) else { return };
     workshop.run(&format!("{BUILD} -Wl,--export-dynamic-symbol=main"));
-    let (start, hot) = (workshop.address("_ZN8geometry4areaEi"), workshop.address("hot"));
+    let start = workshop.address("_ZN8geometry4areaEi");
+    let hot = workshop.address("hot");
     workshop.run("strip app");
     for address in [start, hot] {
         let resolved = workshop.open(&Search::default()).resolve_address(address, Detail::Lines);
@@ -176,10 +178,12 @@ fn a_debug_file_serves_without_its_binary() {
     let Some(workshop) = Workshop::with(&["g++", "ld.lld", "ld.gold", "ld.mold"]) else { return };
     for flags in ["bfd", "bfd -no-pie", "gold", "lld", "lld -no-pie", "mold"] {
         workshop.run(&format!("{BUILD} -Wl,--build-id -fuse-ld={flags}"));
-        let (id, mut whole) = (workshop.build_id(), workshop.open(&Search::default()));
+        let id = workshop.build_id();
+        let mut whole = workshop.open(&Search::default());
         let is_hot = |offset: &_| describe(whole.resolve(*offset, Detail::Lines)) == INLINED;
         let offsets: Vec<_> = (0..0x3000).map(FileOffset).filter(is_hot).collect();
-        let (head, tail) = (hex::encode(&id[..1]), hex::encode(&id[1..]));
+        let head = hex::encode(&id[..1]);
+        let tail = hex::encode(&id[1..]);
         let folder = format!("root/usr/lib/debug/.build-id/{head}");
         workshop.run(&format!("{SPLIT}; mkdir -p {folder}; mv app.debug {folder}/{tail}.debug"));
 
@@ -215,8 +219,10 @@ fn a_debug_file_that_was_opened_early_still_gives_call_frames() {
 fn only_the_recorded_build_is_found() {
     let Some(workshop) = Workshop::with(&TOOLS) else { return };
     workshop.run(&format!("{BUILD} -Wl,--build-id=md5; mkfifo pipe"));
-    let (path, mut id) = (workshop.path("app"), workshop.build_id());
-    let (head, tail) = (hex::encode(&id[..1]), hex::encode(&id[1..]));
+    let path = workshop.path("app");
+    let mut id = workshop.build_id();
+    let head = hex::encode(&id[..1]);
+    let tail = hex::encode(&id[1..]);
     id.resize(20, 0);
     let find = |search: &Search, path: &Path| search.find_binary(path, Some(&id)).map(drop);
     let plain = Search::default();
@@ -349,8 +355,8 @@ fn damaged_files_neither_panic_nor_hang() {
     for flags in ["", "-gz", "-gdwarf-4 -fno-exceptions -fno-asynchronous-unwind-tables"] {
         // The padding between segments would absorb most of the damage.
         workshop.run(&format!("{BUILD} {flags} -Wl,-z,noseparate-code,-z,norelro"));
-        let (original, main) =
-            (std::fs::read(workshop.path("app")).unwrap(), workshop.address("main"));
+        let original = std::fs::read(workshop.path("app")).unwrap();
+        let main = workshop.address("main");
         let byte = prop_oneof![Just(0), Just(0xff), any::<u8>()];
         let damage = prop::collection::vec((0..original.len() - 8, 1..=8usize, byte), 1..12);
         let check = |damage: Vec<(usize, usize, u8)>| {
@@ -363,7 +369,8 @@ fn damaged_files_neither_panic_nor_hang() {
                 None,
                 &Search::default(),
             );
-            let (process, mut unwinder) = (Lone(binary), Unwinder::default());
+            let process = Lone(binary);
+            let mut unwinder = Unwinder::default();
             for pc in (main - 96..main + 384).step_by(5) {
                 let resolved = symbolizer.resolve(FileOffset(pc), Detail::Lines);
                 prop_assert!(resolved.is_none_or(|it| !it.frames.is_empty()));

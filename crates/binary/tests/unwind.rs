@@ -80,14 +80,16 @@ impl Process {
         let samples = std::iter::from_fn(|| {
             let mask = arch.perf_register_mask() | arch.optional_perf_register_mask();
             let cursor = Cursor::from_perf_registers(arch, mask, &mut words)?;
-            let (start, size) = (words.next()?, words.next()?);
+            let start = words.next()?;
+            let size = words.next()?;
             Some(Sample { cursor, start, stack: words.by_ref().take(size as usize / 8).collect() })
         });
         Process { mappings: mappings.collect(), samples: samples.collect() }
     }
 
     fn walk(&self, unwinder: &mut Unwinder, mut sample: &Sample) -> (Vec<Cursor>, Step) {
-        let (mut cursor, mut frames) = (sample.cursor.clone(), Vec::new());
+        let mut cursor = sample.cursor.clone();
+        let mut frames = Vec::new();
         loop {
             frames.push(cursor.clone());
             match unwinder.step(&mut cursor, self, &mut sample) {
@@ -121,7 +123,9 @@ impl Process {
             first[1..].iter().rev().map(|it| (u64::MAX, it.pc())).collect();
         let mut short = Vec::new();
         for [before, sample] in self.samples.array_windows() {
-            let (pc, sp, top) = (sample.cursor.pc(), sample.cursor.sp(), sample.stack[0]);
+            let pc = sample.cursor.pc();
+            let sp = sample.cursor.sp();
+            let top = sample.stack[0];
             while shadow.pop_if(|(slot, _)| *slot < sp).is_some() {}
             if sp == before.cursor.sp() - 8
                 && (2..=7).contains(&top.wrapping_sub(before.cursor.pc()))
@@ -230,7 +234,8 @@ mod every_instruction {
             for link in ["", "-s"] {
                 let compile = format!("frames.c {NO_CFI} {flags}");
                 let process = step(&workshop, &compile, link, "./app");
-                let (short, all) = (process.short_walks().len(), process.samples.len());
+                let short = process.short_walks().len();
+                let all = process.samples.len();
                 if link.is_empty() {
                     assert!(short * 5 < all, "{flags}: {short} of {all} are short");
                 }
@@ -270,7 +275,8 @@ mod every_instruction {
                 process.walk(&mut unwinder, sample).0.iter().map(Cursor::pc).collect();
             let mut part =
                 Sample { cursor: sample.cursor.clone(), start: sample.start, stack: Vec::new() };
-            let (mut cursor, mut resumed) = (sample.cursor.clone(), vec![sample.cursor.pc()]);
+            let mut cursor = sample.cursor.clone();
+            let mut resumed = vec![sample.cursor.pc()];
             loop {
                 match unwinder.step(&mut cursor, &process, &mut &part) {
                     Step::Caller => resumed.push(cursor.pc()),

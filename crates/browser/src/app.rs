@@ -36,7 +36,8 @@ struct Layer {
 
 impl<'f> App<'f> {
     pub fn new(feed: &'f mut dyn Feed, settings: Settings, look: Look) -> Self {
-        let (data, layers) = (Data::new(settings), Vec::new());
+        let data = Data::new(settings);
+        let layers = Vec::new();
         let mut app = Self { feed, data, look, layers, job: None, is_typing: false, message: None };
         app.open(Box::<Table>::default());
         app.refresh();
@@ -64,7 +65,8 @@ impl<'f> App<'f> {
 
     pub fn draw(&mut self, buffer: &mut Buffer) {
         self.top();
-        let (status, keys) = (self.feed.status(), self.feed.keys());
+        let status = self.feed.status();
+        let keys = self.feed.keys();
         let mut canvas = Canvas::new(buffer, self.look);
         let mut trail: Vec<_> = self.data.zooms.iter().map(Zoom::title).collect();
         trail.extend(self.layers.iter().filter_map(|layer| layer.pane.title()));

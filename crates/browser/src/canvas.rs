@@ -21,7 +21,8 @@ pub struct Canvas<'a> {
 
 impl<'a> Canvas<'a> {
     pub fn new(buffer: &'a mut Buffer, look: Look) -> Self {
-        let (width, height) = (buffer.area.width.into(), buffer.area.height.into());
+        let width = buffer.area.width.into();
+        let height = buffer.area.height.into();
         Self { buffer, top: 0, height, width, look }
     }
 
@@ -33,8 +34,10 @@ impl<'a> Canvas<'a> {
 
     /// Gives up the first line to the pen.
     pub fn take_first(&mut self) -> Pen<'_> {
-        let (row, end) = (self.top as u16, if self.height > 0 { self.width } else { 0 });
-        (self.top, self.height) = (self.top + 1, self.height.saturating_sub(1));
+        let row = self.top as u16;
+        let end = if self.height > 0 { self.width } else { 0 };
+        self.top = self.top + 1;
+        self.height = self.height.saturating_sub(1);
         Pen { buffer: self.buffer, row, column: 0, end }
     }
 
@@ -77,10 +80,12 @@ impl Pen<'_> {
     }
 
     fn put_within(&mut self, text: &str, most: usize, style: Style) -> &mut Self {
-        let (text, most) = (printable(text), most.min(self.room()));
+        let text = printable(text);
+        let most = most.min(self.room());
         if most > 0 {
             let is_cut = text.width() > most;
-            let (start, limit) = (self.column as u16, most - usize::from(is_cut));
+            let start = self.column as u16;
+            let limit = most - usize::from(is_cut);
             self.column = self.buffer.set_stringn(start, self.row, &text, limit, style).0.into();
             if is_cut {
                 self.buffer.set_string(self.column as u16, self.row, "…", style);
@@ -101,7 +106,8 @@ impl Pen<'_> {
 
     /// A figure. One that does not fit is left out, since a part of it would be another number.
     pub fn right(&mut self, text: &str, columns: usize, style: Style) -> &mut Self {
-        let (needed, end) = (width(text), self.column + columns.max(width(text)));
+        let needed = width(text);
+        let end = self.column + columns.max(width(text));
         if end <= self.end {
             self.skip(columns.saturating_sub(needed)).put(text, style);
         }
@@ -118,7 +124,8 @@ impl Pen<'_> {
     pub fn bar(&mut self, own: f64, total: f64, width: usize) -> &mut Self {
         let eighths = |percent: f64| (percent.min(100.0) * width as f64 * 0.08).round() as usize;
         let cells = |percent: f64| (eighths(percent) + 4) / 8;
-        let (end, shaded) = (self.column + width, cells(total).saturating_sub(cells(own)));
+        let end = self.column + width;
+        let shaded = cells(total).saturating_sub(cells(own));
         // A part of a cell would leave a gap before the shading.
         let solid = if shaded > 0 { 8 * cells(own) } else { eighths(own) };
         let mut text = "█".repeat(solid / 8);
@@ -150,7 +157,9 @@ pub fn width(text: &str) -> usize {
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let text = printable(text);
     let indent = " ".repeat((text.len() - text.trim_start_matches(' ').len()).min(columns / 2));
-    let (mut lines, mut line, mut used) = (Vec::new(), indent.clone(), indent.len());
+    let mut lines = Vec::new();
+    let mut line = indent.clone();
+    let mut used = indent.len();
     for word in text.trim_start_matches(' ').split_inclusive(' ') {
         for (index, character) in word.char_indices() {
             let own = character.width().unwrap_or(0);

@@ -145,7 +145,8 @@ impl Data {
         }
         let is_relative = self.settings.options.relative;
         self.whole = if is_relative { self.rows().map(|row| row.weight).sum() } else { self.all };
-        let (filter, profile) = (self.filter_of_any_code(), &self.profile);
+        let filter = self.filter_of_any_code();
+        let profile = &self.profile;
         let is_kept = |row: &&Row| Some(row.event) == self.event && filter.accepts(profile, row);
         let kept = || profile.rows.iter().filter(is_kept).map(|row| row.weight).sum();
         self.whole_of_any_code = if is_relative { kept() } else { self.all };

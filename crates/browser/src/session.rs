@@ -66,7 +66,8 @@ fn run(app: &mut App, screen: &mut Screen, inputs: &Receiver<Input>) -> io::Resu
     app.prepare();
     screen.draw(app)?;
     while let Ok(first) = inputs.recv() {
-        let (start, mut is_woken) = (Instant::now(), false);
+        let start = Instant::now();
+        let mut is_woken = false;
         // Keys that came together cost one frame.
         for input in std::iter::once(first).chain(inputs.try_iter()) {
             match input {
@@ -110,7 +111,8 @@ impl Listeners {
             signals.add_signal(SIGQUIT)?;
         }
         let handle = signals.handle();
-        let (keys, caught) = (sender.clone(), sender.clone());
+        let keys = sender.clone();
+        let caught = sender.clone();
         // This makes crossterm listen for changes of size before the size is first read.
         event::poll(Duration::ZERO)?;
         thread::Builder::new()
@@ -144,7 +146,8 @@ impl Screen {
     fn open() -> io::Result<Self> {
         let is_taken = Arc::new(AtomicBool::new(false));
         // A panic's message would vanish with the alternate screen.
-        let (in_hook, report) = (Arc::clone(&is_taken), panic::take_hook());
+        let in_hook = Arc::clone(&is_taken);
+        let report = panic::take_hook();
         panic::set_hook(Box::new(move |about| {
             give_back(&in_hook);
             report(about);

@@ -57,12 +57,13 @@ fn intern<I: From<u32>, T: PartialEq>(table: &mut Table<I, T>, item: T) -> I {
 
 fn location(code: &mut Code, frame: &str) -> LocationId {
     let (name, offset) = frame.split_once('+').unwrap_or((frame, "0"));
-    let (module, symbol_offset) =
-        (ModuleId(name.starts_with("mem").into()), offset.parse().unwrap());
+    let module = ModuleId(name.starts_with("mem").into());
+    let symbol_offset = offset.parse().unwrap();
     let function = intern(&mut code.functions, Function { name: name.into(), module });
     let start = 0x100 * crate::data::key_of(name).rem_euclid(1 << 32);
     let frames = vec![Frame { function, file: None, line: 0 }];
-    let (offset, privilege) = (start + symbol_offset, Privilege::User);
+    let offset = start + symbol_offset;
+    let privilege = Privilege::User;
     intern(
         &mut code.locations,
         Location { module, offset, privilege, frames, symbol_offset, unnamed: None },

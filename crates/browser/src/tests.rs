@@ -35,11 +35,13 @@ fn screen(keys: &str) -> String {
 /// Thread 1 is rank 0, and thread 2 is rank 1.
 fn job() -> Profile {
     let mut profile = profile(&[(0, 1, "main;spin", 1000), (0, 2, "main;spin", 3000)]);
-    let (rows, events) = (profile.rows.clone(), vec![profile.rows[0].event]);
+    let rows = profile.rows.clone();
+    let events = vec![profile.rows[0].event];
     for (number, row) in (0..).zip(&rows) {
         profile.threads[row.thread].rank = Some(number);
         let totals = Totaller::new(&mut profile).totals([row].into_iter());
-        let (host, events) = (format!("node{number}"), events.clone());
+        let host = format!("node{number}");
+        let events = events.clone();
         profile.job.ranks.push(Rank {
             host,
             events,
@@ -125,7 +127,9 @@ fn callers_open_in_a_table_sorted_by_self() {
 fn the_reports_options_shape_the_table() {
     let mut settings = settings();
     let options = &mut settings.options;
-    (options.no_children, options.show_samples, options.percent_limit) = (true, true, 10.0);
+    options.no_children = true;
+    options.show_samples = true;
+    options.percent_limit = 10.0;
     options.sort = Some("pid,symbol".into());
     check(
         screen_of(profile(SAMPLES), settings, "\n"),
@@ -407,8 +411,10 @@ proptest! {
         sort in prop::sample::select(&["comm,dso,symbol", "dso", "pid", "srcline", "overhead"][..]),
         (no_children, has_unicode) in any::<(bool, bool)>(),
     ) {
-        let (mut feed, mut settings) = (Slot::default(), settings());
-        (settings.options.sort, settings.options.no_children) = (Some(sort.into()), no_children);
+        let mut feed = Slot::default();
+        let mut settings = settings();
+        settings.options.sort = Some(sort.into());
+        settings.options.no_children = no_children;
         let next = feed.clone();
         next.fill(profile(SAMPLES));
         let mut app = App::new(&mut feed, settings, Look { colours: Colours::Eight, has_unicode });

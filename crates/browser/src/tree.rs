@@ -77,7 +77,8 @@ impl Tree {
         // Like stacks lie together. Comparing neighbours once saves a cache miss at every fork.
         paths.sort_unstable_by_key(|path| path.start);
         let common = |pair: &[Path]| {
-            let (ours, theirs) = (pair[1].frames(steps), pair[0].frames(steps));
+            let ours = pair[1].frames(steps);
+            let theirs = pair[0].frames(steps);
             match way {
                 Way::Callers => ours.zip(theirs).take_while(|(a, b)| a == b).count(),
                 Way::Callees => ours.rev().zip(theirs.rev()).take_while(|(a, b)| a == b).count(),
@@ -112,8 +113,10 @@ impl Tree {
     }
 
     fn fork(&mut self, parent: usize, steps: &[u32]) -> Vec<Node> {
-        let (onward, depth) = (self.nodes[parent].onward.clone(), self.nodes[parent].depth + 1);
-        let (paths, way) = (&mut self.paths[onward.clone()], self.way);
+        let onward = self.nodes[parent].onward.clone();
+        let depth = self.nodes[parent].depth + 1;
+        let paths = &mut self.paths[onward.clone()];
+        let way = self.way;
         let step = |path: &Path, depth: usize| match way {
             Way::Callers => steps[path.start + depth - 1],
             Way::Callees => steps[path.end - depth],
@@ -128,7 +131,8 @@ impl Tree {
         // A loop of its own lets the processor wait for many of these at once.
         let unlike = paths.iter().filter(|path| path.common < depth);
         let mut frames = unlike.map(|path| step(path, depth)).collect::<Vec<_>>().into_iter();
-        let (mut branches, mut numbers) = (Vec::<Node>::new(), HashMap::default());
+        let mut branches = Vec::<Node>::new();
+        let mut numbers = HashMap::default();
         let mut number = 0;
         let branch_of = |path: &Path| {
             if path.common < depth {
@@ -161,7 +165,8 @@ impl Tree {
         let mut start = onward.start;
         for branch in &mut branches {
             let count = branch.onward.len();
-            (branch.onward, start) = (start..start, start + count);
+            branch.onward = start..start;
+            start = start + count;
         }
         let unsorted = paths.to_vec();
         for (path, number) in unsorted.into_iter().zip(destinations) {
@@ -189,7 +194,8 @@ mod tests {
             stacks in prop::collection::vec(prop::collection::vec(0..2u32, 0..7), 0..12),
             way in prop::sample::select(&[Way::Callers, Way::Callees][..]),
         ) {
-            let (mut steps, mut paths) = (Vec::new(), Vec::new());
+            let mut steps = Vec::new();
+            let mut paths = Vec::new();
             for stack in &stacks {
                 let start = steps.len();
                 steps.extend(stack);
@@ -198,7 +204,9 @@ mod tests {
                 }
                 paths.push(Path::new(start..steps.len(), Weight { samples: 1, period: 1 }));
             }
-            let (mut tree, mut node, mut ended) = (Tree::new(way, paths, &steps), ROOT, 0);
+            let mut tree = Tree::new(way, paths, &steps);
+            let mut node = ROOT;
+            let mut ended = 0;
             while node < tree.nodes.len() {
                 tree.children(node, &steps);
                 let lineage = tree.lineage(node).into_iter().filter_map(|it| tree.nodes[it].frame);
@@ -206,7 +214,8 @@ mod tests {
                 let through = stacks.iter().filter(|it| it.starts_with(&lineage)).count();
                 prop_assert_eq!(total.samples as usize, through);
                 prop_assert_eq!(own.samples as usize, stacks.iter().filter(|&it| *it == lineage).count());
-                (node, ended) = (node + 1, ended + own.samples as usize);
+                node = node + 1;
+                ended = ended + own.samples as usize;
             }
             prop_assert_eq!(ended, stacks.len());
         }

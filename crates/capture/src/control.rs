@@ -62,7 +62,8 @@ impl Control {
             "fifo" => (open_fifo(commands)?, acks.map(open_fifo).transpose()?),
             "fd" => {
                 let number = |text: &str| text.trim().parse().map_err(|_| bad_form());
-                let (commands, acks) = (number(commands)?, acks.map(number).transpose()?);
+                let commands = number(commands)?;
+                let acks = acks.map(number).transpose()?;
                 // The copies lie above both, so that neither is taken for the other.
                 let lowest = acks.unwrap_or(0_u16).max(commands).into();
                 let copy = |number: u16| duplicate(number.into(), lowest);

@@ -81,7 +81,8 @@ fn interruption(stacks: Stacks, period: u64, count: u64) -> Result<f64, Error> {
     let (counter, mut ring) = open(TASK_CLOCK, period, stacks)?;
     let mut gaps = Vec::with_capacity(1024);
     counter.enable().during(TRIAL)?;
-    let (mut last, mut left) = (now(), period * count);
+    let mut last = now();
+    let mut left = period * count;
     while left > 0 {
         let time = now();
         if time - last > SHORTEST_GAP {
@@ -126,7 +127,8 @@ fn passing_sample(stacks: Stacks) -> Result<f64, Error> {
 
 /// Copying to memory that, like a ring, is too large for the nearest caches.
 fn byte_copy() -> f64 {
-    let (stack, mut ring) = (vec![1_u8; 16 << 10], vec![1_u8; 2 << 20]);
+    let stack = vec![1_u8; 16 << 10];
+    let mut ring = vec![1_u8; 2 << 20];
     let time = |space: &mut [u8]| {
         let start = Instant::now();
         space.copy_from_slice(black_box(&stack));

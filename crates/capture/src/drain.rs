@@ -65,7 +65,8 @@ impl CaptureStats {
     /// An estimate of the time that the kernel took from the target for the samples of `events`.
     /// It may sample the calling thread for a few milliseconds, to learn what that costs here.
     pub fn kernel_time(&self, events: &[EventDesc]) -> Result<Duration, Error> {
-        let (mut seconds, mut byte) = (0.0, 0.0_f64);
+        let mut seconds = 0.0;
+        let mut byte = 0.0_f64;
         for kind in [true, false] {
             let alike = events.iter().zip(&self.taken);
             let alike = alike.filter(|(event, _)| interrupts(&event.attr) == kind);
@@ -165,7 +166,8 @@ impl Drain {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         }
         self.stop();
-        let (control, stats) = (join(self.steering), join(self.drain));
+        let control = join(self.steering);
+        let stats = join(self.drain);
         Ok(CaptureStats { control: control?, ..stats? })
     }
 }
@@ -288,7 +290,9 @@ impl Worker {
         let mut stats =
             CaptureStats { trimmed, copied_bytes, survivors, ..CaptureStats::default() };
         for event in 0..self.intake.dropped.len() {
-            let (mut running, mut due, mut exact) = (0, Some(0.0), None);
+            let mut running = 0;
+            let mut due = Some(0.0);
+            let mut exact = None;
             for (source, slot) in self.sources.iter().filter(|(_, slot)| slot.shown_as == event) {
                 let Some((time, lost)) = self.sources.totals(source) else { continue };
                 if slot.role != Role::Tracker {

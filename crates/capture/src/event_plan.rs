@@ -52,7 +52,8 @@ impl Slot {
 
     /// The nanoseconds between its samples, if it is a clock.
     pub fn clock_period(&self) -> Option<f64> {
-        let (attr, number) = (&self.event.attr, self.event.attr.sample_period as f64);
+        let attr = &self.event.attr;
+        let number = self.event.attr.sample_period as f64;
         let period = if attr.flags.contains(AttrFlags::FREQ) { 1e9 / number } else { number };
         attr.is_clock().then_some(period.max(SHORTEST_CLOCK_PERIOD as f64))
     }

@@ -65,7 +65,8 @@ impl Intake {
     pub fn take(&mut self, record: &[u8], ring: usize, backlog: usize) {
         let words = record.as_chunks().0;
         let word = |index: usize| words.get(index).map_or(0, |&word| u64::from_le_bytes(word));
-        let (kind, misc) = (word(0) as u32, (word(0) >> 32) as u16);
+        let kind = word(0) as u32;
+        let misc = (word(0) >> 32) as u16;
         let task = || Task {
             pid: word(1) as i32,
             tid: word(2) as i32,

@@ -119,7 +119,8 @@ fn pmu_mappings() -> Option<Vec<u8>> {
 
 fn caches(online: &[u32]) -> Option<Vec<u8>> {
     const VERSION: u32 = 1;
-    let (mut seen, mut entries) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut entries = Vec::new();
     for cpu in online {
         for index in 0.. {
             let read =

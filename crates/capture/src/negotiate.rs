@@ -98,7 +98,8 @@ impl Counter {
 
 /// Finds out why `event` could not be opened at `place`.
 pub(crate) fn diagnose(event: &Event, place: Place, reason: io::Error) -> Error {
-    let (attr, event) = (&event.attr, event.name.clone());
+    let attr = &event.attr;
+    let event = event.name.clone();
     let is_hardware =
         [Attr::TYPE_HARDWARE, Attr::TYPE_HW_CACHE, Attr::TYPE_RAW].contains(&attr.kind);
     let lacks_pmu = || refusal_of(&plain(Attr::TYPE_HARDWARE, 0)) == Some(libc::ENOENT);

@@ -33,7 +33,8 @@ pub fn delivers_samples(event: &Event, period: u64) -> Result<bool, Error> {
     let counter = open(&Event { attr, ..event.clone() }, Place::HERE)?;
     let mut ring = Ring::map(&counter, page_size()).map_err(|_| Error::LockedMemory)?;
     counter.enable().during("enable an event")?;
-    let (start, mut has_sample) = (thread_cpu_time(), false);
+    let start = thread_cpu_time();
+    let mut has_sample = false;
     while !has_sample && thread_cpu_time() - start < LONGEST_SPIN {
         (0..10_000).for_each(|step| _ = std::hint::black_box(step));
         ring.drain(|record| has_sample |= record.starts_with(&kind::SAMPLE.to_ne_bytes()));

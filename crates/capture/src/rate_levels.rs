@@ -152,7 +152,8 @@ impl RateController {
     }
 
     fn remember(&mut self, stint: Stint) {
-        let (fade, factor) = ((-stint.seconds / MEMORY).exp(), self.factor());
+        let fade = (-stint.seconds / MEMORY).exp();
+        let factor = self.factor();
         for (sum, new) in [
             (&mut self.recent.seconds, stint.seconds),
             (&mut self.recent.samples, stint.samples),
@@ -178,7 +179,8 @@ mod tests {
     /// four busy threads, at 1000 Hz at a level of 1.
     fn mean_level(controller: &mut RateController, own: f64) -> f64 {
         let mut stint = |_| {
-            let (seconds, factor) = (0.06, controller.factor());
+            let seconds = 0.06;
+            let factor = controller.factor();
             let samples = 4.0 * seconds * factor * 1000.0;
             controller.shift(Stint {
                 seconds,

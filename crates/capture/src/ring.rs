@@ -64,7 +64,8 @@ impl Ring {
                 break words;
             }
         };
-        let (shift, multiplier) = (scale >> 16 & 0xffff, scale >> 32);
+        let shift = scale >> 16 & 0xffff;
+        let multiplier = scale >> 32;
         (capabilities & HAS_TIME_ZERO != 0 && multiplier != 0).then_some(TimeConversion {
             shift,
             multiplier,
@@ -125,7 +126,8 @@ impl Odometer {
 
 /// Visits the records in `first` followed by `second`. Records are aligned, so no header is split.
 fn visit_records(first: &[u8], second: &[u8], joined: &mut Vec<u8>, visit: &mut impl FnMut(&[u8])) {
-    let (mut current, mut next) = (first, second);
+    let mut current = first;
+    let mut next = second;
     loop {
         if current.is_empty() {
             current = std::mem::take(&mut next);
@@ -142,7 +144,8 @@ fn visit_records(first: &[u8], second: &[u8], joined: &mut Vec<u8>, visit: &mut 
         joined.extend_from_slice(current);
         joined.extend_from_slice(end);
         visit(joined);
-        (current, next) = (rest, &[]);
+        current = rest;
+        next = &[];
     }
 }
 

@@ -26,7 +26,8 @@ pub(crate) fn raise() {
     const KEEP_POLICY: u64 = 8;
     let Ok(nice) = getpriority_process(None) else { return };
     let size = size_of::<SchedAttr>() as u32;
-    let (flags, runtime) = (KEEP_POLICY, SHORTEST_SLICE);
+    let flags = KEEP_POLICY;
+    let runtime = SHORTEST_SLICE;
     let mut attr = SchedAttr { size, flags, nice, runtime, ..SchedAttr::default() };
     // SAFETY: the struct is as long as it says, and the kernel may write to it.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw mut attr, 0) };

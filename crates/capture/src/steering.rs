@@ -127,7 +127,8 @@ impl Steering {
 
     /// Returns when `stop` can be read, or a request says so.
     pub fn run(mut self, stop: BorrowedFd) -> Result<ControlStats, Error> {
-        let (mut last, own_before) = (self.progress(), own_cpu_time());
+        let mut last = self.progress();
+        let own_before = own_cpu_time();
         let mut shift_at = self.next_shift(Duration::ZERO);
         while !self.stats.was_stopped {
             let edge = self.timeline.front().and_then(|&(time, _)| self.start.checked_add(time));
@@ -247,7 +248,8 @@ impl Steering {
     /// Returns the CPU time that it took. Without samples there is nothing to change, and the
     /// exec that enables the first level may be still to come.
     fn shift(&mut self, last: &mut Stint) -> Result<Duration, Error> {
-        let (total, level) = (self.progress(), self.controller.level);
+        let total = self.progress();
+        let level = self.controller.level;
         if total.samples == last.samples || total.seconds == last.seconds {
             return Ok(Duration::ZERO);
         }

@@ -139,7 +139,8 @@ impl Ledger {
     /// The entries, and the functions whose stacks changed only by inlining.
     pub fn entries(&self, catalog: &Catalog, family: &Family) -> (Vec<Entry>, HashSet<u32>) {
         let mut moves = self.flows.moves(&self.lines, catalog, family);
-        let (mut entries, mut functions) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut functions = Vec::new();
         for (index, line) in self.lines.iter().enumerate().filter(|(_, line)| line.is_listed) {
             let function = &catalog.functions[line.function as usize];
             let entry = Entry {
@@ -240,7 +241,8 @@ impl Books<'_> {
             partial[side] = self.design.in_mean(position, amount);
             self.partial[side] += partial[side];
         }
-        let (symbol, innermost) = (symbol_position(steps), steps[steps.len() - 1]);
+        let symbol = symbol_position(steps);
+        let innermost = steps[steps.len() - 1];
         let owner = self.account(context, steps[symbol], innermost);
         if has_functions || catalog.accepts_leaf(steps) {
             self.accounts[owner].own[position] += amount;

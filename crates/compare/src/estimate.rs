@@ -136,14 +136,16 @@ impl Summary {
             scatter(side, side) * (1.0 / runs[side] + f64::from(design.runs[1 - side] == 1))
         });
         let covariance = if design.basis == Basis::Pairs { scatter(0, 1) / runs[0] } else { 0.0 };
-        (this.variance, this.covariance) = (variance, covariance);
+        this.variance = variance;
+        this.covariance = covariance;
         this.freedom = this.freedom(design);
         this
     }
 
     fn freedom(&self, design: &Design) -> f64 {
         let [before, after] = design.runs;
-        let (fewer, more) = (before.min(after), before.max(after));
+        let fewer = before.min(after);
+        let more = before.max(after);
         if design.basis == Basis::Pairs || fewer == 1 {
             return (more - 1) as f64;
         }
@@ -220,7 +222,8 @@ mod tests {
 
     #[test]
     fn a_bound_lies_where_the_paired_test_turns() {
-        let (before, after) = ([100.0, 131.0, 95.0, 118.0], [112.0, 140.0, 103.0, 133.0]);
+        let before = [100.0, 131.0, 95.0, 118.0];
+        let after = [112.0, 140.0, 103.0, 133.0];
         let amounts: Vec<_> =
             before.iter().chain(&after).map(|&it| Amount::of_samples(0, it)).collect();
         let design = Design {

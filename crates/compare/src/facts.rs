@@ -59,7 +59,8 @@ impl Facts {
     }
 
     pub(crate) fn of_profile(profile: &Profile, event: EventId) -> Self {
-        let (quality, lost) = (&profile.quality, profile.events[event].lost);
+        let quality = &profile.quality;
+        let lost = profile.events[event].lost;
         let part = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
         let has_stacks = profile.events[event].has_stacks && quality.samples > 0;
         let read = profile.job.ranks.iter().filter(|rank| rank.state < RankState::Unreadable);

@@ -81,7 +81,8 @@ impl Family {
         leading: usize,
         members: impl Iterator<Item = &'s Summary>,
     ) -> Self {
-        let (mut major, mut minor) = (leading, 0);
+        let mut major = leading;
+        let mut minor = 0;
         for summary in members {
             *(if is_major(summary, least_major) { &mut major } else { &mut minor }) += 1;
         }
@@ -158,7 +159,8 @@ mod tests {
         };
         assert!((Level::new(0.05, &design).student[32] - 2.262).abs() < 1e-3);
         // One and two degrees of freedom have closed forms.
-        let (error, level) = (1e-7, Level::new(1e-7, &design));
+        let error = 1e-7;
+        let level = Level::new(1e-7, &design);
         let cauchy = (std::f64::consts::FRAC_PI_2 * error).tan().recip();
         let second = (2.0 / (error * (2.0 - error)) - 2.0).sqrt();
         assert!((level.student[0] / cauchy - 1.0).abs() < 1e-3, "{}", level.student[0]);

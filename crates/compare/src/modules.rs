@@ -124,7 +124,8 @@ fn pair([before, after]: [BTreeMap<String, Seen>; 2]) -> BTreeMap<String, String
         }
     }
     candidates.sort_unstable();
-    let (mut renamed, mut taken) = (BTreeMap::new(), BTreeSet::new());
+    let mut renamed = BTreeMap::new();
+    let mut taken = BTreeSet::new();
     for (_, old, new) in candidates {
         if !renamed.contains_key(old) && taken.insert(new) {
             renamed.insert(old.clone(), new.clone());

@@ -243,8 +243,8 @@ impl Entry {
     /// Frame pointers skip the caller of a leaf, whose total then grows when the leaf is inlined.
     pub(crate) fn has_total_moved(&self) -> bool {
         self.moved.as_ref().is_some_and(|moved| {
-            let (total, taken) =
-                (self.total.difference(), self.own.difference() - moved.net.difference());
+            let total = self.total.difference();
+            let taken = self.own.difference() - moved.net.difference();
             self.presence != Presence::Both || 2.0 * (total - taken).abs() < total.abs()
         })
     }

@@ -85,7 +85,8 @@ impl Run {
     pub fn of_profile(name: String, profile: &Profile, event: EventId, options: &Options) -> Self {
         let about = &profile.events[event];
         let mut sites = Sites::new(profile, options);
-        let (mut contexts, mut stacks) = (HashMap::default(), Vec::new());
+        let mut contexts = HashMap::default();
+        let mut stacks = Vec::new();
         for row in profile.rows_of(event) {
             let next = contexts.len();
             let context = *contexts.entry(context_of(profile, row, options)).or_insert(next);
@@ -151,7 +152,8 @@ impl Run {
 }
 
 fn context_of(profile: &Profile, row: &Row, options: &Options) -> Context {
-    let (thread, filter) = (&profile.threads[row.thread], &options.filter);
+    let thread = &profile.threads[row.thread];
+    let filter = &options.filter;
     let value = |key: &SortKey| match key {
         SortKey::Thread => Some(format!("{}:{}", thread.tid, thread.last_comm)),
         SortKey::Process => Some(thread.pid.to_string()),

@@ -160,7 +160,8 @@ fn paths(runs: &[&Run], catalog: &Catalog, doubts: &Doubts) -> (Vec<Frame>, Vec<
     let numbers: HashMap<_, u32> = frames.iter().zip(0..).collect();
     let of_function: Vec<_> = functions().map(|frame| numbers[frame]).collect();
 
-    let (mut paths, mut steps) = (Vec::new(), Vec::new());
+    let mut paths = Vec::new();
+    let mut steps = Vec::new();
     for (position, run) in runs.iter().enumerate() {
         let roots: Vec<_> = run.contexts.iter().map(|it| Some(numbers[&thread(it)?])).collect();
         for stack in run.stacks.iter().filter(|it| catalog.accepts(&run.contexts[it.context])) {

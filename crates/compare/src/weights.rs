@@ -81,7 +81,8 @@ fn typical_weight(runs: &[Run]) -> f64 {
 }
 
 fn infer<'r>(runs: impl Iterator<Item = &'r Run>) -> Option<f64> {
-    let (mut counts, mut largest_run) = (BTreeSet::new(), 0.0_f64);
+    let mut counts = BTreeSet::new();
+    let mut largest_run = 0.0_f64;
     for run in runs {
         let weights = || run.stacks.iter().map(|stack| stack.amount.weight);
         if weights().any(|weight| weight.fract() != 0.0) {

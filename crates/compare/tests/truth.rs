@@ -98,7 +98,9 @@ impl World {
     /// The part of the uncorrected intervals that hold, and of the trials in which all corrected do.
     fn coverage(&self, trials: usize) -> (f64, f64) {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-        let (mut held, mut intervals, mut all_held) = (0, 0, 0);
+        let mut held = 0;
+        let mut intervals = 0;
+        let mut all_held = 0;
         for _ in 0..trials {
             let entries = self.compare(&mut random).entries;
             let holds = |entry: &Entry, interval: Interval| {
@@ -265,7 +267,8 @@ fn inlining_hides_no_slowdown() {
 
 #[test]
 fn inlining_is_no_change_in_stacks_that_skip_the_caller_of_a_leaf() {
-    let (called, inlined) = ("m;g 100\nm;f 900", "m;g 100\nm;g;f_[i] 900");
+    let called = "m;g 100\nm;f 900";
+    let inlined = "m;g 100\nm;g;f_[i] 900";
     for comparison in [texts(called, inlined), texts(inlined, called)] {
         assert_eq!(entry(&comparison, "g").total_verdict(), Verdict::CannotTell);
         assert_eq!(comparison.regressions(0.0), []);
@@ -278,7 +281,8 @@ fn inlining_is_no_change_in_stacks_that_skip_the_caller_of_a_leaf() {
 fn lost_samples_are_no_change() {
     let mut lossy = text("a 980000\nb 49000");
     lossy.facts.lost = 0.02;
-    let (lossy, whole) = ([lossy], [text("a 1000000\nb 60000")]);
+    let lossy = [lossy];
+    let whole = [text("a 1000000\nb 60000")];
     for (before, after, real) in
         [(&lossy, &whole, Verdict::Slower), (&whole, &lossy, Verdict::Faster)]
     {
@@ -292,7 +296,8 @@ fn lost_samples_are_no_change() {
 fn another_kernel_or_cpu_is_named() {
     let on = |kernel: &str, cpu: &str| {
         let mut run = text("a 1");
-        (run.facts.kernel, run.facts.cpu) = (Some(kernel.into()), Some(cpu.into()));
+        run.facts.kernel = Some(kernel.into());
+        run.facts.cpu = Some(cpu.into());
         [run]
     };
     let warnings = |after: &[Run]| compare(&on("6.1", "Zen"), after, &options()).warnings.concat();

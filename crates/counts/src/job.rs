@@ -38,7 +38,8 @@ impl RankSpread {
     ) -> Self {
         let values: Vec<_> = ranks.iter().filter_map(|it| Some((it.rank, value(it)?))).collect();
         let numbers = || values.iter().map(|&(_, value)| value);
-        let (sum, max) = (numbers().reduce(|sum, value| sum + value), numbers().reduce(f64::max));
+        let sum = numbers().reduce(|sum, value| sum + value);
+        let max = numbers().reduce(f64::max);
         Self {
             name: name.into(),
             unit: unit.into(),
@@ -92,8 +93,10 @@ impl<'a> JobCounts<'a> {
     /// `job` tells which ranks are not among `ranks`. A figure is over the ranks that measured it.
     pub fn new(ranks: &'a [RankCounts], job: &'a Job) -> Self {
         let elapsed = RankSpread::new("time elapsed", "seconds", ranks, |rank| Some(rank.seconds));
-        let (seconds, elapsed) = (elapsed.max.unwrap_or(0.0), RankSpread { sum: None, ..elapsed });
-        let (mut events, mut columns) = (Vec::new(), Vec::<Column>::new());
+        let seconds = elapsed.max.unwrap_or(0.0);
+        let elapsed = RankSpread { sum: None, ..elapsed };
+        let mut events = Vec::new();
+        let mut columns = Vec::<Column>::new();
         for event in ranks.iter().flat_map(|rank| &rank.events) {
             if columns.iter().all(|column| column.name != event.name) {
                 events.push(RankSpread::of_event(event, ranks));
@@ -229,8 +232,8 @@ mod tests {
 
     #[test]
     fn a_jobs_rate_is_all_its_work_over_its_slowest_rank() {
-        let (ranks, job) =
-            ([rank(0, 1.0, Some(1000.0)), rank(1, 3.0, Some(3000.0))], Job::default());
+        let ranks = [rank(0, 1.0, Some(1000.0)), rank(1, 3.0, Some(3000.0))];
+        let job = Job::default();
         let counts = JobCounts::new(&ranks, &job);
         let rate = &counts.metrics[0];
         assert_eq!([rate.sum, rate.min, rate.max], [4.0, 2.0, 6.0].map(Some));
@@ -252,7 +255,8 @@ mod tests {
         summary.add(&run);
         summary.add_metric(0..1, |_, _| vec![Figure::of_metric("ipc", "", Some(1.0))]);
         summary.add_metric(1..2, |_, _| vec![Figure::of_metric("ipc", "", Some(3.0))]);
-        let (ranks, job) = ([RankCounts::default().with_counts(&summary)], Job::default());
+        let ranks = [RankCounts::default().with_counts(&summary)];
+        let job = Job::default();
         let metrics = JobCounts::new(&ranks, &job).metrics;
         let means: Vec<_> = metrics.iter().map(|line| (&*line.name, line.mean)).collect();
         assert_eq!(means, [("ipc (atom)", Some(1.0)), ("ipc (core)", Some(3.0))]);
@@ -260,7 +264,8 @@ mod tests {
 
     #[test]
     fn a_rank_that_did_not_count_is_not_a_zero() {
-        let (ranks, job) = ([rank(0, 1.0, Some(1000.0)), rank(1, 1.0, None)], Job::default());
+        let ranks = [rank(0, 1.0, Some(1000.0)), rank(1, 1.0, None)];
+        let job = Job::default();
         let counts = JobCounts::new(&ranks, &job);
         assert_eq!([counts.events[1].min, counts.events[1].mean], [Some(1000.0); 2]);
         assert!(

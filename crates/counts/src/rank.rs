@@ -112,7 +112,8 @@ impl RankCounts {
         let count_of = |name: &str| {
             figures.clone().flat_map(|it| &it.metric).filter(|it| it.0 == name).count()
         };
-        let (mut events, mut metrics) = (Vec::<EventCount>::new(), Vec::new());
+        let mut events = Vec::<EventCount>::new();
+        let mut metrics = Vec::new();
         for (cell, column) in cells {
             for figure in cell.figures.iter().flatten() {
                 let Some((name, unit)) = figure.metric.clone() else { continue };

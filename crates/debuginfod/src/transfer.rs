@@ -69,14 +69,17 @@ pub(crate) fn copy(
     progress: impl Fn(u64, Option<u64>),
 ) -> Result<(), Failure> {
     let (send, pieces) = mpsc::sync_channel(4);
-    let (agent, own_settings) = (agent.clone(), settings.clone());
+    let agent = agent.clone();
+    let own_settings = settings.clone();
     std::thread::spawn(move || {
         let received = receive(&agent, &own_settings, &url, &send);
         let _ = send.send(Piece::End(received));
     });
 
     let start = Instant::now();
-    let (mut received, mut size, mut last_advance) = (0, None, start);
+    let mut received = 0;
+    let mut size = None;
+    let mut last_advance = start;
     loop {
         progress(received, size);
         let left = |limit: Option<Duration>, since: Instant| {

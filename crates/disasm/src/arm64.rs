@@ -69,7 +69,8 @@ fn outline(decoded: exarmo_aarch64::Instruction, address: u64) -> Step {
 pub fn instruction(bytes: &[u8], address: u64) -> Instruction {
     let Some(word) = word(bytes) else { return Instruction::byte(address, bytes[0]) };
     let Ok(decoded) = decode_word(word) else {
-        let (step, operands) = (Step::undecoded(address, 4), format!("{word:#010x}"));
+        let step = Step::undecoded(address, 4);
+        let operands = format!("{word:#010x}");
         return Instruction { step, mnemonic: ".inst".into(), operands, arithmetic: None };
     };
     let mut text = Text::default();

@@ -73,7 +73,8 @@ pub struct Instruction {
 
 impl Instruction {
     pub(crate) fn byte(address: u64, byte: u8) -> Self {
-        let (mnemonic, operands) = (".byte".into(), format!("{byte:#04x}"));
+        let mnemonic = ".byte".into();
+        let operands = format!("{byte:#04x}");
         Self { step: Step::undecoded(address, 1), mnemonic, operands, arithmetic: None }
     }
 }

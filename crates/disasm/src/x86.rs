@@ -81,7 +81,8 @@ impl Speller {
         if decoded.is_invalid() {
             return Instruction::byte(address, bytes[0]);
         }
-        let (mut mnemonic, mut operands) = (String::new(), Operands(String::new()));
+        let mut mnemonic = String::new();
+        let mut operands = Operands(String::new());
         // Without an index, this option leaves a stray comma.
         self.0.options_mut().set_always_show_scale(decoded.memory_index() != Register::None);
         self.0.format_mnemonic(&decoded, &mut mnemonic);

@@ -33,6 +33,8 @@ pub(crate) fn parse(text: &str) -> Result<(Event, &str), &'static str> {
 
     let name = format!("mem:{place}{}{access}", if access.is_empty() { "" } else { ":" });
     let mut event = Event::new(name, Attr::TYPE_BREAKPOINT, 0);
-    (event.attr.bp_type, event.attr.config1, event.attr.config2) = (kind, address, length);
+    event.attr.bp_type = kind;
+    event.attr.config1 = address;
+    event.attr.config2 = length;
     Ok((event, modifiers))
 }

@@ -28,8 +28,8 @@ fn x86_id(cpuinfo: impl BufRead) -> Option<String> {
             .find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))
             .map(str::trim)
     };
-    let (model, stepping) =
-        (number(field("model")?)?, field("stepping").and_then(number).unwrap_or(0));
+    let model = number(field("model")?)?;
+    let stepping = field("stepping").and_then(number).unwrap_or(0);
     Some(format!("{}-{}-{model:X}-{stepping:X}", field("vendor_id")?, field("cpu family")?))
 }
 

@@ -221,7 +221,8 @@ impl Fields {
             let split = splits.find_map(|(scale, unit)| Some((scale.parse().ok()?, unit.trim())));
             let (scale, unit) =
                 split.ok_or("its ScaleUnit must start with a number, as in 64Bytes")?;
-            (definition.scale, definition.unit) = (Some(scale), unit.into());
+            definition.scale = Some(scale);
+            definition.unit = unit.into();
         }
         Ok(Loaded { unit, definition })
     }

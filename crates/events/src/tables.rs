@@ -53,7 +53,8 @@ impl Table {
     }
 
     fn lines_of(&self, name: &str) -> impl Iterator<Item = &'static str> {
-        let (text, start) = (self.text, format!("\n{} ", name.to_lowercase()));
+        let text = self.text;
+        let start = format!("\n{} ", name.to_lowercase());
         let found = text.find(&start).map_or("", |position| &text[position + 1..]);
         found.lines().take_while(move |line| line.starts_with(&start[1..]))
     }
@@ -78,7 +79,8 @@ pub(crate) fn is_for_core(owner: &str, pmu: &str) -> bool {
 
 fn definition(line: &str, pmu: &str) -> Option<Definition> {
     let mut words = line.split(' ');
-    let (name, terms) = (words.next()?, words.next()?);
+    let name = words.next()?;
+    let terms = words.next()?;
     let owner = words.find(|word| word.starts_with("cpu_"));
     owner.is_none_or(|owner| is_for_core(owner, pmu)).then(|| Definition {
         name: name.into(),

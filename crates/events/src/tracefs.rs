@@ -45,7 +45,8 @@ impl Tracefs {
         if events.join(systems).join(names).join("id").exists() {
             return Ok(vec![Tracepoint { system: systems.into(), name: names.into() }]);
         }
-        let (systems, names) = (Pattern::new(systems), Pattern::new(names));
+        let systems = Pattern::new(systems);
+        let names = Pattern::new(names);
         let mut found = Vec::new();
         for system in names_in(&events).map_err(|error| self.refusal(error))? {
             let folder = events.join(&system);

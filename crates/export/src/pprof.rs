@@ -92,7 +92,8 @@ impl<'a> Builder<'a> {
     }
 
     fn line(&mut self, frame: Frame<'a>) -> Line {
-        let (name, file) = (self.string(frame.name), self.string(frame.file.unwrap_or_default()));
+        let name = self.string(frame.name);
+        let file = self.string(frame.file.unwrap_or_default());
         let (number, is_new) = self.functions.of((name, file, frame.module));
         let id = number as u64 + 1;
         self.profile.functions.extend(is_new.then_some(Function { id, name, file }));

@@ -88,7 +88,8 @@ impl<'a> Samples<'a> {
     /// Outermost first. An address without a name is called after its module.
     pub(crate) fn frames_at(&self, id: LocationId) -> Vec<Frame<'a>> {
         let code = &self.profile.code;
-        let (location, module) = (&code.locations[id], code.locations[id].module);
+        let location = &code.locations[id];
+        let module = code.locations[id].module;
         if location.frames.is_empty() {
             let name = module_title(&code.modules[module]);
             return vec![Frame { name, module, file: None, line: None }];

@@ -62,7 +62,8 @@ pub fn unused_file(folder: &Path, placement: &mut Placement) -> PathBuf {
         let mix = |sum: u16, &rank: &u32| sum.wrapping_mul(31).wrapping_add(rank as u16);
         placement.run += &format!("-{:04x}", placement.recorded_ranks.iter().fold(1, mix));
     }
-    let (launch, mut count) = (placement.run.clone(), 1);
+    let launch = placement.run.clone();
+    let mut count = 1;
     loop {
         let path = folder.join(rank_file_name(placement));
         if path.symlink_metadata().is_err() {

@@ -10,7 +10,8 @@ use crate::{Cost, Error, Folded, Kind, Measure, Options};
 
 /// Folds one event of a profile, with the frames that its `script` text would give.
 pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Error> {
-    let (mut builder, code) = (Builder::new(options), &profile.code);
+    let mut builder = Builder::new(options);
+    let code = &profile.code;
     let mut roots = HashMap::new();
     // The frames of each location, for each way of naming.
     let mut namings = HashMap::new();
@@ -38,7 +39,8 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
             frames.iter().for_each(|&frame| stack.push(frame));
         }
         let event = builder.event(event.name.as_bytes(), position, Measure::Periods(event.unit));
-        let (samples, weight) = (row.weight.samples, row.weight.period.into());
+        let samples = row.weight.samples;
+        let weight = row.weight.period.into();
         builder.add(event, &stack, Cost { samples, weight, ..Cost::default() });
     }
     builder.finish()

@@ -64,8 +64,9 @@ fn fold<P>(
     let next =
         |chunk: &mut Chunk| chunks.lock().unwrap_or_else(PoisonError::into_inner).next(chunk);
     let work = |_| -> Result<Builder, Error> {
-        let (mut parser, mut builder, mut chunk) =
-            (new_parser(), Builder::new(options), Chunk::default());
+        let mut parser = new_parser();
+        let mut builder = Builder::new(options);
+        let mut chunk = Chunk::default();
         while next(&mut chunk)? {
             parse(&mut parser, &chunk, &mut builder)?;
         }

@@ -50,13 +50,16 @@ impl<'a> Record<'a> {
                 },
             }),
             kind::KSYMBOL => {
-                let (start, length, _type) = (cursor.u64()?, cursor.u32()?, cursor.u16()?);
+                let start = cursor.u64()?;
+                let length = cursor.u32()?;
+                let _type = cursor.u16()?;
                 let is_removed = cursor.u16()? & 1 != 0;
                 Self::Ksymbol(Ksymbol { start, length, is_removed, name: until_nul(cursor.rest()) })
             }
             kind::BUILD_ID => Self::BuildId(BuildId::parse(misc, true, cursor)?),
             kind::CALLCHAIN_DEFERRED => {
-                let (cookie, count) = (cursor.u64()?, cursor.u64()?);
+                let cookie = cursor.u64()?;
+                let count = cursor.u64()?;
                 Self::DeferredChain { cookie, chain: cursor.words(count)? }
             }
             _ => Self::Other,

@@ -42,7 +42,8 @@ impl Describer {
                 header.features.set(features::TRACING_DATA, record.bytes.slice_ref(data));
             }
             kind::EVENT_UPDATE => {
-                let (update, id) = (body.u64()?, body.u64()?);
+                let update = body.u64()?;
+                let id = body.u64()?;
                 if let (UPDATE_NAME, Some(index)) = (update, header.event_with_id(id)) {
                     header.events[index].name = text(&mut body);
                 }
@@ -105,7 +106,8 @@ pub(crate) fn new_event(
     }
     let mut body = Cursor::new(record.body(), header.order);
     let mut start = body;
-    let (_type, stated) = (start.u32()?, start.u32()?);
+    let _type = start.u32()?;
+    let stated = start.u32()?;
     let size = u64::from(stated).max(FIRST_ATTR_SIZE).min(body.rest().len() as u64);
     let attr = Attr::parse(body.take(size)?, header.order)?;
     let event = event(attr, body.rest(), header.order);

@@ -40,7 +40,9 @@ impl Attr {
             names.iter().enumerate().map(move |(config, &name)| (name.into(), event(kind, config)))
         };
         let caches = (0..CACHES.len() * 6).filter_map(move |index| {
-            let (cache, access, result) = (index / 6, index / 2 % 3, index % 2);
+            let cache = index / 6;
+            let access = index / 2 % 3;
+            let result = index % 2;
             let attr = event(Self::TYPE_HW_CACHE, cache | access << 8 | result << 16);
             Some((attr.cache_name()?, attr))
         });

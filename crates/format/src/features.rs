@@ -132,7 +132,9 @@ impl Features {
         let entries = |has_machine| {
             let mut cursor = Cursor::new(self.get(BUILD_ID).map_or(&[], |table| table), self.order);
             let mut entry = move || {
-                let (_kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
+                let _kind = cursor.u32()?;
+                let misc = cursor.u16()?;
+                let size = cursor.u16()?;
                 let body = cursor.take(size.saturating_sub(8).into())?;
                 BuildId::parse(misc, has_machine, &mut Cursor::new(body, self.order))
             };
@@ -146,10 +148,12 @@ impl Features {
     /// The events with their names.
     pub(crate) fn event_descs(&self) -> Vec<EventDesc> {
         let events = self.read(EVENT_DESC, |cursor| {
-            let (count, attr_size) = (cursor.u32()?, cursor.u32()?);
+            let count = cursor.u32()?;
+            let attr_size = cursor.u32()?;
             let event = |_| {
                 let attr = Attr::parse(cursor.take(attr_size.into())?, self.order)?;
-                let (id_count, name) = (cursor.u32()?, cursor.string()?);
+                let id_count = cursor.u32()?;
+                let name = cursor.string()?;
                 Ok(EventDesc { name, attr, ids: cursor.words(id_count.into())?.iter().collect() })
             };
             (0..count).map(event).collect()

@@ -42,9 +42,13 @@ struct FileHeader {
 impl FileHeader {
     fn parse(bytes: &[u8], order: ByteOrder) -> Result<Self, Malformed> {
         let mut cursor = Cursor::new(bytes, order);
-        let (_magic, size, attr_entry_size) = (cursor.u64()?, cursor.u64()?, cursor.u64()?);
+        let _magic = cursor.u64()?;
+        let size = cursor.u64()?;
+        let attr_entry_size = cursor.u64()?;
         let mut section = || Ok((cursor.u64()?, cursor.u64()?));
-        let (attrs, data, _event_types) = (section()?, section()?, section()?);
+        let attrs = section()?;
+        let data = section()?;
+        let _event_types = section()?;
         // The oldest files end their header here.
         let mut bitmap: Vec<u64> =
             cursor.words(if size < FILE_HEADER_SIZE { 0 } else { 4 })?.iter().collect();

@@ -35,7 +35,8 @@ impl RawRecord {
             return Ok(None);
         }
         let mut cursor = Cursor::new(buffer, order);
-        let (kind, misc) = (cursor.u32()?, cursor.u16()?);
+        let kind = cursor.u32()?;
+        let misc = cursor.u16()?;
         Ok(Some(Self { kind, misc, offset, bytes: buffer.split_to(length as usize) }))
     }
 
@@ -46,7 +47,9 @@ impl RawRecord {
             return Ok(HEADER_SIZE as u64);
         }
         let mut cursor = Cursor::new(bytes, order);
-        let (kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
+        let kind = cursor.u32()?;
+        let misc = cursor.u16()?;
+        let size = cursor.u16()?;
         if simpleperf::KINDS.contains(&kind) && misc != 0 {
             // Its own records keep the high half of their size in place of the misc bits.
             return Ok(u64::from(misc) << 16 | u64::from(size));

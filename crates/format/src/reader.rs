@@ -91,7 +91,8 @@ impl Reader {
     fn from_store(store: Store, parts: Vec<Store>) -> Result<Self, Error> {
         let start = store.get(0, store.len().min(PIPE_HEADER_SIZE))?.unwrap_or_default();
         let mut header = preamble::identify(&start)?;
-        let (mut range, mut late_damage) = (PIPE_HEADER_SIZE..store.len(), None);
+        let mut range = PIPE_HEADER_SIZE..store.len();
+        let mut late_damage = None;
         if header.form == Form::File {
             late_damage = preamble::read_sections(&mut header, &store)?;
             let (start, size) = header.data;

@@ -193,7 +193,8 @@ impl<'a> Sample<'a> {
         self.id = cursor.u64_if(has(SampleType::IDENTIFIER))?;
         self.ip = cursor.u64_if(has(SampleType::IP))?.unwrap_or(0);
         if has(SampleType::TID) {
-            (self.pid, self.tid) = (cursor.i32()?, cursor.i32()?);
+            self.pid = cursor.i32()?;
+            self.tid = cursor.i32()?;
         }
         self.time = cursor.u64_if(has(SampleType::TIME))?;
         self.addr = cursor.u64_if(has(SampleType::ADDR))?;
@@ -214,7 +215,9 @@ impl<'a> Sample<'a> {
             self.chain = cursor.words(count)?;
         }
         let end = position(cursor);
-        (self.chain_span.end, self.user_span, self.stack_start) = (end, end..end, end);
+        self.chain_span.end = end;
+        self.user_span = end..end;
+        self.stack_start = end;
         // Most samples end here.
         if has(!UP_TO_CHAIN) {
             self.parse_after_chain(attr, *cursor)?;
@@ -224,7 +227,8 @@ impl<'a> Sample<'a> {
 
     fn parse_after_chain(&mut self, attr: &Attr, mut cursor: Cursor<'a>) -> Result<(), Malformed> {
         let has = |field| attr.sample_type.intersects(field);
-        let (cursor, length) = (&mut cursor, self.body.len());
+        let cursor = &mut cursor;
+        let length = self.body.len();
         let position = |cursor: &Cursor| length - cursor.rest().len();
         if has(SampleType::RAW) {
             let size = cursor.u32()?;
@@ -261,7 +265,8 @@ impl<'a> Sample<'a> {
 
     /// The counters that were read with the sample: all of its group, or its own.
     pub fn counters(&self) -> impl Iterator<Item = CounterValue> + use<'a> {
-        let (words, format) = (self.counters, self.read_format);
+        let words = self.counters;
+        let format = self.read_format;
         let stride =
             if format.contains(ReadFormat::GROUP) { value_words(format) } else { words.len() };
         let id_index = stride.saturating_sub(1 + usize::from(format.contains(ReadFormat::LOST)));

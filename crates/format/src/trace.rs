@@ -30,8 +30,12 @@ impl AuxTrace {
     /// Decodes an `AUXTRACE` record, without copying its data.
     pub fn parse(record: &RawRecord, order: ByteOrder) -> Result<Self, Malformed> {
         let mut cursor = Cursor::new(record.body(), order);
-        let (size, offset, reference) = (cursor.u64()?, cursor.u64()?, cursor.u64()?);
-        let (ring, tid, cpu) = (cursor.u32()?, cursor.i32()?, cursor.i32()?);
+        let size = cursor.u64()?;
+        let offset = cursor.u64()?;
+        let reference = cursor.u64()?;
+        let ring = cursor.u32()?;
+        let tid = cursor.i32()?;
+        let cpu = cursor.i32()?;
         let fields = (cursor.rest().len() as u64).checked_sub(size);
         cursor.take(fields.ok_or(Malformed("a trace is shorter than its record says"))?)?;
         Ok(Self { offset, reference, ring, tid, cpu, data: record.bytes.slice_ref(cursor.rest()) })
@@ -108,7 +112,9 @@ impl TimeConversion {
 
     /// Appends the record to `out`, in its longer form.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let (cycles, mask, has_zero) = (0, 0, 1);
+        let cycles = 0;
+        let mask = 0;
+        let has_zero = 1;
         let fields = [self.shift, self.multiplier, self.zero, cycles, mask, has_zero];
         frame(kind::TIME_CONV, 0, out, |out| fields.iter().for_each(|&it| out.put_u64_le(it)));
     }
@@ -183,9 +189,11 @@ impl PtInfo {
             ..Self::default()
         };
         let mut later = || cursor.u64().unwrap_or(0);
-        (info.mtc_bit, info.mtc_period_bits) = (later(), later());
+        info.mtc_bit = later();
+        info.mtc_period_bits = later();
         info.tsc_to_crystal = (later(), later());
-        (info.cyc_bit, info.max_non_turbo_ratio) = (later(), later());
+        info.cyc_bit = later();
+        info.max_non_turbo_ratio = later();
         let filter_length = later();
         if filter_length > 0 {
             info.filter = cursor.take(filter_length)?.to_vec();

@@ -105,7 +105,8 @@ impl Writer {
     /// since perf reads traces straight from the file. Its [`PtInfo`](crate::PtInfo) must have been
     /// appended.
     pub fn write_trace(&mut self, trace: &AuxTrace) -> io::Result<()> {
-        let (start, mut record) = (self.data_end, Vec::new());
+        let start = self.data_end;
+        let mut record = Vec::new();
         trace.encode(&mut record);
         self.append(&record)?;
         self.traces.push(start);
@@ -217,7 +218,8 @@ fn pipe_start(events: &[EventDesc], attr_size: usize) -> io::Result<Vec<u8>> {
 
 /// The header, the ids, the attrs and the metadata.
 fn file_start(events: &[EventDesc], attr_size: usize, metadata: &Metadata) -> Vec<u8> {
-    let (mut ids, mut attrs) = (Vec::new(), Vec::new());
+    let mut ids = Vec::new();
+    let mut attrs = Vec::new();
     for event in events {
         attrs.extend(event.attr.to_bytes(attr_size));
         attrs.put_u64_le(FILE_HEADER_SIZE + ids.len() as u64);
@@ -260,7 +262,8 @@ fn trace_index(starts: &[u64]) -> Vec<u8> {
 
 fn compression_feature(level: i32) -> Vec<u8> {
     const ZSTD: u32 = 1;
-    let (version, ratio) = (0, 0);
+    let version = 0;
+    let ratio = 0;
     let fields = [version, ZSTD, level as u32, ratio, LARGEST_FRAME_CONTENT as u32];
     fields.into_iter().flat_map(u32::to_le_bytes).collect()
 }

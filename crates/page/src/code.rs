@@ -79,7 +79,8 @@ impl Writer<'_> {
     }
 
     fn instruction(&self, index: usize) -> Value {
-        let (listing, instruction) = (self.listing, &self.listing.instructions[index]);
+        let listing = self.listing;
+        let instruction = &self.listing.instructions[index];
         let line = |frame: &InlineFrame| {
             let file = self.files.iter().position(|it| Some(&it.path) == frame.file.as_ref())?;
             (frame.line > 0).then(|| format!("{file}-{}", frame.line))

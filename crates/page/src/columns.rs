@@ -8,7 +8,8 @@ pub(crate) struct Columns(Vec<u8>);
 
 impl Columns {
     pub fn add(&mut self, numbers: impl IntoIterator<Item = u64>) {
-        let (mut bytes, mut length) = (Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut length = 0;
         for number in numbers {
             push_varint(&mut bytes, number);
             length += 1;
@@ -20,7 +21,9 @@ impl Columns {
     /// Adds three columns: how many frames each stack shares with the one before, how many it has
     /// besides, and those. Sorted stacks share the most.
     pub fn add_stacks<'a>(&mut self, stacks: impl Iterator<Item = &'a [u32]>) {
-        let (mut shared, mut rests, mut previous) = (Vec::new(), Vec::new(), &[][..]);
+        let mut shared = Vec::new();
+        let mut rests = Vec::new();
+        let mut previous = &[][..];
         for stack in stacks {
             let count = stack.iter().zip(previous).take_while(|(ours, its)| ours == its).count();
             shared.push(count as u64);
@@ -34,7 +37,8 @@ impl Columns {
 
     /// The length of `about` as text, that text, and the columns.
     pub fn after(self, about: &Value) -> Vec<u8> {
-        let (text, mut length) = (about.to_string().into_bytes(), Vec::new());
+        let text = about.to_string().into_bytes();
+        let mut length = Vec::new();
         push_varint(&mut length, text.len() as u64);
         [length, text, self.0].concat()
     }

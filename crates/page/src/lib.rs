@@ -56,7 +56,8 @@ impl Page<'_> {
     /// Writes the whole file.
     pub fn write_html(&self, out: &mut impl Write) -> io::Result<()> {
         let profile = self.profile;
-        let (mut frames, mut columns) = (Frames::new(&profile.code), Columns::default());
+        let mut frames = Frames::new(&profile.code);
+        let mut columns = Columns::default();
         let timeline = self.slice.and_then(|slice| Timeline::new(profile, &self.rows, slice));
         let timeline = samples::pack(profile, &self.rows, timeline, &mut frames, &mut columns);
         let listings = self

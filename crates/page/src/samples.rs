@@ -51,7 +51,8 @@ pub(crate) fn pack(
 
 /// The distinct paths in order, and the index of each row's.
 fn paths(profile: &Profile, rows: &[&Row], frames: &mut Frames) -> (Vec<Path>, Vec<u32>) {
-    let (mut seen, mut found) = (HashMap::default(), Vec::<(Path, usize)>::new());
+    let mut seen = HashMap::default();
+    let mut found = Vec::<(Path, usize)>::new();
     let mut find = |row: &&Row| {
         *seen.entry((row.stack, row.leaf)).or_insert_with(|| {
             let mut stack = Vec::new();
@@ -64,7 +65,8 @@ fn paths(profile: &Profile, rows: &[&Row], frames: &mut Frames) -> (Vec<Path>, V
     };
     let found_for_row: Vec<usize> = rows.iter().map(&mut find).collect();
     found.sort_unstable();
-    let (mut paths, mut index) = (Vec::new(), vec![0; found.len()]);
+    let mut paths = Vec::new();
+    let mut index = vec![0; found.len()];
     for (path, number) in found {
         if paths.last() != Some(&path) {
             paths.push(path);

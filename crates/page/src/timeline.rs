@@ -32,11 +32,13 @@ impl Timeline {
         let host = |rank: Option<u32>| Some(profile.job.rank(rank?)?.host.as_str());
         let hosts: Table<ThreadId, _> =
             profile.threads.values().iter().map(|thread| host(thread.rank)).collect();
-        let (mut spans, mut samples) = (HashMap::<_, (u64, u64)>::default(), 0_u64);
+        let mut spans = HashMap::<_, (u64, u64)>::default();
+        let mut samples = 0_u64;
         for row in rows {
             let time = row.time?;
             let (first, last) = spans.entry(hosts[row.thread]).or_insert((time, time));
-            (*first, *last) = (time.min(*first), time.max(*last));
+            *first = time.min(*first);
+            *last = time.max(*last);
             samples = samples.saturating_add(row.weight.samples);
         }
         let origins = hosts.values().iter().map(|host| spans.get(host).map_or(0, |span| span.0));

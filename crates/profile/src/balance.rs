@@ -114,13 +114,15 @@ pub struct Spread {
 impl Spread {
     /// `values` are those of some of `count` members, in order.
     fn of(values: impl Iterator<Item = (usize, f64)>, count: usize) -> Self {
-        let (mut spread, mut seen) = (Self { min: f64::INFINITY, ..Self::default() }, 0);
+        let mut spread = Self { min: f64::INFINITY, ..Self::default() };
+        let mut seen = 0;
         for (member, value) in values {
             seen += 1;
             spread.min = spread.min.min(value);
             spread.mean += value;
             if value > spread.max {
-                (spread.max, spread.slowest) = (value, member);
+                spread.max = value;
+                spread.slowest = member;
             }
         }
         let min = if seen < count.max(1) { 0.0 } else { spread.min };
@@ -303,7 +305,8 @@ impl Balance {
         let mut places = BTreeMap::<&str, (f64, f64)>::new();
         for member in &self.members {
             let (sum, count) = places.entry(&member.place).or_default();
-            (*sum, *count) = (*sum + member.computation(), *count + 1.0);
+            *sum = *sum + member.computation();
+            *count = *count + 1.0;
         }
         let (names, means): (Vec<_>, Vec<_>) =
             places.into_iter().map(|(name, (sum, count))| (name, sum / count)).unzip();
@@ -390,7 +393,8 @@ mod tests {
 
     #[test]
     fn a_rank_that_was_cut_short_is_not_counted_as_idle() {
-        let (whole, killed) = ((1000, RankState::Whole), (10, RankState::Killed));
+        let whole = (1000, RankState::Whole);
+        let killed = (10, RankState::Killed);
         assert_eq!(
             Balance::of_ranks(&job(&[whole, killed, whole]), EventId(0)).computation.min,
             1000.0

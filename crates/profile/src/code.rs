@@ -41,7 +41,8 @@ impl Code {
             }
         }
         let mut body = best?;
-        (body.name, body.module) = (name.into(), about.path.clone());
+        body.name = name.into();
+        body.module = about.path.clone();
         body.provenance.build_id.clone_from(&about.build_id);
         Ok(body)
     }

@@ -107,7 +107,8 @@ impl<'p> Grouping<'p> {
         let events = query.events.len();
         let mut tallies = vec![Tally::default(); places.len()];
         let mut costs = vec![Cost::default(); places.len() * events];
-        let (mut touched, mut stack) = (Vec::new(), Vec::new());
+        let mut touched = Vec::new();
+        let mut stack = Vec::new();
         let mut serial = 0;
         for rows in rows.chunk_by(|a, b| a.context == b.context) {
             for &PlacedRow { row, place: leaf, .. } in rows {
@@ -118,7 +119,8 @@ impl<'p> Grouping<'p> {
                 if let Some(site_places) = site_places {
                     site_places.of_stack(profile.stacks.get(row.stack), &mut stack);
                 }
-                let (weight, length) = (row.weight, stack.len() as u32);
+                let weight = row.weight;
+                let length = stack.len() as u32;
                 let mut chosen = false;
                 // Whether a place recurs cannot be predicted, so nothing branches on it.
                 let mut count = |place: u32, depth: u32| {
@@ -191,7 +193,8 @@ fn place_rows<'p>(
     let mut leaf_places: Table<LocationId, _> =
         profile.code.locations.iter().map(|_| None).collect();
     let mut contexts = Numbering::new();
-    let (mut rows, mut context) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut context = Vec::new();
     for row in &profile.rows {
         if !query.events.contains(&row.event)
             || !chosen[row.thread]
@@ -231,12 +234,14 @@ impl<'a> Places<'a> {
             SortKey::Code(aspect) => Some(*aspect),
             _ => None,
         });
-        let (numbering, scratch) = (Numbering::new(), Vec::new());
+        let numbering = Numbering::new();
+        let scratch = Vec::new();
         Self { profile, query, values, aspects: aspects.collect(), numbering, scratch }
     }
 
     fn of_leaf(&mut self, leaf: LocationId) -> u32 {
-        let (code, values) = (&self.profile.code, self.values);
+        let code = &self.profile.code;
+        let values = self.values;
         let unwanted = self.query.only_named && code.locations[leaf].frames.is_empty();
         if unwanted || !self.query.filter.accepts_location(code, leaf) {
             return EXCLUDED;
@@ -245,7 +250,8 @@ impl<'a> Places<'a> {
     }
 
     fn of_site(&mut self, site: Site) -> u32 {
-        let (code, values) = (&self.profile.code, self.values);
+        let code = &self.profile.code;
+        let values = self.values;
         let function = site.symbol().function();
         let unwanted = self.query.only_named && function.is_none();
         if unwanted || !self.query.filter.accepts_frame(code, site.location.module, function) {

@@ -76,7 +76,8 @@ impl CallPaths {
         let mut steps_of_stack = vec![0..0; profile.stacks.len()];
         let mut entry_at = vec![u32::MAX; grouping.place_count];
         let mut last_path = vec![u32::MAX; entries.len()];
-        let (mut stack, mut prefixes) = (Vec::new(), Vec::new());
+        let mut stack = Vec::new();
+        let mut prefixes = Vec::new();
         let read = |numbers: &SiteNumbers, id, stack: &mut Vec<u32>| {
             numbers.of_stack(profile.stacks.get(id), stack);
             if query.order == Order::CallerFirst {

@@ -108,7 +108,8 @@ impl SiteNumbers {
         has_it: &[bool],
     ) -> Option<(usize, usize)> {
         let has_it = |&location: &LocationId| has_it[usize::from(location)];
-        let (first, last) = (stack.iter().position(has_it)?, stack.iter().rposition(has_it)?);
+        let first = stack.iter().position(has_it)?;
+        let last = stack.iter().rposition(has_it)?;
         let count =
             |part: &[LocationId]| part.iter().map(|&it| self.range(it).len()).sum::<usize>();
         let sites = |index: usize| self.numbers[self.range(stack[index])].iter();

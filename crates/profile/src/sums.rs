@@ -87,11 +87,15 @@ mod tests {
         fn each_thread_and_stack_has_one_row_with_all_its_weight(
             samples in prop::collection::vec((0..3u32, 0..4u32, 1..9u64), 0..40)
         ) {
-            let (mut sums, mut expected) = (Sums::default(), BTreeMap::new());
+            let mut sums = Sums::default();
+            let mut expected = BTreeMap::new();
             for (thread, leaf, period) in samples {
                 *expected.entry((thread, leaf)).or_insert(0) += period;
-                let (event, thread, leaf) = (EventId(0), ThreadId(thread), LocationId(leaf));
-                let (stack, weight) = (sums.stack(&[leaf]), Weight { samples: 1, period });
+                let event = EventId(0);
+                let thread = ThreadId(thread);
+                let leaf = LocationId(leaf);
+                let stack = sums.stack(&[leaf]);
+                let weight = Weight { samples: 1, period };
                 sums.add(Row { event, thread, leaf, stack, cpu: None, time: None, branch: None, access: None, weight });
             }
             let (stacks, rows) = sums.finish();

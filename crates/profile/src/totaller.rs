@@ -38,9 +38,11 @@ impl<'a> Totaller<'a> {
     pub fn totals<'r>(&self, rows: impl Iterator<Item = &'r Row>) -> Vec<FunctionTotal> {
         let Profile { code, stacks, .. } = self.profile;
         let mut index = HashMap::<_, usize, RandomState>::default();
-        let (mut totals, mut last_row) = (Vec::<FunctionTotal>::new(), Vec::new());
+        let mut totals = Vec::<FunctionTotal>::new();
+        let mut last_row = Vec::new();
         for (number, row) in rows.enumerate() {
-            let (event, stack) = (row.event, stacks.get(row.stack));
+            let event = row.event;
+            let stack = stacks.get(row.stack);
             let activity = self.activities.of(stack);
             let mut count = |function, is_own: bool| {
                 let position = *index.entry((event, function, activity)).or_insert_with(|| {

@@ -168,7 +168,8 @@ impl<'a> Fork<'a> {
 
 /// The end of the paths at the start of `run` for which `holds` is true. The first is one.
 fn first_that_fails(run: &Run, holds: impl Fn(u32) -> bool) -> u32 {
-    let (mut low, mut high) = (run.start + 1, run.end);
+    let mut low = run.start + 1;
+    let mut high = run.end;
     while low < high {
         let middle = low + (high - low) / 2;
         if holds(middle) {
@@ -194,7 +195,8 @@ impl RunningSums {
     }
 
     fn of(&self, run: &Run) -> Weight {
-        let (before, after) = (self.0[run.start as usize], self.0[run.end as usize]);
+        let before = self.0[run.start as usize];
+        let after = self.0[run.end as usize];
         let period = u64::try_from(after.1 - before.1).unwrap_or(u64::MAX);
         Weight { samples: after.0.wrapping_sub(before.0), period }
     }

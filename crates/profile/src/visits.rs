@@ -31,7 +31,9 @@ impl FlatStacks {
         if order.len() > CACHED_STACKS {
             order.sort_unstable_by(|(_, a), (_, b)| a.iter().rev().cmp(b.iter().rev()));
         }
-        let (mut steps, mut ranges, mut stack) = (Vec::new(), vec![0..0; order.len()], Vec::new());
+        let mut steps = Vec::new();
+        let mut ranges = vec![0..0; order.len()];
+        let mut stack = Vec::new();
         for (id, locations) in order {
             numbers.of_stack(locations, &mut stack);
             ranges[usize::from(id)] = steps.len()..steps.len() + stack.len();

@@ -18,7 +18,8 @@ type PathWeights = BTreeMap<Vec<Symbol>, (u64, u64)>;
 fn profile(samples: &[Sample]) -> Profile {
     let mut profile = Profile::default();
     let code = &mut profile.code;
-    let (path, name) = ("/app".into(), "app".into());
+    let path = "/app".into();
+    let name = "app".into();
     let module =
         code.modules.push(Module { path, name, kind: ModuleKind::Application, build_id: vec![] });
     for index in 0..4 {
@@ -156,7 +157,8 @@ proptest! {
     #[test]
     fn a_sample_counts_once_for_each_distinct_neighbour(samples in samples()) {
         let wanted = |symbol: &Symbol| symbol.function() == Some(FunctionId(1));
-        let (mut callers, mut callees) = (BTreeMap::new(), BTreeMap::new());
+        let mut callers = BTreeMap::new();
+        let mut callees = BTreeMap::new();
         for (_, stack, period) in &samples {
             let stack = symbols(stack);
             for (sums, this, other) in [(&mut callers, 0, 1), (&mut callees, 1, 0)] {

@@ -84,7 +84,8 @@ impl Blocks {
         bits: u8,
         code: &mut impl Code,
     ) -> Result<Block, GapReason> {
-        let (place, slot) = ((code.key(ip), ip, bits), ip as usize % RECENT_BLOCKS);
+        let place = (code.key(ip), ip, bits);
+        let slot = ip as usize % RECENT_BLOCKS;
         if self.recent[slot].0 != place {
             self.recall(place, slot, code)?;
         }

@@ -55,14 +55,16 @@ impl Clock {
 
     /// Packets were lost, so that counts of periods would be wrong until the next TSC.
     pub(crate) fn lose_track(&mut self) {
-        (self.crystal, self.last_tsc) = (None, None);
+        self.crystal = None;
+        self.last_tsc = None;
     }
 
     pub(crate) fn tsc(&mut self, low: u64) -> Option<u64> {
         let distance = (low.wrapping_sub(self.reference) << 8).cast_signed() >> 8;
         let nearest = self.reference.checked_add_signed(distance);
         let tsc = nearest.unwrap_or(low);
-        (self.crystal, self.last_tsc) = (None, Some(tsc));
+        self.crystal = None;
+        self.last_tsc = Some(tsc);
         // One wild value must not hold the time still for the rest of the trace.
         self.now = self.now.filter(|now| now.saturating_sub(tsc) < SLIP);
         self.anchor_at(tsc)
@@ -89,7 +91,8 @@ impl Clock {
             _ => passed,
         };
         crystal.last_mtc = mtc;
-        let (origin, ticks) = (crystal.origin, crystal.periods << period);
+        let origin = crystal.origin;
+        let ticks = crystal.periods << period;
         self.anchor_at(origin.checked_add(self.crystal_to_tsc(ticks)?)?)
     }
 
@@ -103,7 +106,8 @@ impl Clock {
     pub(crate) fn cbr(&mut self, ratio: u8) {
         if ratio != self.cbr {
             self.anchor = self.by_cycles().unwrap_or(self.anchor);
-            (self.cbr, self.cycles_since) = (ratio, 0);
+            self.cbr = ratio;
+            self.cycles_since = 0;
         }
     }
 
@@ -117,7 +121,8 @@ impl Clock {
     }
 
     fn anchor_at(&mut self, time: u64) -> Option<u64> {
-        (self.anchor, self.cycles_since) = (time, 0);
+        self.anchor = time;
+        self.cycles_since = 0;
         self.advance(time)
     }
 

@@ -142,7 +142,9 @@ fn with_ip(bytes: &[u8], make: impl Fn(Ip) -> Packet) -> Parsed {
 }
 
 fn cyc(bytes: &[u8]) -> Parsed {
-    let (mut cycles, mut more, mut length) = (u64::from(bytes[0] >> 3), bytes[0] & 4 != 0, 1);
+    let mut cycles = u64::from(bytes[0] >> 3);
+    let mut more = bytes[0] & 4 != 0;
+    let mut length = 1;
     while more {
         let shift = 7 * length - 2;
         if shift >= 64 {

@@ -69,7 +69,8 @@ impl Usage {
     }
 
     fn missed(&self, quality: &Quality, events: &[EventDesc]) -> Option<u64> {
-        let (time, flags) = (self.cpu_time?, events.first()?.attr.flags);
+        let time = self.cpu_time?;
+        let flags = events.first()?.attr.flags;
         let unless = |excluded, time| if flags.contains(excluded) { Duration::ZERO } else { time };
         let visible = unless(AttrFlags::EXCLUDE_USER, time.user)
             + unless(AttrFlags::EXCLUDE_KERNEL, time.system);

@@ -54,7 +54,8 @@ pub(crate) fn walk(chain: impl Iterator<Item = u64>, mut visit: impl FnMut(RawAd
                 is_return = user_markers == 2;
             }
             visit(RawAddress { address: word, privilege, is_return });
-            (is_return, user_markers) = (true, 0);
+            is_return = true;
+            user_markers = 0;
             frames += 1;
             continue;
         }

@@ -134,7 +134,8 @@ impl<'a> Sequencer<'a> {
                 outcome.unknown_samples += 1;
                 return Ok(());
             };
-            (event, stamp) = (known, self.header.stamp(&record, known)?);
+            event = known;
+            stamp = self.header.stamp(&record, known)?;
         }
         let stamped =
             Stamped { record, event: event as u32, thread: stamp.thread.unwrap_or((-1, -1)) };

@@ -132,7 +132,8 @@ impl Fields {
         events: &[EventDesc],
         shows_stacks: bool,
     ) -> Result<Vec<Field>, FieldError> {
-        let (mut demanded, mut possible) = (Field::empty(), Field::empty());
+        let mut demanded = Field::empty();
+        let mut possible = Field::empty();
         let of_event = |event: &EventDesc| {
             let mut fields = defaults(&event.attr, shows_stacks);
             let mut asked = Field::empty();

@@ -92,7 +92,8 @@ impl<'a> Printer<'a> {
     /// Checks that the recording's samples have the fields that were asked for.
     pub fn new(header: &'a Header, mut settings: Settings) -> Result<Self, FieldError> {
         settings.trace = settings.trace.filter(|_| header.trace.is_some());
-        let (mut events, mut traced) = (header.events().to_vec(), [0; 3]);
+        let mut events = header.events().to_vec();
+        let mut traced = [0; 3];
         for kind in settings.trace.iter().flat_map(Synthesis::kinds) {
             let mut event = trace_event(header, kind);
             let has_stacks = settings.trace.is_some_and(|it| it.stacks.is_some());
@@ -230,7 +231,8 @@ impl<'a> Printer<'a> {
         }
         if fields.contains(Field::TIME) {
             let time = self.shown_time(stamp.time.unwrap_or(0));
-            let (seconds, nanoseconds) = (time / 1_000_000_000, time % 1_000_000_000);
+            let seconds = time / 1_000_000_000;
+            let nanoseconds = time % 1_000_000_000;
             match self.settings.shows_nanoseconds {
                 true => put!(out, "{seconds:5}.{nanoseconds:09}: "),
                 false => put!(out, "{seconds:5}.{:06}: ", nanoseconds / 1000),

@@ -71,7 +71,8 @@ impl HotCode {
 
     /// Reads and packs the hottest functions that fit.
     pub fn pack(mut self, embed: EmbedOptions) -> EmbeddedCode {
-        let (mut chosen, mut left) = (HashMap::<_, Vec<_>>::default(), embed.budget);
+        let mut chosen = HashMap::<_, Vec<_>>::default();
+        let mut left = embed.budget;
         for piece in hottest(self.symbolizer.code(), self.hits.iter().copied()) {
             if self.symbolizer.code().modules[piece.module].kind == ModuleKind::Jit
                 && !embed.jit_code
@@ -153,7 +154,8 @@ pub fn pack_hottest(profile: &Profile) -> BTreeMap<ModuleId, PackedCode> {
     pieces.retain(|piece| {
         profile.code.stores.of(piece.module).any(|store| store.stored_starts().is_some())
     });
-    let (mut chosen, mut total) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    let mut chosen = BTreeMap::<_, Vec<_>>::new();
+    let mut total = 0;
     for batch in pieces.chunks(JOB_BATCH) {
         for (piece, body) in batch.iter().zip(bodies(&profile.code, batch)) {
             if let Some(body) = body.ok().filter(|_| total < JOB_BUDGET) {

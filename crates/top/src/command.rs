@@ -42,7 +42,9 @@ impl Command {
         words: &[OsString],
         has_screen: bool,
     ) -> Result<(Self, HeldChild)> {
-        let (null, stdin, stderr) = (File::open("/dev/null")?, io::stdin(), io::stderr());
+        let null = File::open("/dev/null")?;
+        let stdin = io::stdin();
+        let stderr = io::stderr();
         let input = if stdin.is_terminal() { null.as_fd() } else { stdin.as_fd() };
         let (reader, writer) = has_screen.then(io::pipe).transpose()?.unzip();
         let output = writer.as_ref().map_or(stderr.as_fd(), AsFd::as_fd);
@@ -94,7 +96,8 @@ impl Tail {
         let (bytes, (open, closed)) = (Arc::<Mutex<VecDeque<u8>>>::default(), mpsc::channel());
         let kept = Arc::clone(&bytes);
         thread::spawn(move || {
-            let (_open, mut buffer) = (open, vec![0; 64 << 10]);
+            let _open = open;
+            let mut buffer = vec![0; 64 << 10];
             while let Ok(count @ 1..) = pipe.read(&mut buffer) {
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
                 kept.extend(&buffer[..count]);

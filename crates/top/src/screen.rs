@@ -87,7 +87,8 @@ pub fn show(
 
 /// Refreshes until the browser closes, and closes it when top must end.
 fn keep_time(monitor: &mut Monitor, mailbox: &Mailbox) -> Result<()> {
-    let (mut ending, mut awaits_names) = (None, false);
+    let mut ending = None;
+    let mut awaits_names = false;
     while !mailbox.is_closed.load(Ordering::Relaxed) {
         if ending.is_some() {
             // The browser ends on a signal. It may not have been listening for the last one.
@@ -130,7 +131,8 @@ impl LiveFeed {
         if self.window != Window::LastInterval {
             self.before_zero = self.window;
         }
-        (self.window, self.is_due) = (window, true);
+        self.window = window;
+        self.is_due = true;
     }
 
     fn save(&mut self) -> Result<String> {
@@ -138,8 +140,10 @@ impl LiveFeed {
         let saving = SnapshotFile::create()?;
         let name = saving.path.display().to_string();
         let answer = format!("Saving this window as {name}");
-        let (snapshot, header) = (self.shown.clone(), Arc::clone(&self.header));
-        let (mailbox, deadline) = (Arc::clone(&self.mailbox), self.deadline.clone());
+        let snapshot = self.shown.clone();
+        let header = Arc::clone(&self.header);
+        let mailbox = Arc::clone(&self.mailbox);
+        let deadline = self.deadline.clone();
         self.savers.push(thread::spawn(move || {
             let outcome = match saving.write(&snapshot, &header, &deadline) {
                 Ok(()) => format!("Saved {name}; open it with `tison report -i {name}`."),

@@ -280,8 +280,10 @@ mod tests {
     #[test]
     fn only_large_figures_get_a_remedy() {
         let keys = |percent: u64| {
-            let (part, whole) = (Duration::from_secs(percent), Duration::from_secs(100));
-            let (time, count) = (Some(TimeShare { part, whole }), percent * 100);
+            let part = Duration::from_secs(percent);
+            let whole = Duration::from_secs(100);
+            let time = Some(TimeShare { part, whole });
+            let count = percent * 100;
             let quality = Quality {
                 samples: 10_000,
                 unwound: 10_000,

@@ -10,10 +10,12 @@ fn profile(stacks: &[(&str, u64)]) -> Profile {
     let mut profile = Profile::default();
     let event =
         profile.events.push(Event { name: "e".into(), has_stacks: true, ..Event::default() });
-    let (comm, last_comm) = ("app".into(), "app".into());
+    let comm = "app".into();
+    let last_comm = "app".into();
     let thread = profile.threads.push(Thread { pid: 7, tid: 8, comm, last_comm, rank: None });
     let code = &mut profile.code;
-    let (path, name) = ("/app".into(), "app".into());
+    let path = "/app".into();
+    let name = "app".into();
     let module =
         code.modules.push(Module { path, name, kind: ModuleKind::Application, build_id: vec![] });
     for &(stack, period) in stacks {
@@ -33,7 +35,8 @@ fn profile(stacks: &[(&str, u64)]) -> Profile {
                 unnamed: None,
             }));
         }
-        let (leaf, stack) = (locations[0], profile.stacks.intern(&locations));
+        let leaf = locations[0];
+        let stack = profile.stacks.intern(&locations);
         let weight = Weight { samples: 1, period };
         let row = Row {
             event,
@@ -203,7 +206,8 @@ fn a_host_has_no_ratio_to_a_median_of_nothing() {
     let event = EventId(0);
     profile.job.ranks.extend((0..).zip([0, 0, 1000]).map(|(number, samples)| {
         let own = Weight { samples, period: samples };
-        let (function, activity) = (FunctionId(0), Activity::Computation);
+        let function = FunctionId(0);
+        let activity = Activity::Computation;
         let totals = vec![FunctionTotal { event, function, activity, own, total: own }];
         let host = format!("node{number}");
         Rank { host, events: vec![event], totals, ..Rank::new(number, RankState::Whole) }

@@ -94,7 +94,8 @@ pub fn run(options: Options, output: &OutputArgs, job: &JobArgs) -> Result<ExitC
     }
 
     let who = format!("rank {} on {}", placement.rank, placement.host);
-    let (command, mut progress) = (options.command.clone(), Progress::NotStarted);
+    let command = options.command.clone();
+    let mut progress = Progress::NotStarted;
     let rank =
         Rank { options, destination, verbosity, placement, has_folder, speaks_alone: job.no_job };
     let error = match rank.record(&mut progress) {

@@ -34,7 +34,9 @@ pub fn of_job(outcome: &Outcome, placement: &Placement, folder: Option<&Path>) -
     };
     let headline = format!("[ tison record: {ranks}{job}, {place} ]");
     let size = megabytes(outcome.written.size);
-    let (rank, host, samples) = (placement.rank, printable(&placement.host), outcome.samples());
+    let rank = placement.rank;
+    let host = printable(&placement.host);
+    let samples = outcome.samples();
     let next = folder.map(|folder| format!("  Next: tison report --ranks -i {}\n", quoted(folder)));
     format!(
         "{}\n  Rank {rank} on {host} wrote {size} ({samples} samples):\n{}{}",
@@ -46,7 +48,8 @@ pub fn of_job(outcome: &Outcome, placement: &Placement, folder: Option<&Path>) -
 
 /// What went wrong for this rank, and may not have for the first.
 pub fn trouble(outcome: &Outcome, destination: &Destination) -> Option<String> {
-    let (lost, all) = (outcome.written.quality.lost, outcome.samples());
+    let lost = outcome.written.quality.lost;
+    let all = outcome.samples();
     let loss = (lost * TOLERATED_LOSS > lost + all)
         .then(|| format!("{} of its samples were lost; lower -F.", percent(lost, lost + all)));
     let loss = loss.or_else(|| outcome.traced.as_ref()?.losses());

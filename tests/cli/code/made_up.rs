@@ -39,7 +39,8 @@ fn write(scratch: &Scratch, mmap: Mmap, offset: u64, trailer: &Trailer) {
 }
 
 fn mapped(path: &str, identity: FileIdentity) -> Mmap<'_> {
-    let (mode, path) = (CpuMode::User, path.as_bytes());
+    let mode = CpuMode::User;
+    let path = path.as_bytes();
     Mmap { mode, pid: 7, tid: 7, start: 0x10_0000, identity, path, ..Mmap::default() }
 }
 

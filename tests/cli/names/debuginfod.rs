@@ -32,7 +32,8 @@ fn serve(id: &str, answer: Vec<u8>) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let requests = Arc::new(AtomicUsize::new(0));
-    let (id, count) = (id.to_owned(), Arc::clone(&requests));
+    let id = id.to_owned();
+    let count = Arc::clone(&requests);
     thread::spawn(move || {
         let mut open = Vec::new();
         for mut stream in listener.incoming().flatten() {

@@ -44,7 +44,8 @@ fn with_made_up_kernel() -> Bench {
         ("[disk]", MODULE, 0, FileIdentity::None),
     ];
     for (path, start, file_offset, identity) in parts {
-        let (mode, path) = (CpuMode::Kernel, path.as_bytes());
+        let mode = CpuMode::Kernel;
+        let path = path.as_bytes();
         let mmap = Mmap {
             mode,
             pid: -1,

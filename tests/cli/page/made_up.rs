@@ -33,16 +33,20 @@ impl Maker {
             });
         }
         for (tid, name) in [(7, "app"), (8, "worker")] {
-            let (comm, last_comm) = (name.into(), name.into());
+            let comm = name.into();
+            let last_comm = name.into();
             profile.threads.push(Thread { pid: 7, tid, comm, last_comm, rank: None });
         }
-        let (path, name, kind) = ("/app".into(), "app".into(), ModuleKind::Application);
+        let path = "/app".into();
+        let name = "app".into();
+        let kind = ModuleKind::Application;
         profile.code.modules.push(Module { path, name, kind, build_id: Vec::new() });
         Self { profile, locations: HashMap::new() }
     }
 
     fn location(&mut self, name: &str) -> LocationId {
-        let (code, module) = (&mut self.profile.code, ModuleId(0));
+        let code = &mut self.profile.code;
+        let module = ModuleId(0);
         *self.locations.entry(name.into()).or_insert_with(|| {
             let function = code.functions.push(Function { name: name.into(), module });
             code.locations.push(Location {
@@ -62,8 +66,10 @@ impl Maker {
     }
 
     fn add(&mut self, [event, thread]: [u32; 2], stack: StackId, slice: u64, weight: Weight) {
-        let (leaf, time) = (self.profile.stacks.get(stack)[0], Some((5000 + slice) * SLICE));
-        let (event, thread) = (EventId(event), ThreadId(thread));
+        let leaf = self.profile.stacks.get(stack)[0];
+        let time = Some((5000 + slice) * SLICE);
+        let event = EventId(event);
+        let thread = ThreadId(thread);
         self.profile.rows.push(Row {
             event,
             thread,
@@ -210,7 +216,8 @@ fn every_control_gives_the_known_figures() {
 
 #[test]
 fn a_million_samples_in_a_hundred_thousand_stacks_are_under_ten_megabytes() {
-    let (mut maker, mut state) = (Maker::new(), 1_u64);
+    let mut maker = Maker::new();
+    let mut state = 1_u64;
     let mut below = move |limit: u64| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) % limit

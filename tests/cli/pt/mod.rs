@@ -116,7 +116,8 @@ fn gaps_are_named_and_nothing_is_guessed() {
         encode(&scratch, &format!("tsc,{term}=5000"), &["a"]);
         let ran = scratch.tison(&EACH_ADDRESS);
         assert!(ran.stderr.contains(&format!("has 1 gap where {cause}")), "{}", ran.stderr);
-        let (found, after) = (addresses_of(&ran.success(), pid), &addresses[5000 + DROPPED..]);
+        let found = addresses_of(&ran.success(), pid);
+        let after = &addresses[5000 + DROPPED..];
         // What ran after the last packet is not known either.
         let known = found.len() - after.len();
         assert!((4900..=5000).contains(&known), "{known}");
@@ -304,7 +305,8 @@ fn a_sampled_recording_is_told_what_it_lacks() {
 #[test]
 fn a_real_trace_without_its_binaries_gives_named_gaps() {
     let Some(folder) = corpus("intel-pt") else { return };
-    let (scratch, file) = (Scratch::new(), folder.join("quipper-intel-pt-4.14.data"));
+    let scratch = Scratch::new();
+    let file = folder.join("quipper-intel-pt-4.14.data");
     for command in ["script", "report", "collapse"] {
         let ran = scratch.tison(&[command, "--symfs", ".", "-i", file.to_str().unwrap()]);
         assert!(ran.stderr.contains("the kernel's code cannot be read"), "{}", ran.stderr);

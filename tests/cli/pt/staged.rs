@@ -102,7 +102,8 @@ impl Stage {
     /// Writes perf.data, with a trace for each CPU.
     fn write(&self, traces: &[&str]) {
         let event = |name: &str, kind, config, more, id| {
-            let (sample_type, flags) = (self.fields | more, AttrFlags::SAMPLE_ID_ALL);
+            let sample_type = self.fields | more;
+            let flags = AttrFlags::SAMPLE_ID_ALL;
             let attr = Attr { kind, config, sample_type, flags, ..Attr::default() };
             EventDesc { name: name.into(), attr, ids: vec![id] }
         };
@@ -122,7 +123,8 @@ impl Stage {
         for (cpu, trace) in (0..).zip(traces) {
             let mut data = [[0x02, 0x82].repeat(8), vec![0x02, 0x23]].concat();
             data.extend(trace.split_whitespace().flat_map(|word| self.packet(word)));
-            let (ring, data) = (cpu as u32, data.into());
+            let ring = cpu as u32;
+            let data = data.into();
             writer.write_trace(&AuxTrace { ring, cpu, data, ..AuxTrace::default() }).unwrap();
         }
         writer.finish(&Trailer::default()).unwrap();

@@ -12,7 +12,9 @@ fn stacks(scratch: &Scratch, warning: &str) -> Vec<(u64, Vec<String>)> {
     let ran = scratch.tison(&["export", "--format", "chrome"]);
     assert!(ran.stderr.contains(warning) && ran.stderr.is_empty() == warning.is_empty());
     let file: Value = serde_json::from_str(&ran.success()).unwrap();
-    let (mut open, mut calls, mut stacks) = (Vec::<String>::new(), BTreeMap::new(), Vec::new());
+    let mut open = Vec::<String>::new();
+    let mut calls = BTreeMap::new();
+    let mut stacks = Vec::new();
     for event in file["traceEvents"].as_array().unwrap() {
         if event["ph"] == "B" {
             let name = event["name"].as_str().unwrap();

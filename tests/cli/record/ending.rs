@@ -69,9 +69,11 @@ fn a_killed_recorder_leaves_a_file_that_all_can_read() {
 
 #[test]
 fn fifty_kills_at_scattered_moments_leave_fifty_readable_files() {
-    let (scratch, perf) = (Scratch::new(), tool("perf612"));
+    let scratch = Scratch::new();
+    let perf = tool("perf612");
     let kill_one = |number: u64| {
-        let (file, flags) = (format!("{number}.data"), ["-g", "-gz"][number as usize % 2]);
+        let file = format!("{number}.data");
+        let flags = ["-g", "-gz"][number as usize % 2];
         // It sleeps, so that many can run at once, and each of its forks is sampled.
         let work = "while :; do sleep 0.05; done";
         let arguments =

@@ -19,7 +19,8 @@ fn record_cycles(flags: &str, hertz: u32, milliseconds: u32) -> (Scratch, String
     let summary = summary(scratch.shell(&line));
     let parse = |line: &str| {
         let fields: Vec<_> = line.split_whitespace().collect();
-        let (thread, period) = (fields[0].parse().unwrap(), fields[1].parse().unwrap());
+        let thread = fields[0].parse().unwrap();
+        let period = fields[1].parse().unwrap();
         Weighed { thread, period, function: fields[3].into() }
     };
     let text = scratch.tison(&["script", "-G", "-F", "tid,period,ip,sym"]).success();

@@ -16,7 +16,8 @@ fn an_ordinary_user_gets_whole_stacks_in_their_true_shares() {
     assert!(summary.contains("at 997 Hz") && summary.contains("Next: tison report"), "{summary}");
     let stacks = stacks(&scratch, TISON, &[]);
     assert_eq!(stacks.len() as f64, figure(&summary, " samples)"));
-    let (heavy, light) = (under(&stacks, "heavy") as f64, under(&stacks, "light") as f64);
+    let heavy = under(&stacks, "heavy") as f64;
+    let light = under(&stacks, "light") as f64;
     assert!(
         heavy + light > 800.0 && (heavy / (heavy + light) - 0.75).abs() < 0.03,
         "{heavy} {light}"
@@ -100,7 +101,8 @@ fn samples_and_losses_add_up_to_the_truth() {
     let arguments =
         ["record", "-e", "page-faults:u", "-c1", "-m512K", "./page_faults", "40000", "stop"];
     let summary = summary(scratch.tison(&arguments));
-    let (samples, lost) = (figure(&summary, " samples)"), figure(&summary, " lost."));
+    let samples = figure(&summary, " samples)");
+    let lost = figure(&summary, " lost.");
     assert!(lost > 0.0 && (40_000.0..40_300.0).contains(&(samples + lost)), "{summary}");
 }
 
@@ -214,7 +216,8 @@ fn a_child_may_leave_the_recorders_affinity() {
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
     let cpus: Vec<_> =
         (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    let (ours, theirs) = (cpus[cpus.len() - 1], cpus[0]);
+    let ours = cpus[cpus.len() - 1];
+    let theirs = cpus[0];
     let record = "$TISON record -g -e page-faults:u -c100";
     scratch
         .shell(&format!("taskset -c {ours} {record} taskset -c {theirs} ./page_faults 2000"))

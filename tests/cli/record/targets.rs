@@ -101,7 +101,8 @@ fn whole_cpus_are_sampled_with_the_names_of_what_started_elsewhere() {
     let Some(scratch) = with_root() else { return };
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
     let cpus: Vec<_> = (0..1024).filter(|&cpu| allowed.is_set(cpu)).collect();
-    let (first, last) = (cpus[0], cpus[cpus.len() - 1]);
+    let first = cpus[0];
+    let last = cpus[cpus.len() - 1];
     // It maps its code on the first CPU, and is moved to the last before its threads start.
     let moved = format!(
         "mkfifo go; taskset -c {first} ./crowd threads 7 0 <go | \
@@ -130,8 +131,8 @@ fn a_cgroup_is_sampled_alone() {
         .and_then(|line| line.split(' ').nth(1));
     let folder = root.and_then(|root| tempfile::tempdir_in(root).ok());
     let Some(folder) = folder.or_else(|| skip("a writable cgroup2")) else { return };
-    let (path, name) =
-        (folder.path().display(), folder.path().file_name().unwrap().to_str().unwrap());
+    let path = folder.path().display();
+    let name = folder.path().file_name().unwrap().to_str().unwrap();
     let line = format!("./crowd threads 9 0; echo $$ >{path}/cgroup.procs; ./crowd threads 4 0");
     let ran = scratch.tison(&[&FAULTS[..], &["-G", name, "sh", "-c", &line]].concat());
     fs::remove_dir(folder.keep()).unwrap();

@@ -130,7 +130,9 @@ fn edges(listing: &Listing) -> Vec<(usize, usize)> {
     let mut edges: Vec<_> = listing.arrows.jumps.iter().map(|jump| (jump.from, jump.to)).collect();
     let mut is_target = vec![false; listing.instructions.len()];
     edges.iter().for_each(|&(_, to)| is_target[to] = true);
-    let (mut cases, mut switches, mut falls_in) = (Vec::new(), Vec::new(), true);
+    let mut cases = Vec::new();
+    let mut switches = Vec::new();
+    let mut falls_in = true;
     for (index, instruction) in listing.instructions.iter().enumerate() {
         let decoded = &instruction.decoded;
         if !falls_in && !is_target[index] {

@@ -97,7 +97,8 @@ fn scan_owners(unit: &Unit<'_>, owners: &mut Vec<(UnitOffset, Option<UnitOffset>
     let mut entries = unit.inner.entries_raw(None).ok()?;
     let mut open: Vec<(isize, UnitOffset)> = Vec::new();
     while !entries.is_empty() {
-        let (depth, offset) = (entries.next_depth(), entries.next_offset());
+        let depth = entries.next_depth();
+        let offset = entries.next_offset();
         let Some(abbreviation) = entries.read_abbreviation().ok()? else { continue };
         entries.skip_attributes(abbreviation.attributes()).ok()?;
         while open.pop_if(|(outer, _)| *outer >= depth).is_some() {}

@@ -48,7 +48,8 @@ impl Scopes {
         // The open scopes with their depths; `None` for one that has no code.
         let mut open: Vec<(isize, Option<u32>)> = Vec::new();
         while !entries.is_empty() {
-            let (depth, offset) = (entries.next_depth(), entries.next_offset());
+            let depth = entries.next_depth();
+            let offset = entries.next_offset();
             let Some(abbreviation) = entries.read_abbreviation().ok()? else { continue };
             while open.pop_if(|(outer, _)| *outer >= depth).is_some() {}
             let parent = match (abbreviation.tag(), open.last()) {
@@ -75,7 +76,8 @@ impl Scopes {
                     _ => code.note(&attribute),
                 }
             }
-            let (index, known) = (u32::try_from(self.scopes.len()).ok()?, self.spans.len());
+            let index = u32::try_from(self.scopes.len()).ok()?;
+            let known = self.spans.len();
             code.visit(unit, &mut budget, |range| {
                 // The linker leaves discarded functions at address zero.
                 if range.start != 0 && !range.is_empty() {

@@ -35,7 +35,8 @@ impl<'a> Unit<'a> {
         abbreviations: Arc<Abbreviations>,
     ) -> Option<Unit<'a>> {
         let root = header.entry(&abbreviations, header.root_offset()).ok()?;
-        let (encoding, file) = (header.encoding(), dwarf.file_type);
+        let encoding = header.encoding();
+        let file = dwarf.file_type;
         let inner = gimli::Unit {
             abbreviations,
             name: None,

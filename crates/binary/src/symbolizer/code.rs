@@ -26,7 +26,8 @@ impl ElfSymbolizer {
     /// The function, or the stub, that holds an address.
     pub fn function(&mut self, address: u64) -> Option<Region> {
         let function = self.read_intact(|it| it.function_at(ElfAddress(address)))?;
-        let (start, size) = (function.start.0, function.end.0.saturating_sub(function.start.0));
+        let start = function.start.0;
+        let size = function.end.0.saturating_sub(function.start.0);
         Some(Region { name: function.name, start, size })
     }
 

@@ -133,7 +133,8 @@ pub(super) fn return_from_signal(
             if cursor.arch == Arch::X86_64 { X86_ORDER[usize::from(index)] } else { index };
         cursor.load(register, slot(index), memory);
     }
-    let (sp, pc) = (read(memory, slot(count))?, read(memory, slot(count + 1))?);
+    let sp = read(memory, slot(count))?;
+    let pc = read(memory, slot(count + 1))?;
     Ok(Caller { pc, sp, kind: Transfer::Signal })
 }
 

@@ -136,10 +136,12 @@ impl Flame {
 
     /// It stops above frames that are too narrow to draw.
     fn go_down(&mut self, data: &Data, lines: isize) {
-        let (mut node, scale) = (self.selected.node, self.scale());
+        let mut node = self.selected.node;
+        let scale = self.scale();
         let spine = self.tree.lineage(self.zoomed());
         for _ in 0..lines.unsigned_abs() {
-            let (parent, depth) = (self.tree.nodes[node].parent, self.tree.nodes[node].depth);
+            let parent = self.tree.nodes[node].parent;
+            let depth = self.tree.nodes[node].depth;
             let next = match spine.get(depth) {
                 _ if lines < 0 => (node != ROOT).then_some(parent),
                 Some(&next) => Some(next),
@@ -194,7 +196,8 @@ impl Flame {
                 look::PLAIN.add_modifier(Modifier::UNDERLINED | mark)
             };
         };
-        let (symbol, code) = (data.frame(frame).symbol, &data.profile.code);
+        let symbol = data.frame(frame).symbol;
+        let code = &data.profile.code;
         let shades = match (code.modules[symbol.module(code)].kind, symbol) {
             _ if self.is_found(node) => [FOUND; 2],
             _ if self.tree.nodes[node].depth < self.tree.nodes[self.zoomed()].depth => [252; 2],
@@ -265,8 +268,10 @@ impl Pane for Flame {
             return canvas.say(nothing_to_show(data));
         }
         self.draw_details(data, &mut canvas.take_last());
-        (self.page, self.width) = (canvas.height, canvas.width);
-        let (depth, margin) = (self.tree.nodes[self.selected.node].depth, self.page / 4);
+        self.page = canvas.height;
+        self.width = canvas.width;
+        let depth = self.tree.nodes[self.selected.node].depth;
+        let margin = self.page / 4;
         let lowest = (depth + margin + 1).saturating_sub(self.page);
         self.top = self.top.max(lowest).min(depth.saturating_sub(margin));
         let has_colours = canvas.look.colours != Colours::None;

@@ -42,7 +42,8 @@ impl Cursor {
     }
 
     pub fn visible(&mut self, count: usize, page: usize) -> Range<usize> {
-        (self.selected, self.page) = (self.selected.min(count.saturating_sub(1)), page);
+        self.selected = self.selected.min(count.saturating_sub(1));
+        self.page = page;
         let top = self.top.unwrap_or(self.selected.saturating_sub(page / 2));
         let top = top.max((self.selected + 1).saturating_sub(page)).min(self.selected);
         let top = *self.top.insert(top.min(count.saturating_sub(page)));

@@ -84,7 +84,9 @@ impl Neighbours {
     }
 
     fn turn_to(&mut self, data: &Data, function: Target, selected: Option<u64>) {
-        (self.function, self.selected, self.cursor) = (function, selected, Cursor::default());
+        self.function = function;
+        self.selected = selected;
+        self.cursor = Cursor::default();
         self.gather(data);
     }
 }
@@ -121,7 +123,8 @@ impl Pane for Neighbours {
         );
         pen.skip(bar + 12).put("Symbol", look::STRONG);
         for (row, index) in self.cursor.visible(self.lines.len(), canvas.height).enumerate() {
-            let (line, mut pen) = (&self.lines[index], canvas.line(row));
+            let line = &self.lines[index];
+            let mut pen = canvas.line(row);
             let part = percent(line.weight, self.total);
             pen.skip(1).share(percent(line.weight, data.whole_of_any_code)).right(
                 &format!("{part:.2}%"),

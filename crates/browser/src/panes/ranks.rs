@@ -49,7 +49,8 @@ fn figures<'p, 'b>(pen: &'p mut Pen<'b>, cells: &[String], width: usize) -> &'p 
 }
 
 fn draw_rank(report: &BalanceReport, member: &Member, longest: f64, width: usize, pen: &mut Pen) {
-    let (own, all) = (member.computation(), member.by_activity.iter().sum::<f64>());
+    let own = member.computation();
+    let all = member.by_activity.iter().sum::<f64>();
     let waiting = member.by_activity[Activity::Mpi as usize];
     let mean = Some(report.balance.computation.mean).filter(|&mean| mean > 0.0);
     let ratio = mean.map_or("-".into(), |mean| format!("{:.2}x", own / mean));
@@ -136,7 +137,8 @@ impl Pane for Ranks {
         match (key, self.selected_rank()) {
             (KeyCode::Enter | KeyCode::Right, Some(rank)) => return Reply::Pick(Zoom::Rank(rank)),
             (KeyCode::Char('v'), _) => {
-                (self.shows_functions, self.cursor) = (!self.shows_functions, Cursor::default());
+                self.shows_functions = !self.shows_functions;
+                self.cursor = Cursor::default();
             }
             _ if self.cursor.press(key, self.count()) => {}
             _ => return Reply::Unknown,

@@ -51,7 +51,8 @@ fn summary(data: &Data, feed: &dyn Feed) -> Vec<Section> {
     let events = data.events.iter().map(|&id| {
         let rows = data.all_rows().iter().filter(|row| row.event == id);
         let total: tison_profile::Weight = rows.map(|row| row.weight).sum();
-        let (samples, period) = (data.count(total), grouped(total.period));
+        let samples = data.count(total);
+        let period = grouped(total.period);
         format!(
             "{}: {samples} samples, with periods that add up to {period}",
             profile.events[id].name

@@ -52,12 +52,14 @@ impl Switches {
     }
 
     fn record(target: &Target, flags: AttrFlags, is_per_thread: bool) -> io::Result<Self> {
-        let (mut rings, mut counters) = (HashMap::new(), Vec::new());
+        let mut rings = HashMap::new();
+        let mut counters = Vec::new();
         let cpus = target.cpus().map_err(io::Error::other)?;
         let kinds = [(AttrFlags::CONTEXT_SWITCH, SWITCH_RECORD), (AttrFlags::TASK, TASK_RECORD)];
         for thread in target.threads() {
             for (&cpu, (flag, size)) in cpus.iter().flat_map(|cpu| kinds.map(|kind| (cpu, kind))) {
-                let (kind, config) = (Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
+                let kind = Attr::TYPE_SOFTWARE;
+                let config = Attr::CONFIG_DUMMY;
                 let flags = flags | flag | AttrFlags::DISABLED;
                 let place = Place { thread: Some(thread), cpu: Some(cpu), cgroup: None };
                 let attr = Attr { kind, config, flags, ..Attr::default() };

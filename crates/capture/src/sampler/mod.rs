@@ -169,7 +169,8 @@ impl Sampler {
 
     /// Sets the sections that tell of the clock, the groups and branch records.
     pub fn describe(&self, features: &mut Features) {
-        let (slots, events) = (&self.sources.slots, shown_events(&self.sources.slots));
+        let slots = &self.sources.slots;
+        let events = shown_events(&self.sources.slots);
         Clock::of(&events[0].attr).describe(features);
         if events.iter().any(|event| has_branch_samples(&event.attr)) {
             features.set(features::BRANCH_STACK, Vec::new());

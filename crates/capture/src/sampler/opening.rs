@@ -51,7 +51,9 @@ impl<'a> Opening<'a> {
     /// Lists the threads again after opening them, since one that started meanwhile inherits the
     /// events only if its parent had them already.
     pub fn open_threads(mut self) -> Result<(), Error> {
-        let (mut seen, mut clean_passes, mut refusal) = (HashSet::new(), 0, None);
+        let mut seen = HashSet::new();
+        let mut clean_passes = 0;
+        let mut refusal = None;
         for pass in 0..MOST_PASSES {
             let mut threads = self.scope.tracked_threads();
             threads.retain(|&thread| seen.insert(thread));
@@ -107,7 +109,8 @@ impl<'a> Opening<'a> {
                     place = cgroup.on(cpu);
                 }
             }
-            let (event, leader) = (&mut slot.event, leader.map(|source| &source.counter));
+            let event = &mut slot.event;
+            let leader = leader.map(|source| &source.counter);
             let counter = if self.is_settled[index] {
                 Counter::open(&event.attr, place, leader)
                     .map_err(|why| diagnose(event, place, why))?

@@ -59,7 +59,8 @@ fn code_size(iomem: &str) -> Option<u64> {
 /// The symbol at which the kernel's code starts, its address, and the end. The kernel takes 50 ms
 /// to print its symbols as far as `_etext`, which a known `size` saves.
 fn text_range(kallsyms: impl BufRead, size: Option<u64>) -> Option<(&'static str, u64, u64)> {
-    let (mut text, mut stext) = (None, None);
+    let mut text = None;
+    let mut stext = None;
     for line in kallsyms.lines().map_while(Result::ok) {
         let KernelSymbol { address, name, .. } = KernelSymbol::parse(&line)?;
         match name {
@@ -85,7 +86,8 @@ fn text_range(kallsyms: impl BufRead, size: Option<u64>) -> Option<(&'static str
 fn module_ranges(modules: &str) -> Vec<(&str, (u64, u64))> {
     let parsed = modules.lines().filter_map(|line| {
         let mut fields = line.split_whitespace();
-        let (name, size) = (fields.next()?, fields.next()?.parse::<u64>().ok()?);
+        let name = fields.next()?;
+        let size = fields.next()?.parse::<u64>().ok()?;
         Some((name, (hex(fields.nth(3)?).filter(|&start| start != 0)?, size)))
     });
     let mut modules: Vec<_> = parsed.collect();

@@ -22,7 +22,8 @@ impl Describer {
     pub fn describe(&mut self, member: i32, records: &mut Records) -> Option<()> {
         let status = status_of(member)?;
         let number = |key| field(&status, key)?.parse::<i32>().ok();
-        let (pid, parent) = (number("Tgid")?, number("PPid")?);
+        let pid = number("Tgid")?;
+        let parent = number("PPid")?;
         self.described.insert(pid).then_some(())?;
         let mut threads = threads_of(pid);
         threads.sort_by_key(|&tid| tid != pid);
@@ -61,7 +62,11 @@ impl Describer {
 fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
-    let (range, permissions, offset, device, inode) = (text()?, text()?, text()?, text()?, text()?);
+    let range = text()?;
+    let permissions = text()?;
+    let offset = text()?;
+    let device = text()?;
+    let inode = text()?;
     let path = fields.next().unwrap_or_default().trim_ascii_start();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);

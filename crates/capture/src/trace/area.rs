@@ -40,7 +40,8 @@ impl Area {
         let offset = ring.mapped_size() as u64;
         ring.word(AUX_OFFSET).store(offset, Ordering::Relaxed);
         ring.word(AUX_SIZE).store(size as u64, Ordering::Relaxed);
-        let (mut options, descriptor) = (MmapOptions::new(), counter.as_fd().as_raw_fd());
+        let mut options = MmapOptions::new();
+        let descriptor = counter.as_fd().as_raw_fd();
         options.offset(offset).len(size);
         let map = match overwrites {
             true => options.map_raw_read_only(descriptor),

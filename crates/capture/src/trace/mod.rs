@@ -58,7 +58,8 @@ impl Tracer {
     ) -> Result<Self, Error> {
         let events = tracing.events(&trace.event, &scope.target, has_pauses);
         events.iter().map(|event| &event.attr).for_each(on_attempt);
-        let (target, info) = (scope.target.clone(), trace.info.clone());
+        let target = scope.target.clone();
+        let info = trace.info.clone();
         let mut tracer =
             Self { tracing, target, events, ids: Default::default(), info, buffers: Vec::new() };
         let cpus = match tracing.is_per_thread {
@@ -147,7 +148,8 @@ impl Tracer {
             counter.share_ring_of(owner).during("share a buffer")?;
         }
         if event == TRACE && buffer.area.is_none() {
-            let (size, overwrites) = (self.tracing.sizes().1, self.tracing.snapshots.is_some());
+            let size = self.tracing.sizes().1;
+            let overwrites = self.tracing.snapshots.is_some();
             buffer.area = Some(mapped(Area::map(&counter, &buffer.ring, size, overwrites))?);
         }
         buffer.counters.push((event, counter));

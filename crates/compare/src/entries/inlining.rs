@@ -62,8 +62,10 @@ impl Flows {
             // What one side lacks has moved only if its caller's change makes up for it.
             let is_one_sided = !link.is_certain && function(index).sides != [true; 2];
             let line = &lines[if is_one_sided { link.partner } else { index }];
-            let (own, net) = (family.judge(&line.own), family.judge(&line.lasting));
-            let (whole, left) = (own.difference(), net.difference());
+            let own = family.judge(&line.own);
+            let net = family.judge(&line.lasting);
+            let whole = own.difference();
+            let left = net.difference();
             // A function that was surely inlined is no faster for it, however much its work grew.
             let has_changed = own.verdict() != Verdict::CannotTell;
             let is_reversed = link.is_certain && has_changed && left * whole < 0.0;

@@ -54,7 +54,8 @@ pub(super) fn json(line: &CountLine) -> String {
         _ => (kind, string(&name)),
     }));
     place.extend(line.cpus().map(|cpus| ("aggregate-number", cpus.to_string())));
-    let (column, spread) = (line.column, &line.cell.spread);
+    let column = line.column;
+    let spread = &line.cell.spread;
     let mut count = vec![
         ("counter-value", string(&line.value(6))),
         ("unit", string(&column.unit)),

@@ -80,7 +80,8 @@ fn lines(summary: &Summary, time: Option<f64>) -> Vec<CountLine<'_>> {
     for (scope, row) in &summary.rows {
         for (index, cell) in row.iter().enumerate() {
             let Some(cell) = cell else { continue };
-            let (column, figures) = (&summary.columns[index], summary.figures(row, index));
+            let column = &summary.columns[index];
+            let figures = summary.figures(row, index);
             let event = if is_sum_of_cpus(scope) { 0 } else { index };
             let is_thread = matches!(scope, Scope::Thread(..));
             let weight = cell.spread.mean().filter(|_| is_thread).unwrap_or(0.0);

@@ -39,8 +39,10 @@ fn scope_field(line: &CountLine) -> String {
 
 pub(super) fn line(line: &CountLine, unit_width: usize, groups_digits: bool) -> String {
     let time = line.time.map(|time| format!("{time:16.9} ")).unwrap_or_default();
-    let (column, value) = (line.column, number(line.value(line.decimals()), groups_digits));
-    let (unit, name) = (printable(&column.unit), printable(&column.name));
+    let column = line.column;
+    let value = number(line.value(line.decimals()), groups_digits);
+    let unit = printable(&column.unit);
+    let name = printable(&column.name);
     let mut count = format!("{}{value:>18} {unit:unit_width$} {name:32}", scope_field(line));
     if let Some(cgroup) = &column.cgroup {
         count += &format!(" {:16}", printable(cgroup));
@@ -98,7 +100,8 @@ pub(super) fn footer(summary: &Summary, groups_digits: bool) -> String {
         let Some(bounds) = line.cell.spread.interval() else { continue };
         let column = line.column;
         let words = [&column.unit, &column.name, column.cgroup.as_deref().unwrap_or_default()];
-        let (range, words) = (range(bounds, line.decimals()), words.join(" "));
+        let range = range(bounds, line.decimals());
+        let words = words.join(" ");
         out += &format!("{}{range} {}\n", scope_field(&line), printable(words.trim()));
     }
     format!("{out}{} seconds elapsed\n\n", range(elapsed, decimals))

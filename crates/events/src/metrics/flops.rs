@@ -74,7 +74,8 @@ fn intel(counts: &[f64], seconds: f64) -> Vec<Figure> {
         [instructions[0], widths.map(|(count, bits)| count * bits / element_bits).sum()]
     };
     let (double, single) = counts.split_at(counts.len() / 2);
-    let (double, single) = (operations(double, 64.0), operations(single, 32.0));
+    let double = operations(double, 64.0);
+    let single = operations(single, 32.0);
     with_shares(rate(double.iter().chain(&single).sum(), seconds), double, single)
 }
 

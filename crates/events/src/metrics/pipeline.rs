@@ -95,7 +95,10 @@ fn parts(slots: &[f64]) -> Vec<Figure> {
 }
 
 fn skylake(counts: &[f64], width: f64) -> Vec<Figure> {
-    let (cycles, retired, issued, recovering) = (counts[0], counts[1], counts[2], counts[3]);
+    let cycles = counts[0];
+    let retired = counts[1];
+    let issued = counts[2];
+    let recovering = counts[3];
     let retiring = retired / (width * cycles);
     let wasted = (issued - retired + width * recovering) / (width * cycles);
     let frontend = counts[5] / (width * counts[4]);
@@ -103,8 +106,10 @@ fn skylake(counts: &[f64], width: f64) -> Vec<Figure> {
 }
 
 fn zen<const WIDTH: u32>(counts: &[f64], _: f64) -> Vec<Figure> {
-    let (first, second) = (f64::from(WIDTH) * counts[0], f64::from(WIDTH) * counts[3]);
-    let (dispatched, retired) = (counts[1], counts[2]);
+    let first = f64::from(WIDTH) * counts[0];
+    let second = f64::from(WIDTH) * counts[3];
+    let dispatched = counts[1];
+    let retired = counts[2];
     let mut figures = level_one([
         retired / first,
         (dispatched - retired) / first,
@@ -117,7 +122,9 @@ fn zen<const WIDTH: u32>(counts: &[f64], _: f64) -> Vec<Figure> {
 
 fn neoverse(counts: &[f64], _: f64) -> Vec<Figure> {
     const WIDTH: f64 = 8.0;
-    let (frontend, backend) = (counts[1] / (WIDTH * counts[0]), counts[2] / (WIDTH * counts[0]));
-    let (used, useful) = (1.0 - frontend - backend, counts[4] / counts[3]);
+    let frontend = counts[1] / (WIDTH * counts[0]);
+    let backend = counts[2] / (WIDTH * counts[0]);
+    let used = 1.0 - frontend - backend;
+    let useful = counts[4] / counts[3];
     level_one([used * useful, used * (1.0 - useful), frontend, backend])
 }

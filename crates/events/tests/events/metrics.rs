@@ -152,7 +152,8 @@ fn groups_fit_beside_the_watchdog() {
     {
         let machine = Machine::new(cpu);
         machine.write("devices/system/cpu/smt/active", "1\n");
-        let (catalog, is_amd) = (machine.catalog(), cpu.starts_with("zen"));
+        let catalog = machine.catalog();
+        let is_amd = cpu.starts_with("zen");
         let needs = |config: u64| match (config as u32, is_amd || cpu == "v2") {
             (1 | 0x400 | 0x8000 | 0x8100 | 0x8200 | 0x8300, false) => 0,
             (code, _) if is_amd && code & 0xff == 3 && code < 0x1_0000 => 2,

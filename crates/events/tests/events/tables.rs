@@ -35,7 +35,8 @@ fn names_resolve_without_a_pmu_so_that_opening_can_give_the_cause() {
 
 #[test]
 fn another_cpus_event_is_replaced_only_by_the_same_thing() {
-    let (zen, intel) = (Machine::new("zen4"), Machine::new("spr"));
+    let zen = Machine::new("zen4");
+    let intel = Machine::new("spr");
     let event = zen.one("BR_MISP_RETIRED.ALL_BRANCHES:u");
     assert_eq!((&*event.name, event.attr.config), ("ex_ret_brn_misp:u", 0xc3));
     assert!(

@@ -56,12 +56,14 @@ impl<'a> Header<'a> {
         if (rest.len() - after.len() <= PERIOD_COLUMNS + 4 || first_word(after).0.ends_with(b":"))
             && let Some(period) = integer(word)
         {
-            (header.period, rest) = (Some(period), after);
+            header.period = Some(period);
+            rest = after;
         }
         let (word, after) = first_word(rest);
         if let Some(event) = word.strip_suffix(b":").filter(|_| !word.starts_with(b"PERF_RECORD_"))
         {
-            (header.event, rest) = (event, after);
+            header.event = event;
+            rest = after;
         }
         Self { rest, ..header }
     }

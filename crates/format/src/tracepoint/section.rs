@@ -36,8 +36,10 @@ impl<'a> Section<'a> {
         cursor.order = if traits[0] == 0 { ByteOrder::Little } else { ByteOrder::Big };
         self.machine.order = cursor.order;
         let _page_size = cursor.u32()?;
-        let (_label, header_page) = (cursor.terminated(), sized(&mut cursor)?);
-        let (_label, _header_event) = (cursor.terminated(), sized(&mut cursor)?);
+        let _label = cursor.terminated();
+        let header_page = sized(&mut cursor)?;
+        let _label = cursor.terminated();
+        let _header_event = sized(&mut cursor)?;
 
         // The stated size is the recorder's, which may be a 32-bit program on a 64-bit kernel.
         let header_page = String::from_utf8_lossy(header_page);
@@ -81,7 +83,9 @@ pub(super) fn encode(formats: &[(&str, &str)], printk_formats: &str) -> Vec<u8> 
         out.put_u64_le(text.len() as u64);
         out.put_slice(text.as_bytes());
     };
-    let (is_big_endian, long_size, page_size) = (0, 8, 4096);
+    let is_big_endian = 0;
+    let long_size = 8;
+    let page_size = 4096;
     let mut out = [MAGIC, b"0.6\0", &[is_big_endian, long_size]].concat();
     out.put_u32_le(page_size);
     for (label, text) in [("header_page\0", HEADER_PAGE), ("header_event\0", "")] {
@@ -92,7 +96,9 @@ pub(super) fn encode(formats: &[(&str, &str)], printk_formats: &str) -> Vec<u8> 
     formats.sort_unstable();
     formats.dedup();
     let systems = formats.chunk_by(|one, other| one.0 == other.0);
-    let (ftrace_formats, kallsyms_size, command_lines) = (0, 0, "");
+    let ftrace_formats = 0;
+    let kallsyms_size = 0;
+    let command_lines = "";
     out.put_u32_le(ftrace_formats);
     out.put_u32_le(systems.clone().count() as u32);
     for system in systems {

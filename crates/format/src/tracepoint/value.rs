@@ -89,7 +89,8 @@ impl<'a> Scope<'a> {
                 flags(self.number(value)?, separator, table)?.into()
             }
             Expression::Names { value, separator: None, table } => {
-                let (bits, signed) = (self.number(value)?, self.signed(value)?);
+                let bits = self.number(value)?;
+                let signed = self.signed(value)?;
                 let entry = table.iter().find(|(key, _)| *key == bits || *key == signed);
                 entry.map_or_else(|| format!("{bits:#x}").into(), |(_, name)| name.into())
             }

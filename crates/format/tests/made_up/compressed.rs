@@ -51,7 +51,8 @@ fn a_container_that_is_not_zstd_is_damage_at_its_offset() {
 #[test]
 fn each_file_of_a_directory_is_a_stream_of_its_own() {
     let folder = tempfile::tempdir().unwrap();
-    let (data, version) = (samples(7, [1]), words(&[1]));
+    let data = samples(7, [1]);
+    let version = words(&[1]);
     let main =
         little().file(&attr().to_bytes(64), &data, data.len(), &[(features::DIR_FORMAT, &version)]);
     fs::write(folder.path().join("data"), main).unwrap();

@@ -70,7 +70,8 @@ proptest! {
         let mut sample_type = SampleType::TID | SampleType::TIME | SampleType::ID | SampleType::CPU;
         sample_type.set(SampleType::STREAM_ID, has_stream_id);
         let attr = Attr { sample_type, flags: AttrFlags::SAMPLE_ID_ALL, ..Attr::default() };
-        let (mode, path) = (CpuMode::User, path.as_slice());
+        let mode = CpuMode::User;
+        let path = path.as_slice();
         let mmap = Mmap { mode, pid, tid: 2, start, length, file_offset, identity, protection: 5, flags: 0, path };
         let stamp = SampleId { thread: Some((pid, 2)), time: Some(time), id: Some(8), cpu: Some(3) };
         let ((mut writer, file), mut bytes) = (writer(&attr, None), Vec::new());

@@ -20,7 +20,8 @@ fn the_description_reads_in_its_oldest_and_newest_length() {
     assert_eq!((info.stated_fields, info.has_event_trace), (10, None));
     assert_eq!(info_in(&record(3)), None);
     for filter in ["", "filter f", "filter main"] {
-        let (filter, has_event_trace) = (filter.into(), Some(true));
+        let filter = filter.into();
+        let has_event_trace = Some(true);
         let newest = PtInfo { filter, has_event_trace, stated_fields: 17, ..info.clone() };
         let mut bytes = Vec::new();
         newest.encode(&mut bytes);
@@ -38,7 +39,8 @@ fn the_counter_converts_to_a_time() {
 fn a_written_trace_comes_back_padded_and_indexed() {
     let file = tempfile::tempfile().unwrap();
     let events = [EventDesc { attr: attr(), ..EventDesc::default() }];
-    let (copy, metadata) = (file.try_clone().unwrap(), Metadata::default());
+    let copy = file.try_clone().unwrap();
+    let metadata = Metadata::default();
     let mut writer = Writer::new(copy, &events, Features::default(), &metadata, Some(1)).unwrap();
     let data = vec![7; 70_001].into();
     let trace = AuxTrace { offset: 64, reference: 5, ring: 2, tid: -1, cpu: 3, data };

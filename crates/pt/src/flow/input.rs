@@ -19,7 +19,8 @@ impl Input {
     }
 
     pub(super) fn restart(&mut self) {
-        (self.position, self.aligned) = (self.bytes.len(), false);
+        self.position = self.bytes.len();
+        self.aligned = false;
     }
 
     /// The next packet, if it is a short TNT.

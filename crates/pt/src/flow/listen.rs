@@ -71,7 +71,8 @@ impl Decoder {
             | Packet::Cfe { fup: true, .. } => self.binding = Binding::Aside,
             Packet::Ovf => {
                 self.lose_packets(GapReason::Overflow);
-                (self.binding, self.last_ip) = (Binding::Resume, 0);
+                self.binding = Binding::Resume;
+                self.last_ip = 0;
             }
             _ => {}
         }
@@ -83,7 +84,8 @@ impl Decoder {
     fn lose_packets(&mut self, reason: GapReason) {
         self.lose(reason);
         self.clock.lose_track();
-        (self.status, self.in_transaction) = (None, false);
+        self.status = None;
+        self.in_transaction = false;
     }
 
     #[inline]
@@ -108,7 +110,8 @@ impl Decoder {
     fn tnt(&mut self, outcomes: Tnt) {
         let interrupted = matches!(self.binding, Binding::Source(..));
         if self.state == State::On && !self.awaits_tip && !interrupted {
-            (self.outcomes, self.binding) = (outcomes, Binding::None);
+            self.outcomes = outcomes;
+            self.binding = Binding::None;
         } else {
             self.unexpected();
         }
@@ -218,7 +221,9 @@ impl Decoder {
         if self.awaits_tip {
             self.lose(GapReason::Mismatch);
         }
-        (self.status, self.last_ip, self.binding) = (Some(Status::default()), 0, Binding::None);
+        self.status = Some(Status::default());
+        self.last_ip = 0;
+        self.binding = Binding::None;
     }
 
     fn psb_end(&mut self) {

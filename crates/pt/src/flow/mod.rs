@@ -170,7 +170,9 @@ impl Decoder {
     }
 
     fn begin(&mut self, ip: u64) {
-        (self.state, self.ip, self.bits) = (State::On, ip, self.next_bits);
+        self.state = State::On;
+        self.ip = ip;
+        self.bits = self.next_bits;
         self.progress();
         self.tell_branch(
             ip,
@@ -214,7 +216,9 @@ impl Decoder {
     fn forget_flow(&mut self) {
         self.state = State::Lost;
         self.outcomes = Tnt::default();
-        (self.goal, self.awaits_tip, self.binding) = (None, false, Binding::None);
+        self.goal = None;
+        self.awaits_tip = false;
+        self.binding = Binding::None;
         self.returns.clear();
     }
 }

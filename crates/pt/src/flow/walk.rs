@@ -103,7 +103,8 @@ impl Decoder {
             Some(Goal::Disable(to)) => {
                 if let Some(branch) = block.leaving_for(to) {
                     // The other half of a call or return is not traced, so the stack stays as it is.
-                    (self.state, self.goal) = (State::Off, None);
+                    self.state = State::Off;
+                    self.goal = None;
                     self.progress();
                     follower.ran(self.stamp(block.run, Some(branch)));
                     return Ok(());
@@ -212,7 +213,8 @@ impl Decoder {
         self.awaits_tip = self.goal.is_none();
         match self.goal {
             Some(Goal::Tip(to)) => {
-                (self.goal, self.bits) = (None, self.next_bits);
+                self.goal = None;
+                self.bits = self.next_bits;
                 self.progress();
                 Ok(to)
             }

@@ -85,7 +85,8 @@ fn an_interrupt_comes_between_two_instructions() {
 
 #[test]
 fn a_jump_after_a_new_stack_pointer_is_a_leap() {
-    let (from_r8, to_r8) = ([0x4c, 0x89, 0xc4], [0x49, 0x89, 0xe0]);
+    let from_r8 = [0x4c, 0x89, 0xc4];
+    let to_r8 = [0x49, 0x89, 0xe0];
     assert_eq!(follow(&[&from_r8, &JMP_RAX], &[&tip(7)]), "1000 1003 Jump 1003>7 leap");
     assert_eq!(follow(&[&to_r8, &JMP_RAX], &[&tip(7)]), "1000 1003 Jump 1003>7");
 }
@@ -153,7 +154,8 @@ fn transactions_begin_commit_and_abort() {
 #[test]
 fn ptwrite_is_placed_by_its_fup_or_by_the_code() {
     let code: &[&[u8]] = &[&[NOP, 0xf3, 0x0f, 0xae, 0xe0], &SYSCALL];
-    let (bare, with_fup) = ([0x02, 0x12, 7, 0, 0, 0], [0x02, 0x92, 7, 0, 0, 0]);
+    let bare = [0x02, 0x12, 7, 0, 0, 0];
+    let with_fup = [0x02, 0x92, 7, 0, 0, 0];
     assert_eq!(follow(code, &[&bare, OFF]), "1000 1001, Ptwrite 7 1001, 1005 Syscall 1005>0 end");
     assert_eq!(
         follow(code, &[&with_fup, &fup(0x1001), OFF]),
@@ -198,7 +200,8 @@ fn long_straight_code_is_followed_whole() {
 
 #[test]
 fn code_is_read_again_under_another_key() {
-    let (mut decoder, mut blocks) = (Decoder::new(Timing::default()), Blocks::default());
+    let mut decoder = Decoder::new(Timing::default());
+    let mut blocks = Blocks::default();
     decoder.feed(&[sync(BASE), tip(BASE)].concat());
     let memory = Memory { key: 1, bytes: JMP_RAX.into() };
     assert_eq!(drain(&mut decoder, &mut blocks, &memory)[1], "1000 Jump 1000>1000");

@@ -88,7 +88,8 @@ fn a_loop_that_needs_no_packets_ends() {
 
 #[test]
 fn a_restart_drops_half_a_packet_and_waits_for_a_psb() {
-    let (mut decoder, mut blocks) = (Decoder::new(Timing::default()), Blocks::default());
+    let mut decoder = Decoder::new(Timing::default());
+    let mut blocks = Blocks::default();
     let memory = Memory { key: 0, bytes: SYSCALL.into() };
     decoder.feed(&[&sync(BASE), &tip(BASE)[..3]].concat());
     assert_eq!(drain(&mut decoder, &mut blocks, &memory), ["Begin 0>1000"]);

@@ -52,7 +52,8 @@ fn addresses_expand_against_the_last() {
 #[test]
 fn an_item_is_a_tnt_outside_its_block() {
     let found = packets(b"\x02\x63\x81\x0c\x07\0\0\0\x02\x33\x0c");
-    let (begin, item) = (Packet::Bbp { kind: 1, wide: false }, Packet::Bip { id: 1, value: 7 });
+    let begin = Packet::Bbp { kind: 1, wide: false };
+    let item = Packet::Bip { id: 1, value: 7 };
     assert_eq!(found[..3], [Ok(begin), Ok(item), Ok(Packet::Bep { fup: false })]);
     let Ok(Packet::Tnt(outcomes)) = found[3] else { panic!("{found:?}") };
     assert_eq!(outcomes.collect::<Vec<_>>(), [true, false]);

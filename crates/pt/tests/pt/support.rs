@@ -105,7 +105,8 @@ pub fn drain(decoder: &mut Decoder, blocks: &mut Blocks, memory: &Memory) -> Vec
 pub fn decode_timed(timing: Timing, code: &[u8], packets: &[&[u8]]) -> Vec<String> {
     let trace = packets.concat();
     let [whole, bytewise] = [usize::MAX, 1].map(|size| {
-        let (mut decoder, mut blocks) = (Decoder::new(timing), Blocks::default());
+        let mut decoder = Decoder::new(timing);
+        let mut blocks = Blocks::default();
         let memory = Memory { key: 0, bytes: code.to_vec() };
         let steps = trace.chunks(size).flat_map(|piece| {
             decoder.feed(piece);

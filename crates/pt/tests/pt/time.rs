@@ -42,7 +42,8 @@ fn a_long_mtc_period_has_bits_that_the_tma_lacks() {
 
 #[test]
 fn cycles_are_scaled_by_the_clock_ratio_of_their_time() {
-    let (fast, slow) = ([0x02, 0x03, 40, 0], [0x02, 0x03, 10, 0]);
+    let fast = [0x02, 0x03, 40, 0];
+    let slow = [0x02, 0x03, 10, 0];
     let found = times(TIMING, &[&tsc(1000), &fast, &cyc(21), &cyc(21), &slow, &cyc(5)]);
     assert_eq!(found, [1000, 1010, 1021, 1031]);
 }

@@ -152,7 +152,8 @@ fn name_in_time(
         let look_up = Arc::clone(&look_up);
         in_background(move || look_up(naming))
     };
-    let (all, mut symbols) = (start(wanted), None);
+    let all = start(wanted);
+    let mut symbols = None;
     loop {
         match all.recv_timeout(POLL_INTERVAL) {
             Ok(named) => return named,

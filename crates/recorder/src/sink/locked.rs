@@ -49,7 +49,8 @@ impl LockedOutput {
     /// Gives the file its name. Returns a notice if that moved a previous file.
     pub fn publish(&mut self) -> Result<Option<Notice>> {
         let Some(draft) = &self.draft else { return Ok(None) };
-        let (path, old) = (&self.path, suffixed(&self.path, ".old"));
+        let path = &self.path;
+        let old = suffixed(&self.path, ".old");
         ensure!(is_at(&self.file, draft), "{} has been removed", draft.display());
         let rename = |from: &Path, to: &Path| {
             fs::rename(from, to).map_err(|error| {

@@ -56,7 +56,8 @@ impl Output {
                 (part, Some(lock))
             }
         };
-        let (destination, is_stream) = (destination.clone(), lock.is_none());
+        let destination = destination.clone();
+        let is_stream = lock.is_none();
         Ok(Self { destination, part, lock, is_stream, last_timestamp: String::new() })
     }
 
@@ -188,7 +189,8 @@ impl StagedFile {
     /// Moves the file to its name. Returns that name and what the user should know.
     pub fn deliver(mut self) -> Result<(PathBuf, Option<Notice>)> {
         let notice = self.transfer().map_err(|error| {
-            let (from, to) = (self.part.path.display(), self.target.display());
+            let from = self.part.path.display();
+            let to = self.target.display();
             anyhow!("cannot move the recording to {to}: {error:#}; it is kept in {from}")
         })?;
         Ok((self.target, notice))

@@ -55,7 +55,8 @@ impl SnapshotFile {
         let metadata = Metadata { unwound_events, placement: None };
         let samples: u64 = snapshot.profile.rows.iter().map(|row| row.weight.samples).sum();
         let level = (samples > MOST_PLAIN_SAMPLES).then_some(1);
-        let (events, features) = (snapshot.events(), own_features(header));
+        let events = snapshot.events();
+        let features = own_features(header);
         let mut writer =
             Writer::new(file.try_clone()?, &events, features, &metadata, level).map_err(cannot)?;
         let summary = snapshot.write(&mut writer, tison_capture::now()).map_err(cannot)?;

@@ -205,7 +205,8 @@ impl Live {
 impl State {
     fn add(&mut self, decoded: &Decoded, samples: Vec<(Key, u64)>) {
         let Self { locations, windows, symbolizer, .. } = self;
-        let (mut slots, mut new) = (vec![None; decoded.raw_locations.list.len()], Vec::new());
+        let mut slots = vec![None; decoded.raw_locations.list.len()];
+        let mut new = Vec::new();
         for (mut key, period) in samples {
             let amount = Amount { samples: 1.0, period: period as f64 };
             if key.stack.is_empty() {

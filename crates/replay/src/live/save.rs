@@ -124,14 +124,16 @@ impl Snapshot {
                 let first = || Placed { image, offsets: (offset, offset), base: 0 };
                 let (low, high) = &mut images.entry(image.key).or_insert_with(first).offsets;
                 // A return address is looked up one byte back.
-                (*low, *high) = (offset.saturating_sub(1).min(*low), offset.max(*high));
+                *low = offset.saturating_sub(1).min(*low);
+                *high = offset.max(*high);
             }
         }
         let mut next = FIRST_ADDRESS;
         for placed in images.values_mut() {
             match placed.image.kind {
                 ImageKind::File | ImageKind::Vdso { .. } => {
-                    (placed.base, placed.offsets.0) = (next, 0);
+                    placed.base = next;
+                    placed.offsets.0 = 0;
                     next += (placed.offsets.1 + 1).next_multiple_of(ALIGNMENT);
                 }
                 ImageKind::KernelModule { start } => (placed.base, placed.offsets.0) = (start, 0),

@@ -44,7 +44,8 @@ impl Snapshot {
     pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
         let (sums, quality) = state.windows.get(window);
         let mut profile = Profile::default();
-        let (mut ids, mut locations) = (vec![None; state.locations.slot_count()], Vec::new());
+        let mut ids = vec![None; state.locations.slot_count()];
+        let mut locations = Vec::new();
         let mut id_of = |slot: u32| {
             *ids[slot as usize].get_or_insert_with(|| {
                 locations.push(Arc::clone(state.locations.get(slot)));

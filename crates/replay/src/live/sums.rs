@@ -78,7 +78,8 @@ impl Sums {
 
     pub fn decay(&mut self) {
         self.rows.retain(|key, amount| {
-            (amount.samples, amount.period) = (amount.samples * DECAY, amount.period * DECAY);
+            amount.samples = amount.samples * DECAY;
+            amount.period = amount.period * DECAY;
             self.frames -= if amount.samples < FAINTEST { key.stack.len() } else { 0 };
             amount.samples >= FAINTEST
         });
@@ -136,7 +137,8 @@ fn least_heavy(rows: &[(Key, Amount)], wanted: usize) -> f64 {
         if places <= 1.0 || period < rest / places {
             break;
         }
-        (rest, places) = (rest - period, places - 1.0);
+        rest = rest - period;
+        places = places - 1.0;
     }
     // Rows without weight must be merged too.
     (rest / places).max(f64::MIN_POSITIVE)

@@ -234,7 +234,8 @@ impl Calls {
     #[cold]
     fn give_up_on_those_at(&mut self, to: u64) {
         self.parked.retain(|&(address, _)| address != to);
-        (self.resume, self.stack) = (Some(to), Stack::default());
+        self.resume = Some(to);
+        self.stack = Stack::default();
         self.park();
     }
 

@@ -77,7 +77,8 @@ impl<'t, 'a, 's, S: Sink> Turn<'t, 'a, 's, S> {
             match stream.decoder.follow(blocks, self) {
                 Some(Step::Time(counter)) => {
                     let Some(conversion) = self.ring.conversion else { continue };
-                    (self.ring.counter, self.ring.time) = (counter, conversion.time(counter));
+                    self.ring.counter = counter;
+                    self.ring.time = conversion.time(counter);
                     if self.ring.time >= limit {
                         return Some(self.ring.time);
                     }

@@ -11,7 +11,8 @@ use crate::raw;
 
 impl Printer<'_> {
     pub(super) fn sample(&mut self, entry: &SampleEntry, code: &Code, out: &mut String) {
-        let (sample, filter) = (&entry.sample, &self.settings.filter);
+        let sample = &entry.sample;
+        let filter = &self.settings.filter;
         let Layout { fields, shows_stack, .. } = self.layouts[entry.event];
         if fields.is_empty()
             || !filter.accepts_thread(sample.pid, sample.tid, entry.comm)
@@ -56,7 +57,8 @@ impl Printer<'_> {
 
     /// The fields between the event's name and the instruction.
     fn payload(&self, entry: &SampleEntry, writer: &AddressWriter, out: &mut String) {
-        let (sample, fields) = (&entry.sample, writer.fields);
+        let sample = &entry.sample;
+        let fields = writer.fields;
         let attr = &self.header.events()[entry.event].attr;
         if fields.contains(Field::TRACE)
             && attr.kind == Attr::TYPE_TRACEPOINT

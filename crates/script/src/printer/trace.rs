@@ -31,7 +31,8 @@ impl Printer<'_> {
     pub(super) fn traced(&mut self, entry: &TraceEntry, code: &Code, out: &mut String) {
         let (filter, (pid, tid)) = (&self.settings.filter, entry.stamp.thread.unwrap_or((-1, -1)));
         let Some(&event) = self.traced.get(entry.kind as usize) else { return gap(entry, out) };
-        let (fields, shows_stack) = (self.layouts[event].fields, self.layouts[event].shows_stack);
+        let fields = self.layouts[event].fields;
+        let shows_stack = self.layouts[event].shows_stack;
         if fields.is_empty()
             || !filter.accepts_thread(pid, tid, entry.comm)
             || !filter.accepts_location(code, entry.ip.location)
@@ -96,7 +97,8 @@ impl Printer<'_> {
         shows_stack: bool,
         out: &mut String,
     ) {
-        let (fields, is_branch) = (writer.fields, entry.kind == Made::Branch);
+        let fields = writer.fields;
+        let is_branch = entry.kind == Made::Branch;
         if fields.contains(Field::FLAGS) {
             flags(entry, out);
         }
@@ -177,7 +179,8 @@ impl Printer<'_> {
                 None => put!(out, "{:16x}", resolved.address),
             }
         }
-        let (length, width) = (out.len() - start, &mut self.trace.indent_width);
+        let length = out.len() - start;
+        let width = &mut self.trace.indent_width;
         if length > *width || length > 0 && length + 52 < *width {
             *width = (length + 4).next_multiple_of(32);
         }

@@ -30,7 +30,8 @@ impl<'a> Dump<'a> {
     pub fn write(&self, record: &RawRecord, out: &mut String) -> Result<(), Malformed> {
         let mut cursor = Cursor::new(&record.bytes, self.header.order);
         let size = cursor.take(6).and_then(|_| cursor.u16())?;
-        let (offset, length) = (Hex(record.offset), Hex(size.into()));
+        let offset = Hex(record.offset);
+        let length = Hex(size.into());
         put!(out, "\n{offset}@{} [{length}]: event: {}\n.\n", self.file, record.kind);
         put!(out, ". ... raw event: size {size} bytes\n");
         write_bytes(&record.bytes[..record.bytes.len().min(size.into())], out);
@@ -47,7 +48,8 @@ impl<'a> Dump<'a> {
         place: &str,
     ) -> Result<(), Malformed> {
         let header = self.header;
-        let (decoded, event) = (header.decode(record)?, header.event_of(record));
+        let decoded = header.decode(record)?;
+        let event = header.event_of(record);
         let (cpu, time) = match (&decoded, event) {
             (Record::Sample(sample), _) => (sample.cpu, sample.time),
             (_, Some(event)) if kind::is_from_kernel(record.kind) => {
@@ -106,7 +108,9 @@ impl<'a> Dump<'a> {
         }
         match sample.weight {
             Some(weight) if has(SampleType::WEIGHT_STRUCT) => {
-                let (first, second, third) = (weight as u32, (weight >> 32) as u16, weight >> 48);
+                let first = weight as u32;
+                let second = (weight >> 32) as u16;
+                let third = weight >> 48;
                 put!(out, "\n... weight: {first},{second:#x},{third:#x}");
             }
             Some(weight) => put!(out, "\n... weight: {weight}"),
@@ -184,7 +188,8 @@ fn write_branches(sample: &Sample, is_call_stack: bool, out: &mut String) {
         );
         let [prediction, abort, transaction] = branch_letters(&branch, ' ');
         let prediction = if prediction == 'M' { "M ".into() } else { format!(" {prediction}") };
-        let (kind, speculation) = (branch_kind(&branch), speculation(&branch).unwrap_or(""));
+        let kind = branch_kind(&branch);
+        let speculation = speculation(&branch).unwrap_or("");
         put!(out, "{prediction}{abort}{transaction} 0 {kind} {speculation}");
     }
 }

@@ -22,8 +22,9 @@ pub struct EventDetails {
 
 /// Appends a line for each event, then tips on the details that were left out.
 pub fn write_event_list(header: &Header, details: EventDetails, out: &mut String) {
-    let (events, groups, tracepoints) =
-        (header.events(), groups(header), Tracepoints::from_header(header));
+    let events = header.events();
+    let groups = groups(header);
+    let tracepoints = Tracepoints::from_header(header);
     let mut joined = groups.iter().filter(|_| details.groups).peekable();
     let mut index = 0;
     while let Some(event) = events.get(index) {

@@ -42,7 +42,8 @@ pub fn write_misc(record_kind: u32, misc: u16, out: &mut String) {
 /// Appends what follows a branch's two ends in `brstack` and `brstacksym`: `/P/-/-/4//- `.
 pub fn write_branch_flags(branch: &BranchEntry, out: &mut String) {
     let [prediction, abort, transaction] = branch_letters(branch, '-');
-    let (kind, speculation) = (branch_kind(branch), speculation(branch).unwrap_or("-"));
+    let kind = branch_kind(branch);
+    let speculation = speculation(branch).unwrap_or("-");
     put!(out, "/{prediction}/{transaction}/{abort}/{}/{kind}/{speculation} ", branch.cycles);
 }
 

@@ -45,7 +45,8 @@ pub fn write_header(header: &Header, options: HeaderOptions, out: &mut String) {
             unknown += 1;
             continue;
         };
-        let (section, before) = (&mut Cursor::new(section, header.order), out.len());
+        let section = &mut Cursor::new(section, header.order);
+        let before = out.len();
         let outcome = match topology::writer(feature) {
             Some(write) if options.topology => write(header, section, out),
             Some(_) => {
@@ -89,7 +90,8 @@ fn write_feature(
         features::VERSION => put!(out, "# perf version : {}\n", string(section)?),
         features::ARCH => put!(out, "# arch : {}\n", string(section)?),
         features::NRCPUS => {
-            let (available, online) = (section.u32()?, section.u32()?);
+            let available = section.u32()?;
+            let online = section.u32()?;
             put!(out, "# nrcpus online : {online}\n# nrcpus avail : {available}\n");
         }
         // Some machines have nothing to say here, and the section is then empty.
@@ -116,9 +118,11 @@ fn write_feature(
         features::AUXTRACE => out.push_str("# contains AUX area data (e.g. instruction trace)\n"),
         features::STAT => out.push_str("# contains stat data\n"),
         features::SAMPLE_TIME => {
-            let (first, last) = (section.u64()?, section.u64()?);
+            let first = section.u64()?;
+            let last = section.u64()?;
             for (which, time) in [("first", first), ("last", last)] {
-                let (seconds, micros) = (time / 1_000_000_000, time / 1000 % 1_000_000);
+                let seconds = time / 1_000_000_000;
+                let micros = time / 1000 % 1_000_000;
                 put!(out, "# time of {which} sample : {seconds}.{micros:06}\n");
             }
             put!(out, "# sample duration : {:10.3} ms\n", last.saturating_sub(first) as f64 / 1e6);
@@ -128,8 +132,8 @@ fn write_feature(
         }
         features::DIR_FORMAT => put!(out, "# directory data version : {}\n", section.u64()?),
         features::COMPRESSED => {
-            let (_version, method) =
-                (section.u32()?, if section.u32()? == 1 { "Zstd" } else { "Unknown" });
+            let _version = section.u32()?;
+            let method = if section.u32()? == 1 { "Zstd" } else { "Unknown" };
             put!(
                 out,
                 "# compressed : {method}, level = {}, ratio = {}\n",
@@ -178,8 +182,10 @@ fn capabilities(section: &mut Cursor) -> Result<String, Malformed> {
 
 fn write_clock(section: &mut Cursor, out: &mut String) -> Result<(), Malformed> {
     const SECOND: u64 = 1_000_000_000;
-    let (_version, id, wall, time) =
-        (section.u32()?, section.u32()?, section.u64()?, section.u64()?);
+    let _version = section.u32()?;
+    let id = section.u32()?;
+    let wall = section.u64()?;
+    let time = section.u64()?;
     let clock = CLOCKS.iter().find(|&&(known, _)| known == id).map_or("unknown", |&(_, name)| name);
     let date =
         local_time(wall / SECOND).ok_or(Malformed("the date is impossible"))?.format("%F %T");

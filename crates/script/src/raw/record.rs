@@ -88,7 +88,9 @@ fn write_undecoded(kind: u32, body: &mut Cursor, out: &mut String) -> Result<(),
             put!(out, " type {}, flags {}, id {}", body.u16()?, body.u16()?, body.u32()?);
         }
         kind::AUX => {
-            let (offset, size, flags) = (body.u64()?, body.u64()?, body.u64()?);
+            let offset = body.u64()?;
+            let size = body.u64()?;
+            let flags = body.u64()?;
             let letters: String = set_bits(flags).filter_map(|bit| "TOPC".get(bit..=bit)).collect();
             put!(
                 out,
@@ -163,7 +165,9 @@ fn write_undecoded(kind: u32, body: &mut Cursor, out: &mut String) -> Result<(),
 }
 
 fn write_namespaces(body: &mut Cursor, out: &mut String) -> Result<(), Malformed> {
-    let (pid, tid, count) = (body.i32()?, body.i32()?, body.u64()?);
+    let pid = body.i32()?;
+    let tid = body.i32()?;
+    let count = body.u64()?;
     put!(out, " {pid}/{tid} - nr_namespaces: {count}\n\t\t[");
     for index in 0..count as usize {
         let separator = match index {
@@ -180,7 +184,8 @@ fn write_namespaces(body: &mut Cursor, out: &mut String) -> Result<(), Malformed
 
 /// A list, a mask or a range of CPUs.
 fn cpu_map(body: &mut Cursor) -> Result<String, Malformed> {
-    let (form, count) = (body.u16()?, body.u16()?);
+    let form = body.u16()?;
+    let count = body.u16()?;
     let mut cpus = Vec::new();
     match form {
         0 => {

@@ -77,8 +77,8 @@ impl<'a> Stats<'a> {
         let total: u64 = self.by_kind.values().sum();
         put!(out, "\nAggregated stats:\n{:>20} events: {total:10}\n", "TOTAL");
         for (&kind, &count) in &self.by_kind {
-            let (name, share) =
-                (kind::name(kind).unwrap_or("UNKNOWN"), count as f64 / total as f64);
+            let name = kind::name(kind).unwrap_or("UNKNOWN");
+            let share = count as f64 / total as f64;
             put!(out, "{name:>20} events: {count:10}  ({:4.1}%)\n", 100.0 * share);
         }
         let unknown = EventCounts { samples: self.without_event, lost: 0 };

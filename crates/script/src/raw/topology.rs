@@ -19,7 +19,8 @@ pub(crate) fn writer(feature: u8) -> Option<Writer> {
 
 /// The section has grown twice: by each CPU's core and socket, and then by its die.
 fn write_cpus(header: &Header, section: &mut Cursor, out: &mut String) -> Result<(), Malformed> {
-    let (sockets, threads) = (section.list(string)?, section.list(string)?);
+    let sockets = section.list(string)?;
+    let threads = section.list(string)?;
     let counts = header.features.get(features::NRCPUS);
     let count = counts.and_then(|counts| Cursor::new(counts, header.order).u32().ok()).unwrap_or(0);
     let places: Result<Vec<_>, Malformed> =
@@ -44,7 +45,9 @@ fn write_cpus(header: &Header, section: &mut Cursor, out: &mut String) -> Result
 
 fn write_nodes(_: &Header, section: &mut Cursor, out: &mut String) -> Result<(), Malformed> {
     for _ in 0..section.u32()? {
-        let (node, total, free) = (section.u32()?, section.u64()?, section.u64()?);
+        let node = section.u32()?;
+        let total = section.u64()?;
+        let free = section.u64()?;
         put!(out, "# node{node} meminfo  : total = {total} kB, free = {free} kB\n");
         put!(out, "# node{node} cpu list : {}\n", string(section)?);
     }
@@ -55,7 +58,8 @@ fn write_caches(_: &Header, section: &mut Cursor, out: &mut String) -> Result<()
     let _version = section.u32()?;
     out.push_str("# CPU cache info:\n");
     for _ in 0..section.u32()? {
-        let (level, _geometry) = (section.u32()?, section.take(12)?);
+        let level = section.u32()?;
+        let _geometry = section.take(12)?;
         put!(
             out,
             "#  L{level} {:15} {:>8} [{}]\n",
@@ -68,10 +72,14 @@ fn write_caches(_: &Header, section: &mut Cursor, out: &mut String) -> Result<()
 }
 
 fn write_memory(_: &Header, section: &mut Cursor, out: &mut String) -> Result<(), Malformed> {
-    let (_version, block_size, count) = (section.u64()?, section.u64()?, section.u64()?);
+    let _version = section.u64()?;
+    let block_size = section.u64()?;
+    let count = section.u64()?;
     put!(out, "# memory nodes (nr {count}, block size {block_size:#x}):\n");
     for _ in 0..count {
-        let (node, _size, bits) = (section.u64()?, section.u64()?, section.u64()?);
+        let node = section.u64()?;
+        let _size = section.u64()?;
+        let bits = section.u64()?;
         let words = section.words(bits.div_ceil(64))?;
         let blocks = || {
             words

@@ -41,7 +41,8 @@ impl TraceDump {
 }
 
 fn settings(info: &PtInfo) -> String {
-    let (mask, flag) = (|bits| Hex(bits).to_string(), |is_set| u8::from(is_set).to_string());
+    let mask = |bits| Hex(bits).to_string();
+    let flag = |is_set| u8::from(is_set).to_string();
     let numbers = [
         ("PMU Type", info.pmu_type.to_string()),
         ("Time Shift", info.conversion.shift.to_string()),
@@ -72,7 +73,8 @@ fn settings(info: &PtInfo) -> String {
 fn write_packets(trace: &[u8], out: &mut impl Write) -> io::Result<()> {
     writeln!(out, ".\n. ... Intel Processor Trace data: size {} bytes", trace.len())?;
     let mut packets = Packets::new(trace).peekable();
-    let (mut offset, mut line) = (0, String::new());
+    let mut offset = 0;
+    let mut line = String::new();
     while let Some((bytes, packet)) = packets.next() {
         let mut size = bytes.len();
         while packet.is_ok()
@@ -133,7 +135,9 @@ fn describe(packet: Packet, bytes: &[u8], out: &mut String) {
             put!(out, "MWAIT {all:#x} Hints {:#x} Extensions {:#x}", all & 0xff, all >> 32 & 3);
         }
         Packet::Pwre(all) => {
-            let (hardware, state, substate) = (all >> 7 & 1, all >> 12, all >> 8 & 15);
+            let hardware = all >> 7 & 1;
+            let state = all >> 12;
+            let substate = all >> 8 & 15;
             put!(out, "PWRE {all:#x} HW:{hardware} CState:{state} Sub-CState:{substate}");
         }
         Packet::Pwrx(all) => {

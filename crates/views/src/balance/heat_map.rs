@@ -40,7 +40,8 @@ struct Grid<'a> {
 }
 
 pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
-    let (rows, members) = (report.heat_rows(), report.balance.members.len());
+    let rows = report.heat_rows();
+    let members = report.balance.members.len();
     let span = members.div_ceil(MOST_COLUMNS).max(1);
     let grid = Grid {
         report,
@@ -50,7 +51,8 @@ pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<
     };
     let captions = grid.captions();
     let top = 66.0 + LINE_HEIGHT * (captions.len() + 1) as f64;
-    let (width, height) = (LEFT + GRID_WIDTH + 20.0, top + ROW_HEIGHT * rows.len() as f64 + 20.0);
+    let width = LEFT + GRID_WIDTH + 20.0;
+    let height = top + ROW_HEIGHT * rows.len() as f64 + 20.0;
     let noun = report.noun();
     writeln!(
         out,
@@ -74,7 +76,8 @@ impl Grid<'_> {
     fn captions(&self) -> Vec<String> {
         let Self { report, span, .. } = *self;
         let event = &report.profile.events[report.balance.event].name;
-        let (noun, darkest) = (report.noun(), report.amount(self.largest));
+        let noun = report.noun();
+        let darkest = report.amount(self.largest);
         let mut lines = vec![
             format!("{event} in each function itself. The darkest cell is {darkest}."),
             COLOURS.into(),
@@ -92,7 +95,8 @@ impl Grid<'_> {
     }
 
     fn write_labels(&self, y: f64, out: &mut impl Write) -> io::Result<()> {
-        let (x, noun) = (NAMES_END, self.report.noun());
+        let x = NAMES_END;
+        let noun = self.report.noun();
         writeln!(
             out,
             r#"<text x="{x}" y="{y}" text-anchor="end" font-weight="600">{noun}</text>"#
@@ -100,7 +104,8 @@ impl Grid<'_> {
         let stride = ((50.0 / self.column_width).ceil() as usize).next_power_of_two();
         let firsts = self.report.balance.members.iter().step_by(self.span);
         for (column, member) in firsts.enumerate().step_by(stride) {
-            let (x, label) = (self.x(column) + self.column_width / 2.0, self.report.label(member));
+            let x = self.x(column) + self.column_width / 2.0;
+            let label = self.report.label(member);
             writeln!(out, r#"<text x="{x:.2}" y="{y}" text-anchor="middle">{label}</text>"#)?;
         }
         Ok(())
@@ -114,10 +119,12 @@ impl Grid<'_> {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let Self { report, span, column_width, .. } = *self;
-        let (name, base) = (report.names(function).0, y + 14.0);
+        let name = report.names(function).0;
+        let base = y + 14.0;
         let end = name.char_indices().nth(LABEL_LETTERS);
         let cut = end.map_or(name.into(), |(end, _)| format!("{}…", &name[..end]));
-        let (name, cut) = (Escaped(name), Escaped(&cut));
+        let name = Escaped(name);
+        let cut = Escaped(&cut);
         writeln!(
             out,
             r#"<text x="{NAMES_END}" y="{base}" text-anchor="end"><title>{name}</title>{cut}</text>"#

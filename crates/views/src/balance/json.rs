@@ -8,7 +8,8 @@ use super::{BalanceReport, Members};
 
 pub(super) fn object(report: &BalanceReport) -> Value {
     let BalanceReport { profile, balance, .. } = report;
-    let (noun, job) = (report.noun(), &profile.job);
+    let noun = report.noun();
+    let job = &profile.job;
     let spread = |spread: Spread| {
         let slowest = balance.members.get(spread.slowest);
         json!({

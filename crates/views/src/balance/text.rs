@@ -26,7 +26,9 @@ pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<
 
 pub(super) fn findings(report: &BalanceReport) -> Vec<String> {
     let BalanceReport { profile, balance, .. } = report;
-    let (noun, count, job) = (report.noun(), balance.members.len(), &profile.job);
+    let noun = report.noun();
+    let count = balance.members.len();
+    let job = &profile.job;
     let event = &profile.events[balance.event];
     let unit = if report.is_clock() { "CPU seconds" } else { "counts" };
     let mut scope = format!("{count} {noun}{}", if count == 1 { "" } else { "s" });

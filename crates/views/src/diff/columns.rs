@@ -26,7 +26,8 @@ impl<T> Rows<'_, T> {
 impl Rows<'_, &Entry> {
     /// What `perf diff` has before the keys.
     pub fn of_perf(&self, options: &Options) -> Vec<Column> {
-        let (comparison, compute) = (self.0, options.compute);
+        let comparison = self.0;
+        let compute = options.compute;
         let sign = if options.separator.is_some() { "" } else { "%" };
         let baseline = self.figure("Baseline", |entry| match entry.own.before {
             0.0 => String::new(),
@@ -52,8 +53,8 @@ impl Rows<'_, &Entry> {
         };
         let formula =
             options.show_formula.then(|| self.figure("Formula", |it| self.formula(compute, it)));
-        let (before, after) =
-            (period("Base period", |it| it.before), period("Period", |it| it.after));
+        let before = period("Base period", |it| it.before);
+        let after = period("Period", |it| it.after);
         [Some(baseline), before, Some(computed), formula, after].into_iter().flatten().collect()
     }
 

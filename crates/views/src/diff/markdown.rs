@@ -39,8 +39,8 @@ pub fn write_markdown(
     columns.rotate_right(1);
     table(&columns, out)?;
 
-    let (entries, callers) =
-        (options.own_entries(comparison, MAJOR_PERCENT), options.callers(comparison));
+    let entries = options.own_entries(comparison, MAJOR_PERCENT);
+    let callers = options.callers(comparison);
     for (title, entries, part) in
         [("Self", &entries, Part::Own), ("With callees", &callers, Part::Total)]
     {
@@ -86,7 +86,8 @@ fn table(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
 
 /// Text that makes no markup, and mentions nobody.
 fn escaped(text: &str) -> String {
-    let (text, mut plain) = (printable(text), String::new());
+    let text = printable(text);
+    let mut plain = String::new();
     for (at, letter) in text.char_indices() {
         match letter {
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '~' | '&' | '$' => {

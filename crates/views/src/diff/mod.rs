@@ -218,6 +218,7 @@ fn move_note(comparison: &Comparison, entry: &Entry) -> Option<String> {
         ),
         None => String::new(),
     };
-    let (name, partner) = (name(comparison, entry), &moved.partner);
+    let name = name(comparison, entry);
+    let partner = &moved.partner;
     Some(format!("{name}: cost moved {direction} {partner}, {cause}.{left}"))
 }

@@ -65,8 +65,9 @@ pub(crate) fn sentence(comparison: &Comparison, change: &Change) -> String {
     if !comparison.basis.has_verdicts() {
         return format!("{before} before, {after} after");
     }
-    let (relative, interval, verdict) =
-        (relative(change), interval(change), change.verdict().name());
+    let relative = relative(change);
+    let interval = interval(change);
+    let verdict = change.verdict().name();
     format!("{before} before, {after} after, {relative} ({interval}): {verdict}")
 }
 
@@ -95,7 +96,8 @@ pub(super) fn counter_verdict(change: &Change, unit: Unit) -> &'static str {
 
 /// `perf.data (1,200 samples)`, or `a.data and 4 more (5 runs, 6,000 samples)`.
 pub(crate) fn side(side: &Side) -> String {
-    let (first, runs) = (&side.names[0], side.names.len());
+    let first = &side.names[0];
+    let runs = side.names.len();
     let is_one_name = side.names.iter().all(|name| name == first);
     let name = if is_one_name { first.clone() } else { format!("{first} and {} more", runs - 1) };
     let facts = [

@@ -79,7 +79,8 @@ impl<'a> DiffGraph<'a> {
         if whole <= 0.0 {
             return Err(Error::NoWeight);
         }
-        let (mut stacks, mut path) = (Vec::new(), Vec::new());
+        let mut stacks = Vec::new();
+        let mut path = Vec::new();
         for (node, index) in nodes.iter().zip(0..) {
             path.truncate(node.depth as usize);
             path.push(index);

@@ -127,7 +127,8 @@ impl Sweep<'_> {
     }
 
     fn open(&mut self, frame: Option<u32>) {
-        let (depth, start) = (self.path.len() as u32, self.position);
+        let depth = self.path.len() as u32;
+        let start = self.position;
         self.path.push(self.blocks.len());
         self.blocks.push(Block { frame, depth, start, total: Cost::default(), own_change: 0.0 });
     }
@@ -143,7 +144,8 @@ impl Sweep<'_> {
 
     fn close_above(&mut self, depth: usize) {
         for level in (depth + 1..self.path.len()).rev() {
-            let (index, parent) = (self.path[level], self.path[level - 1]);
+            let index = self.path[level];
+            let parent = self.path[level - 1];
             let total = self.blocks[index].total;
             self.blocks[parent].total += total;
             let has_weight = total.weight > Count::ZERO;

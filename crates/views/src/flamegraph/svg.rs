@@ -69,8 +69,9 @@ impl Sheet<'_> {
         let rows = self.blocks.iter().map(|block| block.depth).max().unwrap_or(0) + 1;
         let frames_height = u64::from(rows) * u64::from(options.frame_height);
         let height = top + frames_height as f64 + 12.0;
-        let (width, paper, ink) =
-            (options.nominal_width(), options.background.0, options.background.ink());
+        let width = options.nominal_width();
+        let paper = options.background.0;
+        let ink = options.background.ink();
         let fluid = if options.width.is_none() { r#" class="fluid""# } else { "" };
 
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
@@ -168,13 +169,15 @@ impl Sheet<'_> {
         write!(out, "><title>{name} ({})</title>", Escaped(&look.amounts))?;
         look.details.iter().try_for_each(|line| write!(out, "<desc>{}</desc>", Escaped(line)))?;
 
-        let (start, weight) = (block.start, block.total.weight);
+        let start = block.start;
+        let weight = block.total.weight;
         let whole = self.blocks[0].total.weight.to_f64();
         let [left, share] = [start, weight].map(|weight| 100.0 * weight.to_f64() / whole);
         let row = if options.inverted { block.depth } else { rows - 1 - block.depth };
-        let (y, height) =
-            (u64::from(row) * u64::from(options.frame_height), options.frame_height.max(2) - 1);
-        let (x, width) = (Decimals(left, 4), Decimals(share, 4));
+        let y = u64::from(row) * u64::from(options.frame_height);
+        let height = options.frame_height.max(2) - 1;
+        let x = Decimals(left, 4);
+        let width = Decimals(share, 4);
         let place = format_args!(r#"x="{x}%" y="{y}" width="{width}%" height="{height}""#);
         write!(out, r#"<rect {place} fill="{fill}" data-x="{start}" data-w="{weight}"/>"#)?;
         let pixels = share / 100.0 * f64::from(options.nominal_width());

@@ -55,10 +55,12 @@ pub(super) fn write_events(
     joined: bool,
     sum: Weight,
 ) -> io::Result<()> {
-    let (mut samples, mut unit) = (sum.samples, ' ');
+    let mut samples = sum.samples;
+    let mut unit = ' ';
     for larger in ['K', 'M', 'G'] {
         if samples > 1000 {
-            (samples, unit) = (samples / 1000, larger);
+            samples = samples / 1000;
+            unit = larger;
         }
     }
     let names: Vec<_> = events.iter().map(|&id| profile.events[id].name.as_str()).collect();

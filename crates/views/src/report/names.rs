@@ -31,7 +31,8 @@ impl<'a> Names<'a> {
             (Value::Number(cpu), SortKey::Cpu) => format!("{cpu:03}").into(),
             (Value::Number(number), _) => number.to_string().into(),
             (Value::Time(time), _) => {
-                let (seconds, rest) = (time / 1_000_000_000, time % 1_000_000_000);
+                let seconds = time / 1_000_000_000;
+                let rest = time % 1_000_000_000;
                 match self.options.nanoseconds {
                     true => format!("{seconds}.{rest:09}").into(),
                     false => format!("{seconds}.{:06}", rest / 1000).into(),

@@ -75,7 +75,8 @@ impl<'a> NeighbourReport<'a> {
             if !options.quiet {
                 comments::write_events(out, profile, options, &[*event], false, *whole)?;
                 let share = percent(found.total.period, whole.period);
-                let (noun, function) = (self.side.noun(), printable(self.function));
+                let noun = self.side.noun();
+                let function = printable(self.function);
                 writeln!(out, "# {noun}s of {function}, whose total is {share:.2}%\n#")?;
             }
             let columns = self.columns(found, *whole);

@@ -113,7 +113,8 @@ impl<'a> Text<'a> {
             self.cells.write_heading(column, &mut out);
             out.push_str(self.gap());
         }
-        let (mut titles, mut widest) = (Vec::new(), 0);
+        let mut titles = Vec::new();
+        let mut widest = 0;
         for level in 0..self.table.levels.len() {
             let names: Vec<_> = self.keys_of(level).map(|column| column.heading.trim()).collect();
             let width: usize = self.keys_of(level).map(|column| column.width).sum();

@@ -22,7 +22,8 @@ struct Layout {
 }
 
 pub fn draw(data: &Data, sheet: &Sheet, cursor: &mut Cursor, search: &str, canvas: &mut Canvas) {
-    let (layout, columns) = (Layout::new(sheet, canvas.width), canvas.width);
+    let layout = Layout::new(sheet, canvas.width);
+    let columns = canvas.width;
     if canvas.height > 4 {
         draw_summary(data, sheet, canvas);
         layout.draw_headings(sheet, &mut canvas.take_first());
@@ -30,7 +31,8 @@ pub fn draw(data: &Data, sheet: &Sheet, cursor: &mut Cursor, search: &str, canva
     let visible = cursor.visible(sheet.rows.len(), canvas.height);
     let jump = sheet.instruction(cursor.selected).and_then(|it| sheet.listing.arrows.jump_at(it));
     for (line, index) in visible.enumerate() {
-        let (row, mut pen) = (sheet.rows[index], canvas.line(line));
+        let row = sheet.rows[index];
+        let mut pen = canvas.line(line);
         layout.draw_figures(sheet, row, &mut pen);
         let is_target = jump.is_some_and(|jump| row == Row::Code(Line::Instruction(jump.to)));
         layout.draw_margin(sheet, index, if is_target { look::KEY } else { look::FAINT }, &mut pen);
@@ -172,7 +174,8 @@ impl Layout {
 
     /// The address or the line's number, and the arrows.
     fn draw_margin(&self, sheet: &Sheet, index: usize, style: Style, pen: &mut Pen) {
-        let (listing, row) = (&sheet.listing, sheet.rows[index]);
+        let listing = &sheet.listing;
+        let row = sheet.rows[index];
         let (number, style) = match row {
             Row::Code(Line::Instruction(it)) => {
                 let address = format!("{:x}", listing.instructions[it].decoded.step.address);

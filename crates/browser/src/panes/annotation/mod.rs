@@ -133,7 +133,8 @@ impl Annotation {
     /// `skip` is 0 if the selected row may be the one found.
     fn go_to_found(&mut self, skip: usize, is_forward: bool) -> Option<()> {
         let sheet = self.sheet.as_ref().filter(|_| !self.search.is_empty())?;
-        let (count, from) = (sheet.rows.len(), self.at.cursor.selected);
+        let count = sheet.rows.len();
+        let from = self.at.cursor.selected;
         let mut rows = (skip..count + skip)
             .map(|it| if is_forward { from + it } else { from + count - it } % count);
         self.select(
@@ -203,7 +204,8 @@ impl Pane for Annotation {
     }
 
     fn press(&mut self, data: &Data, key: KeyCode) -> Reply {
-        let (cold, unfound) = ("No line has samples", "The search finds nothing");
+        let cold = "No line has samples";
+        let unfound = "The search finds nothing";
         let count = self.sheet.as_ref().map_or(0, |sheet| sheet.rows.len());
         let failure = match key {
             KeyCode::Char('H') => self.go_to_hot(None).is_none().then(|| cold.into()),

@@ -34,7 +34,8 @@ pub struct Sheet {
 
 impl Sheet {
     pub fn new(data: &Data, piece: Piece, body: Body, view: CodeView) -> Self {
-        let (profile, settings) = (&*data.profile, &data.settings.code);
+        let profile = &*data.profile;
+        let settings = &data.settings.code;
         let filter = data.filter_of_any_code();
         let heat =
             Heat::new(profile, profile.rows.iter().filter(|row| filter.accepts(profile, row)));
@@ -54,10 +55,12 @@ impl Sheet {
     pub fn lay_out(&mut self, view: CodeView) {
         if view != CodeView::Source {
             let lines = self.listing.lines(view == CodeView::Mixed);
-            (self.files, self.rows) = (Vec::new(), lines.into_iter().map(Row::Code).collect());
+            self.files = Vec::new();
+            self.rows = lines.into_iter().map(Row::Code).collect();
             return;
         }
-        (self.files, self.rest) = (self.listing.source_files(), self.listing.without_line());
+        self.files = self.listing.source_files();
+        self.rest = self.listing.without_line();
         self.rows.clear();
         for (file, SourceFile { lines, has_text, .. }) in self.files.iter().enumerate() {
             self.rows.push(Row::File(file));

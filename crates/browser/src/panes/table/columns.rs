@@ -93,7 +93,8 @@ impl Columns {
     }
 
     pub fn draw_entry(&self, outline: &mut Outline, entry: usize, pen: &mut Pen) {
-        let (data, entries) = (outline.data, outline.entries);
+        let data = outline.data;
+        let entries = outline.entries;
         let cost = entries.get(entry).costs[0];
         let share = |weight: Weight| percent(weight, entries.whole);
         for &(field, width) in &self.figures {
@@ -116,11 +117,14 @@ impl Columns {
     }
 
     pub fn draw_branch(&self, outline: &mut Outline, spot: Spot, pen: &mut Pen) {
-        let (data, whole) = (outline.data, outline.entries.whole);
-        let (mark, is_open) = (outline.mark(spot), outline.is_open(spot));
+        let data = outline.data;
+        let whole = outline.entries.whole;
+        let mark = outline.mark(spot);
+        let is_open = outline.is_open(spot);
         let has_self = outline.entries.plan.query.children;
         let Some(tree) = outline.branches(spot.entry).map(|it| &it.tree) else { return };
-        let (node, graph) = (&tree.nodes[spot.node], &data.settings.options.graph);
+        let node = &tree.nodes[spot.node];
+        let graph = &data.settings.options.graph;
         let base =
             if graph.style == GraphStyle::Fractal { tree.nodes[node.parent].total } else { whole };
         let share = |weight: Weight| percent(weight, base);

@@ -23,7 +23,8 @@ struct Origin {
 
 impl Origin {
     fn of(data: &Data) -> Self {
-        let (modules, is_relative) = (data.filter.modules.clone(), data.settings.options.relative);
+        let modules = data.filter.modules.clone();
+        let is_relative = data.settings.options.relative;
         Self { snapshot: data.snapshot, rows: data.rows_key, modules, is_relative }
     }
 }
@@ -71,7 +72,8 @@ impl Entries {
     fn new(data: &Data) -> Result<Self, Error> {
         let options = &data.settings.options;
         let plan = Plan::new(&data.profile, options)?;
-        let (events, filter) = (Vec::from_iter(data.event), data.filter.clone());
+        let events = Vec::from_iter(data.event);
+        let filter = data.filter.clone();
         let grouping = Grouping::new(&data.profile, Query { events, filter, ..plan.query.clone() });
         let chosen = grouping.totals.first().filter(|_| options.relative);
         let whole = chosen.map_or(data.all, |total| total.chosen);
@@ -84,7 +86,8 @@ impl Entries {
 
     /// Those in the zoomed module, if these are of all modules and each has one.
     fn narrowed(&self, data: &Data) -> Option<Self> {
-        let (options, origin) = (&data.settings.options, Origin::of(data));
+        let options = &data.settings.options;
+        let origin = Origin::of(data);
         let keys = &self.plan.query.keys;
         let slot = keys.iter().position(|&key| key == SortKey::Code(Aspect::Module))?;
         if options.relative || self.origin != (Origin { modules: Vec::new(), ..Origin::of(data) }) {

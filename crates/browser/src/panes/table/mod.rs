@@ -63,7 +63,8 @@ impl Table {
     }
 
     fn go(&mut self, data: &Data, lines: isize) -> Option<()> {
-        let (from, page) = (self.selected, self.page);
+        let from = self.selected;
+        let page = self.page;
         let mut outline = self.outline(data)?;
         let to = match lines {
             isize::MIN => Spot::of(0),
@@ -90,7 +91,8 @@ impl Table {
     fn fold(&mut self, data: &Data, key: KeyCode) -> Option<Reply> {
         let mut spot = self.selected;
         let mut outline = self.outline(data)?;
-        let (is_open, entry) = (outline.is_open(spot), Spot::of(spot.entry));
+        let is_open = outline.is_open(spot);
+        let entry = Spot::of(spot.entry);
         let opened = EntryFold { is_open: true, ..outline.fold(spot.entry) };
         match key {
             KeyCode::Left if !is_open && spot.node == ROOT => return None,
@@ -152,7 +154,8 @@ fn lines_around(outline: &mut Outline, selected: Spot, row: usize, page: usize) 
     let mut lines = VecDeque::from([selected]);
     for (is_upwards, count) in [(true, page.min(row + 1)), (false, page), (true, page)] {
         while lines.len() < count {
-            let (first, last) = (lines[0], lines[lines.len() - 1]);
+            let first = lines[0];
+            let last = lines[lines.len() - 1];
             match if is_upwards { outline.above(first) } else { outline.below(last) } {
                 Some(spot) if is_upwards => lines.push_front(spot),
                 Some(spot) => lines.push_back(spot),
@@ -174,7 +177,8 @@ impl Pane for Table {
     }
 
     fn hints(&self, data: &Data) -> Vec<Hint> {
-        let (stacks, is_job) = (data.has_stacks(), data.profile.job.ranks.len() > 1);
+        let stacks = data.has_stacks();
+        let is_job = data.profile.job.ranks.len() > 1;
         let hints = [
             (stacks, ("Enter", "tree")),
             (true, ("a", "annotate")),
@@ -204,7 +208,9 @@ impl Pane for Table {
     fn draw(&mut self, data: &Data, canvas: &mut Canvas) {
         let has_headings = canvas.height > 1;
         self.page = canvas.height - usize::from(has_headings);
-        let (selected, row, page) = (self.selected, self.row, self.page);
+        let selected = self.selected;
+        let row = self.row;
+        let page = self.page;
         let Some(mut outline) = self.outline(data) else {
             return canvas.say(match &self.mistake {
                 Some(mistake) => mistake,

@@ -79,7 +79,8 @@ impl Outline<'_> {
     }
 
     pub fn fold(&self, entry: usize) -> EntryFold {
-        let (is_open, key) = (self.folds.is_all_open, self.entries.key(self.data, entry));
+        let is_open = self.folds.is_all_open;
+        let key = self.entries.key(self.data, entry);
         let usual = EntryFold { is_open, is_deep: is_open, way: None };
         self.folds.entries.get(&key).copied().unwrap_or(usual)
     }
@@ -136,7 +137,9 @@ impl Outline<'_> {
 
     /// The nodes that are shown right under a line.
     pub fn children(&mut self, spot: Spot) -> Range<usize> {
-        let (data, whole, above) = (self.data, self.entries.whole.period, self.mark(spot));
+        let data = self.data;
+        let whole = self.entries.whole.period;
+        let above = self.mark(spot);
         let is_open = self.is_open(spot);
         let Some(Branches { tree, marks, .. }) = self.branches(spot.entry).filter(|_| is_open)
         else {
@@ -227,7 +230,9 @@ impl Outline<'_> {
 
 /// Without a way, an entry that calls nothing shows its callers.
 fn grow(data: &Data, entries: &Entries, entry: usize, way: Option<Way>) -> Tree {
-    let (query, profile, flat) = (&entries.plan.query, &data.profile, data.flat());
+    let query = &entries.plan.query;
+    let profile = &data.profile;
+    let flat = data.flat();
     let visits = entries.visits(data, entry);
     // An entry that is one function need not be named again in its tree.
     let own = usize::from(query.keys.contains(&SortKey::Code(Aspect::Symbol)));
