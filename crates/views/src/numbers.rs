@@ -1,5 +1,12 @@
 //! Numbers and times as text.
 
+use tison_profile::Unit;
+
+/// As the JSON formats spell it.
+pub(crate) fn unit_name(unit: Unit) -> &'static str {
+    if unit == Unit::Nanoseconds { "nanoseconds" } else { "events" }
+}
+
 /// A number with commas between its thousands.
 pub(crate) fn grouped(number: impl ToString) -> String {
     let mut text = number.to_string();

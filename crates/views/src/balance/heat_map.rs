@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use tison_profile::{Activity, FunctionSpread};
 
 use super::BalanceReport;
-use crate::limits::Limits;
-use crate::limits::gap_notes;
+use crate::limits::{Limits, gap_notes};
 use crate::markup::Escaped;
 
 /// With more members, a column shows the largest figure of several.
@@ -39,37 +38,40 @@ struct Grid<'a> {
     column_width: f64,
 }
 
-pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
-    let rows = report.heat_rows();
-    let members = report.balance.members.len();
-    let span = members.div_ceil(MOST_COLUMNS).max(1);
-    let grid = Grid {
-        report,
-        largest: rows.iter().map(|(function, _)| function.own.max).fold(1.0, f64::max),
-        span,
-        column_width: (GRID_WIDTH / members.div_ceil(span).max(1) as f64).min(64.0),
-    };
-    let captions = grid.captions();
-    let top = 66.0 + LINE_HEIGHT * (captions.len() + 1) as f64;
-    let width = LEFT + GRID_WIDTH + 20.0;
-    let height = top + ROW_HEIGHT * rows.len() as f64 + 20.0;
-    let noun = report.noun();
-    writeln!(
-        out,
-        r##"<?xml version="1.0" encoding="UTF-8"?>
+impl BalanceReport<'_> {
+    /// An SVG with a row for each function and a column for each member.
+    pub fn write_heat_map(&self, out: &mut impl Write) -> io::Result<()> {
+        let rows = self.heat_rows();
+        let members = self.balance.members.len();
+        let span = members.div_ceil(MOST_COLUMNS).max(1);
+        let grid = Grid {
+            report: self,
+            largest: rows.iter().map(|(function, _)| function.own.max).fold(1.0, f64::max),
+            span,
+            column_width: (GRID_WIDTH / members.div_ceil(span).max(1) as f64).min(64.0),
+        };
+        let captions = grid.captions();
+        let top = 66.0 + LINE_HEIGHT * (captions.len() + 1) as f64;
+        let width = LEFT + GRID_WIDTH + 20.0;
+        let height = top + ROW_HEIGHT * rows.len() as f64 + 20.0;
+        let noun = self.noun();
+        writeln!(
+            out,
+            r##"<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="system-ui,sans-serif" font-size="12" fill="#22252a">
 <rect width="100%" height="100%" fill="#fdfcfa"/>
 <text x="16" y="30" font-size="18" font-weight="600">Functions by {noun}</text>"##
-    )?;
-    for (line, caption) in captions.iter().enumerate() {
-        let y = 54.0 + LINE_HEIGHT * line as f64;
-        writeln!(out, r#"<text x="16" y="{y}">{}</text>"#, Escaped(caption))?;
+        )?;
+        for (line, caption) in captions.iter().enumerate() {
+            let y = 54.0 + LINE_HEIGHT * line as f64;
+            writeln!(out, r#"<text x="16" y="{y}">{}</text>"#, Escaped(caption))?;
+        }
+        grid.write_labels(top - 7.0, out)?;
+        for (row, (function, periods)) in rows.iter().enumerate() {
+            grid.write_row(function, periods, top + ROW_HEIGHT * row as f64, out)?;
+        }
+        writeln!(out, "</svg>")
     }
-    grid.write_labels(top - 7.0, out)?;
-    for (row, (function, periods)) in rows.iter().enumerate() {
-        grid.write_row(function, periods, top + ROW_HEIGHT * row as f64, out)?;
-    }
-    writeln!(out, "</svg>")
 }
 
 impl Grid<'_> {

@@ -22,7 +22,8 @@ pub(super) fn object(report: &BalanceReport) -> Value {
         })
     };
     let functions = report.functions().map(|function| {
-        let (mut object, (name, module)) = (spread(function.own), report.names(function));
+        let (name, module) = report.names(function);
+        let mut object = spread(function.own);
         object["name"] = name.into();
         object["dso"] = module.into();
         object["kind"] = function.activity.name().into();

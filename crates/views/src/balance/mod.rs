@@ -39,25 +39,10 @@ pub struct BalanceReport<'a> {
 }
 
 impl BalanceReport<'_> {
-    /// The findings, then a table of functions and one of members.
-    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        text::write(self, out)
-    }
-
-    /// The same as one object. The keys are described in `docs/clusters.md`.
+    /// The findings and both tables as one object. The keys are described in `docs/clusters.md`.
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         serde_json::to_writer(&mut *out, &json::object(self))?;
         writeln!(out)
-    }
-
-    /// An SVG with a row for each function and a column for each member.
-    pub fn write_heat_map(&self, out: &mut impl Write) -> io::Result<()> {
-        heat_map::write(self, out)
-    }
-
-    /// The sentences above the tables. The text is not yet safe for a terminal.
-    pub fn findings(&self) -> Vec<String> {
-        text::findings(self)
     }
 
     /// What the profile cannot show, for a view with little room.

@@ -14,63 +14,68 @@ use crate::quality;
 const MOST_LISTED: usize = 32;
 const MOST_OUTLIERS_NAMED: usize = 8;
 
-pub(super) fn write(report: &BalanceReport, out: &mut impl Write) -> io::Result<()> {
-    for line in findings(report) {
-        writeln!(out, "{}", format!("# {}", printable(&line)).trim_end())?;
+impl BalanceReport<'_> {
+    /// The findings, then a table of functions and one of members.
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for line in self.findings() {
+            writeln!(out, "{}", format!("# {}", printable(&line)).trim_end())?;
+        }
+        writeln!(out, "#\n{}#", quality::comments(&self.profile.quality))?;
+        write_functions(self, out)?;
+        writeln!(out)?;
+        write_members(self, out)
     }
-    writeln!(out, "#\n{}#", quality::comments(&report.profile.quality))?;
-    write_functions(report, out)?;
-    writeln!(out)?;
-    write_members(report, out)
-}
 
-pub(super) fn findings(report: &BalanceReport) -> Vec<String> {
-    let BalanceReport { profile, balance, .. } = report;
-    let noun = report.noun();
-    let count = balance.members.len();
-    let job = &profile.job;
-    let event = &profile.events[balance.event];
-    let unit = if report.is_clock() { "CPU seconds" } else { "counts" };
-    let mut scope = format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    if report.members == Members::Ranks {
-        let hosts = balance.members.iter().map(|it| &it.place).collect::<BTreeSet<_>>().len();
-        scope += &format!(" on {hosts} host{}", if hosts == 1 { "" } else { "s" });
-    }
-    let name = if job.name.is_empty() { String::new() } else { format!("Job {}: ", job.name) };
-    let mut lines = vec![format!("{name}{scope} compared. Figures are {unit} of {}.", event.name)];
-    lines.extend(gap_notes(job));
-    lines.extend(report.left_out_note());
-    lines.push(String::new());
-    if let Some(reason) = report.no_verdict() {
-        lines.push(reason);
-        return lines;
-    }
-    lines.push(report.verdict());
+    /// The sentences above the tables. The text is not yet safe for a terminal.
+    pub fn findings(&self) -> Vec<String> {
+        let BalanceReport { profile, balance, .. } = self;
+        let noun = self.noun();
+        let count = balance.members.len();
+        let job = &profile.job;
+        let event = &profile.events[balance.event];
+        let unit = if self.is_clock() { "CPU seconds" } else { "counts" };
+        let mut scope = format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        if self.members == Members::Ranks {
+            let hosts = balance.members.iter().map(|it| &it.place).collect::<BTreeSet<_>>().len();
+            scope += &format!(" on {hosts} host{}", if hosts == 1 { "" } else { "s" });
+        }
+        let name = if job.name.is_empty() { String::new() } else { format!("Job {}: ", job.name) };
+        let mut lines =
+            vec![format!("{name}{scope} compared. Figures are {unit} of {}.", event.name)];
+        lines.extend(gap_notes(job));
+        lines.extend(self.left_out_note());
+        lines.push(String::new());
+        if let Some(reason) = self.no_verdict() {
+            lines.push(reason);
+            return lines;
+        }
+        lines.push(self.verdict());
 
-    let times_median = |member: &Member| match balance.median {
-        0.0 => report.amount(member.computation()),
-        median => format!("{:.2}x", member.computation() / median),
-    };
-    let outliers = balance.outliers().into_iter().map(|index| &balance.members[index]);
-    let outliers =
-        outliers.map(|member| format!("{} ({})", report.label(member), times_median(member)));
-    lines.extend(listing(&format!("Outlying {noun}s, against the median"), outliers.collect()));
-    if report.members == Members::Ranks {
-        // Against a median of nothing there is no ratio.
-        let spell = |(host, ratio): (&str, f64)| {
-            if ratio.is_finite() { format!("{host} ({ratio:.2}x)") } else { host.into() }
+        let times_median = |member: &Member| match balance.median {
+            0.0 => self.amount(member.computation()),
+            median => format!("{:.2}x", member.computation() / median),
         };
-        let hosts = balance.outlying_places().into_iter().map(spell);
-        lines.extend(listing("Outlying hosts", hosts.collect()));
-    }
-    lines.push(shares(report));
-    if !event.has_stacks {
-        lines.push(
+        let outliers = balance.outliers().into_iter().map(|index| &balance.members[index]);
+        let outliers =
+            outliers.map(|member| format!("{} ({})", self.label(member), times_median(member)));
+        lines.extend(listing(&format!("Outlying {noun}s, against the median"), outliers.collect()));
+        if self.members == Members::Ranks {
+            // Against a median of nothing there is no ratio.
+            let spell = |(host, ratio): (&str, f64)| {
+                if ratio.is_finite() { format!("{host} ({ratio:.2}x)") } else { host.into() }
+            };
+            let hosts = balance.outlying_places().into_iter().map(spell);
+            lines.extend(listing("Outlying hosts", hosts.collect()));
+        }
+        lines.push(shares(self));
+        if !event.has_stacks {
+            lines.push(
             "Without stacks, what MPI calls in other libraries is not seen as MPI. Record with -g."
                 .into(),
         );
+        }
+        lines
     }
-    lines
 }
 
 fn listing(heading: &str, mut items: Vec<String>) -> Option<String> {

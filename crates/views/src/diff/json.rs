@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 use tison_compare::{Basis, Change, Comparison, Counter, Entry, Presence, Side, Verdict};
-use tison_profile::Unit;
 
 use super::Options;
+use crate::numbers::unit_name;
 use crate::report::Field;
 
 /// Writes one document, with a comparison for each event.
@@ -50,19 +50,15 @@ fn event(comparison: &Comparison, options: &Options) -> Value {
     })
 }
 
-fn unit(unit: Unit) -> &'static str {
-    if unit == Unit::Nanoseconds { "nanoseconds" } else { "events" }
-}
-
 fn side(side: &Side) -> Value {
-    let unit = side.unit.map(unit);
+    let unit = side.unit.map(unit_name);
     let quality = side.quality.as_ref().map(crate::quality::json);
     json!({ "runs": side.names, "event": side.event, "unit": unit, "samples": side.samples, "whole": side.whole, "quality": quality })
 }
 
 fn counter(counter: &Counter) -> Value {
     let change = counter.change.map(|it| change(&it, it.verdict()));
-    json!({ "name": counter.name, "unit": unit(counter.unit), "change": change })
+    json!({ "name": counter.name, "unit": unit_name(counter.unit), "change": change })
 }
 
 fn change(change: &Change, verdict: Verdict) -> Value {

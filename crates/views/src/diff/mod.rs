@@ -46,7 +46,6 @@ pub struct Options {
 
 /// The figure that perf sets beside the baseline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Compute {
     /// The difference of shares.
     Delta,
@@ -61,7 +60,6 @@ pub enum Compute {
 
 /// What orders the entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Order {
     /// The share before.
     Baseline,
@@ -150,12 +148,9 @@ impl Options {
         entries
     }
 
-    fn regressions<'c>(&self, comparison: &'c Comparison) -> Vec<Regression<'c>> {
-        self.fail_above.map(|percent| comparison.regressions(percent / 100.0)).unwrap_or_default()
-    }
-
     /// A sentence for each thing that fails `--fail-above`. They hold untrusted names.
     pub fn failures(&self, comparison: &Comparison) -> Vec<String> {
+        let Some(percent) = self.fail_above else { return Vec::new() };
         let sentence = |regression: Regression| {
             let (subject, change) = match regression {
                 Regression::Total(change) => ("The total".into(), change),
@@ -165,13 +160,9 @@ impl Options {
                     (name(comparison, entry) + ", with what it calls,", change)
                 }
             };
-            format!(
-                "{subject} is slower: {} ({}).",
-                words::relative(change),
-                words::interval(change)
-            )
+            format!("{subject} is slower: {}.", words::estimate(change))
         };
-        self.regressions(comparison).into_iter().map(sentence).collect()
+        comparison.regressions(percent / 100.0).into_iter().map(sentence).collect()
     }
 }
 
@@ -211,11 +202,7 @@ fn move_note(comparison: &Comparison, entry: &Entry) -> Option<String> {
     let direction = if entry.own.difference() < 0.0 { "to" } else { "from" };
     let cause = if moved.is_certain { "by inlining" } else { "probably by inlining" };
     let left = match moved.net.relative {
-        Some(_) => format!(
-            " Without that: {} ({}).",
-            words::relative(&moved.net),
-            words::interval(&moved.net)
-        ),
+        Some(_) => format!(" Without that: {}.", words::estimate(&moved.net)),
         None => String::new(),
     };
     let name = name(comparison, entry);

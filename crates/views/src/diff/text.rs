@@ -45,32 +45,26 @@ impl<W: Write> Page<'_, W> {
         let (counted, missing) = counters(comparison);
         if !counted.is_empty() && !options.quiet {
             self.comments(missing)?;
-            self.table(Rows(comparison, &counted).of_counters())?;
+            self.table([Rows(comparison, &counted).of_counters()])?;
             writeln!(self.out)?;
         }
         let entries = options.own_entries(comparison, 0.0);
         self.comments(entries.iter().filter_map(|entry| move_note(comparison, entry)))?;
         let rows = Rows(comparison, &entries);
-        self.table(
-            [rows.of_perf(options), rows.of_change(Part::Own), rows.of_keys()]
-                .into_iter()
-                .flatten(),
-        )?;
+        self.table([rows.of_perf(options), rows.of_change(Part::Own), rows.of_keys()])?;
 
         let callers = options.callers(comparison);
         if !callers.is_empty() && !options.quiet {
             writeln!(self.out)?;
             self.comments(["With all that they call:".into()])?;
             let rows = Rows(comparison, &callers);
-            let columns =
-                [rows.of_shares(Part::Total), rows.of_change(Part::Total), rows.of_keys()];
-            self.table(columns.into_iter().flatten())?;
+            self.table([rows.of_shares(Part::Total), rows.of_change(Part::Total), rows.of_keys()])?;
         }
         Ok(())
     }
 
-    fn table(&mut self, columns: impl IntoIterator<Item = Column>) -> io::Result<()> {
-        let columns: Vec<_> = columns.into_iter().collect();
+    fn table(&mut self, parts: impl IntoIterator<Item = Vec<Column>>) -> io::Result<()> {
+        let columns: Vec<_> = parts.into_iter().flatten().collect();
         let Options { separator, quiet, .. } = self.options;
         aligned::write_as_perf(&columns, separator.as_deref(), *quiet, self.out)
     }
@@ -78,12 +72,11 @@ impl<W: Write> Page<'_, W> {
     fn one_table(&mut self, comparison: &Comparison) -> io::Result<()> {
         let entries = self.options.entries(comparison, 0.0);
         let rows = Rows(comparison, &entries);
-        let mut columns = rows.of_perf(self.options);
-        columns.extend(rows.of_keys());
-        columns.extend(rows.of_plain_change(Part::Own));
+        let own = rows.of_plain_change(Part::Own);
+        let mut parts = vec![rows.of_perf(self.options), rows.of_keys(), own];
         if comparison.has_stacks {
-            columns.extend(rows.of_plain_change(Part::Total));
+            parts.push(rows.of_plain_change(Part::Total));
         }
-        self.table(columns)
+        self.table(parts)
     }
 }

@@ -50,7 +50,7 @@ pub(crate) fn relative(change: &Change) -> String {
 }
 
 /// `+3.1% to +22.0%`, rounded outwards.
-pub(crate) fn interval(change: &Change) -> String {
+pub(super) fn interval(change: &Change) -> String {
     let Interval { low, high } = change.interval;
     match change.interval {
         Interval::UNBOUNDED => "unbounded".into(),
@@ -59,16 +59,18 @@ pub(crate) fn interval(change: &Change) -> String {
     }
 }
 
+/// `+12.5% (+3.1% to +22.0%)`.
+pub(crate) fn estimate(change: &Change) -> String {
+    format!("{} ({})", relative(change), interval(change))
+}
+
 /// `1.00 s to 1.20 s, +20.0% (+3.1% to +39.0%): slower`.
 pub(crate) fn sentence(comparison: &Comparison, change: &Change) -> String {
     let [before, after] = amounts(comparison, change);
     if !comparison.basis.has_verdicts() {
         return format!("{before} before, {after} after");
     }
-    let relative = relative(change);
-    let interval = interval(change);
-    let verdict = change.verdict().name();
-    format!("{before} before, {after} after, {relative} ({interval}): {verdict}")
+    format!("{before} before, {after} after, {}: {}", estimate(change), change.verdict().name())
 }
 
 pub(super) fn own_verdict(entry: &Entry) -> &'static str {

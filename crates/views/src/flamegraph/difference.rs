@@ -134,17 +134,15 @@ impl<'a> DiffGraph<'a> {
         let comparison = self.comparison;
         let [before, after] = [&comparison.before, &comparison.after].map(words::side);
         let event = words::event(comparison).map_or(String::new(), |event| event + " · ");
-        let confidence = match comparison.basis.has_verdicts() {
-            false => String::new(),
-            true => format!(
-                " All colours hold at once with {} confidence.",
-                words::confidence(comparison)
-            ),
-        };
+        let mut method = comparison.basis.explanation().to_owned();
+        if comparison.basis.has_verdicts() {
+            let confidence = words::confidence(comparison);
+            method += &format!(" All colours hold at once with {confidence} confidence.");
+        }
         vec![
             format!("Before: {before} · After: {after}"),
             event + &words::sentence(comparison, &comparison.total),
-            comparison.basis.explanation().to_owned() + &confidence,
+            method,
             "Each stack is as wide as the larger of its two amounts.".to_owned(),
         ]
     }
@@ -163,17 +161,9 @@ impl<'a> DiffGraph<'a> {
         let (fill, mark, _) = paint.parts();
         let shown = own.filter(|_| matches!(paint, Paint::Slower | Paint::Faster)).unwrap_or(total);
         let [before, after] = words::amounts(comparison, total);
-        let judged = |change: &Change| {
-            format!(
-                "{} ({}): {}",
-                words::relative(change),
-                words::interval(change),
-                change.verdict().name()
-            )
-        };
         let itself = own.filter(|own| (own.before, own.after) != (total.before, total.after));
         let details = [
-            Some(judged(total)),
+            Some(format!("{}: {}", words::estimate(total), total.verdict().name())),
             itself.map(|own| format!("Itself: {}", words::sentence(comparison, own))),
             is_moved.then(|| "Its own cost has only moved, probably by inlining.".to_owned()),
         ];

@@ -18,7 +18,6 @@ use tison_folded::{Cost, Count, Folded, Frame};
 pub use self::difference::DiffGraph;
 pub use self::imbalance::Imbalance;
 use self::layout::Layout;
-use self::painter::Painter;
 pub use self::palette::{Background, Palette};
 use self::palette::{Meaning, Rgb};
 use self::svg::Sheet;
@@ -126,7 +125,6 @@ impl FromStr for MinWidth {
 
 /// Why a graph cannot be drawn.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// There is nothing to take shares of.
     #[error("every stack has a count of 0, so there is nothing to draw")]
@@ -172,8 +170,7 @@ impl<'a> FlameGraph<'a> {
             legend: self.legend().into_iter().map(entry).collect(),
             extras: "",
         };
-        let painter = Painter::new(self);
-        sheet.write(out, |block| painter.look(block))
+        sheet.write(out, painter::painter(self))
     }
 
     fn totals(&self) -> Vec<(&str, Count)> {
@@ -183,10 +180,5 @@ impl<'a> FlameGraph<'a> {
 
     fn meaning(&self, frame: &Frame) -> Meaning {
         self.options.palette.meaning(frame, &self.options.imbalance)
-    }
-
-    /// A weight as a percentage of the whole.
-    fn percent(&self, weight: f64) -> f64 {
-        100.0 * weight / self.total.weight.to_f64()
     }
 }

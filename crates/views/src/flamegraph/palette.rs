@@ -7,7 +7,6 @@ use tison_folded::{Frame, Kind};
 
 use super::{Error, Imbalance};
 
-/// A colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Rgb(u32);
 
@@ -130,11 +129,6 @@ impl Palette {
     /// Whether it needs [`Options::imbalance`](super::Options::imbalance).
     pub fn shows_imbalance(self) -> bool {
         self.0 == Scheme::Imbalance
-    }
-
-    /// The colour of the graph's root.
-    pub(super) fn root() -> Rgb {
-        SAND.at(0.0)
     }
 
     pub(super) fn meaning(self, frame: &Frame, imbalance: &Imbalance) -> Meaning {

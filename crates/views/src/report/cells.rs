@@ -92,7 +92,8 @@ impl<'a> Cells<'a> {
             out.push_str(cut(column.heading, column.width));
             pad(out, start, column.width);
         } else {
-            push_right(out, column.heading, column.width);
+            push_repeated(out, ' ', column.width.saturating_sub(length(column.heading)));
+            out.push_str(column.heading);
         }
     }
 
@@ -173,9 +174,4 @@ pub(super) fn push_repeated(out: &mut String, character: char, count: usize) {
 /// Adds spaces until what was written from `start` on is `width` wide.
 fn pad(out: &mut String, start: usize, width: usize) {
     push_repeated(out, ' ', width.saturating_sub(length(&out[start..])));
-}
-
-fn push_right(out: &mut String, text: &str, width: usize) {
-    push_repeated(out, ' ', width.saturating_sub(length(text)));
-    out.push_str(text);
 }

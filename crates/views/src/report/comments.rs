@@ -59,7 +59,7 @@ pub(super) fn write_events(
     let mut unit = ' ';
     for larger in ['K', 'M', 'G'] {
         if samples > 1000 {
-            samples = samples / 1000;
+            samples /= 1000;
             unit = larger;
         }
     }

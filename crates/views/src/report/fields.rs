@@ -7,7 +7,6 @@ use super::{Error, GraphStyle, Options};
 
 /// A column, and something to sort by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Field {
     /// An entry's value for a key.
     Key(SortKey),
@@ -90,11 +89,11 @@ impl Field {
     pub(crate) fn parse(flag: &'static str, word: &str) -> Result<Self, Error> {
         let lower = word.to_ascii_lowercase();
         if UNSUPPORTED.split(' ').any(|name| name == lower) {
-            return Err(Error::UnsupportedKey { flag, name: lower });
+            return Err(Error::UnsupportedKey(flag, lower));
         }
         let start = ALIASES.iter().find(|alias| alias.0 == lower).map_or(&*lower, |alias| alias.1);
         let found = FIELDS.iter().find(|(name, ..)| name.starts_with(start));
-        found.map(|it| it.2).ok_or_else(|| Error::UnknownKey { flag, name: word.into() })
+        found.map(|it| it.2).ok_or_else(|| Error::UnknownKey(flag, word.into()))
     }
 }
 
@@ -119,7 +118,6 @@ fn parse_list(flag: &'static str, list: &str) -> Result<Vec<Vec<Field>>, Error> 
 }
 
 /// What the options come to for one profile.
-#[derive(Debug)]
 pub(super) struct Layout {
     pub columns: Vec<Field>,
     /// What orders the lines, most significant first.

@@ -44,20 +44,6 @@ impl<'a> Graphs<'a> {
         Self { names, options: &names.options.graph, trees, labels }
     }
 
-    /// Writes the graph under a line of the table. It does not repeat `named` as its first frame.
-    pub fn write(
-        &self,
-        tree: &CallTree,
-        whole: u64,
-        named: Option<Symbol>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        match self.options.style {
-            GraphStyle::Flat | GraphStyle::Folded => self.write_stacks(tree, whole, out),
-            _ => self.write_tree(tree, whole, named, out),
-        }
-    }
-
     fn label(&self, frame: u32) -> &str {
         let spell = || self.names.frame(self.trees.paths.frames()[frame as usize]);
         self.labels[frame as usize].get_or_init(|| printable(&spell()).into_owned())
@@ -91,13 +77,17 @@ impl<'a> Graphs<'a> {
         fork
     }
 
-    fn write_tree(
+    /// Writes the graph under a line of the table. It does not repeat `named` as its first frame.
+    pub fn write(
         &self,
         tree: &CallTree,
         whole: u64,
         named: Option<Symbol>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        if matches!(self.options.style, GraphStyle::Flat | GraphStyle::Folded) {
+            return self.write_stacks(tree, whole, out);
+        }
         let mut indent = String::from(MARGIN);
         let mut top = tree.root().clone();
         let mut shared: &[u32] = &[];

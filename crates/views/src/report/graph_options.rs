@@ -25,7 +25,6 @@ pub struct GraphOptions {
 
 /// The shape of a call graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum GraphStyle {
     /// A tree, with shares of the whole profile.
     #[default]

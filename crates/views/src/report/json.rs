@@ -4,49 +4,54 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value as Json, json};
 use tison_profile::{
-    CallFrame, CallTree, Code, EventId, Filter, Line, Profile, SortKey, Symbol, Unit, Value, Weight,
+    CallFrame, CallTree, Code, EventId, Filter, Line, Profile, SortKey, Symbol, Value, Weight,
 };
 
 use super::fields::Field;
 use super::names::Names;
 use super::trees::{Trees, lines_with_trees};
 use super::{Report, percent, unnamed};
+use crate::numbers::unit_name;
 
 type Object = Map<String, Json>;
 
-/// Entries and their graphs are written piece by piece, so the whole is never in memory.
-pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let Report { profile, options, layout, tables } = report;
-    let names = Names { profile, options };
-    let keys = layout.keys();
-    write_list(out, opening(profile, &options.filter), "events", tables, |out, table| {
-        let whole = table.wholes[0];
-        let trees = Trees::new(table, profile, options, layout);
-        let event = event(profile, table.events()[0], whole);
-        let lines = lines_with_trees(table, trees.as_ref());
-        write_list(out, event, "entries", lines, |out, (line, tree)| {
-            let entry = table.entry(line);
-            let mut object = Object::new();
-            for (&key, &value) in keys.iter().zip(&entry.values) {
-                add_value(&mut object, names, key, value);
-            }
-            object.insert("self".into(), share(entry.costs[0].own, whole));
-            if layout.children {
-                object.insert("total".into(), share(entry.costs[0].total, whole));
-            }
-            if options.hierarchy {
-                object.insert("level".into(), line.level.into());
-            }
-            match (&trees, tree) {
-                (Some(trees), Some(tree)) => {
-                    let nodes = call_graph(names, &tree, trees.paths.frames(), whole);
-                    write_list(out, object.into(), "call_graph", nodes, write_json)
+impl Report<'_> {
+    /// Writes one JSON object. Each table is written as that of its first event, so ask for
+    /// [`Options::group`](super::Options::group) to be off.
+    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        // Entries and their graphs are written piece by piece, so the whole is never in memory.
+        let Report { profile, options, layout, tables } = self;
+        let names = Names { profile, options };
+        let keys = layout.keys();
+        write_list(out, opening(profile, &options.filter), "events", tables, |out, table| {
+            let whole = table.wholes[0];
+            let trees = Trees::new(table, profile, options, layout);
+            let event = event(profile, table.events()[0], whole);
+            let lines = lines_with_trees(table, trees.as_ref());
+            write_list(out, event, "entries", lines, |out, (line, tree)| {
+                let entry = table.entry(line);
+                let mut object = Object::new();
+                for (&key, &value) in keys.iter().zip(&entry.values) {
+                    add_value(&mut object, names, key, value);
                 }
-                _ => write_json(out, object.into()),
-            }
-        })
-    })?;
-    writeln!(out)
+                object.insert("self".into(), share(entry.costs[0].own, whole));
+                if layout.children {
+                    object.insert("total".into(), share(entry.costs[0].total, whole));
+                }
+                if options.hierarchy {
+                    object.insert("level".into(), line.level.into());
+                }
+                match (&trees, tree) {
+                    (Some(trees), Some(tree)) => {
+                        let nodes = call_graph(names, &tree, trees.paths.frames(), whole);
+                        write_list(out, object.into(), "call_graph", nodes, write_json)
+                    }
+                    _ => write_json(out, object.into()),
+                }
+            })
+        })?;
+        writeln!(out)
+    }
 }
 
 pub(super) fn write_json(out: &mut dyn Write, json: Json) -> io::Result<()> {
@@ -79,10 +84,7 @@ pub(super) fn opening(profile: &Profile, filter: &Filter) -> Json {
 
 pub(super) fn event(profile: &Profile, id: EventId, whole: Weight) -> Json {
     let event = &profile.events[id];
-    let unit = match event.unit {
-        Unit::Events => "events",
-        Unit::Nanoseconds => "nanoseconds",
-    };
+    let unit = unit_name(event.unit);
     json!({"name": event.name, "unit": unit, "samples": whole.samples, "period": whole.period})
 }
 

@@ -14,8 +14,6 @@ mod table;
 mod trees;
 mod unnamed;
 
-use std::io::{self, Write};
-
 use tison_profile::{Filter, Profile, SortKey};
 
 pub use self::fields::Field;
@@ -82,24 +80,13 @@ impl Options {
 
 /// A mistake in the [`Options`].
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
-    /// A name in `--sort` or `--fields` that is no key.
-    #[error("unknown {flag} key `{name}`; the keys are {}", fields::names())]
-    UnknownKey {
-        /// The flag.
-        flag: &'static str,
-        /// The name.
-        name: String,
-    },
-    /// A key of perf's that is not available.
-    #[error("tison does not have perf's {flag} key `{name}`; its keys are {}", fields::names())]
-    UnsupportedKey {
-        /// The flag.
-        flag: &'static str,
-        /// The name.
-        name: String,
-    },
+    /// `--sort` or `--fields`, and a name in it that is no key.
+    #[error("unknown {0} key `{1}`; the keys are {keys}", keys = fields::names())]
+    UnknownKey(&'static str, String),
+    /// The same for a key of perf's that is not available.
+    #[error("tison does not have perf's {0} key `{1}`; its keys are {keys}", keys = fields::names())]
+    UnsupportedKey(&'static str, String),
     /// An empty `--sort` or `--fields`.
     #[error("{0} needs at least one of {keys}", keys = fields::names())]
     NoKey(&'static str),
@@ -150,23 +137,6 @@ impl<'a> Report<'a> {
     /// Whether the filters left no entry at all.
     pub fn is_empty(&self) -> bool {
         self.tables.iter().all(|table| table.levels[0].entries.is_empty())
-    }
-
-    /// Writes the text of `perf report --stdio`, from the lines on filters and losses onwards.
-    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        stdio::write(self, out)
-    }
-
-    /// Writes the first `count` entries of each table, without sums and call graphs.
-    pub fn write_first(mut self, count: usize, out: &mut dyn Write) -> io::Result<()> {
-        self.tables.iter_mut().for_each(|table| table.keep_first(count));
-        stdio::write_bare(&self, out)
-    }
-
-    /// Writes one JSON object. Each table is written as that of its first event, so ask for
-    /// [`Options::group`] to be off.
-    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        json::write(self, out)
     }
 }
 

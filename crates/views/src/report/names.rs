@@ -6,6 +6,8 @@ use tison_profile::{CallFrame, FileId, Line, ModuleKind, Profile, SortKey, Symbo
 
 use super::Options;
 
+const SECOND: u64 = 1_000_000_000;
+
 /// Spells values and frames. Pass the text through `printable` before showing it.
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
@@ -30,13 +32,11 @@ impl<'a> Names<'a> {
             (Value::Task(id, thread), _) => format!("{id:7}:{}", threads[thread].last_comm).into(),
             (Value::Number(cpu), SortKey::Cpu) => format!("{cpu:03}").into(),
             (Value::Number(number), _) => number.to_string().into(),
+            (Value::Time(time), _) if self.options.nanoseconds => {
+                format!("{}.{:09}", time / SECOND, time % SECOND).into()
+            }
             (Value::Time(time), _) => {
-                let seconds = time / 1_000_000_000;
-                let rest = time % 1_000_000_000;
-                match self.options.nanoseconds {
-                    true => format!("{seconds}.{rest:09}").into(),
-                    false => format!("{seconds}.{:06}", rest / 1000).into(),
-                }
+                format!("{}.{:06}", time / SECOND, time % SECOND / 1000).into()
             }
             (Value::Flag(yes), SortKey::Mispredicted) => if yes { "Y" } else { "N" }.into(),
             (Value::Flag(false), _) => ".".into(),
@@ -86,12 +86,12 @@ impl<'a> Names<'a> {
         }
     }
 
-    pub(super) fn file(self, file: FileId) -> &'a str {
+    fn file(self, file: FileId) -> &'a str {
         let code = &self.profile.code;
         if self.options.full_source_path { &code.files[file] } else { code.file_name(file) }
     }
 
-    pub(super) fn line(self, line: Line) -> String {
+    fn line(self, line: Line) -> String {
         let code = &self.profile.code;
         match line {
             Line::Source(file, line) => format!("{}:{line}", self.file(file)),

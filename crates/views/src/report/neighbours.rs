@@ -154,9 +154,10 @@ fn nearest(profile: &Profile, wanted: &str) -> Vec<String> {
             let comparable = name.len() <= 3 * wanted.len();
             if comparable { strsim::normalized_damerau_levenshtein(name, &wanted) } else { 0.0 }
         };
-        let score = match name.contains(&wanted) {
-            true => 1.0 + 1.0 / name.len() as f64,
-            false => likeness(&name).max(likeness(last_part)),
+        let score = if name.contains(&wanted) {
+            1.0 + 1.0 / name.len() as f64
+        } else {
+            likeness(&name).max(likeness(last_part))
         };
         if score >= 0.4 {
             scored.push((score, &function.name));

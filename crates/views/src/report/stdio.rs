@@ -14,46 +14,51 @@ use super::{Report, comments};
 /// How far each level of a hierarchy is indented.
 const INDENT: usize = 3;
 
-pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let Report { profile, options, layout, tables } = report;
-    if !options.quiet {
-        comments::write_opening(out, profile, &options.filter, &layout.columns)?;
-    }
-    for table in tables {
-        let text = Text::new(report, table);
+impl Report<'_> {
+    /// Writes the text of `perf report --stdio`, from the lines on filters and losses onwards.
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Report { profile, options, layout, tables } = self;
         if !options.quiet {
-            let sum = table.wholes.iter().copied().sum();
-            comments::write_events(out, profile, options, table.events(), table.joined, sum)?;
-            out.write_all(text.headings().as_bytes())?;
+            comments::write_opening(out, profile, &options.filter, &layout.columns)?;
         }
-        let trees = Trees::new(table, profile, options, layout);
-        let graphs = trees.as_ref().map(|trees| Graphs::new(Names { profile, options }, trees));
-        let mut buffer = String::new();
-        for (line, tree) in lines_with_trees(table, trees.as_ref()) {
-            buffer.clear();
-            text.line(line, &mut buffer);
-            out.write_all(buffer.as_bytes())?;
-            if let (Some(graphs), Some(tree)) = (&graphs, tree) {
-                graphs.write(&tree, table.wholes[0].period, text.leading_symbol(line), out)?;
+        for table in tables {
+            let text = Text::new(self, table);
+            if !options.quiet {
+                let sum = table.wholes.iter().copied().sum();
+                comments::write_events(out, profile, options, table.events(), table.joined, sum)?;
+                out.write_all(text.headings().as_bytes())?;
             }
+            let trees = Trees::new(table, profile, options, layout);
+            let graphs = trees.as_ref().map(|trees| Graphs::new(Names { profile, options }, trees));
+            let mut buffer = String::new();
+            for (line, tree) in lines_with_trees(table, trees.as_ref()) {
+                buffer.clear();
+                text.line(line, &mut buffer);
+                out.write_all(buffer.as_bytes())?;
+                if let (Some(graphs), Some(tree)) = (&graphs, tree) {
+                    graphs.write(&tree, table.wholes[0].period, text.leading_symbol(line), out)?;
+                }
+            }
+            out.write_all(b"\n\n")?;
         }
-        out.write_all(b"\n\n")?;
+        Ok(())
     }
-    Ok(())
-}
 
-/// The headings and the lines of each table, under the names of its events.
-pub(super) fn write_bare(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    comments::write_filters(out, &report.options.filter, &report.layout.columns)?;
-    for table in &report.tables {
-        let text = Text::new(report, table);
-        let names: Vec<_> =
-            table.events().iter().map(|&id| &*report.profile.events[id].name).collect();
-        let mut buffer = format!("# Event: {}\n{}", printable(&names.join(", ")), text.headings());
-        table.lines.iter().for_each(|&line| text.line(line, &mut buffer));
-        out.write_all(buffer.as_bytes())?;
+    /// Writes the first `count` entries of each table, without sums and call graphs.
+    pub fn write_first(mut self, count: usize, out: &mut dyn Write) -> io::Result<()> {
+        self.tables.iter_mut().for_each(|table| table.keep_first(count));
+        comments::write_filters(out, &self.options.filter, &self.layout.columns)?;
+        for table in &self.tables {
+            let text = Text::new(&self, table);
+            let names: Vec<_> =
+                table.events().iter().map(|&id| &*self.profile.events[id].name).collect();
+            let mut buffer =
+                format!("# Event: {}\n{}", printable(&names.join(", ")), text.headings());
+            table.lines.iter().for_each(|&line| text.line(line, &mut buffer));
+            out.write_all(buffer.as_bytes())?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 struct Text<'a> {

@@ -77,19 +77,7 @@ pub(super) fn tables<'a>(
         }
     }
     let table = |(_, events)| {
-        Table::new(profile, options, layout, Query { events, ..query.clone() }, joined)
-    };
-    Ok(groups.into_iter().map(table).collect())
-}
-
-impl<'a> Table<'a> {
-    fn new(
-        profile: &'a Profile,
-        options: &Options,
-        layout: &Layout,
-        mut query: Query,
-        joined: bool,
-    ) -> Self {
+        let mut query = Query { events, ..query.clone() };
         let level = |keys: &Vec<SortKey>| {
             query.keys.extend(keys);
             Grouping::new(profile, query.clone())
@@ -99,9 +87,12 @@ impl<'a> Table<'a> {
         let wholes: Vec<_> =
             totals.map(|total| if options.relative { total.chosen } else { total.all }).collect();
         let lines = lines(profile, layout, &levels, wholes[0], options.percent_limit);
-        Self { levels, lines, wholes, joined }
-    }
+        Table { levels, lines, wholes, joined }
+    };
+    Ok(groups.into_iter().map(table).collect())
+}
 
+impl<'a> Table<'a> {
     /// Drops the later lines, and their entries, so that those widen no column.
     pub fn keep_first(&mut self, count: usize) {
         self.lines.truncate(count);
