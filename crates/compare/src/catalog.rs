@@ -1,14 +1,14 @@
 //! The functions of all runs, numbered so that one function has one number.
 
 use foldhash::{HashMap, HashSet};
-use tison_profile::{Filter, INFERRED, ModuleKind, UNSAMPLED};
+use tison_profile::{Filter, INFERRED, Module, ModuleKind, UNSAMPLED};
 
 use crate::modules::Modules;
 use crate::run::{Context, Site, Stack, UNKNOWN};
 use crate::{Frame, Options, Run, names};
 
 /// A function of either side.
-#[derive(Debug)]
+#[derive(Default)]
 pub(crate) struct Function {
     pub frame: Frame,
     pub mode: char,
@@ -63,7 +63,13 @@ impl Catalog {
                     frame.name.clone_from(new);
                 }
                 let number = *numbers.entry(frame).or_insert_with_key(|frame: &Frame| {
-                    this.functions.push(Function::new(frame.clone(), run, site));
+                    this.functions.push(Function {
+                        frame: frame.clone(),
+                        mode: site.mode,
+                        is_marker: site.module.is_some_and(|index| is_marker(&run.modules[index])),
+                        is_unnamed: site.is_made_up,
+                        ..Function::default()
+                    });
                     this.functions.len() as u32 - 1
                 });
                 let function = &mut this.functions[number as usize];
@@ -86,10 +92,12 @@ impl Catalog {
         let module = module.unwrap_or_default();
         let is_unnamed =
             site.function == UNKNOWN || site.is_made_up && !self.modules.is_one_build(&module);
-        let name = match is_unnamed {
-            true if module.is_empty() || module.starts_with('[') => UNKNOWN.to_owned(),
-            true => format!("[{module}]"),
-            false => names::function(&site.function),
+        let name = if !is_unnamed {
+            names::function(&site.function)
+        } else if module.is_empty() || module.starts_with('[') {
+            UNKNOWN.to_owned()
+        } else {
+            format!("[{module}]")
         };
         Frame { name, module }
     }
@@ -151,24 +159,6 @@ impl Catalog {
 }
 
 impl Function {
-    fn new(frame: Frame, run: &Run, site: &Site) -> Self {
-        // Unsampled time has a weight of its own, and is compared as a function is.
-        let module = site.module.map(|module| &run.modules[module]);
-        Self {
-            frame,
-            mode: site.mode,
-            is_marker: module
-                .is_some_and(|it| it.kind == ModuleKind::Marker && it.name != UNSAMPLED),
-            is_chosen: false,
-            is_called: false,
-            sides: [false; 2],
-            is_inlined_on: [false; 2],
-            has_lines: [false; 2],
-            is_unnamed: site.is_made_up,
-            is_hidden: false,
-        }
-    }
-
     /// Whether it stands for the callers that a stack lacks.
     pub fn is_cut(&self) -> bool {
         matches!(self.frame.name.as_str(), "[truncated]" | "[too deep]")
@@ -183,6 +173,11 @@ impl Function {
     pub fn is_catch_all(&self) -> bool {
         self.frame.name.starts_with('[') && self.frame.name.ends_with(']')
     }
+}
+
+/// Unsampled time has a weight of its own, and is compared as a function is.
+fn is_marker(module: &Module) -> bool {
+    module.kind == ModuleKind::Marker && module.name != UNSAMPLED
 }
 
 /// The position of the symbol that a stack ends in. The steps after it were inlined there.

@@ -201,10 +201,9 @@ impl Books<'_> {
         let mut lasting = Summary::new(&account.lasting, self.design);
         let function = &self.catalog.functions[account.function as usize];
         let none = [0.0; 2];
-        let own_elsewhere =
-            if self.has_functions || self.has_sources { self.doubts.own(function) } else { none };
-        let total_elsewhere =
-            if self.has_functions || self.has_sources { self.doubts.total(function) } else { none };
+        let has_code = self.has_functions || self.has_sources;
+        let own_elsewhere = if has_code { self.doubts.own(function) } else { none };
+        let total_elsewhere = if has_code { self.doubts.total(function) } else { none };
         let at_other_lines = if self.has_sources { self.doubts.line(function) } else { none };
         // A sample's thread is known whatever its stack lacks.
         let has_callers = self.keys.iter().any(|key| key.aspect().is_some());
@@ -259,7 +258,8 @@ impl Books<'_> {
         let heir = self.account(context, steps[lasting], innermost);
         self.accounts[heir].lasting[position] += amount;
         if heir != owner {
-            self.flows.add(owner, heir, lasting > symbol, self.design.signed(position, amount));
+            let weight = self.design.in_mean(position, amount);
+            self.flows.add(owner, heir, lasting > symbol, if side == 0 { -weight } else { weight });
         }
     }
 

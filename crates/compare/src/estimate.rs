@@ -49,12 +49,6 @@ impl Design {
     pub fn in_mean(&self, position: usize, amount: Amount) -> f64 {
         amount.weight / self.runs[self.side(position)] as f64
     }
-
-    /// What an amount in the run at `position` adds to the difference of the means.
-    pub fn signed(&self, position: usize, amount: Amount) -> f64 {
-        let [before, after] = self.runs.map(|runs| runs as f64);
-        amount.weight / if position < self.runs[0] { -before } else { after }
-    }
 }
 
 /// Two estimates, with their variances and their covariance.
@@ -132,12 +126,10 @@ impl Summary {
             sum / (runs[one] - 1.0).max(1.0)
         };
         // A lone run is taken to vary as those of the other side do.
-        let variance = [0, 1].map(|side| {
+        this.variance = [0, 1].map(|side| {
             scatter(side, side) * (1.0 / runs[side] + f64::from(design.runs[1 - side] == 1))
         });
-        let covariance = if design.basis == Basis::Pairs { scatter(0, 1) / runs[0] } else { 0.0 };
-        this.variance = variance;
-        this.covariance = covariance;
+        this.covariance = if design.basis == Basis::Pairs { scatter(0, 1) / runs[0] } else { 0.0 };
         this.freedom = this.freedom(design);
         this
     }

@@ -126,9 +126,8 @@ impl Family {
     ) -> Change {
         let [before, after] = summary.mean;
         let has_ratio = basis != Basis::DifferentEvents && before + after > 0.0;
-        let interval = |level: &Level, factors| match has_ratio {
-            true => level.interval(summary, basis, factors),
-            false => Interval::UNBOUNDED,
+        let interval = |level: &Level, factors| {
+            if has_ratio { level.interval(summary, basis, factors) } else { Interval::UNBOUNDED }
         };
         let with_shift = [losses[0] / shift.max(1.0), losses[1] / shift.min(1.0)];
         Change {

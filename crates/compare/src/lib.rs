@@ -88,26 +88,20 @@ pub fn compare(before: &[Run], after: &[Run], options: &Options) -> Comparison {
 
     let least_major = Comparison::MAJOR_SHARE * whole.mean[0].min(whole.mean[1]);
     let leading = 1 + readings.iter().filter(|(_, summary)| summary.is_some()).count();
-    let family = Family::new(
-        &design,
-        shift.allowed,
-        options.confidence,
-        least_major,
-        leading,
-        ledger.summaries(),
-    );
+    let new_family = |leading, members: &mut dyn Iterator<Item = &Summary>| {
+        Family::new(&design, shift.allowed, options.confidence, least_major, leading, members)
+    };
+    let family = new_family(leading, &mut ledger.summaries());
     let counter = |(reading, summary): (&Reading, Option<Summary>)| Counter {
         name: reading.name.clone(),
         unit: reading.unit,
         change: summary.map(|summary| family.judge_counter(&summary)),
     };
     let (entries, moved) = ledger.entries(&catalog, &family);
-    let tree = options.wants_tree.then(|| {
-        let family = |all: &mut dyn Iterator<Item = &Summary>| {
-            Family::new(&design, shift.allowed, options.confidence, least_major, 0, all)
-        };
-        tree::build(&runs, &catalog, &doubts, &design, &moved, family)
-    });
+    let mut tree = Tree::default();
+    if options.wants_tree {
+        tree = tree::build(&runs, &catalog, &doubts, &design, &moved, |all| new_family(0, all));
+    }
     Comparison {
         before: side(before, whole.mean[0]),
         after: side(after, whole.mean[1]),
@@ -119,7 +113,7 @@ pub fn compare(before: &[Run], after: &[Run], options: &Options) -> Comparison {
         keys: options.keys.clone(),
         has_stacks: runs.iter().all(|run| run.has_stacks),
         entries,
-        tree: tree.unwrap_or_default(),
+        tree,
         warnings,
         renamed: catalog.renamed,
     }

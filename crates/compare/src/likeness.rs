@@ -113,11 +113,8 @@ pub(crate) fn warnings(before: &[Run], after: &[Run]) -> Vec<String> {
         && longest.1 > shortest.1 * (1.0 + DURATION_TOLERANCE)
     {
         let lengths = [shortest, longest].map(|(run, seconds)| (run, format!("{seconds:.2} s")));
-        differ(
-            "durations",
-            lengths,
-            "An attached recording that is longer has more of everything.",
-        );
+        let effect = "An attached recording that is longer has more of everything.";
+        differ("durations", lengths, effect);
     }
     warnings.extend(gaps(&runs));
     warnings
@@ -130,15 +127,13 @@ fn gaps(runs: &[&Run]) -> impl Iterator<Item = String> {
         let part = Some(part(&run.facts)).filter(|&part| part >= NOTICEABLE)?;
         Some(format!("In {}, {:.0}% of the {what}.", run.name, 100.0 * part))
     };
-    let throttled = runs.iter().find(|run| run.facts.throttles > 0).map(|run| {
-        format!("In {}, the kernel paused the sampling, so amounts are too low.", run.name)
-    });
-    let killed = runs.iter().find(|run| run.facts.was_cut_short).map(|run| {
-        format!("In {}, a rank or its recorder was killed, so amounts are too low.", run.name)
-    });
-    let traced = runs.iter().find(|run| run.facts.has_gaps);
-    let traced =
-        traced.map(|run| format!("In {}, the trace has gaps, so amounts are too low.", run.name));
+    let first = |has_gap: fn(&Facts) -> bool, what: &str| {
+        let run = runs.iter().find(|run| has_gap(&run.facts))?;
+        Some(format!("In {}, {what}, so amounts are too low.", run.name))
+    };
+    let throttled = first(|facts| facts.throttles > 0, "the kernel paused the sampling");
+    let killed = first(|facts| facts.was_cut_short, "a rank or its recorder was killed");
+    let traced = first(|facts| facts.has_gaps, "the trace has gaps");
     let lost = worst(|facts| facts.lost, "samples were lost, so amounts are too low");
     let cut =
         worst(|facts| facts.truncated, "stacks are truncated, so callers' totals are too low");

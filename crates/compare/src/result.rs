@@ -257,7 +257,7 @@ pub struct Tree {
     pub frames: Vec<Frame>,
     /// Depth first, each before its children, which are in order of name. No node stands for all.
     pub nodes: Vec<Node>,
-    /// Whether the lightest nodes are left out, as there are over [`Tree::MOST_NODES`].
+    /// Whether the lightest nodes are left out, as there are over `MOST_NODES`.
     pub is_pruned: bool,
     /// Every distinct stack, in order: its frames from the root, and its amounts before and after.
     pub stacks: Vec<(Vec<u32>, [f64; 2])>,
@@ -265,7 +265,7 @@ pub struct Tree {
 
 impl Tree {
     /// A node takes a hundred times the memory of a frame in a stack.
-    pub const MOST_NODES: usize = 20_000;
+    pub(crate) const MOST_NODES: usize = 20_000;
 
     /// A sentence on the nodes that are left out, if any are.
     pub fn omission(&self) -> Option<String> {
@@ -280,7 +280,7 @@ impl Tree {
 }
 
 /// A function, or a thread's name, in a [`Tree`].
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Frame {
     /// Untrusted text.
     pub name: String,

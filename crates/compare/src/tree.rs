@@ -193,7 +193,9 @@ fn sweep(groups: &[&[Path]], depths: &[usize], frames: usize, design: &Design) -
         by_leaf[path.frames[path.frames.len() - 1] as usize].add(path, design);
     }
     let close_above = |depth: usize, nodes: &mut [Sums], open: &mut Vec<Open>| {
-        while let Some(node) = (open.len() > depth).then(|| open.pop()).flatten() {
+        while open.len() > depth
+            && let Some(node) = open.pop()
+        {
             let sums = &mut nodes[node.index];
             node.close(sums, by_leaf[sums.frame as usize], whole, design);
             if let Some(parent) = open.last_mut() {

@@ -3,7 +3,6 @@
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
-use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashTable};
 use rayon::prelude::*;
 
@@ -47,10 +46,7 @@ impl Slot {
     /// The index of the item that `is_same` accepts, or else this one's, which is then added.
     fn intern(self, table: &mut HashTable<Self>, is_same: impl Fn(usize) -> bool) -> u32 {
         let matches = |other: &Self| other.hash == self.hash && is_same(other.index as usize);
-        match table.entry(self.wide_hash(), matches, Self::wide_hash) {
-            Entry::Occupied(known) => known.get().index,
-            Entry::Vacant(place) => place.insert(self).get().index,
-        }
+        table.entry(self.wide_hash(), matches, Self::wide_hash).or_insert(self).get().index
     }
 }
 

@@ -4,12 +4,10 @@ use std::io::Read;
 
 use memchr::{memchr, memchr_iter};
 
-use crate::Error;
+use crate::error::{Error, LIMIT_MIB};
 
 /// Small enough to stay in a core's cache between reading and parsing.
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
-/// The limit on one stack in a text.
-pub(crate) const LIMIT_MIB: usize = 16;
 
 /// Gives the length of the longest start of a text that holds only whole samples.
 pub(crate) type Boundary = fn(&[u8]) -> usize;
@@ -84,7 +82,7 @@ impl<R: Read> Chunks<R> {
                 return Ok(());
             }
             if filled >= LIMIT_MIB << 20 {
-                return Err(Error::TooLong { line: self.next_line, limit_mib: LIMIT_MIB });
+                return Err(Error::TooLong { line: self.next_line });
             }
             wanted = (wanted * 2).min(LIMIT_MIB << 20);
             buffer.resize(buffer.len().max(wanted), 0);

@@ -1,7 +1,7 @@
 //! Counts that may have a fraction.
 
 use std::fmt;
-use std::ops::{AddAssign, Sub};
+use std::ops::AddAssign;
 
 const DECIMALS: usize = 9;
 const ONE: u128 = 10u128.pow(DECIMALS as u32);
@@ -61,14 +61,6 @@ impl From<u64> for Count {
 impl AddAssign for Count {
     fn add_assign(&mut self, other: Self) {
         self.0 = self.0.saturating_add(other.0);
-    }
-}
-
-impl Sub for Count {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
     }
 }
 

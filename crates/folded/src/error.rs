@@ -4,10 +4,11 @@ use crate::Unreadable;
 
 /// The limit on the frames of one stack in a text.
 pub(crate) const MOST_FRAMES: usize = 100_000;
+/// The limit on its bytes.
+pub(crate) const LIMIT_MIB: usize = 16;
 
 /// Why there are no folded stacks.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The text could not be read.
     #[error(transparent)]
@@ -72,13 +73,11 @@ pub enum Error {
     },
     /// A sample or a line does not end.
     #[error(
-        "the stack at line {line} is longer than the limit of {limit_mib} MiB; \
+        "the stack at line {line} is longer than the limit of {LIMIT_MIB} MiB; \
          check that each stack has a line of its own"
     )]
     TooLong {
         /// Where it starts, from 1.
         line: u64,
-        /// The limit.
-        limit_mib: usize,
     },
 }

@@ -7,7 +7,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use rayon::prelude::*;
 
 use crate::builder::Builder;
-use crate::chunks::{CHUNK_BYTES, Chunk, Chunks, LIMIT_MIB, lines};
+use crate::chunks::{CHUNK_BYTES, Chunk, Chunks, lines};
+use crate::error::LIMIT_MIB;
 use crate::{Error, Folded, Options, plain, script};
 
 /// Reading is serial and keeps no more parsers than this busy. Each has tables of its own.
@@ -36,39 +37,32 @@ pub fn from_text(reader: impl Read + Send, options: &Options) -> Result<Folded, 
 
     if lines(whole_lines).take(2000).any(script::is_evident) {
         let chunks = Chunks::new(head, reader, script::boundary);
-        return fold(chunks, workers, options, script::Parser::default, script::Parser::parse);
+        return fold(chunks, workers, options, script::Parser::parse);
     }
     if !options.filter.is_everything() || options.event.is_some() {
         return Err(Error::CannotFilter);
     }
     let measure = plain::measure(lines(whole_lines));
     let chunks = Chunks::new(head, reader, plain::boundary);
-    fold(
-        chunks,
-        workers,
-        options,
-        || measure,
-        |&mut measure, chunk, builder| plain::parse(measure, chunk, builder),
-    )
+    fold(chunks, workers, options, |(), chunk, builder| plain::parse(measure, chunk, builder))
 }
 
 /// Each worker takes the next chunk when it is free, and their sums are merged at the end.
-fn fold<P>(
+fn fold<State: Default>(
     chunks: Chunks<impl Read + Send>,
     workers: usize,
     options: &Options,
-    new_parser: impl Fn() -> P + Sync,
-    parse: fn(&mut P, &Chunk, &mut Builder) -> Result<(), Error>,
+    parse: impl Fn(&mut State, &Chunk, &mut Builder) -> Result<(), Error> + Sync,
 ) -> Result<Folded, Error> {
     let chunks = Mutex::new(chunks);
     let next =
         |chunk: &mut Chunk| chunks.lock().unwrap_or_else(PoisonError::into_inner).next(chunk);
     let work = |_| -> Result<Builder, Error> {
-        let mut parser = new_parser();
+        let mut state = State::default();
         let mut builder = Builder::new(options);
         let mut chunk = Chunk::default();
         while next(&mut chunk)? {
-            parse(&mut parser, &chunk, &mut builder)?;
+            parse(&mut state, &chunk, &mut builder)?;
         }
         Ok(builder)
     };

@@ -5,7 +5,6 @@ use memchr::memmem;
 use super::header::first_word;
 
 /// The fields of a line of a stack.
-#[derive(Debug, PartialEq, Eq)]
 pub(super) struct FrameLine<'a> {
     pub address: &'a [u8],
     pub symbol: &'a [u8],

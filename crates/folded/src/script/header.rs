@@ -6,7 +6,7 @@
 use crate::count::integer;
 
 /// The fields of a sample's first line.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Default)]
 pub(super) struct Header<'a> {
     pub comm: &'a [u8],
     pub pid: Option<i32>,
