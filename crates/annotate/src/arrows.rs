@@ -10,7 +10,6 @@ const LONGEST_COLD: usize = 60;
 /// A jump between two instructions of a listing, by their indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Jump {
-    /// The instruction that jumps.
     pub(crate) from: usize,
     /// Its target.
     pub to: usize,
@@ -19,7 +18,6 @@ pub struct Jump {
 }
 
 impl Jump {
-    /// `↑` or `↓`.
     pub(crate) fn direction(&self) -> char {
         if self.to <= self.from { '↑' } else { '↓' }
     }
@@ -93,32 +91,29 @@ impl Arrows {
     /// The margin of an instruction, such as `│┌→`. It ends in `↑` or `↓` at a jump.
     pub fn beside(&self, instruction: usize) -> String {
         let mut is_joined = false;
-        let mut cell = |span| {
-            let (cell, joins) = match span {
-                Some((first, last)) if first == last => ('─', true),
-                Some((first, _)) if first == instruction => {
-                    (if is_joined { '┬' } else { '┌' }, true)
-                }
-                Some((_, last)) if last == instruction => (if is_joined { '┴' } else { '└' }, true),
-                Some(_) => (if is_joined { '┼' } else { '│' }, false),
-                None => (if is_joined { '─' } else { ' ' }, false),
+        let cell = |span| {
+            let (alone, joined, joins) = match span {
+                Some((first, last)) if first == last => ('─', '─', true),
+                Some((first, _)) if first == instruction => ('┌', '┬', true),
+                Some((_, last)) if last == instruction => ('└', '┴', true),
+                Some(_) => ('│', '┼', false),
+                None => (' ', '─', false),
             };
+            let cell = if is_joined { joined } else { alone };
             is_joined |= joins;
             cell
         };
         let tip = if self.is_target[instruction] { '→' } else { ' ' };
         let tip = self.jump_at(instruction).map_or(tip, Jump::direction);
-        self.lanes.at(instruction).map(&mut cell).chain([tip]).collect()
+        self.lanes.at(instruction).map(cell).chain([tip]).collect()
     }
 
     /// The margin of lines between an instruction and the one before it.
     pub fn above(&self, instruction: usize) -> String {
-        let passes =
-            |span: Option<(usize, usize)>| span.is_some_and(|(first, _)| first < instruction);
-        self.lanes
-            .at(instruction)
-            .map(|span| if passes(span) { '│' } else { ' ' })
-            .chain([' '])
-            .collect()
+        let cell = |span| match span {
+            Some((first, _)) if first < instruction => '│',
+            _ => ' ',
+        };
+        self.lanes.at(instruction).map(cell).chain([' ']).collect()
     }
 }

@@ -58,9 +58,9 @@ impl Graph {
     fn components(&mut self, nodes: &[usize]) -> Vec<Vec<usize>> {
         let mut finished = Vec::with_capacity(nodes.len());
         nodes.iter().for_each(|&node| self.open[node] = true);
-        nodes
-            .iter()
-            .for_each(|&node| search(node, &self.successors, &mut self.open, &mut finished));
+        for &node in nodes {
+            search(node, &self.successors, &mut self.open, &mut finished);
+        }
         nodes.iter().for_each(|&node| self.open[node] = true);
         let mut components = Vec::new();
         let mut members = Vec::new();

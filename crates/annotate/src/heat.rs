@@ -126,7 +126,7 @@ impl Heat {
     }
 
     /// The share of `pieces` together, in the event of which they have the most.
-    pub fn joint_share(&self, pieces: &[Piece]) -> Share<'_> {
+    pub(crate) fn joint_share(&self, pieces: &[Piece]) -> Share<'_> {
         let mut sum = Weights::default();
         for heat in pieces.iter().filter_map(|piece| self.pieces.get(piece)) {
             sum.add(&heat.total);
@@ -151,11 +151,11 @@ impl Heat {
     }
 
     pub(crate) fn columns(&self, piece: Piece) -> Vec<Column> {
-        let local = |index| self.pieces.get(&piece).map(|heat| heat.total.get(index));
-        let columns = self.columns.iter().cloned().enumerate();
+        let mut columns = self.columns.clone();
+        if let Some(heat) = self.pieces.get(&piece) {
+            columns.iter_mut().zip(&heat.total.0).for_each(|(it, &weight)| it.local = weight);
+        }
         columns
-            .map(|(index, it)| Column { local: local(index).unwrap_or_default(), ..it })
-            .collect()
     }
 
     /// By distance from the function's start, in no order.

@@ -12,11 +12,8 @@ pub fn json(listing: &Listing) -> String {
         json!({"name": column.name, "samples": local.samples, "period": local.period, "percent": percent(local, column.global)})
     };
     let hot: Vec<_> = listing.hot_loops().map(|(index, _)| index).collect();
-    let loops = listing
-        .loops
-        .iter()
-        .enumerate()
-        .map(|(index, it)| a_loop(listing, it, hot.contains(&index)));
+    let loops = listing.loops.iter().enumerate();
+    let loops = loops.map(|(index, it)| a_loop(listing, it, hot.contains(&index)));
     let head = json!({
         "name": listing.body.name,
         "dso": listing.module,

@@ -135,10 +135,8 @@ impl Listing {
         };
         let jumps = self.instructions.iter().enumerate().filter_map(jump).collect();
         let lead = self.lead_column();
-        Arrows::new(
-            jumps,
-            &Vec::from_iter(self.instructions.iter().map(|it| it.weights.get(lead).period)),
-        )
+        let heat: Vec<_> = self.instructions.iter().map(|it| it.weights.get(lead).period).collect();
+        Arrows::new(jumps, &heat)
     }
 
     /// The first column with samples here, which says what is hot.
@@ -233,9 +231,6 @@ fn decode(body: &Body, syntax: Syntax) -> Vec<Instruction> {
         let offset = decoded.step.address.wrapping_sub(body.address) as usize;
         Instruction { decoded, offset, weights: Weights::default(), in_loop: None }
     };
-    Disassembler::new(body.arch, syntax)
-        .all(&body.bytes, body.address)
-        .into_iter()
-        .map(place)
-        .collect()
+    let decoded = Disassembler::new(body.arch, syntax).all(&body.bytes, body.address);
+    decoded.into_iter().map(place).collect()
 }

@@ -13,16 +13,13 @@ pub type Missing = (Piece, NoCode);
 /// One note for each module and reason, naming the hottest function.
 pub fn notes(profile: &Profile, heat: &Heat, missing: &[Missing]) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
-    missing
-        .iter()
-        .for_each(|&(piece, reason)| groups.entry((piece.module, reason)).or_default().push(piece));
+    for &(piece, reason) in missing {
+        groups.entry((piece.module, reason)).or_default().push(piece);
+    }
     let note = |((module, reason), pieces): ((_, NoCode), Vec<Piece>)| {
         let name = tison_profile::printable(&profile.code.functions[pieces[0].function].name);
-        let more = if pieces.len() > 1 {
-            format!(" and {} more", pieces.len() - 1)
-        } else {
-            String::new()
-        };
+        let others = pieces.len() - 1;
+        let more = if others > 0 { format!(" and {others} more") } else { String::new() };
         let share = heat.joint_share(&pieces);
         let module: &tison_profile::Module = &profile.code.modules[module];
         format!("cannot annotate {name}{more} in {} ({share}): {reason}", module.name)

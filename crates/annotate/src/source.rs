@@ -69,9 +69,9 @@ impl Listing {
             |caller| place(caller, full_paths).map(|it| format!(" at {it}")).unwrap_or_default();
         if let [caller, outer @ ..] = callers {
             text += &format!(", inlined into {}{}", caller.function, at(caller));
-            text.extend(
-                outer.last().and_then(|it| place(it, full_paths)).map(|it| format!(", from {it}")),
-            );
+            if let Some(line) = outer.last().and_then(|it| place(it, full_paths)) {
+                text += &format!(", from {line}");
+            }
         }
         Some(text)
     }
@@ -88,17 +88,13 @@ impl Listing {
             let hottest = lines.values().map(|line| line.total.get(lead).period).max();
             (Some(*path) != own_file, std::cmp::Reverse(hottest))
         });
-        let file = |(path, lines): (&Arc<str>, Lines)| {
+        let file = |(path, mut lines): (&Arc<str>, Lines)| {
             let source = self.source(path);
-            let lines = match source {
-                Some(source) => with_text(lines, source),
-                None => lines,
-            };
-            SourceFile {
-                path: Arc::clone(path),
-                has_text: source.is_some(),
-                lines: lines.into_values().collect(),
+            if let Some(source) = source {
+                add_text(&mut lines, source);
             }
+            let lines = lines.into_values().collect();
+            SourceFile { path: Arc::clone(path), has_text: source.is_some(), lines }
         };
         files.into_iter().map(file).collect()
     }
@@ -121,12 +117,9 @@ impl Listing {
             let frames = self.frames(index);
             for (depth, frame) in frames.iter().enumerate() {
                 let Some(key @ (file, number)) = line_of(frame) else { continue };
-                let line =
-                    files.entry(file).or_default().entry(number).or_insert_with(|| SourceLine {
-                        number,
-                        function: Some(Arc::clone(&frame.function)),
-                        ..SourceLine::default()
-                    });
+                let line = files.entry(file).or_default().entry(number).or_default();
+                line.number = number;
+                line.function.get_or_insert_with(|| Arc::clone(&frame.function));
                 if line.instruction.is_none_or(|other| heat(other) < heat(index)) {
                     line.instruction = Some(index);
                 }
@@ -157,7 +150,7 @@ pub(crate) fn shorten(path: &str, keeps_all: bool) -> &str {
     path.rsplit_once('/').filter(|_| !keeps_all).map_or(path, |(_, name)| name)
 }
 
-fn with_text(mut lines: Lines, source: &Source) -> Lines {
+fn add_text(lines: &mut Lines, source: &Source) {
     let mut wanted = Vec::new();
     let mut previous: Option<&SourceLine> = None;
     for line in lines.values() {
@@ -169,13 +162,11 @@ fn with_text(mut lines: Lines, source: &Source) -> Lines {
     }
     for number in wanted {
         if let Some(text) = source.line(number) {
-            let line = lines
-                .entry(number)
-                .or_insert_with(|| SourceLine { number, ..SourceLine::default() });
+            let line = lines.entry(number).or_default();
+            line.number = number;
             line.text.get_or_insert_with(|| without_tabs(text));
         }
     }
-    lines
 }
 
 fn without_tabs(text: &str) -> String {

@@ -14,7 +14,6 @@ const WARM: f64 = 0.5;
 
 /// What each event's column holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Cell {
     /// A share.
     #[default]
@@ -67,11 +66,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn write(&mut self) -> fmt::Result {
         let Self { listing, options, .. } = *self;
-        let files = if options.print_line || options.source_only {
-            listing.source_files()
-        } else {
-            Vec::new()
-        };
+        let needs_files = options.print_line || options.source_only;
+        let files = if needs_files { listing.source_files() } else { Vec::new() };
         if options.print_line {
             self.hot_lines(&files)?;
         }
@@ -99,10 +95,10 @@ impl Writer<'_> {
     fn share(&self, weights: &Weights, index: usize) -> f64 {
         let column = &self.listing.columns[index];
         let whole = if self.options.global { column.global } else { column.local };
-        match self.options.by_samples {
-            true => 100.0 * weights.get(index).samples as f64 / whole.samples.max(1) as f64,
-            false => percent(weights.get(index), whole),
+        if self.options.by_samples {
+            return 100.0 * weights.get(index).samples as f64 / whole.samples.max(1) as f64;
         }
+        percent(weights.get(index), whole)
     }
 
     fn is_warm(&self, weights: &Weights) -> bool {
@@ -168,24 +164,18 @@ impl Writer<'_> {
         );
         let title = printable(&title);
         let cell = format!(" {:?}", options.cell);
-        writeln!(
-            self.out,
-            "{cell:width$} |\t{title}\n{}",
-            "-".repeat(width + 8 + title.chars().count())
-        )
+        let rule = "-".repeat(width + 8 + title.chars().count());
+        writeln!(self.out, "{cell:width$} |\t{title}\n{rule}")
     }
 
     fn summary(&mut self, margin: &str) -> fmt::Result {
         let listing = self.listing;
         self.remark(margin, "")?;
-        self.remark(
-            margin,
-            &format!("     {:016x} <{}>:", listing.body.address, listing.body.name),
-        )?;
-        let shares = listing
-            .columns
-            .iter()
-            .map(|it| format!("{:.2}% of {}", percent(it.local, it.global), it.name));
+        let body = &listing.body;
+        self.remark(margin, &format!("     {:016x} <{}>:", body.address, body.name))?;
+        let columns = listing.columns.iter();
+        let shares =
+            columns.map(|it| format!("{:.2}% of {}", percent(it.local, it.global), it.name));
         self.remark(margin, &format!("     {}", Vec::from_iter(shares).join(", ")))?;
         for (index, _) in listing.hot_loops() {
             let entry = listing.frames(listing.loops[index].last).last().filter(|it| it.line > 0);
@@ -203,9 +193,12 @@ impl Writer<'_> {
         let last = listing.instructions.last().map_or(0, |it| it.decoded.step.address);
         let width = format!("{last:x}").len() + 2;
         // What comes before the text of a line that stands above an instruction.
-        let lead_in = |number: &str, index| match options.lanes {
-            true => format!("{number:<width$} {} ", listing.arrows.above(index)),
-            false => format!("{number:<4} "),
+        let lead_in = |number: &str, index| {
+            if options.lanes {
+                format!("{number:<width$} {} ", listing.arrows.above(index))
+            } else {
+                format!("{number:<4} ")
+            }
         };
         for line in listing.lines(!options.no_source) {
             let (number, index) = match line {
@@ -230,17 +223,12 @@ impl Writer<'_> {
         let step = instruction.decoded.step;
         self.cells(&instruction.weights)?;
         write!(self.out, " : {:width$x}:", step.address)?;
-        match options.lanes {
-            true => write!(self.out, "{} ", listing.arrows.beside(index))?,
-            false => self.out.push_str("   "),
-        }
+        let arrows = if options.lanes { &listing.arrows.beside(index) } else { "  " };
+        write!(self.out, "{arrows} ")?;
         if options.bytes {
             let bytes = &listing.body.bytes[instruction.offset..][..step.length.into()];
-            write!(
-                self.out,
-                "{:23} ",
-                String::from_iter(bytes.iter().map(|byte| format!("{byte:02x} ")))
-            )?;
+            let digits: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+            write!(self.out, "{digits:23} ")?;
         }
         self.out.push_str(&printable(&listing.text(index)));
         if let Some(jump) = listing.arrows.jump_at(index).filter(|_| !options.lanes) {
@@ -258,11 +246,8 @@ impl Writer<'_> {
     fn source(&mut self, files: &[SourceFile], has_totals: bool, margin: &str) -> fmt::Result {
         if has_totals {
             let width = self.cells_width();
-            writeln!(
-                self.out,
-                "{:>width$}{:>width$} :      Total adds the code inlined at a line",
-                "Total", "Self"
-            )?;
+            let note = "Total adds the code inlined at a line";
+            writeln!(self.out, "{:>width$}{:>width$} :      {note}", "Total", "Self")?;
         }
         let row = |writer: &mut Self, total: &Weights, own: &Weights, text: &str| {
             if has_totals {

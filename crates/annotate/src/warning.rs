@@ -26,7 +26,6 @@ const MODIFIERS: &str = "ukhIGHpPSDWebRX";
 
 /// A reason to read a listing with care. It displays as a sentence without its full stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Warning {
     /// The processor tells of this event some instructions late.
     Skid(String),

@@ -12,12 +12,9 @@ use crate::samples::module_title;
 
 /// A thread at a time.
 #[derive(Clone, Copy)]
-pub struct Moment<'a> {
-    /// The process.
+pub(crate) struct Moment<'a> {
     pub pid: i32,
-    /// The thread.
     pub tid: i32,
-    /// Its name.
     pub comm: &'a str,
     /// In nanoseconds.
     pub time: u64,
@@ -48,7 +45,9 @@ pub struct Timeline<'a> {
 impl Track {
     /// Writes an event at the track's time. Each of `fields` has a comma before it.
     fn event(&self, phase: char, fields: &str, output: &mut dyn Write) -> io::Result<()> {
-        let (Self { ids, .. }, whole, part) = (self, self.time / 1000, self.time % 1000);
+        let ids = &self.ids;
+        let whole = self.time / 1000;
+        let part = self.time % 1000;
         write!(output, ",\n{{\"ph\":\"{phase}\",{ids},\"ts\":{whole}.{part:03}{fields}}}")
     }
 
@@ -68,12 +67,12 @@ impl<'a> Timeline<'a> {
     }
 
     /// Moves a thread on to a time, with its stack as it is.
-    pub fn pass(&mut self, moment: Moment) -> io::Result<()> {
+    pub(crate) fn pass(&mut self, moment: Moment) -> io::Result<()> {
         track(&mut self.tracks, moment, self.output).map(drop)
     }
 
     /// Says that a thread has this stack, leaf first, from now on.
-    pub fn stack(
+    pub(crate) fn stack(
         &mut self,
         moment: Moment,
         stack: impl DoubleEndedIterator<Item = LocationId>,
@@ -98,14 +97,13 @@ impl<'a> Timeline<'a> {
         Ok(())
     }
 
-    /// Marks an instant.
-    pub fn mark(&mut self, moment: Moment, name: &str) -> io::Result<()> {
+    pub(crate) fn mark(&mut self, moment: Moment, name: &str) -> io::Result<()> {
         let fields = format!(",\"s\":\"t\",\"name\":{}", json!(name));
         track(&mut self.tracks, moment, self.output)?.event('i', &fields, self.output)
     }
 
     /// Ends a thread's slices where it was last seen, and marks that its flow is lost.
-    pub fn gap(&mut self, moment: Moment, cause: &str) -> io::Result<()> {
+    pub(crate) fn gap(&mut self, moment: Moment, cause: &str) -> io::Result<()> {
         if let Some(track) = self.tracks.get_mut(&(moment.pid, moment.tid)) {
             track.close_to(0, self.output)?;
         }

@@ -8,7 +8,7 @@ mod samples;
 mod speedscope;
 
 pub use calls::{WrittenCalls, write_calls};
-pub use chrome::{Moment, Timeline};
+pub use chrome::Timeline;
 pub use firefox::write_firefox;
 pub use pprof::write_pprof;
 pub use samples::Samples;

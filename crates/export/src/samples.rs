@@ -89,7 +89,7 @@ impl<'a> Samples<'a> {
     pub(crate) fn frames_at(&self, id: LocationId) -> Vec<Frame<'a>> {
         let code = &self.profile.code;
         let location = &code.locations[id];
-        let module = code.locations[id].module;
+        let module = location.module;
         if location.frames.is_empty() {
             let name = module_title(&code.modules[module]);
             return vec![Frame { name, module, file: None, line: None }];

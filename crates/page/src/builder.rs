@@ -10,7 +10,8 @@ use tison_load::{
 use tison_profile::{Apart, NoCode, Piece, Profile, Row};
 use tison_replay::Slicing;
 
-use crate::{Page, slice_for};
+use crate::Page;
+use crate::timeline::slice_for;
 
 /// Rows for each rank and time multiply the size of a job's profile, and of its page.
 const MOST_RANKS_APART: usize = 64;
@@ -81,10 +82,8 @@ impl PageBuilder<'_> {
         };
         let bodies = tison_symbolize::bodies(&profile.code, &pieces);
         let list = |(piece, body): (Piece, Result<_, _>)| {
-            (
-                piece,
-                body.map(|body| Listing::new(profile, &heat, piece, body, source, &self.listing)),
-            )
+            let listing = |body| Listing::new(profile, &heat, piece, body, source, &self.listing);
+            (piece, body.map(listing))
         };
         pieces.into_iter().zip(bodies).map(list).collect()
     }
@@ -98,19 +97,15 @@ impl PageBuilder<'_> {
         let features = header.map(|header| &header.features);
         let string = |feature| features?.string(feature);
         let ranks = profile.job.ranks.len();
+        let job = format!("{} {ranks} ranks", profile.job.name);
+        let recorder = |header| recorded_with(header, self.parse_flags, self.show_arguments);
         let facts = [
             ("File", Some(name.into())),
-            (
-                "Job",
-                (ranks > 1).then(|| format!("{} {ranks} ranks", profile.job.name).trim().into()),
-            ),
+            ("Job", (ranks > 1).then(|| job.trim().into())),
             ("Host", string(features::HOSTNAME).filter(|_| ranks < 2)),
             ("Processor", string(features::CPUDESC)),
             ("Kernel", string(features::OSRELEASE)),
-            (
-                "Recorded with",
-                header.and_then(|it| recorded_with(it, self.parse_flags, self.show_arguments)),
-            ),
+            ("Recorded with", header.and_then(recorder)),
             ("Page made by", Some(concat!("tison ", env!("CARGO_PKG_VERSION")).into())),
         ];
         facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))).collect()
@@ -126,26 +121,18 @@ fn plan(
     let summed = Needs { stacks: true, totals: true, ..Needs::default() };
     if let Input::Job(job) = input {
         let chosen = selection.ranks()?;
-        let ranks = job
-            .inputs
-            .parts
-            .iter()
-            .filter_map(|part| part.rank)
-            .filter(|&it| chosen.accepts_rank(it));
-        let cause = if input.has_merged_file() {
-            Some(
-                "A merged file keeps no times, and no stacks by rank. Its job's folder does."
-                    .into(),
-            )
-        } else {
-            (ranks.count() > MOST_RANKS_APART).then(|| {
-                format!("The stacks of over {MOST_RANKS_APART} ranks are summed. Choose fewer with --rank.")
-            })
+        let summed_because = |cause: &str| {
+            Ok((summed, Some(format!("There is no timeline and no filter by rank. {cause}"))))
         };
-        if let Some(cause) = cause {
-            return Ok((
-                summed,
-                Some(format!("There is no timeline and no filter by rank. {cause}")),
+        if input.has_merged_file() {
+            let cause =
+                "A merged file keeps no times, and no stacks by rank. Its job's folder does.";
+            return summed_because(cause);
+        }
+        let ranks = job.inputs.parts.iter().filter_map(|part| part.rank);
+        if ranks.filter(|&rank| chosen.accepts_rank(rank)).count() > MOST_RANKS_APART {
+            return summed_because(&format!(
+                "The stacks of over {MOST_RANKS_APART} ranks are summed. Choose fewer with --rank."
             ));
         }
     }

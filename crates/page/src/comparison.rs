@@ -99,15 +99,6 @@ fn unless_moved(part: &Change, verdict: Verdict) -> Value {
 fn node(node: &Node) -> Value {
     let verdict = if node.is_moved { Verdict::CannotTell } else { node.total.verdict() };
     let Change { before, after, relative, interval: Interval { low, high }, .. } = node.total;
-    json!([
-        node.frame,
-        node.depth,
-        node.is_moved,
-        before,
-        after,
-        relative,
-        low,
-        high,
-        verdict.name()
-    ])
+    let Node { frame, depth, is_moved, .. } = node;
+    json!([frame, depth, is_moved, before, after, relative, low, high, verdict.name()])
 }

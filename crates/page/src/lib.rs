@@ -28,7 +28,6 @@ pub use crate::builder::PageBuilder;
 use crate::columns::Columns;
 use crate::frames::Frames;
 use crate::timeline::Timeline;
-pub use crate::timeline::slice_for;
 
 /// What goes into a page.
 pub struct Page<'a> {
@@ -44,7 +43,7 @@ pub struct Page<'a> {
     pub profile: &'a Profile,
     /// Those of its rows that are shown.
     pub rows: Vec<&'a Row>,
-    /// The length in nanoseconds of the slices that it was read with: see [`slice_for`].
+    /// The length in nanoseconds of the slices that it was read with.
     pub slice: Option<NonZeroU64>,
     /// The hot functions, hottest first.
     pub listings: Vec<(Piece, Result<Listing, NoCode>)>,
@@ -60,11 +59,10 @@ impl Page<'_> {
         let mut columns = Columns::default();
         let timeline = self.slice.and_then(|slice| Timeline::new(profile, &self.rows, slice));
         let timeline = samples::pack(profile, &self.rows, timeline, &mut frames, &mut columns);
-        let listings = self
-            .listings
-            .iter()
-            .map(|(piece, it)| code::describe(profile, *piece, it, &mut frames));
-        let listings = Value::from_iter(listings);
+        let mut listings = Vec::new();
+        for (piece, listing) in &self.listings {
+            listings.push(code::describe(profile, *piece, listing, &mut frames));
+        }
         let mut about = json!({
             "title": self.title,
             "facts": self.facts,
@@ -77,7 +75,8 @@ impl Page<'_> {
             "quality": self.quality(),
         });
         about["comparisons"] = self.comparisons.iter().map(comparison::describe).collect();
-        document::write(&columns.after(&text::cleaned(about)), out)
+        text::clean(&mut about);
+        document::write(&columns.after(&about), out)
     }
 
     fn events(&self) -> Value {

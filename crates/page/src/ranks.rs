@@ -16,8 +16,8 @@ pub(crate) fn describe(profile: &Profile, event: EventId) -> Option<Value> {
     let report =
         BalanceReport { profile, balance, members: Members::Ranks, percent_limit: LEAST_PERCENT };
     let rows = report.heat_rows().into_iter().map(|(function, periods)| {
-        let ((name, module), [slowest, imbalance, _]) =
-            (report.names(function), report.blame(function));
+        let (name, module) = report.names(function);
+        let [slowest, imbalance, _] = report.blame(function);
         json!({
             "name": name,
             "module": module,

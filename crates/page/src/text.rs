@@ -5,14 +5,9 @@ use tison_profile::printable;
 
 const MOST_LETTERS: usize = 2000;
 
-/// `value` with each of its strings cut to a length that can be drawn, and with the characters
-/// that are invisible or reorder their neighbours spelled out.
-pub(crate) fn cleaned(mut value: Value) -> Value {
-    clean(&mut value);
-    value
-}
-
-fn clean(value: &mut Value) {
+/// Cuts each string to a length that can be drawn, and spells out the characters that are
+/// invisible or reorder their neighbours.
+pub(crate) fn clean(value: &mut Value) {
     match value {
         Value::String(text) => *text = legible(text),
         Value::Array(items) => items.iter_mut().for_each(clean),

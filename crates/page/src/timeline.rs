@@ -12,7 +12,7 @@ const FEWEST_SAMPLES: u64 = 8;
 const UNKNOWN_DURATION: u64 = 1_000_000_000;
 
 /// The slice to read a run of so many nanoseconds with: a power of ten that makes at least 100.
-pub fn slice_for(duration: Option<u64>) -> NonZeroU64 {
+pub(crate) fn slice_for(duration: Option<u64>) -> NonZeroU64 {
     let longest = (duration.unwrap_or(UNKNOWN_DURATION) / 100).max(1);
     NonZeroU64::new(10_u64.pow(longest.ilog10())).unwrap_or(NonZeroU64::MIN)
 }

@@ -47,9 +47,9 @@ const NEVER_RETURN_PREFIXES: &[&str] = &[
     "runtime.panic",
     "runtime.gopanic",
     "runtime.throw",
+    // Go's functions start again after this, which is no loop.
+    "runtime.morestack",
 ];
-/// Go's functions start again after this, which is no loop.
-const RESTARTS: &str = "runtime.morestack";
 
 /// Instructions that can run again and again. Others may lie among them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -162,5 +162,5 @@ fn edges(listing: &Listing) -> Vec<(usize, usize)> {
 fn returns(name: &str) -> bool {
     let name = name.split(['@', '(']).next().unwrap_or(name);
     !NEVER_RETURN.contains(&name)
-        && !NEVER_RETURN_PREFIXES.iter().chain([&RESTARTS]).any(|prefix| name.starts_with(prefix))
+        && !NEVER_RETURN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
