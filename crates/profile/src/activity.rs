@@ -82,8 +82,7 @@ impl Activities {
             name if starts(name, &C_LIBRARIES) => Owner::Servant(false),
             _ => Owner::Program,
         };
-        let modules: Table<crate::ModuleId, _> =
-            code.modules.values().iter().map(of_module).collect();
+        let modules = code.modules.map(of_module);
         let of_location = |location: &Location| {
             let name = location.symbol().map_or("", |symbol| &code.functions[symbol].name);
             match modules[location.module] {
@@ -94,7 +93,7 @@ impl Activities {
                 owner => owner,
             }
         };
-        Self(code.locations.values().iter().map(of_location).collect())
+        Self(code.locations.map(of_location))
     }
 
     pub fn of(&self, stack: &[LocationId]) -> Activity {

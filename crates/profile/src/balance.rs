@@ -222,13 +222,8 @@ impl Balance {
             rows.retain(|row| filter.accepts(profile, row));
             let Some(first) = rows.first() else { continue };
             let name = &profile.threads[first.thread].last_comm;
-            members.push(Member::new(
-                tid.into(),
-                name,
-                rank,
-                totaller.totals(rows.into_iter()),
-                times,
-            ));
+            let totals = totaller.totals(rows.into_iter());
+            members.push(Member::new(tid.into(), name, rank, totals, times));
         }
         // Threads that have less to do sleep. That is no doubt as long as the busiest one runs.
         let busiest = (0..members.len()).max_by_key(|&index| members[index].times.visible);
@@ -240,10 +235,9 @@ impl Balance {
     fn new(event: EventId, members: Vec<Member>, unseen: Option<Unseen>) -> Self {
         let mut by_function = BTreeMap::<FunctionId, Vec<(usize, &FunctionTotal)>>::new();
         for (index, member) in members.iter().enumerate() {
-            member
-                .totals
-                .iter()
-                .for_each(|it| by_function.entry(it.function).or_default().push((index, it)));
+            for total in &member.totals {
+                by_function.entry(total.function).or_default().push((index, total));
+            }
         }
         let spread = |(function, totals): (FunctionId, Vec<(usize, &FunctionTotal)>)| {
             let under =
@@ -274,14 +268,12 @@ impl Balance {
                 .then(second.own.mean.total_cmp(&first.own.mean))
         });
         let all: Weight = members.iter().flat_map(|member| &member.totals).map(|it| it.own).sum();
+        let computations = || members.iter().map(Member::computation);
         Self {
             event,
             functions,
-            computation: Spread::of(
-                members.iter().map(Member::computation).enumerate(),
-                members.len(),
-            ),
-            median: median(members.iter().map(Member::computation).collect()),
+            computation: Spread::of(computations().enumerate(), members.len()),
+            median: median(computations().collect()),
             waiting: Spread::of(members.iter().map(Member::waiting).enumerate(), members.len()),
             unseen,
             period: all.period as f64 / all.samples.max(1) as f64,
@@ -305,16 +297,14 @@ impl Balance {
         let mut places = BTreeMap::<&str, (f64, f64)>::new();
         for member in &self.members {
             let (sum, count) = places.entry(&member.place).or_default();
-            *sum = *sum + member.computation();
-            *count = *count + 1.0;
+            *sum += member.computation();
+            *count += 1.0;
         }
         let (names, means): (Vec<_>, Vec<_>) =
             places.into_iter().map(|(name, (sum, count))| (name, sum / count)).unzip();
         let middle = median(means.clone());
-        self.far_from_median(&means)
-            .into_iter()
-            .map(|index| (names[index], means[index] / middle))
-            .collect()
+        let outliers = self.far_from_median(&means);
+        outliers.into_iter().map(|index| (names[index], means[index] / middle)).collect()
     }
 
     fn far_from_median(&self, values: &[f64]) -> Vec<usize> {

@@ -174,7 +174,6 @@ impl fmt::Display for SourceChange {
 
 /// Why a function has no [`Body`]. It prints as a cause and, where there is one, a remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum NoCode {
     /// No symbol or code range covers the address.
     NoFunction,

@@ -1,6 +1,5 @@
 //! Hybrid CPUs, on which one event is sampled as several: one for each type of core.
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::{Event, EventId, FunctionTotal, Profile, Row, Table, Weight};
@@ -75,7 +74,7 @@ impl Profile {
     /// The events, in sets that are each one event.
     fn expansions(&self) -> Vec<Vec<EventId>> {
         let mut sets: Vec<Vec<EventId>> = Vec::new();
-        let mut sets_by_name = HashMap::<String, Vec<usize>, RandomState>::default();
+        let mut sets_by_name = HashMap::<String, Vec<usize>>::new();
         for (id, event) in self.events.iter() {
             let namesakes = sets_by_name.entry(common_name(event)).or_default();
             let fits = |&index: &usize| sets[index].iter().all(|&it| self.are_disjoint(id, it));
@@ -121,7 +120,7 @@ impl Profile {
 
 fn joined_rows(rows: &[Row], new_ids: &Table<EventId, EventId>) -> Vec<Row> {
     let mut joined: Vec<Row> = Vec::new();
-    let mut positions = HashMap::<Row, usize, RandomState>::default();
+    let mut positions = HashMap::<Row, usize>::new();
     for row in rows {
         let empty = Row { event: new_ids[row.event], weight: Weight::default(), ..*row };
         let position = *positions.entry(empty).or_insert_with(|| {

@@ -5,9 +5,7 @@ use std::ops::Range;
 
 use crate::sites::{Numbering, Site, SiteNumbers};
 use crate::values::Values;
-use crate::{
-    Aspect, LocationId, Order, Profile, Query, Row, SortKey, Table, ThreadId, Value, Weight,
-};
+use crate::{Aspect, LocationId, Order, Profile, Query, Row, SortKey, Value, Weight};
 
 /// Stands for the number of a place that the query leaves out.
 pub(crate) const EXCLUDED: u32 = u32::MAX;
@@ -187,11 +185,8 @@ fn place_rows<'p>(
     values: &Values,
     places: &mut Places,
 ) -> (Vec<PlacedRow<'p>>, Vec<Vec<Value>>) {
-    let threads = profile.threads.values().iter();
-    let chosen: Table<ThreadId, bool> =
-        threads.map(|it| query.filter.accepts_thread(it.pid, it.tid, &it.comm)).collect();
-    let mut leaf_places: Table<LocationId, _> =
-        profile.code.locations.iter().map(|_| None).collect();
+    let chosen = profile.threads.map(|it| query.filter.accepts_thread(it.pid, it.tid, &it.comm));
+    let mut leaf_places = profile.code.locations.map(|_| None);
     let mut contexts = Numbering::new();
     let mut rows = Vec::new();
     let mut context = Vec::new();
@@ -208,11 +203,8 @@ fn place_rows<'p>(
         let place = *leaf_places[leaf].get_or_insert_with(|| places.of_leaf(leaf));
         let last = rows.last().map(|last: &PlacedRow| last.context);
         let same = last.filter(|&last| contexts.items[last as usize] == context);
-        rows.push(PlacedRow {
-            row,
-            context: same.unwrap_or_else(|| contexts.number(&context)),
-            place,
-        });
+        let context = same.unwrap_or_else(|| contexts.number(&context));
+        rows.push(PlacedRow { row, context, place });
     }
     rows.sort_by_key(|row| row.context);
     (rows, contexts.items)

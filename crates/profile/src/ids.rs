@@ -74,6 +74,11 @@ impl<I: From<u32>, T> Table<I, T> {
     pub fn values(&self) -> &[T] {
         &self.items
     }
+
+    /// A table with the same ids.
+    pub fn map<U>(&self, convert: impl FnMut(&T) -> U) -> Table<I, U> {
+        self.items.iter().map(convert).collect()
+    }
 }
 
 impl<I, T> Default for Table<I, T> {

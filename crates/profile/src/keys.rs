@@ -6,7 +6,6 @@ use crate::{Code, FileId, FunctionId, ModuleId, ModuleKind, Privilege, Profile, 
 
 /// A property by which samples are grouped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum SortKey {
     /// The thread's name when it was sampled.
     Comm,

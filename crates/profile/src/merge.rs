@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::build::Build;
@@ -12,7 +11,6 @@ use crate::{
     ThreadId,
 };
 
-type Index<Key, Id> = HashMap<Key, Id, RandomState>;
 /// A path, a build-id and a kind.
 type ModuleKey = (String, Vec<u8>, ModuleKind);
 
@@ -36,14 +34,14 @@ pub enum Apart {
 pub struct Merger {
     apart: Apart,
     merged: Profile,
-    threads: Index<Thread, ThreadId>,
-    modules: Index<ModuleKey, Vec<(ModuleId, Build)>>,
+    threads: HashMap<Thread, ThreadId>,
+    modules: HashMap<ModuleKey, Vec<(ModuleId, Build)>>,
     /// For each module, the first with its name.
     namesakes: Table<ModuleId, ModuleId>,
-    first_with_name: Index<String, ModuleId>,
-    functions: Index<ModuleId, Index<String, FunctionId>>,
-    files: Index<String, FileId>,
-    locations: Index<(ModuleId, u64, Privilege), Vec<LocationId>>,
+    first_with_name: HashMap<String, ModuleId>,
+    functions: HashMap<ModuleId, HashMap<String, FunctionId>>,
+    files: HashMap<String, FileId>,
+    locations: HashMap<(ModuleId, u64, Privilege), Vec<LocationId>>,
     sums: Sums,
     kernel_starts: KernelStarts,
 }
@@ -51,7 +49,7 @@ pub struct Merger {
 /// Where the kernel's functions start in the merged profile. Each boot puts the kernel elsewhere,
 /// and a function must stay one [`Piece`].
 #[derive(Default)]
-struct KernelStarts(Index<(ModuleId, FunctionId), u64>);
+struct KernelStarts(HashMap<(ModuleId, FunctionId), u64>);
 
 impl KernelStarts {
     /// What to add to the offsets in each module of `code`: the distance that most functions tell.
@@ -73,7 +71,7 @@ impl KernelStarts {
         }
         let mut votes = Vec::from_iter(votes);
         votes.sort_by_key(|&((_, slide), count)| (count, slide == 0));
-        let mut slides: Table<ModuleId, u64> = code.modules.iter().map(|_| 0).collect();
+        let mut slides = code.modules.map(|_| 0);
         votes.into_iter().for_each(|((module, slide), _)| slides[module] = slide);
         for piece in &pieces {
             self.0.entry(key(piece)).or_insert(piece.start.wrapping_add(slides[piece.module]));
@@ -92,8 +90,7 @@ impl Merger {
     pub fn add(&mut self, profile: Profile) {
         let Profile { events, threads, code, stacks, rows, quality, job, .. } = profile;
         let events: Table<EventId, _> = self.add_events(&events);
-        let threads: Table<ThreadId, _> =
-            threads.values().iter().map(|it| self.thread(it)).collect();
+        let threads = threads.map(|thread| self.thread(thread));
         let (functions, locations) = self.add_code(&code);
         let row = |row: Row| Row { event: events[row.event], thread: threads[row.thread], ..row };
         self.sums.absorb(&stacks, rows.into_iter().map(row), locations.values());
@@ -130,11 +127,8 @@ impl Merger {
                     && !ids.values().contains(&id)
             };
             let known = merged.iter().find(is_match).map(|(id, _)| id);
-            ids.push(
-                known.unwrap_or_else(|| {
-                    merged.push(Event { lost: 0, leader: None, ..event.clone() })
-                }),
-            );
+            let add = || merged.push(Event { lost: 0, leader: None, ..event.clone() });
+            ids.push(known.unwrap_or_else(add));
         }
         for (id, event) in events.iter() {
             let merged = &mut merged[ids[id]];
@@ -154,10 +148,8 @@ impl Merger {
             Apart::Ranks => anyone(),
             Apart::Threads => thread.clone(),
         };
-        *self
-            .threads
-            .entry(thread)
-            .or_insert_with_key(|thread| self.merged.threads.push(thread.clone()))
+        let known = self.threads.entry(thread);
+        *known.or_insert_with_key(|thread| self.merged.threads.push(thread.clone()))
     }
 
     fn module(&mut self, code: &Code, id: ModuleId) -> ModuleId {
@@ -202,12 +194,11 @@ impl Merger {
                 merged.functions.push(Function { name: function.name.clone(), module })
             })
         };
-        let functions: Table<FunctionId, _> =
-            code.functions.values().iter().map(function).collect();
+        let functions = code.functions.map(function);
         let file = |path: &String| {
             *self.files.entry_ref(path.as_str()).or_insert_with(|| merged.files.push(path.clone()))
         };
-        let files: Table<FileId, _> = code.files.values().iter().map(file).collect();
+        let files = code.files.map(file);
 
         let slides = self.kernel_starts.slides(code, &modules, &functions);
         let location = |location: &Location| {
@@ -242,7 +233,7 @@ impl Merger {
                 id
             })
         };
-        let locations = code.locations.values().iter().map(location).collect();
+        let locations = code.locations.map(location);
         (functions, locations)
     }
 }

@@ -3,7 +3,6 @@
 use std::hash::Hash;
 use std::ops::Range;
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::{Code, Frame, Line, Location, LocationId, Symbol};
@@ -135,7 +134,7 @@ impl SiteNumbers {
 /// Gives each distinct item a number, counting up from 0.
 pub(crate) struct Numbering<T> {
     pub items: Vec<T>,
-    numbers: HashMap<T, u32, RandomState>,
+    numbers: HashMap<T, u32>,
 }
 
 impl<T: Clone + Eq + Hash> Numbering<T> {

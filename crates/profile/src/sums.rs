@@ -1,6 +1,5 @@
 //! Adding up the rows that agree in everything but their weight.
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::{Branch, LocationId, Row, StackId, Stacks, Table, Weight};
@@ -13,7 +12,7 @@ pub struct Sums {
     /// Most stacks have one row, which is then found without hashing.
     first_rows: Table<StackId, Option<u32>>,
     /// The others are keyed by themselves, without their weight.
-    later_rows: HashMap<Row, u32, RandomState>,
+    later_rows: HashMap<Row, u32>,
 }
 
 impl Sums {

@@ -21,7 +21,7 @@ pub struct Times {
 
 impl Times {
     /// What the recorder measured.
-    pub fn of_quality(quality: &Quality) -> Self {
+    pub(crate) fn of_quality(quality: &Quality) -> Self {
         let user = quality.hidden_kernel.map(|time| time.whole.saturating_sub(time.part));
         let running = quality.off_cpu.map(|time| time.whole.saturating_sub(time.part));
         Self {
@@ -39,9 +39,8 @@ impl Times {
             // Threads that ran at once for longer than the run tell nothing of their waiting.
             return self.elapsed?.checked_sub(self.visible?);
         }
-        Some(
-            self.hidden_kernel.unwrap_or_default().saturating_add(self.off_cpu.unwrap_or_default()),
-        )
+        let in_kernel = self.hidden_kernel.unwrap_or_default();
+        Some(in_kernel.saturating_add(self.off_cpu.unwrap_or_default()))
     }
 
     /// The part of the elapsed time in which the busiest thread was not seen to run, if it is known.

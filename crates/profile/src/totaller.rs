@@ -1,6 +1,5 @@
 //! What rows spent in each function.
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::activity::Activities;
@@ -37,7 +36,7 @@ impl<'a> Totaller<'a> {
     /// The totals of `rows`, in order of first appearance. Recursion counts a sample once.
     pub fn totals<'r>(&self, rows: impl Iterator<Item = &'r Row>) -> Vec<FunctionTotal> {
         let Profile { code, stacks, .. } = self.profile;
-        let mut index = HashMap::<_, usize, RandomState>::default();
+        let mut index = HashMap::<_, usize>::new();
         let mut totals = Vec::<FunctionTotal>::new();
         let mut last_row = Vec::new();
         for (number, row) in rows.enumerate() {

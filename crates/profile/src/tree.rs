@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::Weight;
@@ -127,7 +126,7 @@ pub(crate) fn build<'a>(
 #[derive(Default)]
 struct Fork<'a> {
     branches: Vec<Branch<'a>>,
-    by_frame: HashMap<u32, usize, RandomState>,
+    by_frame: HashMap<u32, usize>,
     /// The weight of those that have no next frame.
     own: Weight,
 }

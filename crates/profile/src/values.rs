@@ -2,7 +2,6 @@
 
 use std::hash::Hash;
 
-use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use crate::sites::Site;
@@ -19,7 +18,7 @@ pub(crate) struct Values<'a> {
     main_thread: Table<ThreadId, ThreadId>,
     first_with_name: Table<ModuleId, ModuleId>,
     /// By rank, the index of the first rank on its host.
-    first_on_host: HashMap<u32, usize, RandomState>,
+    first_on_host: HashMap<u32, usize>,
     /// Empty when there are no parents.
     is_parent: Table<FunctionId, bool>,
 }
@@ -27,20 +26,20 @@ pub(crate) struct Values<'a> {
 impl<'a> Values<'a> {
     pub fn new(profile: &'a Profile, query: &Query) -> Self {
         let threads = &profile.threads;
-        let mut main_of_pid = HashMap::<_, _, RandomState>::default();
+        let mut main_of_pid = HashMap::new();
         for (id, thread) in threads.iter() {
             let main = main_of_pid.entry((thread.rank, thread.pid)).or_insert(id);
             if thread.tid == thread.pid {
                 *main = id;
             }
         }
-        let mut hosts = HashMap::<_, _, RandomState>::default();
+        let mut hosts = HashMap::new();
         let ranks = profile.job.ranks.iter().enumerate();
         let first_on_host =
             ranks.map(|(index, rank)| (rank.number, *hosts.entry(&rank.host).or_insert(index)));
         let mut is_parent = Table::default();
         if !query.parents.is_empty() {
-            is_parent = profile.code.functions.iter().map(|_| false).collect();
+            is_parent = profile.code.functions.map(|_| false);
             query.parents.iter().for_each(|&function| is_parent[function] = true);
         }
         Self {
@@ -48,11 +47,7 @@ impl<'a> Values<'a> {
             order: query.order,
             first_with_comm: first_alike(threads, |thread| &thread.comm),
             first_with_tid: first_alike(threads, |thread| (thread.rank, thread.tid)),
-            main_thread: threads
-                .values()
-                .iter()
-                .map(|thread| main_of_pid[&(thread.rank, thread.pid)])
-                .collect(),
+            main_thread: threads.map(|thread| main_of_pid[&(thread.rank, thread.pid)]),
             first_with_name: first_alike(&profile.code.modules, |module| &module.name),
             first_on_host: first_on_host.collect(),
             is_parent,
@@ -132,6 +127,6 @@ fn first_alike<'a, I: From<u32> + Copy, T, P: Eq + Hash>(
     table: &'a Table<I, T>,
     property: impl Fn(&'a T) -> P,
 ) -> Table<I, I> {
-    let mut first = HashMap::<_, _, RandomState>::default();
+    let mut first = HashMap::new();
     table.iter().map(|(id, item)| *first.entry(property(item)).or_insert(id)).collect()
 }
