@@ -4,7 +4,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use tison_format::{Error, Header, Reader};
 
 use crate::job_input::{JobInput, STREAM_REFUSAL, is_many};
@@ -33,7 +33,7 @@ impl Input {
         step: Option<&str>,
         as_job: bool,
         observer: &'static dyn Observer,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let as_job = as_job || step.is_some();
         if paths.is_empty() {
             let Some(recording) = piped(observer)? else {
@@ -82,7 +82,7 @@ impl Input {
         names: &SymbolOptions,
         selection: &Selection,
         needs: Needs,
-    ) -> anyhow::Result<Loaded> {
+    ) -> Result<Loaded> {
         match self {
             Self::Job(job) => job.load(names, selection, needs),
             Self::Recording(recording) => {
@@ -97,7 +97,7 @@ impl Input {
 }
 
 /// As in perf, standard input is the recording when it is a pipe and no file is named.
-fn piped(observer: &'static dyn Observer) -> anyhow::Result<Option<Recording>> {
+fn piped(observer: &'static dyn Observer) -> Result<Option<Recording>> {
     let Ok(stdin) = standard_input() else { return Ok(None) };
     if !stdin.metadata().is_ok_and(|about| about.file_type().is_fifo()) {
         return Ok(None);

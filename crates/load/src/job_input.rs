@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 use tison_files::job::is_job_folder;
 use tison_format::Header;
 use tison_profile::Apart;
-use tison_replay::Outcome;
 
 use crate::job::{self, Inputs, MergeOptions, merged};
 use crate::loaded::Loaded;
@@ -41,20 +40,19 @@ impl JobInput {
         paths: &[PathBuf],
         step: Option<&str>,
         observer: &'static dyn Observer,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         ensure!(paths.iter().all(|path| path != "-"), STREAM_REFUSAL);
-        let inputs = Inputs::find(paths, step).map_err(|error| match error {
-            job::Error::Unreadable { path, error } => explain(&path.display().to_string(), error),
-            error => error.into(),
+        let inputs = Inputs::find(paths, step).map_err(|error| match error.downcast() {
+            Ok(job::Error::Unreadable { path, error }) => {
+                explain(&path.display().to_string(), error)
+            }
+            Ok(error) => error.into(),
+            Err(error) => error,
         })?;
         inputs.notes.iter().for_each(|note| observer.note(note));
         let more = if paths.len() > 1 { " with the other inputs" } else { "" };
-        Ok(Self {
-            name: format!("{}{more}", paths[0].display()),
-            inputs,
-            is_forced: false,
-            observer,
-        })
+        let name = format!("{}{more}", paths[0].display());
+        Ok(Self { name, inputs, is_forced: false, observer })
     }
 
     /// Reads the chosen ranks, and adds them up.
@@ -63,28 +61,22 @@ impl JobInput {
         names: &SymbolOptions,
         selection: &Selection,
         needs: Needs,
-    ) -> anyhow::Result<Loaded> {
-        if let (Some(part), Some(flag)) =
-            (self.merged_part(), flag_for_recordings(names, selection))
-        {
+    ) -> Result<Loaded> {
+        if let Some((part, flag)) = self.merged_part().zip(flag_for_recordings(names, selection)) {
             bail!("{} is a merged file, and {flag} needs the job's folder", part.display());
         }
         let filter = selection.filter()?;
         let has_threads = !filter.pids.is_empty() || !filter.tids.is_empty();
         let options = |header: &Header, path: &Path| {
-            let mut options =
-                names.options(header, selection).map_err(|error| format!("{error:#}"))?;
+            let mut options = names.options(header, selection)?;
             options.symbols.search.recorded_by = last_written(path.metadata());
             options.symbols.search.trusts_any_owner = self.is_forced;
             Ok(needs.apply(options))
         };
-        let skipped = Mutex::new(Outcome::default());
         let bar = self.observer.progress(Total::Files(self.inputs.parts.len() as u64));
         let reading = MergeOptions {
             options: &options,
-            skipped: &|more| {
-                skipped.lock().unwrap_or_else(PoisonError::into_inner).add_skipped(more)
-            },
+            skipped: Mutex::default(),
             slicing: needs.slicing,
             apart: if has_threads { Apart::Threads } else { needs.apart },
             selection: selection.ranks()?,
@@ -102,7 +94,7 @@ impl JobInput {
             has_one_clock || selection.time.as_ref().is_none_or(|time| time.is_in_percent()),
             "each host has its own clock; give --time as percentages, or choose one with --host"
         );
-        let skipped = std::mem::take(&mut *skipped.lock().unwrap_or_else(PoisonError::into_inner));
+        let skipped = reading.skipped.into_inner().unwrap_or_else(PoisonError::into_inner);
         let origin = Origin {
             name: self.name.clone(),
             header: Arc::default(),
@@ -116,13 +108,11 @@ impl JobInput {
     pub fn each(
         &self,
         selection: &Selection,
-        mut visit: impl FnMut(u32, anyhow::Result<Recording>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
+        mut visit: impl FnMut(u32, Result<Recording>) -> Result<()>,
+    ) -> Result<()> {
         if let Some(path) = self.merged_part() {
-            bail!(
-                "{} is a merged file, which keeps no single records; read the job's folder",
-                path.display()
-            );
+            let path = path.display();
+            bail!("{path} is a merged file, which keeps no single records; read the job's folder");
         }
         let chosen = selection.ranks()?;
         let mut has_found = false;

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use tison_files::{cannot_write, replace};
 use tison_profile::Profile;
 
@@ -17,7 +17,7 @@ use crate::selection::Selection;
 use crate::symbols::SymbolOptions;
 
 /// Reads all that a merged file keeps.
-pub fn load(job: &JobInput, names: &SymbolOptions) -> anyhow::Result<Loaded> {
+pub fn load(job: &JobInput, names: &SymbolOptions) -> Result<Loaded> {
     let needs = Needs {
         stacks: true,
         lines: true,
@@ -36,7 +36,7 @@ pub fn load_share(
     folder: &Path,
     task: u32,
     tasks: u32,
-) -> anyhow::Result<Option<Loaded>> {
+) -> Result<Option<Loaded>> {
     let path = |task: u32| folder.join(task.to_string());
     let cannot_use = || format!("cannot use the folder {}", folder.display());
     let share = load(&job.with(job.inputs.share(task as usize, tasks as usize)), names)?;
@@ -66,14 +66,14 @@ pub fn load_share(
 }
 
 /// The file appears whole or not at all, and is private like a recording. Returns its size.
-pub fn write(profile: &Profile, run: &str, path: &Path) -> anyhow::Result<u64> {
+pub fn write(profile: &Profile, run: &str, path: &Path) -> Result<u64> {
     let written = replace(path, 0o600, |mut file| merged::write(profile, run, &mut file));
     let written = written.and_then(|()| path.metadata());
     Ok(written.map_err(|error| cannot_write(path, error))?.len())
 }
 
 /// Removes the directory of [`load_share`].
-pub fn remove_shares(folder: &Path) -> anyhow::Result<()> {
+pub fn remove_shares(folder: &Path) -> Result<()> {
     // Renamed first, so that no late task can claim it while it is being emptied.
     let done = folder.with_added_extension("done");
     fs::rename(folder, &done)

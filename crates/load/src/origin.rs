@@ -72,16 +72,13 @@ impl Origin {
 /// Names the ranks that are not whole. Damage is an error, as it is in a single recording.
 pub fn finish_job(name: &str, job: &Job, observer: &dyn Observer) -> anyhow::Result<()> {
     gap_notes(job).into_iter().for_each(|note| observer.warn(&format!("{name}: {note}")));
-    let damaged = job
-        .ranks
-        .iter()
-        .find(|rank| matches!(rank.state, RankState::Damaged | RankState::Unreadable));
-    match damaged {
-        None => Ok(()),
-        Some(rank) => bail!(
+    let is_damaged = |state| matches!(state, RankState::Damaged | RankState::Unreadable);
+    if let Some(rank) = job.ranks.iter().find(|rank| is_damaged(rank.state)) {
+        bail!(
             "{name}: the recording of rank {} is damaged, and all that is sound was read; \
              `tison report --stats` on its file tells where",
             rank.number
-        ),
+        );
     }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use tison_files::{ELF_MAGIC, first_bytes};
 use tison_format::{Error, Reader, starts_like_recording};
 use tison_replay::{Options, Outcome, Search, Slicing};
@@ -35,16 +35,13 @@ pub struct Recording {
 
 impl Recording {
     /// `-` is standard input.
-    pub fn open(path: &Path, observer: &'static dyn Observer) -> anyhow::Result<Self> {
+    pub fn open(path: &Path, observer: &'static dyn Observer) -> Result<Self> {
         if path == "-" {
-            return Self::new(
-                STANDARD_INPUT.into(),
-                Reader::from_file(standard_input()?),
-                observer,
-            );
+            let opened = Reader::from_file(standard_input()?);
+            return Self::new(STANDARD_INPUT.into(), opened, observer);
         }
-        Ok(Self::new(path.display().to_string(), Reader::open(path), observer)?
-            .dated(path.metadata()))
+        let recording = Self::new(path.display().to_string(), Reader::open(path), observer)?;
+        Ok(recording.dated(path.metadata()))
     }
 
     /// Notes when its file was written: a later binary without a build-id is not one that ran.
@@ -56,7 +53,7 @@ impl Recording {
         name: String,
         opened: Result<Reader, Error>,
         observer: &'static dyn Observer,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let reader = opened.map_err(|error| explain(&name, error))?;
         let origin =
             Origin { name, header: Arc::clone(reader.header()), watch: reader.watch(), observer };
@@ -64,7 +61,7 @@ impl Recording {
     }
 
     /// Options for reading it with names, inline frames and stacks, but without lines.
-    pub fn options(&self, names: &SymbolOptions, selection: &Selection) -> anyhow::Result<Options> {
+    pub fn options(&self, names: &SymbolOptions, selection: &Selection) -> Result<Options> {
         let mut options = names.options(&self.origin.header, selection)?;
         self.inform(&mut options.symbols.search);
         Ok(options)
@@ -90,7 +87,7 @@ impl Recording {
     }
 
     /// Ends a command that needed only the header, which is incomplete if the file is cut.
-    pub fn finish_unread(self) -> anyhow::Result<()> {
+    pub fn finish_unread(self) -> Result<()> {
         self.origin.finish(Outcome { damage: self.reader.close(), ..Outcome::default() })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tison_compare::source_name;
 use tison_format::{Header, SampleType};
 use tison_profile::{Filter, Profile};
@@ -42,7 +42,7 @@ pub struct Selection {
 
 impl Selection {
     /// The choices that apply to a loaded profile. CPUs and times are applied while reading.
-    pub fn filter(&self) -> anyhow::Result<Filter> {
+    pub fn filter(&self) -> Result<Filter> {
         Ok(Filter {
             comms: list(&self.comms)?,
             pids: numbers(&self.pid, "--pid")?,
@@ -53,10 +53,9 @@ impl Selection {
     }
 
     /// Whether any flag for [`Self::filter`] was given.
-    pub fn has_filter(&self) -> bool {
-        [&self.comms, &self.pid, &self.tid, &self.dsos, &self.symbols]
-            .iter()
-            .any(|it| !it.is_empty())
+    pub(crate) fn has_filter(&self) -> bool {
+        let lists = [&self.comms, &self.pid, &self.tid, &self.dsos, &self.symbols];
+        lists.iter().any(|list| !list.is_empty())
     }
 
     /// Whether any of these flags was given.
@@ -70,7 +69,7 @@ impl Selection {
     }
 
     /// The positions of the events that `--core-type` chooses. Empty without that flag.
-    pub(crate) fn events(&self, header: &Header) -> anyhow::Result<Vec<u32>> {
+    pub(crate) fn events(&self, header: &Header) -> Result<Vec<u32>> {
         let Some(wanted) = &self.core_type else { return Ok(Vec::new()) };
         let core_types = tison_replay::core_types(header);
         let known: BTreeSet<_> = core_types.iter().flatten().map(String::as_str).collect();
@@ -93,26 +92,22 @@ impl Selection {
     }
 
     /// The chosen ranks and hosts.
-    pub fn ranks(&self) -> anyhow::Result<RankSelection> {
+    pub fn ranks(&self) -> Result<RankSelection> {
         Ok(RankSelection { ranks: self.rank.clone().unwrap_or_default(), hosts: list(&self.host)? })
     }
 
-    pub(crate) fn cpus(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u32>>> {
+    pub(crate) fn cpus(&self, header: &Header) -> Result<Vec<RangeInclusive<u32>>> {
         let Some(cpus) = &self.cpu else { return Ok(Vec::new()) };
-        ensure!(
-            records(header, SampleType::CPU),
-            "--cpu needs samples with CPUs; record with --sample-cpu"
-        );
+        let has_cpus = records(header, SampleType::CPU);
+        ensure!(has_cpus, "--cpu needs samples with CPUs; record with --sample-cpu");
         Ok(cpus.clone())
     }
 
     /// The chosen times of a recording, in nanoseconds. Empty for all.
-    pub fn times(&self, header: &Header) -> anyhow::Result<Vec<RangeInclusive<u64>>> {
+    pub fn times(&self, header: &Header) -> Result<Vec<RangeInclusive<u64>>> {
         let Some(times) = &self.time else { return Ok(Vec::new()) };
-        ensure!(
-            records(header, SampleType::TIME),
-            "--time needs samples with times; record with -T"
-        );
+        let has_times = records(header, SampleType::TIME);
+        ensure!(has_times, "--time needs samples with times; record with -T");
         (times.ranges(header.features.sample_times()))
             .context("this recording does not state its duration; give --time in seconds")
     }
@@ -135,7 +130,7 @@ fn records(header: &Header, field: SampleType) -> bool {
     header.events().iter().any(|event| event.attr.sample_type.contains(field))
 }
 
-fn list(arguments: &[String]) -> anyhow::Result<Vec<String>> {
+fn list(arguments: &[String]) -> Result<Vec<String>> {
     let mut items = Vec::new();
     for item in arguments.iter().flat_map(|argument| split_outside_brackets(argument)) {
         let Some(path) = item.strip_prefix("file://") else {
@@ -147,9 +142,7 @@ fn list(arguments: &[String]) -> anyhow::Result<Vec<String>> {
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
         let count = items.len();
         items.extend(lines.filter(|line| !line.is_empty()).map(String::from));
-        if items.len() == count {
-            bail!("the list {path} is empty; put one name on each line");
-        }
+        ensure!(items.len() > count, "the list {path} is empty; put one name on each line");
     }
     Ok(items)
 }
@@ -166,7 +159,7 @@ fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
     text.split(separates).map(str::trim).filter(|item| !item.is_empty())
 }
 
-fn numbers<T: FromStr>(arguments: &[String], flag: &str) -> anyhow::Result<Vec<T>> {
+fn numbers<T: FromStr>(arguments: &[String], flag: &str) -> Result<Vec<T>> {
     let parse =
         |item: String| item.parse().map_err(|_| usage(format!("{flag} {item}: expected a number")));
     list(arguments)?.into_iter().map(parse).collect()

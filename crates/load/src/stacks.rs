@@ -162,9 +162,8 @@ impl AnyInput {
         } else {
             Reader::from_stream(io::Cursor::new(start).chain(file))
         };
-        Ok(Self::Recording(Input::Recording(
-            Recording::new(name, reader, observer)?.dated(about).into(),
-        )))
+        let recording = Recording::new(name, reader, observer)?.dated(about);
+        Ok(Self::Recording(Input::Recording(recording.into())))
     }
 }
 

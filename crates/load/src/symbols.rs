@@ -4,17 +4,16 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use tison_binary::Server;
 use tison_format::Header;
-use tison_replay::Synthesis;
-use tison_replay::{Options, Search};
+use tison_replay::{Options, Search, Synthesis};
 
 use crate::selection::Selection;
 use crate::usage::usage;
 
 /// Connects to the debuginfod servers, if there are any.
-pub type Connect = fn() -> anyhow::Result<Option<Arc<dyn Server>>>;
+pub type Connect = fn() -> Result<Option<Arc<dyn Server>>>;
 
 /// How addresses become symbols and stacks. It is checked only when a recording is read.
 #[derive(Clone, Default)]
@@ -41,7 +40,7 @@ pub struct SymbolOptions {
 
 impl SymbolOptions {
     /// Where to look for binaries and debug files.
-    pub fn search(&self) -> anyhow::Result<Search> {
+    pub fn search(&self) -> Result<Search> {
         if let Some(folder) = &self.symfs {
             ensure!(folder.is_dir(), "--symfs {}: there is no such folder", folder.display());
         }
@@ -58,11 +57,7 @@ impl SymbolOptions {
     }
 
     /// Options for reading with names, inline frames and stacks, but without lines.
-    pub(crate) fn options(
-        &self,
-        header: &Header,
-        selection: &Selection,
-    ) -> anyhow::Result<Options> {
+    pub(crate) fn options(&self, header: &Header, selection: &Selection) -> Result<Options> {
         ensure!(
             !self.no_demangle,
             usage("tison does not have perf's --no-demangle: it always demangles")

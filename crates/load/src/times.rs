@@ -13,10 +13,8 @@ impl FromStr for TimeRanges {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let times = Self(text.into());
         let any_span = Some((0, 0));
-        times
-            .ranges(any_span)
-            .map(|_| times)
-            .ok_or("expected START,STOP in seconds, 10%/2 or 0%-50%")
+        times.ranges(any_span).ok_or("expected START,STOP in seconds, 10%/2 or 0%-50%")?;
+        Ok(times)
     }
 }
 
@@ -27,10 +25,10 @@ impl TimeRanges {
 
     /// In nanoseconds. Percentages need the `span` from the first sample to the last.
     pub(crate) fn ranges(&self, span: Option<(u64, u64)>) -> Option<Vec<RangeInclusive<u64>>> {
-        match self.is_in_percent() {
-            true => self.0.split(',').map(|part| percent_range(part.trim(), span?)).collect(),
-            false => self.0.replace(", ", ",").split_whitespace().map(seconds_range).collect(),
+        if self.is_in_percent() {
+            return self.0.split(',').map(|part| percent_range(part.trim(), span?)).collect();
         }
+        self.0.replace(", ", ",").split_whitespace().map(seconds_range).collect()
     }
 }
 

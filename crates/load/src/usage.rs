@@ -1,16 +1,11 @@
 //! Mistakes in what the user typed.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 /// A word that cannot be understood. It gets the exit status of an unknown flag.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Usage(String);
-
-impl Display for Usage {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0)
-    }
-}
 
 /// A [`Usage`] as an error.
 pub fn usage(text: impl Display) -> anyhow::Error {

@@ -66,11 +66,8 @@ impl Launch {
             return Ok(Some(last));
         };
         let chosen = runs.into_iter().rfind(|run| step == run.key || step == run.name());
-        chosen.map(Some).ok_or(Error::NoSuchStep {
-            path: folder.into(),
-            step: step.into(),
-            steps: labels,
-        })
+        let absent = Error::NoSuchStep { path: folder.into(), step: step.into(), steps: labels };
+        chosen.map(Some).ok_or(absent)
     }
 
     /// What the user calls it: `JOB.STEP` under Slurm.

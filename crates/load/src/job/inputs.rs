@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
 use tison_format::Reader;
 use tison_format::trailer::Placement;
-use tison_profile::join_ranges;
+use tison_profile::{Job, join_ranges};
 
 use super::{Error, Launch, merged, unreadable};
 
 /// One file to read.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// Where it is.
-    pub path: PathBuf,
+    pub(crate) path: PathBuf,
     /// Its rank, or `None` for a merged file.
     pub rank: Option<u32>,
     /// What is added to the ranks of a merged file.
@@ -30,7 +30,7 @@ pub struct Inputs {
     /// In the order given, and by rank within a folder.
     pub parts: Vec<Part>,
     /// What there is to say about the other runs in the folders.
-    pub notes: Vec<String>,
+    pub(crate) notes: Vec<String>,
     pub(crate) name: String,
     /// The key of the run, if all parts are from one.
     pub run: String,
@@ -62,7 +62,7 @@ impl Found {
 
 impl Inputs {
     /// In a folder with several runs it takes the last, or the one called `step`.
-    pub fn find(paths: &[PathBuf], step: Option<&str>) -> Result<Self, Error> {
+    pub(crate) fn find(paths: &[PathBuf], step: Option<&str>) -> Result<Self> {
         let mut inputs = Self::default();
         let mut runs: Vec<(String, u32)> = Vec::new();
         let mut seen = HashSet::new();
@@ -70,7 +70,7 @@ impl Inputs {
             let found = inputs.look_into(path, step)?;
             if let Some(step) = step.filter(|&step| step != found.name && step != found.run) {
                 let steps = vec![if found.name.is_empty() { "none".into() } else { found.name }];
-                return Err(Error::NoSuchStep { path: path.clone(), step: step.into(), steps });
+                bail!(Error::NoSuchStep { path: path.clone(), step: step.into(), steps });
             }
             let known = runs.iter().find(|(run, _)| !run.is_empty() && *run == found.run);
             let first_rank = known.map(|&(_, first)| first).unwrap_or_else(|| {
@@ -83,7 +83,10 @@ impl Inputs {
                 found.expected.iter().map(|it| shift(it.start())..=shift(it.end())).collect();
             for (path, ranks) in found.files {
                 if let Some(rank) = ranks.iter().find(|rank| !seen.insert(shift(rank))) {
-                    return Err(Error::Twice { rank: *rank, path });
+                    let path = path.display();
+                    bail!(
+                        "rank {rank} is given twice, and would count twice; the second is in {path}"
+                    );
                 }
                 expected.extend(ranks.iter().map(|rank| shift(rank)..=shift(rank)));
                 let rank = ranks.first().filter(|_| !found.is_merged).map(shift);
@@ -96,17 +99,12 @@ impl Inputs {
         Ok(inputs)
     }
 
-    fn look_into(&mut self, path: &Path, step: Option<&str>) -> Result<Found, Error> {
+    fn look_into(&mut self, path: &Path, step: Option<&str>) -> Result<Found> {
         if merged::is_merged_file(path) {
             let (run, job) = merged::read_outline(path).map_err(unreadable(path))?;
-            let files = vec![(path.into(), job.ranks.iter().map(|rank| rank.number).collect())];
-            return Ok(Found {
-                run,
-                name: job.name,
-                expected: job.expected,
-                files,
-                is_merged: true,
-            });
+            let Job { name, expected, ranks } = job;
+            let files = vec![(path.into(), ranks.iter().map(|rank| rank.number).collect())];
+            return Ok(Found { run, name, expected, files, is_merged: true });
         }
         let placement_of = |path: &Path| Reader::open(path).ok()?.header().placement().cloned();
         let run = path
@@ -114,7 +112,9 @@ impl Inputs {
             .then(|| Launch::choose(path, tison_files::job::RECORDING, step, placement_of));
         let Some(run) = run.transpose()?.flatten() else {
             if path.exists() && !path.is_file() && !path.is_dir() {
-                return Err(Error::NotFile(path.into()));
+                // Each input is opened more than once, which a pipe does not allow.
+                let path = path.display();
+                bail!("{path} cannot be merged, since it is no file or folder; save it to a file");
             }
             let reader = Reader::open(path).map_err(unreadable(path))?;
             let placement = reader.header().placement();
@@ -127,7 +127,7 @@ impl Inputs {
     }
 
     /// The `index`th of `count` equal shares. Merging the shares in order gives the whole.
-    pub fn share(&self, index: usize, count: usize) -> Self {
+    pub(crate) fn share(&self, index: usize, count: usize) -> Self {
         let bound = |index: usize| self.parts.len() * index / count;
         Self { parts: self.parts[bound(index)..bound(index + 1)].to_vec(), ..self.clone() }
     }

@@ -28,7 +28,7 @@ pub fn is_merged_file(path: &Path) -> bool {
 }
 
 /// Writes a profile whose rows are kept apart by name only. `run` is the key of its run, if any.
-pub fn write(profile: &Profile, run: &str, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(profile: &Profile, run: &str, out: &mut impl Write) -> io::Result<()> {
     let outline = compress(&Outline::new(run, &profile.job))?;
     out.write_all(MAGIC)?;
     out.write_all(&VERSION.to_le_bytes())?;

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
+use anyhow::{Result, anyhow, bail};
 use tison_format::{Header, Reader, features};
 use tison_profile::{
     Apart, Filter, Job, Merger, Profile, Rank, RankState, Thread, Times, Totaller, join_ranges,
@@ -13,7 +14,7 @@ use tison_profile::{
 use tison_replay::{Options, Outcome, Slicing};
 use tison_symbolize::NameCache;
 
-use super::{Error, Inputs, Part, merged, unreadable};
+use super::{Inputs, Part, merged, unreadable};
 
 /// Each reader runs several threads itself, and holds its own debug files and its own sum.
 const MOST_READERS: usize = 4;
@@ -21,15 +22,13 @@ const MOST_READERS: usize = 4;
 /// Which ranks to read. An empty list accepts all.
 #[derive(Clone, Debug, Default)]
 pub struct RankSelection {
-    /// By number.
-    pub ranks: Vec<RangeInclusive<u32>>,
+    pub(crate) ranks: Vec<RangeInclusive<u32>>,
     /// By host, with or without its domain.
-    pub hosts: Vec<String>,
+    pub(crate) hosts: Vec<String>,
 }
 
 impl RankSelection {
-    /// Whether it accepts every rank.
-    pub fn is_everything(&self) -> bool {
+    pub(crate) fn is_everything(&self) -> bool {
         self.ranks.is_empty() && self.hosts.is_empty()
     }
 
@@ -38,8 +37,7 @@ impl RankSelection {
         self.ranks.is_empty() || self.ranks.iter().any(|range| range.contains(&rank))
     }
 
-    /// Whether a recording's host passes.
-    pub fn accepts_host_of(&self, header: &Header) -> bool {
+    pub(crate) fn accepts_host_of(&self, header: &Header) -> bool {
         self.accepts_host(&host_of(header))
     }
 
@@ -73,16 +71,12 @@ fn host_of(header: &Header) -> String {
 }
 
 /// How to read each rank.
-pub struct MergeOptions<'a> {
-    /// The options for a rank's recording, or why there are none.
-    pub options: &'a (dyn Fn(&Header, &Path) -> Result<Options, String> + Sync),
-    /// Told what was skipped in each rank. Damage shows in the rank's state too.
-    pub skipped: &'a (dyn Fn(Outcome) + Sync),
-    /// Which samples to keep apart within a rank.
+pub(crate) struct MergeOptions<'a> {
+    pub options: &'a (dyn Fn(&Header, &Path) -> Result<Options> + Sync),
+    /// Gathers what was skipped in each rank. Damage shows in the rank's state too.
+    pub skipped: Mutex<Outcome>,
     pub slicing: Slicing,
-    /// Whose rows to keep apart.
     pub apart: Apart,
-    /// Which ranks.
     pub selection: RankSelection,
     /// When set, each rank's totals by function are kept, for the samples that pass it.
     pub totals: Option<Filter>,
@@ -92,22 +86,25 @@ pub struct MergeOptions<'a> {
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
 
+impl MergeOptions<'_> {
+    fn options_of(&self, header: &Header, path: &Path) -> Result<Options> {
+        (self.options)(header, path).map_err(|error| anyhow!("{}: {error:#}", path.display()))
+    }
+}
+
 impl Inputs {
     /// The job as far as its list of files tells: which ranks are missing.
-    pub fn outline(&self, selection: &RankSelection) -> Job {
+    pub(crate) fn outline(&self, selection: &RankSelection) -> Job {
         let rank = |number| Rank::new(number, RankState::Whole);
         let mut ranks: Vec<Rank> =
             self.parts.iter().filter_map(|part| part.rank).map(rank).collect();
         ranks.sort_by_key(|rank| rank.number);
-        Job {
-            name: self.name.clone(),
-            expected: join_ranges(selection.narrow(&self.expected)),
-            ranks,
-        }
+        let expected = join_ranges(selection.narrow(&self.expected));
+        Job { name: self.name.clone(), expected, ranks }
     }
 
     /// The sum of all parts. A rank that cannot be read is no error: the job says so.
-    pub fn merge(&self, merging: &MergeOptions) -> Result<Profile, Error> {
+    pub(crate) fn merge(&self, merging: &MergeOptions) -> Result<Profile> {
         let readers =
             thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_READERS));
         let done = AtomicU64::new(0);
@@ -125,7 +122,7 @@ impl Inputs {
                 merger.add(profile);
                 (merging.progress)(done.fetch_add(1, Ordering::Relaxed) + 1);
             }
-            Ok::<_, Error>(merger)
+            anyhow::Ok(merger)
         };
         // Each reader takes a stretch of the list, so that the order does not depend on their number.
         let mut profile = thread::scope(|scope| {
@@ -138,7 +135,7 @@ impl Inputs {
             for part in sums {
                 whole.add(part?.finish());
             }
-            Ok::<_, Error>(whole.finish())
+            anyhow::Ok(whole.finish())
         })?;
         profile.job = Job { ranks: profile.job.ranks, ..self.outline(&merging.selection) };
         Ok(profile)
@@ -150,7 +147,7 @@ fn read_rank(
     number: u32,
     merging: &MergeOptions,
     names: &mut NameCache,
-) -> Result<Profile, Error> {
+) -> Result<Profile> {
     let mut profile = Profile::default();
     if !merging.selection.accepts_rank(number) {
         return Ok(profile);
@@ -162,9 +159,7 @@ fn read_rank(
         if !merging.selection.accepts_host(&rank.host) {
             return Ok(profile);
         }
-        let options = (merging.options)(&header, &part.path);
-        let options =
-            options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
+        let options = merging.options_of(&header, &part.path)?;
         let outcome;
         (profile, outcome) =
             tison_replay::profile_among_many(reader, &options, merging.slicing, names);
@@ -174,13 +169,11 @@ fn read_rank(
             Some(trailer) if trailer.fatal_signal != 0 => RankState::Signalled,
             _ => RankState::Whole,
         };
-        (merging.skipped)(outcome);
+        merging.skipped.lock().unwrap_or_else(PoisonError::into_inner).add_skipped(outcome);
         let span = header.features.sample_times().filter(|_| options.selects_all());
         rank.times = Times::of_recording(&profile, span);
         rank.events = profile.events.iter().map(|(id, _)| id).collect();
-        let threads = profile.threads.values().iter();
-        profile.threads =
-            threads.map(|thread| Thread { rank: Some(number), ..thread.clone() }).collect();
+        profile.threads = profile.threads.map(|it| Thread { rank: Some(number), ..it.clone() });
         if let Some(filter) = &merging.totals {
             let totaller = Totaller::new(&mut profile);
             let profile = totaller.profile();
@@ -192,26 +185,25 @@ fn read_rank(
     Ok(profile)
 }
 
-fn read_merged(part: &Part, merging: &MergeOptions) -> Result<Profile, Error> {
+fn read_merged(part: &Part, merging: &MergeOptions) -> Result<Profile> {
     let MergeOptions { slicing, selection, totals, .. } = merging;
+    let is_sliced = slicing.cpus || slicing.time.is_some() || slicing.branches;
+    let is_filtered = totals.as_ref().is_some_and(|filter| !filter.is_everything());
     let refusals = [
         (merging.apart != Apart::Names, "a view by rank, host or thread"),
         (merging.wants_rows && !selection.is_everything(), "--rank or --host"),
-        (
-            slicing.cpus || slicing.time.is_some() || slicing.branches,
-            "a view by CPU, time or branch",
-        ),
-        (
-            totals.as_ref().is_some_and(|filter| !filter.is_everything()),
-            "filters in a comparison of ranks",
-        ),
+        (is_sliced, "a view by CPU, time or branch"),
+        (is_filtered, "filters in a comparison of ranks"),
     ];
     if let Some(&(_, what)) = refusals.iter().find(|(applies, _)| *applies) {
-        return Err(Error::Merged { path: part.path.clone(), what });
+        bail!(
+            "{} is a merged file, which keeps the stacks of all ranks together, so it cannot serve {what}; \
+             `report --ranks` has each rank's functions, and the job's folder has the rest",
+            part.path.display()
+        );
     }
     let mut profile = merged::read(&part.path).map_err(unreadable(&part.path))?;
-    let options = (merging.options)(&Header::default(), &part.path);
-    let options = options.map_err(|reason| Error::Options { path: part.path.clone(), reason })?;
+    let options = merging.options_of(&Header::default(), &part.path)?;
     tison_symbolize::find_code_by_build_id(&mut profile.code, &options.symbols);
     profile.job.ranks.retain_mut(|rank| {
         rank.number = rank.number.saturating_add(part.first_rank);

@@ -1,7 +1,7 @@
 //! The recordings of a cluster job: finding them, and merging them into one profile.
 //!
 //! A job is a folder with one recording for each rank. [`Inputs`] lists the recordings behind some
-//! paths, and [`Inputs::merge`] reads them in parallel. The result can be kept as a [`merged`] file,
+//! paths, and `Inputs::merge` reads them in parallel. The result can be kept as a [`merged`] file,
 //! which is an input like any other.
 
 mod folder;
@@ -13,11 +13,11 @@ use std::path::PathBuf;
 
 pub use folder::Launch;
 pub use inputs::{Inputs, Part};
-pub use merging::{MergeOptions, RankSelection};
+pub(crate) use merging::MergeOptions;
+pub use merging::RankSelection;
 
-/// Why some inputs cannot be merged.
+/// Why a path gives no run.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A file or folder that was named cannot be read.
     #[error("{}: {error}", path.display())]
@@ -26,17 +26,6 @@ pub enum Error {
         path: PathBuf,
         /// Why.
         error: tison_format::Error,
-    },
-    /// Each input is opened more than once, which a pipe does not allow.
-    #[error("{} cannot be merged, since it is no file or folder; save it to a file", .0.display())]
-    NotFile(PathBuf),
-    /// Two inputs are the same rank of the same run.
-    #[error("rank {rank} is given twice, and would count twice; the second is in {}", path.display())]
-    Twice {
-        /// Which.
-        rank: u32,
-        /// The later input.
-        path: PathBuf,
     },
     /// The folder has other runs only.
     #[error("{} has no step {step}; it has {}", path.display(), steps.join(", "))]
@@ -47,26 +36,6 @@ pub enum Error {
         step: String,
         /// What there is.
         steps: Vec<String>,
-    },
-    /// A merged file is asked for what it does not keep.
-    #[error(
-        "{} is a merged file, which keeps the stacks of all ranks together, so it cannot serve {what}; \
-         `report --ranks` has each rank's functions, and the job's folder has the rest",
-        path.display()
-    )]
-    Merged {
-        /// The file.
-        path: PathBuf,
-        /// What was asked for.
-        what: &'static str,
-    },
-    /// The caller's options do not fit a rank's recording.
-    #[error("{}: {reason}", path.display())]
-    Options {
-        /// The recording.
-        path: PathBuf,
-        /// Why.
-        reason: String,
     },
 }
 

@@ -77,9 +77,9 @@ impl RunReader<'_> {
         for (id, event) in profile.events.iter() {
             if !event.is_dummy && wanted.is_none_or(|wanted| wanted == id) {
                 let mut run = Run::of_profile(name.clone(), &profile, id, self.options);
-                header.iter().for_each(|header| {
-                    facts::add(&mut run.facts, header, &event.name, self.parse_flags)
-                });
+                if let Some(header) = &header {
+                    facts::add(&mut run.facts, header, &event.name, self.parse_flags);
+                }
                 run.facts.hides_arguments = self.hides_arguments;
                 runs.push(run);
             }

@@ -177,29 +177,17 @@ impl Body {
                 [row.event.0, row.thread.0, row.leaf.0, row.stack.0].map(u64::from);
             [event, thread, leaf, stack, row.weight.samples, row.weight.period]
         };
-        let total = |it: &FunctionTotal| {
-            let [event, function, activity] =
-                [it.event.0, it.function.0, it.activity as u32].map(u64::from);
-            [
-                event,
-                function,
-                activity,
-                it.own.samples,
-                it.own.period,
-                it.total.samples,
-                it.total.period,
-            ]
+        let total = |&FunctionTotal { event, function, activity, own, total }: &FunctionTotal| {
+            let [event, function, activity] = [event.0, function.0, activity as u32].map(u64::from);
+            [event, function, activity, own.samples, own.period, total.samples, total.period]
         };
+        let totals_of =
+            |rank: &Rank| Numbers { values: rank.totals.iter().flat_map(total).collect() };
         let events_of =
             |rank: &Rank| Numbers { values: rank.events.iter().map(|it| it.0.into()).collect() };
         Self {
             events: profile.events.values().iter().map(event).collect(),
-            thread_names: profile
-                .threads
-                .values()
-                .iter()
-                .map(|thread| thread.comm.clone())
-                .collect(),
+            thread_names: profile.threads.values().iter().map(|it| it.comm.clone()).collect(),
             modules: code.modules.iter().map(module).collect(),
             function_names: code.functions.values().iter().map(|it| it.name.clone()).collect(),
             function_modules: code.functions.values().iter().map(|it| it.module.0).collect(),
@@ -207,12 +195,7 @@ impl Body {
             locations: code.locations.values().iter().map(location).collect(),
             stacks: (0..profile.stacks.len() as u32).map(stack).collect(),
             rows: profile.rows.iter().flat_map(row).collect(),
-            totals: profile
-                .job
-                .ranks
-                .iter()
-                .map(|it| Numbers { values: it.totals.iter().flat_map(total).collect() })
-                .collect(),
+            totals: profile.job.ranks.iter().map(totals_of).collect(),
             quality: Some(tison_replay::quality_section(quality)),
             gaps: quality.gaps.clone().map(|by_cause| Gaps { by_cause }),
             rank_events: profile.job.ranks.iter().map(events_of).collect(),
@@ -296,12 +279,8 @@ impl Body {
         let function = |(name, &module): (&String, &u32)| {
             Some(Function { name: name.clone(), module: id(module, self.modules.len())? })
         };
-        let functions: Table<_, _> = self
-            .function_names
-            .iter()
-            .zip(&self.function_modules)
-            .map(function)
-            .collect::<Option<_>>()?;
+        let functions = self.function_names.iter().zip(&self.function_modules);
+        let functions: Table<_, _> = functions.map(function).collect::<Option<_>>()?;
         let frame = |&[function, file, line]: &[u32; 3]| {
             let file = file.checked_sub(1).and_then(|file| id(file, self.files.len()));
             Some(Frame { function: id(function, functions.len())?, file, line })
@@ -317,10 +296,10 @@ impl Body {
             })
         };
         let mut stores = CodeStores::default();
-        for (id, code) in
-            (0..).zip(&self.modules).filter_map(|(id, it)| Some((id, it.code.as_ref()?)))
-        {
-            stores.add(id.into(), tison_symbolize::packed_store(code));
+        for (id, module) in (0..).zip(&self.modules) {
+            if let Some(code) = &module.code {
+                stores.add(id.into(), tison_symbolize::packed_store(code));
+            }
         }
         Some(Code {
             modules: self.modules.iter().map(module).collect::<Option<_>>()?,
