@@ -72,7 +72,6 @@ const NEEDS: [(Field, SampleType, &str); 12] = [
 
 /// A list of fields that cannot be printed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum FieldError {
     /// No field has this name.
     #[error("-F: tison has no field `{0}`; the fields are {all}", all = names(Field::all()))]
@@ -137,11 +136,8 @@ impl Fields {
         let of_event = |event: &EventDesc| {
             let mut fields = defaults(&event.attr, shows_stacks);
             let mut asked = Field::empty();
-            for choice in self
-                .0
-                .iter()
-                .filter(|choice| choice.kind.is_none_or(|kind| kind == event.attr.kind))
-            {
+            let applies = |it: &&Choice| it.kind.is_none_or(|kind| kind == event.attr.kind);
+            for choice in self.0.iter().filter(applies) {
                 if choice.replaces_defaults {
                     (fields, asked) = Default::default();
                 }

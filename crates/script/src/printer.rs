@@ -139,10 +139,8 @@ impl<'a> Printer<'a> {
         output: &mut impl Write,
     ) -> io::Result<(Quality, Outcome)> {
         let used: Field = self.layouts.iter().map(|layout| layout.fields).collect();
-        options.stacks = self
-            .layouts
-            .iter()
-            .any(|layout| layout.shows_stack && layout.fields.contains(Field::IP));
+        let prints_stack = |it: &Layout| it.shows_stack && it.fields.contains(Field::IP);
+        options.stacks = self.layouts.iter().any(prints_stack);
         options.symbols.lines = used.contains(Field::SRCLINE);
         options.symbols.inlines &= options.stacks || !self.settings.filter.symbols.is_empty();
         options.symbols.functions = options.symbols.inlines

@@ -20,12 +20,8 @@ impl Printer<'_> {
         {
             return;
         }
-        let stamp = SampleId {
-            thread: Some((sample.pid, sample.tid)),
-            time: sample.time,
-            id: None,
-            cpu: sample.cpu,
-        };
+        let thread = Some((sample.pid, sample.tid));
+        let stamp = SampleId { thread, time: sample.time, id: None, cpu: sample.cpu };
         self.prefix(entry.event, entry.comm, stamp, (kind::SAMPLE, sample.misc), out);
         self.layouts[entry.event].period_and_label(sample.period, out);
         let writer =
@@ -69,10 +65,8 @@ impl Printer<'_> {
                 let resolved =
                     entry.traced_functions.iter().find(|resolved| resolved.address == address)?;
                 let location = &writer.code.locations[resolved.location];
-                Some((
-                    writer.code.functions[location.symbol()?].name.clone(),
-                    location.symbol_offset,
-                ))
+                let function = &writer.code.functions[location.symbol()?];
+                Some((function.name.clone(), location.symbol_offset))
             };
             self.tracepoints.write_fields(attr, sample.raw, &function, &mut text);
             out.push_str(&printable(&text));

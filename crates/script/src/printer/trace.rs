@@ -6,9 +6,10 @@ use tison_format::{CpuMode, SampleId, kind};
 use tison_profile::{Code, printable};
 use tison_replay::{BranchKind, Made, ResolvedAddress, TraceEntry};
 
-use super::{MOST_CACHED_PLACES, Printer, TimeStyle};
+use super::{Layout, MOST_CACHED_PLACES, Printer, TimeStyle};
 use crate::address::AddressWriter;
 use crate::fields::Field;
+use crate::raw::Hex;
 
 const MODULE_WIDTH: usize = 50;
 const PAYLOAD_WIDTH: usize = 34;
@@ -31,8 +32,7 @@ impl Printer<'_> {
     pub(super) fn traced(&mut self, entry: &TraceEntry, code: &Code, out: &mut String) {
         let (filter, (pid, tid)) = (&self.settings.filter, entry.stamp.thread.unwrap_or((-1, -1)));
         let Some(&event) = self.traced.get(entry.kind as usize) else { return gap(entry, out) };
-        let fields = self.layouts[event].fields;
-        let shows_stack = self.layouts[event].shows_stack;
+        let Layout { fields, shows_stack, .. } = self.layouts[event];
         if fields.is_empty()
             || !filter.accepts_thread(pid, tid, entry.comm)
             || !filter.accepts_location(code, entry.ip.location)
@@ -119,11 +119,11 @@ impl Printer<'_> {
             true => writer.leaf(entry.ip, out),
             false => {}
         }
-        if is_branch && fields.contains(Field::ADDR) {
-            out.push_str(" =>");
-            writer.end(entry.target, out);
-        }
         if is_branch {
+            if fields.contains(Field::ADDR) {
+                out.push_str(" =>");
+                writer.end(entry.target, out);
+            }
             ipc(entry, fields, out);
             if fields.contains(Field::IP) {
                 writer.leaf_line(entry.ip, out);
@@ -223,13 +223,8 @@ fn payload(entry: &TraceEntry, out: &mut String) {
     let text = &bytes[..8 - value.leading_zeros() as usize / 8];
     let is_text = text.iter().all(|byte| (b' '..=b'~').contains(byte));
     let text = String::from_utf8_lossy(if is_text { text } else { &[] });
-    put!(out, " IP: {} payload: {} {text} ", u8::from(has_address), hexadecimal(value));
+    put!(out, " IP: {} payload: {} {text} ", u8::from(has_address), Hex(value));
     pad(start + PAYLOAD_WIDTH, out);
-}
-
-/// As C's `%#x`.
-fn hexadecimal(value: u64) -> String {
-    if value == 0 { "0".into() } else { format!("{value:#x}") }
 }
 
 fn ipc(entry: &TraceEntry, fields: Field, out: &mut String) {
@@ -249,6 +244,6 @@ fn gap(entry: &TraceEntry, out: &mut String) {
         Some(time @ 1..) => put!(out, "{}.{:09}", time / 1_000_000_000, time % 1_000_000_000),
         _ => out.push('0'),
     }
-    let address = hexadecimal(entry.ip.address);
+    let address = Hex(entry.ip.address);
     put!(out, " cpu {cpu} pid {pid} tid {tid} ip {address} code {code}: {cause}\n");
 }

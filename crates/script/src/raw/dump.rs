@@ -1,8 +1,8 @@
 //! `-D`: each record's bytes, then its fields.
 
 use tison_format::{
-    Attr, BranchType, Cursor, Header, Malformed, RawRecord, ReadFormat, Record, Sample, SampleType,
-    Words, kind,
+    Attr, BranchEntry, BranchType, Cursor, Header, Malformed, RawRecord, ReadFormat, Record,
+    Sample, SampleType, Words, kind,
 };
 
 use super::RegisterNames;
@@ -13,7 +13,6 @@ use super::text::{Hex, name, size};
 const BYTES_PER_LINE: usize = 16;
 
 /// Writes the records of one recording.
-#[derive(Debug)]
 pub struct Dump<'a> {
     header: &'a Header,
     file: String,
@@ -134,12 +133,8 @@ impl<'a> Dump<'a> {
                 put!(out, "\n.... group nr {}", sample.counters().count());
             }
             for counter in sample.counters() {
-                put!(
-                    out,
-                    "\n..... id {:016x}, value {:016x}",
-                    counter.id.unwrap_or(0),
-                    counter.value
-                );
+                let id = counter.id.unwrap_or(0);
+                put!(out, "\n..... id {id:016x}, value {:016x}", counter.value);
             }
         }
     }
@@ -147,15 +142,13 @@ impl<'a> Dump<'a> {
 
 fn write_bytes(bytes: &[u8], out: &mut String) {
     let digit = |value: u8| char::from(b"0123456789abcdef"[usize::from(value)]);
+    let visible = |&byte: &u8| if matches!(byte, b' '..=b'~') { char::from(byte) } else { '.' };
     for (index, line) in bytes.chunks(BYTES_PER_LINE).enumerate() {
         put!(out, ".  {:04x}: ", index * BYTES_PER_LINE);
         out.extend(line.iter().flat_map(|byte| [' ', digit(byte >> 4), digit(byte & 15)]));
         let missing = BYTES_PER_LINE - line.len();
         put!(out, "{:1$}", "", 3 * missing + 2);
-        out.extend(
-            line.iter()
-                .map(|&byte| if matches!(byte, b' '..=b'~') { char::from(byte) } else { '.' }),
-        );
+        out.extend(line.iter().map(visible));
         put!(out, "{:missing$}\n", "");
     }
 }
@@ -179,13 +172,8 @@ fn write_branches(sample: &Sample, is_call_stack: bool, out: &mut String) {
     }
     put!(out, "\n... branch stack: nr:{}", branches.len());
     for (index, branch) in branches.enumerate() {
-        put!(
-            out,
-            "\n..... {index:2}: {:016x} -> {:016x} {} cycles ",
-            branch.from,
-            branch.to,
-            branch.cycles
-        );
+        let BranchEntry { from, to, cycles, .. } = branch;
+        put!(out, "\n..... {index:2}: {from:016x} -> {to:016x} {cycles} cycles ");
         let [prediction, abort, transaction] = branch_letters(&branch, ' ');
         let prediction = if prediction == 'M' { "M ".into() } else { format!(" {prediction}") };
         let kind = branch_kind(&branch);

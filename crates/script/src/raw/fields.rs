@@ -66,7 +66,6 @@ pub(crate) fn speculation(branch: &BranchEntry) -> Option<&'static str> {
 }
 
 /// The names of the registers of the machine that made a recording.
-#[derive(Clone, Debug)]
 pub struct RegisterNames(Vec<String>);
 
 impl RegisterNames {

@@ -134,12 +134,9 @@ fn write_feature(
         features::COMPRESSED => {
             let _version = section.u32()?;
             let method = if section.u32()? == 1 { "Zstd" } else { "Unknown" };
-            put!(
-                out,
-                "# compressed : {method}, level = {}, ratio = {}\n",
-                section.i32()?,
-                section.u32()?
-            );
+            let level = section.i32()?;
+            let ratio = section.u32()?;
+            put!(out, "# compressed : {method}, level = {level}, ratio = {ratio}\n");
         }
         features::CPU_PMU_CAPS => put!(out, "# cpu pmu capabilities: {}\n", capabilities(section)?),
         features::CLOCK_DATA => write_clock(section, out)?,

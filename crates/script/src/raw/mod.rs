@@ -23,11 +23,11 @@ pub use attr::write_attr_block;
 pub use data_source::write_data_source;
 pub use dump::Dump;
 pub use events::{EventDetails, write_event_list};
-pub use fields::{RegisterNames, write_branch_flags, write_misc};
+pub(crate) use fields::{RegisterNames, write_branch_flags, write_misc};
 pub use header::{HeaderOptions, write_header};
-pub use record::write_record;
+pub(crate) use record::write_record;
 pub use stats::Stats;
-pub use trace::TraceDump;
+pub(crate) use text::Hex;
 
 /// Counts the records, and with `dumps` first writes each. Returns the damage that ended the reading.
 pub fn write_stats(
@@ -38,7 +38,7 @@ pub fn write_stats(
 ) -> io::Result<Option<Error>> {
     let header = Arc::clone(reader.header());
     let dump = dumps.then(|| Dump::new(&header, name));
-    let mut trace = dumps.then(TraceDump::default);
+    let mut is_intel_pt = false;
     let mut stats = Stats::new(&header);
     let mut text = String::new();
     let damage = loop {
@@ -49,8 +49,8 @@ pub fn write_stats(
         let dumped = dump.as_ref().map_or(Ok(()), |dump| dump.write(&record, &mut text));
         output.write_all(text.as_bytes())?;
         text.clear();
-        if let Some(trace) = &mut trace {
-            trace.write(&record, header.order, output)?;
+        if dumps {
+            trace::write(&record, header.order, &mut is_intel_pt, output)?;
         }
         if let Err(malformed) = dumped.and_then(|()| stats.add(&record)) {
             break Some(malformed.at(record.offset));

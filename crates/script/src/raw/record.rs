@@ -88,17 +88,11 @@ fn write_undecoded(kind: u32, body: &mut Cursor, out: &mut String) -> Result<(),
             put!(out, " type {}, flags {}, id {}", body.u16()?, body.u16()?, body.u32()?);
         }
         kind::AUX => {
-            let offset = body.u64()?;
-            let size = body.u64()?;
+            let offset = Hex(body.u64()?);
+            let size = Hex(body.u64()?);
             let flags = body.u64()?;
             let letters: String = set_bits(flags).filter_map(|bit| "TOPC".get(bit..=bit)).collect();
-            put!(
-                out,
-                " offset: {} size: {} flags: {} [{letters}]",
-                Hex(offset),
-                Hex(size),
-                Hex(flags)
-            );
+            put!(out, " offset: {offset} size: {size} flags: {} [{letters}]", Hex(flags));
         }
         kind::ITRACE_START => put!(out, " pid: {} tid: {}", body.u32()?, body.u32()?),
         kind::AUX_OUTPUT_HW_ID => put!(out, " hw_id: {}", Hex(body.u64()?)),
@@ -147,13 +141,8 @@ fn write_undecoded(kind: u32, body: &mut Cursor, out: &mut String) -> Result<(),
         }
         kind::STAT => {
             put!(out, "\n... id {}, cpu {}, thread {}", body.u64()?, body.i32()?, body.i32()?);
-            put!(
-                out,
-                "\n... value {}, enabled {}, running {}",
-                body.u64()?,
-                body.u64()?,
-                body.u64()?
-            );
+            let value = body.u64()?;
+            put!(out, "\n... value {value}, enabled {}, running {}", body.u64()?, body.u64()?);
         }
         kind::STAT_ROUND => {
             let round = if body.u64()? == 1 { "FINAL" } else { "INTERVAL" };

@@ -10,7 +10,6 @@ use super::text::name;
 const UNKNOWN: u32 = u32::MAX;
 
 /// Counts of the records of one recording.
-#[derive(Debug)]
 pub struct Stats<'a> {
     header: &'a Header,
     by_kind: BTreeMap<u32, u64>,
@@ -20,7 +19,7 @@ pub struct Stats<'a> {
     totals: HashMap<(u64, i32), u64>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 struct EventCounts {
     samples: u64,
     lost: u64,
@@ -30,13 +29,8 @@ impl<'a> Stats<'a> {
     /// No records yet.
     pub fn new(header: &'a Header) -> Self {
         let by_event = vec![EventCounts::default(); header.events().len()];
-        Self {
-            header,
-            by_kind: BTreeMap::new(),
-            by_event,
-            without_event: 0,
-            totals: HashMap::new(),
-        }
+        let totals = HashMap::new();
+        Self { header, by_kind: BTreeMap::new(), by_event, without_event: 0, totals }
     }
 
     /// Counts a record, unless it is malformed.
@@ -48,10 +42,8 @@ impl<'a> Stats<'a> {
             }
             _ => self.without_event += u64::from(record.kind == kind::SAMPLE),
         }
-        *self
-            .by_kind
-            .entry(kind::name(record.kind).map_or(UNKNOWN, |_| record.kind))
-            .or_default() += 1;
+        let kind = kind::name(record.kind).map_or(UNKNOWN, |_| record.kind);
+        *self.by_kind.entry(kind).or_default() += 1;
         Ok(())
     }
 

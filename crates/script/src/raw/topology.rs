@@ -60,13 +60,9 @@ fn write_caches(_: &Header, section: &mut Cursor, out: &mut String) -> Result<()
     for _ in 0..section.u32()? {
         let level = section.u32()?;
         let _geometry = section.take(12)?;
-        put!(
-            out,
-            "#  L{level} {:15} {:>8} [{}]\n",
-            string(section)?,
-            string(section)?,
-            string(section)?
-        );
+        let kind = string(section)?;
+        let size = string(section)?;
+        put!(out, "#  L{level} {kind:15} {size:>8} [{}]\n", string(section)?);
     }
     Ok(())
 }
@@ -81,12 +77,8 @@ fn write_memory(_: &Header, section: &mut Cursor, out: &mut String) -> Result<()
         let _size = section.u64()?;
         let bits = section.u64()?;
         let words = section.words(bits.div_ceil(64))?;
-        let blocks = || {
-            words
-                .iter()
-                .enumerate()
-                .flat_map(|(index, word)| set_bits(word).map(move |bit| index * 64 + bit))
-        };
+        let blocks_of = |(index, word): (usize, u64)| set_bits(word).map(move |it| index * 64 + it);
+        let blocks = || words.iter().enumerate().flat_map(blocks_of);
         let size = super::text::size(block_size.saturating_mul(blocks().count() as u64));
         put!(out, "#  {node:3} [{size}]: {}\n", range_list(blocks()));
     }

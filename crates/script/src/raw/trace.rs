@@ -11,33 +11,26 @@ use super::text::{Hex, name};
 const PADDED_LINE: usize = 8;
 const BYTES_COLUMN: usize = 3 * 16;
 
-/// Writes what follows the line that a [`Dump`](super::Dump) gives a record of a trace.
-#[derive(Debug, Default)]
-pub struct TraceDump {
-    is_intel_pt: bool,
-}
-
-impl TraceDump {
-    /// Takes every record in turn. It writes as it goes, since a trace's text is 60 times its size.
-    pub fn write(
-        &mut self,
-        record: &RawRecord,
-        order: ByteOrder,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        if record.kind == kind::AUXTRACE_INFO
-            && let Ok(Some(info)) = PtInfo::parse(record, order)
-        {
-            self.is_intel_pt = true;
-            out.write_all(settings(&info).as_bytes())?;
-        } else if record.kind == kind::AUXTRACE
-            && self.is_intel_pt
-            && let Ok(trace) = AuxTrace::parse(record, order)
-        {
-            write_packets(&trace.data, out)?;
-        }
-        Ok(())
+/// Writes what follows the line that a [`Dump`](super::Dump) gives a record of a trace. It takes
+/// every record in turn, and writes as it goes, since a trace's text is 60 times its size.
+pub fn write(
+    record: &RawRecord,
+    order: ByteOrder,
+    is_intel_pt: &mut bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if record.kind == kind::AUXTRACE_INFO
+        && let Ok(Some(info)) = PtInfo::parse(record, order)
+    {
+        *is_intel_pt = true;
+        out.write_all(settings(&info).as_bytes())?;
+    } else if record.kind == kind::AUXTRACE
+        && *is_intel_pt
+        && let Ok(trace) = AuxTrace::parse(record, order)
+    {
+        write_packets(&trace.data, out)?;
     }
+    Ok(())
 }
 
 fn settings(info: &PtInfo) -> String {
