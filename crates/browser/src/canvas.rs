@@ -36,7 +36,7 @@ impl<'a> Canvas<'a> {
     pub fn take_first(&mut self) -> Pen<'_> {
         let row = self.top as u16;
         let end = if self.height > 0 { self.width } else { 0 };
-        self.top = self.top + 1;
+        self.top += 1;
         self.height = self.height.saturating_sub(1);
         Pen { buffer: self.buffer, row, column: 0, end }
     }
@@ -107,7 +107,7 @@ impl Pen<'_> {
     /// A figure. One that does not fit is left out, since a part of it would be another number.
     pub fn right(&mut self, text: &str, columns: usize, style: Style) -> &mut Self {
         let needed = width(text);
-        let end = self.column + columns.max(width(text));
+        let end = self.column + columns.max(needed);
         if end <= self.end {
             self.skip(columns.saturating_sub(needed)).put(text, style);
         }

@@ -159,17 +159,17 @@ impl Data {
 
     fn choose_event(&mut self) {
         let events = &self.profile.events;
-        let mut totals = vec![Weight::default(); events.len()];
-        self.profile.rows.iter().for_each(|row| totals[usize::from(row.event)] += row.weight);
+        let mut totals = events.map(|_| Weight::default());
+        self.profile.rows.iter().for_each(|row| totals[row.event] += row.weight);
         let is_chosen = |&id: &EventId| Some(&events[id].name) == self.chosen_event.as_ref();
         let ids = events.iter().map(|(id, _)| id);
-        let has_samples = |&id: &EventId| totals[usize::from(id)] != Weight::default();
+        let has_samples = |&id: &EventId| !totals[id].is_empty();
         self.events = ids.filter(|id| has_samples(id) || is_chosen(id)).collect();
         // Two events can have one name.
         let same = self.event.filter(|id| self.events.contains(id) && is_chosen(id));
         let named = || self.events.iter().copied().find(is_chosen);
         self.event = same.or_else(named).or(self.events.first().copied());
-        self.all = self.event.map(|id| totals[usize::from(id)]).unwrap_or_default();
+        self.all = self.event.map(|id| totals[id]).unwrap_or_default();
     }
 
     /// The rows of the event whose thread and leaf pass the filter.

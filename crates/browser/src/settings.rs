@@ -37,7 +37,6 @@ pub type FindSource = dyn Fn(&Body, &str) -> Option<Arc<Source>> + Send + Sync;
 
 /// What annotation shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum CodeView {
     /// Instructions, under the lines that they come from.
     #[default]

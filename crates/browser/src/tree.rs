@@ -122,8 +122,8 @@ impl Tree {
             Way::Callees => steps[path.end - depth],
         };
         if let Some(shared) = self.nodes[parent].shared.checked_sub(1) {
-            let (Node { total, own, .. }, frame) =
-                (&self.nodes[parent], Some(step(&paths[0], depth)));
+            let Node { total, own, .. } = &self.nodes[parent];
+            let frame = Some(step(&paths[0], depth));
             let samples = total.samples - own.samples;
             let total = Weight { samples, period: total.period - own.period };
             return vec![Node { frame, parent, depth, total, onward, shared, ..Node::default() }];
@@ -166,7 +166,7 @@ impl Tree {
         for branch in &mut branches {
             let count = branch.onward.len();
             branch.onward = start..start;
-            start = start + count;
+            start += count;
         }
         let unsorted = paths.to_vec();
         for (path, number) in unsorted.into_iter().zip(destinations) {
@@ -214,8 +214,8 @@ mod tests {
                 let through = stacks.iter().filter(|it| it.starts_with(&lineage)).count();
                 prop_assert_eq!(total.samples as usize, through);
                 prop_assert_eq!(own.samples as usize, stacks.iter().filter(|&it| *it == lineage).count());
-                node = node + 1;
-                ended = ended + own.samples as usize;
+                node += 1;
+                ended += own.samples as usize;
             }
             prop_assert_eq!(ended, stacks.len());
         }

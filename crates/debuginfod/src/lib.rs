@@ -71,15 +71,16 @@ impl Client {
         let settings = Settings { timeout, longest_time, ..self.settings.clone() };
         let ask = |url: &String| {
             let address = format!("{url}/buildid/{}/debuginfo", "0".repeat(40));
-            let answer =
-                match transfer::copy(&self.agent, &settings, address, &mut io::sink(), |_, _| {}) {
-                    Err(Failure::NotFound) => Ok(()),
-                    Ok(()) => Err("it has a file for any build-id, so it is no debuginfod".into()),
-                    Err(Failure::Silent(time)) => {
-                        Err(format!("it was silent for {} s", time.as_secs()))
-                    }
-                    Err(failure) => Err(failure.to_string()),
-                };
+            let copied =
+                transfer::copy(&self.agent, &settings, address, &mut io::sink(), |_, _| {});
+            let answer = match copied {
+                Err(Failure::NotFound) => Ok(()),
+                Ok(()) => Err("it has a file for any build-id, so it is no debuginfod".into()),
+                Err(Failure::Silent(time)) => {
+                    Err(format!("it was silent for {} s", time.as_secs()))
+                }
+                Err(failure) => Err(failure.to_string()),
+            };
             (without_password(url).to_owned(), answer)
         };
         settings.urls.iter().map(ask).collect()

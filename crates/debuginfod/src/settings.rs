@@ -80,12 +80,10 @@ fn cache_folder() -> Result<PathBuf, BadVariable> {
 
 /// Zero or less is no limit.
 fn limit(name: &'static str, default: i64) -> Result<Option<u64>, BadVariable> {
+    let bad = |problem| BadVariable { name, problem };
     let number = match env::var(name).unwrap_or_default().trim() {
         "" => default,
-        text => text.parse().map_err(|_| BadVariable {
-            name,
-            problem: format!("`{text}` is not a whole number"),
-        })?,
+        text => text.parse().map_err(|_| bad(format!("`{text}` is not a whole number")))?,
     };
     Ok(u64::try_from(number).ok().filter(|&number| number > 0))
 }

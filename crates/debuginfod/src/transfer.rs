@@ -51,12 +51,8 @@ pub(crate) fn agent(settings: &Settings) -> Agent {
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(provider));
     let name = concat!("tison/", env!("CARGO_PKG_VERSION"));
-    Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(name)
-        .proxy(settings.proxy.clone())
-        .build()
-        .into()
+    let config = Agent::config_builder().tls_config(tls.build()).user_agent(name);
+    config.proxy(settings.proxy.clone()).build().into()
 }
 
 /// Copies what is at `url` to `out`. A thread of its own receives, since ureq can limit the whole

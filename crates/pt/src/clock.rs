@@ -47,10 +47,8 @@ fn scale(value: u64, numerator: u32, denominator: u32) -> Option<u64> {
 /// The method of a packet that tells the time returns that, if it changed.
 impl Clock {
     pub(crate) fn new(timing: Timing) -> Self {
-        Self {
-            timing: Timing { mtc_period: timing.mtc_period.min(15), ..timing },
-            ..Self::default()
-        }
+        let timing = Timing { mtc_period: timing.mtc_period.min(15), ..timing };
+        Self { timing, ..Self::default() }
     }
 
     /// Packets were lost, so that counts of periods would be wrong until the next TSC.

@@ -173,12 +173,10 @@ impl Flame {
         }
         let next = nodes.iter().position(|&it| it == self.selected.node).map_or(0, |it| it + 1);
         nodes.rotate_left(next);
-        match nodes.into_iter().find(|&node| self.is_found(node)) {
-            Some(node) => self.select(data, node),
-            None => {
-                return Reply::Say("The search finds nothing that is wide enough to draw".into());
-            }
-        }
+        let Some(node) = nodes.into_iter().find(|&node| self.is_found(node)) else {
+            return Reply::Say("The search finds nothing that is wide enough to draw".into());
+        };
+        self.select(data, node);
         Reply::Done
     }
 
@@ -188,14 +186,11 @@ impl Flame {
 
     /// The hues are those of the SVG graph.
     fn style(&self, data: &Data, node: usize, has_colours: bool) -> Style {
-        let Some(frame) = self.tree.nodes[node].frame.filter(|_| has_colours) else {
+        if !has_colours {
             let mark = if self.is_found(node) { Modifier::BOLD } else { Modifier::empty() };
-            return if has_colours {
-                look::block(252)
-            } else {
-                look::PLAIN.add_modifier(Modifier::UNDERLINED | mark)
-            };
-        };
+            return look::PLAIN.add_modifier(Modifier::UNDERLINED | mark);
+        }
+        let Some(frame) = self.tree.nodes[node].frame else { return look::block(252) };
         let symbol = data.frame(frame).symbol;
         let code = &data.profile.code;
         let shades = match (code.modules[symbol.module(code)].kind, symbol) {
@@ -238,10 +233,8 @@ impl Flame {
 
 impl Pane for Flame {
     fn title(&self) -> Option<String> {
-        Some(
-            if self.tree.way == Way::Callees { "flame graph" } else { "flame graph from leaves" }
-                .into(),
-        )
+        let is_from_root = self.tree.way == Way::Callees;
+        Some(if is_from_root { "flame graph" } else { "flame graph from leaves" }.into())
     }
 
     fn hints(&self, _: &Data) -> Vec<Hint> {
@@ -284,11 +277,8 @@ impl Pane for Flame {
                 };
                 let name = if columns.len() > 3 { self.name(data, node) } else { String::new() };
                 let mut pen = canvas.line(row);
-                pen.skip(columns.start).put("▏", style).left(
-                    &name,
-                    columns.len().saturating_sub(1),
-                    style,
-                );
+                pen.skip(columns.start).put("▏", style);
+                pen.left(&name, columns.len().saturating_sub(1), style);
             }
         }
     }

@@ -72,11 +72,8 @@ impl Neighbours {
         self.lines.extend(side(Role::Caller, found.callers, found.outermost).into_iter().rev());
         let itself = self.lines.len();
         let symbol = if self.function.is_inlined { Symbol::Inlined } else { Symbol::Called };
-        self.lines.push(Line {
-            role: Role::Itself,
-            symbol: Some(symbol(function)),
-            weight: found.total,
-        });
+        let symbol = Some(symbol(function));
+        self.lines.push(Line { role: Role::Itself, symbol, weight: found.total });
         self.lines.extend(side(Role::Callee, found.callees, found.innermost));
         let selected =
             self.selected.and_then(|key| self.lines.iter().position(|it| it.key(data) == key));
@@ -116,32 +113,23 @@ impl Pane for Neighbours {
         }
         let bar = (canvas.width / 8).min(20);
         let mut pen = canvas.take_first();
-        pen.right("Of all", SHARE_WIDTH + 1, look::STRONG).right(
-            "Of it",
-            SHARE_WIDTH + 1,
-            look::STRONG,
-        );
+        pen.right("Of all", SHARE_WIDTH + 1, look::STRONG);
+        pen.right("Of it", SHARE_WIDTH + 1, look::STRONG);
         pen.skip(bar + 12).put("Symbol", look::STRONG);
         for (row, index) in self.cursor.visible(self.lines.len(), canvas.height).enumerate() {
             let line = &self.lines[index];
             let mut pen = canvas.line(row);
             let part = percent(line.weight, self.total);
-            pen.skip(1).share(percent(line.weight, data.whole_of_any_code)).right(
-                &format!("{part:.2}%"),
-                SHARE_WIDTH + 1,
-                look::PLAIN,
-            );
+            pen.skip(1).share(percent(line.weight, data.whole_of_any_code));
+            pen.right(&format!("{part:.2}%"), SHARE_WIDTH + 1, look::PLAIN);
             let (role, own, style) = match (line.role, line.symbol) {
                 (Role::Caller, _) => ("caller ←", 0.0, look::PLAIN),
                 (Role::Itself, _) => ("────────", 0.0, look::STRONG),
                 (Role::Callee, Some(_)) => ("callee →", 0.0, look::PLAIN),
                 (Role::Callee, None) => ("", part, look::PLAIN),
             };
-            pen.skip(1)
-                .bar(own, part, bar)
-                .skip(2)
-                .left(role, 9, look::ACCENT)
-                .put(&line.name(data), style);
+            pen.skip(1).bar(own, part, bar).skip(2);
+            pen.left(role, 9, look::ACCENT).put(&line.name(data), style);
             pen.skip(2).put(line.symbol.map_or("", |it| data.module_name(it)), look::FAINT);
             if index == self.cursor.selected {
                 pen.select();

@@ -60,9 +60,8 @@ fn draw_rank(report: &BalanceReport, member: &Member, longest: f64, width: usize
     let off_cpu = seconds(member.times.off_cpu);
     figures(pen, &[member.number.to_string(), compute, mpi, other, kernel, off_cpu, ratio], width);
     let bar = (pen.room() / 2).min(40);
-    pen.bar(100.0 * own / longest, 100.0 * all / longest, bar)
-        .skip(2)
-        .put(&member.place, look::FAINT);
+    pen.bar(100.0 * own / longest, 100.0 * all / longest, bar);
+    pen.skip(2).put(&member.place, look::FAINT);
 }
 
 fn draw_function(report: &BalanceReport, function: &FunctionSpread, width: usize, pen: &mut Pen) {
@@ -107,25 +106,18 @@ impl Pane for Ranks {
         let longest =
             balance.members.iter().map(|it| it.by_activity.iter().sum()).fold(1.0, f64::max);
         let width = report.number(longest).len().max(7) + 2;
-        let (headings, last) = match self.shows_functions {
-            true => (FUNCTION_HEADINGS, "Symbol"),
-            false => (RANK_HEADINGS, "█ computing"),
-        };
+        let headings = if self.shows_functions { FUNCTION_HEADINGS } else { RANK_HEADINGS };
+        let last = if self.shows_functions { "Symbol" } else { "█ computing" };
         let mut pen = canvas.take_first();
         headings.iter().for_each(|heading| _ = pen.right(heading, width, look::STRONG));
         pen.skip(2).put(last, if self.shows_functions { look::STRONG } else { look::FAINT });
         let count = self.count();
         for (row, index) in self.cursor.visible(count, canvas.height).enumerate() {
             let mut pen = canvas.line(row);
-            match self.shows_functions {
-                true => draw_function(&report, &self.functions[index], width, &mut pen),
-                false => draw_rank(
-                    &report,
-                    &balance.members[self.members[index]],
-                    longest,
-                    width,
-                    &mut pen,
-                ),
+            if self.shows_functions {
+                draw_function(&report, &self.functions[index], width, &mut pen);
+            } else {
+                draw_rank(&report, &balance.members[self.members[index]], longest, width, &mut pen);
             }
             if index == self.cursor.selected {
                 pen.select();

@@ -36,10 +36,8 @@ impl Text {
 
 fn help(_: &Data, feed: &dyn Feed) -> Vec<Section> {
     let spell = |key: char| if key == ' ' { "Space".into() } else { key.to_string() };
-    let live = feed
-        .keys()
-        .into_iter()
-        .map(|key| (key.keys.chars().map(spell).collect::<Vec<_>>().join(" "), key.help.into()));
+    let spell_all = |keys: &str| keys.chars().map(spell).collect::<Vec<_>>().join(" ");
+    let live = feed.keys().into_iter().map(|key| (spell_all(key.keys), key.help.into()));
     let own = HELP.iter().map(|&(heading, keys)| {
         (heading, keys.iter().map(|&(key, text)| (key.into(), text.into())).collect())
     });
@@ -53,10 +51,8 @@ fn summary(data: &Data, feed: &dyn Feed) -> Vec<Section> {
         let total: tison_profile::Weight = rows.map(|row| row.weight).sum();
         let samples = data.count(total);
         let period = grouped(total.period);
-        format!(
-            "{}: {samples} samples, with periods that add up to {period}",
-            profile.events[id].name
-        )
+        let name = &profile.events[id].name;
+        format!("{name}: {samples} samples, with periods that add up to {period}")
     });
     let caveats = caveats(profile, &data.filter);
     let quality = caveats.lines().map(|line| line.trim_start_matches("# ").into());
@@ -87,10 +83,8 @@ impl Pane for Text {
     fn draw(&mut self, _: &Data, canvas: &mut Canvas) {
         let mut lines = Vec::new();
         for (heading, section) in &self.sections {
-            lines.extend([
-                (1, "", String::new(), look::PLAIN),
-                (1, "", (*heading).into(), look::STRONG),
-            ]);
+            lines.push((1, "", String::new(), look::PLAIN));
+            lines.push((1, "", (*heading).into(), look::STRONG));
             for (key, text) in section {
                 let indent = if key.is_empty() { 3 } else { 3 + KEY_WIDTH };
                 let parts = wrap(text, canvas.width.saturating_sub(indent + 1)).into_iter();

@@ -28,11 +28,9 @@ pub fn by_thread<'a>(
     rows.for_each(|row| weights[usize::from(row.thread)] += row.weight);
     let mut threads = BTreeMap::new();
     for (thread, weight) in profile.threads.values().iter().zip(weights) {
-        if weight != Weight::default() {
-            threads
-                .entry(thread_key(thread))
-                .or_insert_with(|| (thread.clone(), Weight::default()))
-                .1 += weight;
+        if !weight.is_empty() {
+            let new = || (thread.clone(), Weight::default());
+            threads.entry(thread_key(thread)).or_insert_with(new).1 += weight;
         }
     }
     let mut threads: Vec<_> = threads.into_values().collect();
@@ -74,15 +72,13 @@ impl Pane for Threads {
         pen.right("Thread", 9, look::STRONG).skip(2).put("Command", look::STRONG);
         let number = |id: i32| if id < 0 { "-".into() } else { id.to_string() };
         for (row, index) in self.cursor.visible(self.threads.len(), canvas.height).enumerate() {
-            let ((thread, weight), mut pen) = (&self.threads[index], canvas.line(row));
+            let (thread, weight) = &self.threads[index];
+            let mut pen = canvas.line(row);
             let share = percent(*weight, data.all);
             pen.skip(1).share(share).skip(1).bar(share, share, bar);
             pen.right(&data.count(*weight), 11, look::PLAIN);
-            pen.right(&number(thread.pid), 9, look::FAINT).right(
-                &number(thread.tid),
-                9,
-                look::PLAIN,
-            );
+            pen.right(&number(thread.pid), 9, look::FAINT);
+            pen.right(&number(thread.tid), 9, look::PLAIN);
             pen.skip(2).put(&thread.last_comm, look::PLAIN);
             if let Some(rank) = thread.rank {
                 pen.put(&format!("  rank {rank}"), look::FAINT);

@@ -174,10 +174,8 @@ impl Decoder {
         self.ip = ip;
         self.bits = self.next_bits;
         self.progress();
-        self.tell_branch(
-            ip,
-            Branch { from: 0, to: ip, kind: BranchKind::Begin, ends_trace: false },
-        );
+        let branch = Branch { from: 0, to: ip, kind: BranchKind::Begin, ends_trace: false };
+        self.tell_branch(ip, branch);
     }
 
     fn presume_on(&mut self, ip: u64) {

@@ -54,11 +54,8 @@ fn draw_summary(data: &Data, sheet: &Sheet, canvas: &mut Canvas) {
     let mut pen = canvas.take_first();
     match listing.columns.get(sheet.lead).filter(|it| it.local.samples > 0) {
         Some(column) => {
-            let whole = if Some(column.event) == data.event {
-                data.whole_of_any_code
-            } else {
-                column.global
-            };
+            let is_shown = Some(column.event) == data.event;
+            let whole = if is_shown { data.whole_of_any_code } else { column.global };
             let samples = format!(" ({})", samples(column.local.samples));
             let samples = if data.is_decayed { "" } else { &samples };
             let text = format!(" of {}{samples}, in {}", column.name, listing.module);
@@ -122,12 +119,8 @@ impl Layout {
             None => format!("{address:x}").len().min(if room < 100 { 6 } else { 16 }),
         };
         let has_totals = lines().any(|line| line.own != line.total);
-        Self {
-            events,
-            has_totals,
-            bar: if room < 60 { 0 } else { (room / 13).min(12) },
-            number: number.max(4),
-        }
+        let bar = if room < 60 { 0 } else { (room / 13).min(12) };
+        Self { events, has_totals, bar, number: number.max(4) }
     }
 
     fn draw_headings(&self, sheet: &Sheet, pen: &mut Pen) {

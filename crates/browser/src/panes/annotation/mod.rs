@@ -90,11 +90,8 @@ impl Annotation {
 
     fn reselect(&mut self) {
         let Some(sheet) = &self.sheet else { return };
-        let same = self
-            .at
-            .held
-            .and_then(|(key, _)| (0..sheet.rows.len()).find(|&it| sheet.key(it) == Some(key)));
-        match same {
+        let with_key = |key| (0..sheet.rows.len()).find(|&row| sheet.key(row) == Some(key));
+        match self.at.held.and_then(|(key, _)| with_key(key)) {
             Some(row) => self.at.cursor.selected = row,
             None => {
                 let near = self.at.held.and_then(|(_, instruction)| sheet.row_of(instruction?));
@@ -137,9 +134,8 @@ impl Annotation {
         let from = self.at.cursor.selected;
         let mut rows = (skip..count + skip)
             .map(|it| if is_forward { from + it } else { from + count - it } % count);
-        self.select(
-            rows.find(|&row| sheet.text(sheet.rows[row]).to_lowercase().contains(&self.search))?,
-        );
+        let row = rows.find(|&it| sheet.text(sheet.rows[it]).to_lowercase().contains(&self.search));
+        self.select(row?);
         Some(())
     }
 

@@ -41,10 +41,8 @@ impl Sheet {
             Heat::new(profile, profile.rows.iter().filter(|row| filter.accepts(profile, row)));
         let source = |body: &Body, path: &str| settings.sources.as_ref()?(body, path);
         let listing = Listing::new(profile, &heat, piece, body, source, &settings.options);
-        let chosen = listing
-            .columns
-            .iter()
-            .position(|it| Some(it.event) == data.event && it.local.samples > 0);
+        let mut columns = listing.columns.iter();
+        let chosen = columns.position(|it| Some(it.event) == data.event && it.local.samples > 0);
         let lead = chosen.unwrap_or(listing.lead_column());
         let (files, rows, rest) = Default::default();
         let mut sheet = Self { piece, among: None, listing, files, rows, rest, lead };
@@ -65,9 +63,10 @@ impl Sheet {
         for (file, SourceFile { lines, has_text, .. }) in self.files.iter().enumerate() {
             self.rows.push(Row::File(file));
             for (index, line) in lines.iter().enumerate() {
-                let skips = *has_text && index > 0 && lines[index - 1].number + 1 != line.number;
-                self.rows
-                    .extend(skips.then_some(Row::Gap).into_iter().chain([Row::Text(file, index)]));
+                if *has_text && index > 0 && lines[index - 1].number + 1 != line.number {
+                    self.rows.push(Row::Gap);
+                }
+                self.rows.push(Row::Text(file, index));
             }
         }
         self.rows.extend((!self.rest.is_empty() || self.files.is_empty()).then_some(Row::Rest));

@@ -68,11 +68,8 @@ impl Columns {
 
     /// From left to right.
     pub fn fields(&self) -> Vec<Field> {
-        self.figures
-            .iter()
-            .map(|it| it.0)
-            .chain(self.keys.iter().map(|it| Field::Key(it.0)))
-            .collect()
+        let keys = self.keys.iter().map(|it| Field::Key(it.0));
+        self.figures.iter().map(|it| it.0).chain(keys).collect()
     }
 
     pub fn draw_headings(&self, entries: &Entries, pen: &mut Pen) {
@@ -149,9 +146,8 @@ impl Columns {
         };
         let arrow = if tree.way == Way::Callees { " → " } else { " ← " };
         let Some(frame) = node.frame.map(|it| data.frame(it)) else { return };
-        pen.put(sign, look::FAINT)
-            .put(arrow, look::ACCENT)
-            .put(&data.names().frame(frame), look::PLAIN);
+        pen.put(sign, look::FAINT).put(arrow, look::ACCENT);
+        pen.put(&data.names().frame(frame), look::PLAIN);
         let module = data.module_name(frame.symbol);
         let above = tree.nodes[node.parent].frame.map(|it| data.module_name(data.frame(it).symbol));
         if (node.parent == ROOT || above != Some(module)) && pen.room() >= GAP + width(module) {

@@ -79,15 +79,17 @@ impl Entries {
         let whole = chosen.map_or(data.all, |total| total.chosen);
         let (mut all, visits) = grouping.detach();
         all.retain(|it| percent(it.costs[0].total, whole) >= options.percent_limit);
-        let (visits, origin, (shown, texts)) =
-            (visits.into(), Origin::of(data), Default::default());
-        Ok(Self { plan, all, shown, visits, origin, texts, whole })
+        Ok(Self::of(data, plan, all, visits.into(), whole))
+    }
+
+    fn of(data: &Data, plan: Plan, all: Vec<Entry>, visits: Rc<Visits>, whole: Weight) -> Self {
+        let origin = Origin::of(data);
+        Self { plan, all, shown: Vec::new(), visits, origin, texts: OnceCell::new(), whole }
     }
 
     /// Those in the zoomed module, if these are of all modules and each has one.
     fn narrowed(&self, data: &Data) -> Option<Self> {
         let options = &data.settings.options;
-        let origin = Origin::of(data);
         let keys = &self.plan.query.keys;
         let slot = keys.iter().position(|&key| key == SortKey::Code(Aspect::Module))?;
         if options.relative || self.origin != (Origin { modules: Vec::new(), ..Origin::of(data) }) {
@@ -95,19 +97,11 @@ impl Entries {
         }
         let is_inside = |entry: &&Entry| {
             let modules = &data.profile.code.modules;
-            matches!(entry.values[slot], Value::Module(id) if origin.modules.contains(&modules[id].name))
+            matches!(entry.values[slot], Value::Module(id) if data.filter.modules.contains(&modules[id].name))
         };
         let all = self.all.iter().filter(is_inside).cloned().collect();
-        let (plan, (shown, texts)) = (Plan::new(&data.profile, options).ok()?, Default::default());
-        Some(Self {
-            plan,
-            all,
-            shown,
-            visits: Rc::clone(&self.visits),
-            origin,
-            texts,
-            whole: self.whole,
-        })
+        let plan = Plan::new(&data.profile, options).ok()?;
+        Some(Self::of(data, plan, all, Rc::clone(&self.visits), self.whole))
     }
 
     /// Follow it with a search.

@@ -94,10 +94,8 @@ impl Outline<'_> {
 
     pub fn set_open(&mut self, spot: Spot, is_open: bool) {
         if spot.node == ROOT {
-            self.set_fold(
-                spot.entry,
-                EntryFold { is_open, is_deep: false, ..self.fold(spot.entry) },
-            );
+            let fold = EntryFold { is_open, is_deep: false, ..self.fold(spot.entry) };
+            self.set_fold(spot.entry, fold);
         } else {
             let key = self.mark(spot).key;
             self.folds.nodes.insert(key, is_open);
@@ -119,9 +117,8 @@ impl Outline<'_> {
     }
 
     pub fn mark(&mut self, spot: Spot) -> Mark {
-        self.branches(spot.entry)
-            .and_then(|it| it.marks.get(&spot.node).cloned())
-            .unwrap_or_default()
+        let mark = self.branches(spot.entry).and_then(|it| it.marks.get(&spot.node));
+        mark.cloned().unwrap_or_default()
     }
 
     /// A branch without siblings is open with its parent, so that one key reaches the next fork.
@@ -170,10 +167,8 @@ impl Outline<'_> {
     }
 
     pub fn parent(&mut self, spot: Spot) -> Spot {
-        Spot {
-            node: self.branches(spot.entry).map_or(ROOT, |it| it.tree.nodes[spot.node].parent),
-            ..spot
-        }
+        let node = self.branches(spot.entry).map_or(ROOT, |it| it.tree.nodes[spot.node].parent);
+        Spot { node, ..spot }
     }
 
     pub fn below(&mut self, mut spot: Spot) -> Option<Spot> {
