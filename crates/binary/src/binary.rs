@@ -81,10 +81,8 @@ impl Binary {
 
     pub(crate) fn debug_file(&self, search: &Search) -> Option<Arc<Elf>> {
         let find = || search.find_debug_file(Some(&self.elf), &self.path, self.build_id());
-        self.kept_debug_file
-            .clone()
-            .filter(|kept| kept.is_intact())
-            .or_else(|| find().map(Arc::new))
+        let kept = self.kept_debug_file.clone().filter(|kept| kept.is_intact());
+        kept.or_else(|| find().map(Arc::new))
     }
 
     /// The GNU build-id, if the linker wrote one.

@@ -20,7 +20,6 @@ pub(crate) type Slice<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
 
 /// Why a file cannot be used as a binary.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum OpenError {
     /// The file cannot be read.
     #[error(transparent)]
@@ -61,7 +60,7 @@ pub(crate) struct Section {
     pub is_code: bool,
     /// The offset and size of the stored bytes, after any compression header.
     stored: (u64, u64),
-    compression: Option<(elf::CompressionType, u64)>,
+    pub compression: Option<(elf::CompressionType, u64)>,
     decompressed: OnceLock<Option<Storage>>,
 }
 
@@ -149,12 +148,6 @@ impl Elf {
             _ => None,
         };
         section.decompressed.get_or_init(decompress).as_deref()
-    }
-}
-
-impl Section {
-    pub fn is_compressed(&self) -> bool {
-        self.compression.is_some()
     }
 }
 

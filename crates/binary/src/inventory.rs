@@ -35,7 +35,6 @@ pub struct Coverage {
 
 /// What a binary tells the dynamic loader.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Links {
     /// The loader itself.
     pub interpreter: Option<PathBuf>,

@@ -46,13 +46,8 @@ impl Storage {
         let mapped = Box::new(MappedFile::new(file, metadata.len())?);
         let map = mapped.map(file, 0, metadata.len() as usize)?;
         let file = path.starts_with("/proc").then(|| file.try_clone()).transpose()?;
-        Ok(Storage::Mapped {
-            map,
-            mapped,
-            path: path.to_owned(),
-            file,
-            metadata: Box::new(metadata),
-        })
+        let metadata = Box::new(metadata);
+        Ok(Storage::Mapped { map, mapped, path: path.to_owned(), file, metadata })
     }
 
     /// A quick part of [`Self::is_intact`], which notices `cp` and a lost server but no plain write.

@@ -182,7 +182,7 @@ impl ElfSymbolizer {
     }
 
     /// What `read` gives. If a file was overwritten meanwhile, it reads again without that file.
-    pub fn read_intact<T>(&mut self, read: impl Fn(&mut Self) -> T) -> T {
+    fn read_intact<T>(&mut self, read: impl Fn(&mut Self) -> T) -> T {
         loop {
             let losses = self.losses;
             let result = read(self);

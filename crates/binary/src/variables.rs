@@ -52,14 +52,13 @@ impl Variables {
     pub fn find(&mut self, address: u64) -> Option<Region> {
         let index = self.0.partition_point(|variable| variable.start <= address).checked_sub(1)?;
         let Variable { start, size, ref mangled, is_slot, ref mut name } = self.0[index];
+        if address - start >= size {
+            return None;
+        }
         let readable = || {
             let suffix = if is_slot { "@got" } else { "" };
             format!("{}{suffix}", demangle(&String::from_utf8_lossy(mangled))).into()
         };
-        (address - start < size).then(|| Region {
-            name: name.get_or_insert_with(readable).clone(),
-            start,
-            size,
-        })
+        Some(Region { name: name.get_or_insert_with(readable).clone(), start, size })
     }
 }

@@ -43,6 +43,7 @@ impl Settings {
 }
 
 /// The events and metrics of one machine.
+#[derive(Default)]
 pub struct Catalog {
     pub(crate) settings: Settings,
     pmus: OnceLock<Vec<Pmu>>,
@@ -55,13 +56,7 @@ pub struct Catalog {
 impl Catalog {
     /// Reads nothing yet.
     pub fn new(settings: Settings) -> Self {
-        Self {
-            settings,
-            pmus: OnceLock::new(),
-            assumed_core: OnceLock::new(),
-            tables: OnceLock::new(),
-            loaded: OnceLock::new(),
-        }
+        Self { settings, ..Self::default() }
     }
 
     /// Whether the kernel exposes hardware counters, which it seldom does in a virtual machine.

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 /// Each message gives the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message describes it and its fields")]
 pub enum Error {
     #[error("an event's name is missing in `{0}`; write a list such as cycles,page-faults")]

@@ -162,11 +162,11 @@ pub fn set_filter(groups: &mut [Group], filter: &str) -> Result<(), Error> {
     let mut events = groups.iter_mut().flatten().filter(takes_filter).peekable();
     events.peek().ok_or(Error::Filter)?;
     for event in events {
-        let both = event.filter.as_ref().map(|earlier| match event.is_processor_trace() {
-            true => format!("{earlier},{filter}"),
-            false => format!("({earlier}) && ({filter})"),
+        event.filter = Some(match &event.filter {
+            None => filter.into(),
+            Some(earlier) if event.is_processor_trace() => format!("{earlier},{filter}"),
+            Some(earlier) => format!("({earlier}) && ({filter})"),
         });
-        event.filter = Some(both.unwrap_or_else(|| filter.into()));
     }
     Ok(())
 }

@@ -72,12 +72,8 @@ impl Catalog {
             ..PtInfo::default()
         };
         let sync_period = 2048 << value(pmu, &event.attr, "psb_period").min(15);
-        Ok(ProcessorTrace {
-            event,
-            info,
-            most_filters: read("nr_addr_filters") as usize,
-            sync_period,
-        })
+        let most_filters = read("nr_addr_filters") as usize;
+        Ok(ProcessorTrace { event, info, most_filters, sync_period })
     }
 }
 

@@ -95,10 +95,10 @@ impl Catalog {
         }
         let (name, rest) = text.head.split_once(':').unwrap_or((text.head, ""));
         if name.eq_ignore_ascii_case(pt::NAME) {
-            return Err(match self.pmus_called(name).is_empty() {
-                true => Error::NoProcessorTrace,
-                false => Error::invalid(text.whole, "write it with slashes, as in intel_pt//u"),
-            });
+            if self.pmus_called(name).is_empty() {
+                return Err(Error::NoProcessorTrace);
+            }
+            return Err(Error::invalid(text.whole, "write it with slashes, as in intel_pt//u"));
         }
         let mut found =
             self.named(name, terms).map_err(|reason| Error::invalid(text.whole, reason))?;
@@ -182,17 +182,14 @@ impl Catalog {
         let raw = || Some(Event::new(name, Attr::TYPE_RAW, raw_config(name)?));
         let mut found = Vec::new();
         if let Some(event) = generic::find(name).or_else(raw) {
+            // Only a raw code shares its layout with the PMU's fields.
+            let is_raw = event.attr.kind == Attr::TYPE_RAW;
             if !generic::is_hardware(&event.attr) || !self.is_hybrid() {
-                // Only a raw code shares its layout with the PMU's fields.
-                let pmu = (event.attr.kind == Attr::TYPE_RAW && !terms.is_empty())
-                    .then(|| self.cores()[0]);
+                let pmu = (is_raw && !terms.is_empty()).then(|| self.cores()[0]);
                 return Ok(vec![(event, pmu)]);
             }
             for pmu in self.cores() {
-                found.push((
-                    self.generic_on(pmu, &event)?,
-                    (event.attr.kind == Attr::TYPE_RAW).then_some(pmu),
-                ));
+                found.push((self.generic_on(pmu, &event)?, is_raw.then_some(pmu)));
             }
         } else if !Pattern::has_wildcards(name) {
             for pmu in self.cores_then_others() {

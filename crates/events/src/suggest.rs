@@ -70,10 +70,8 @@ impl Catalog {
         let loaded = self.loaded().unwrap_or_default().iter();
         let mut homeless = loaded.filter(|event| event.definition.name.eq_ignore_ascii_case(name));
         if let Some(unit) = homeless.find_map(|event| event.unit.as_ref()) {
-            return Error::invalid(
-                name,
-                format!("it needs the PMU {unit}, which this machine does not expose"),
-            );
+            let reason = format!("it needs the PMU {unit}, which this machine does not expose");
+            return Error::invalid(name, reason);
         }
         let mut known = self.names_on(self.cores_then_others());
         known.extend(generic::names());

@@ -39,13 +39,11 @@ pub(crate) fn groups(list: &str) -> Result<Vec<GroupText<'_>>, Error> {
     while scanner.eat(',') {
         groups.push(scanner.group()?);
     }
-    match scanner.rest.trim() {
-        "" => Ok(groups),
-        rest => Err(Error::invalid(
-            list,
-            format!("`{rest}` is out of place; put a comma between events"),
-        )),
+    let rest = scanner.rest.trim();
+    if rest.is_empty() {
+        return Ok(groups);
     }
+    Err(Error::invalid(list, format!("`{rest}` is out of place; put a comma between events")))
 }
 
 struct Scanner<'a> {
@@ -78,11 +76,8 @@ impl<'a> Scanner<'a> {
         self.word();
         if !self.eat('{') {
             self.rest = start;
-            return Ok(GroupText {
-                members: vec![self.event()?],
-                modifiers: "",
-                has_braces: false,
-            });
+            let members = vec![self.event()?];
+            return Ok(GroupText { members, modifiers: "", has_braces: false });
         }
         let mut members = vec![self.event()?];
         while self.eat(',') {
@@ -99,10 +94,10 @@ impl<'a> Scanner<'a> {
         let start = self.rest;
         let so_far = |rest: &str| start[..start.len() - rest.len()].trim();
         if self.word().is_empty() {
-            return Err(match self.rest.starts_with('{') {
-                true => Error::invalid(self.list, "a group cannot hold another group"),
-                false => Error::Missing(self.list.into()),
-            });
+            if self.rest.starts_with('{') {
+                return Err(Error::invalid(self.list, "a group cannot hold another group"));
+            }
+            return Err(Error::Missing(self.list.into()));
         }
         let is_length = matches!(self.rest.as_bytes(), [b'/', b'0'..=b'9', ..]);
         if is_length && breakpoint(so_far(self.rest)).is_some() {

@@ -4,7 +4,6 @@ use std::io;
 
 /// Why a recording cannot be read, or not to its end.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The operating system refused.
     #[error(transparent)]

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::cursor::{ByteOrder, Cursor};
 use crate::source::Store;
-use crate::trailer::{FOOTER_SIZE, Metadata, Trailer};
+use crate::trailer::{FOOTER_SIZE, Metadata, Trailer, decompress};
 use crate::{Attr, Error, EventDesc, Form, Header, Malformed, features};
 
 pub(crate) const MAGIC: &[u8; 8] = b"PERFILE2";
@@ -153,7 +153,7 @@ fn read_trailer(header: &mut Header, store: &Store) -> Result<(), Error> {
     let length = Trailer::length_from_footer(&footer).filter(|&length| length <= end);
     let length = length.ok_or(Malformed("the names at the end of the file are cut off").at(end))?;
     let start = end - length;
-    let trailer = Trailer::parse(&store.get(start, length)?.unwrap_or_default());
+    let trailer = decompress(&store.get(start, length)?.unwrap_or_default());
     let damaged = Malformed("the names at the end of the file cannot be decoded");
     header.trailer = Some(trailer.ok_or(damaged.at(start))?);
     Ok(())

@@ -84,7 +84,8 @@ impl Reader {
             return Self::from_file(copy);
         }
         let source = Source::from_stream(Box::new(stream), PIPE_HEADER_SIZE);
-        let records = Records::new(&header, vec![source], None, None);
+        let records =
+            Records { order: header.order, sources: [source].into(), ..Records::default() };
         Ok(Self::start(header, records, None))
     }
 
@@ -112,7 +113,14 @@ impl Reader {
             size += parts.iter().map(Store::len).sum::<u64>();
             sources.extend(parts.into_iter().map(|part| Source::from_store(part, 0..u64::MAX)));
         }
-        let records = Records::new(&header, sources, Some(size), late_damage);
+        let records = Records {
+            order: header.order,
+            sources: sources.into(),
+            may_end_abruptly: header.is_unfinished,
+            last_word: late_damage,
+            size: Some(size),
+            ..Records::default()
+        };
         let saved_pipe = (header.form == Form::Pipe).then_some(store);
         Ok(Self { watch, ..Self::start(header, records, saved_pipe) })
     }
@@ -209,6 +217,7 @@ impl Iterator for Reader {
 }
 
 /// The records of each file in turn.
+#[derive(Default)]
 struct Records {
     order: ByteOrder,
     sources: VecDeque<Source>,
@@ -222,23 +231,6 @@ struct Records {
 }
 
 impl Records {
-    fn new(
-        header: &Header,
-        sources: Vec<Source>,
-        size: Option<u64>,
-        last_word: Option<Error>,
-    ) -> Self {
-        Self {
-            order: header.order,
-            sources: sources.into(),
-            inflater: None,
-            may_end_abruptly: header.is_unfinished,
-            last_word,
-            size,
-            finished_bytes: 0,
-        }
-    }
-
     fn stop_with(&mut self, error: Error) {
         self.sources.clear();
         self.inflater = None;

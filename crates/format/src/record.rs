@@ -45,7 +45,6 @@ impl CpuMode {
 /// A decoded record, borrowing from the raw one.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "it lives on the stack, and is mostly a sample")]
-#[non_exhaustive]
 pub enum Record<'a> {
     /// `SAMPLE`.
     Sample(Sample<'a>),
@@ -155,7 +154,6 @@ pub struct Task {
 
 /// A context switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Switch {
     /// Whether the thread leaves the CPU.
     pub is_out: bool,

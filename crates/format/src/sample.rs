@@ -94,7 +94,6 @@ pub struct Sample<'a> {
 
 /// A set of registers.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Registers<'a> {
     /// 1 for a 32-bit task, 2 for a 64-bit one.
     pub abi: u64,
@@ -106,7 +105,6 @@ pub struct Registers<'a> {
 
 /// The running total of a counter that was read with a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct CounterValue {
     /// The counter's id.
     pub id: Option<u64>,
@@ -120,7 +118,6 @@ pub struct BranchStack<'a>(Words<'a>);
 
 /// A taken branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct BranchEntry {
     /// The branch instruction.
     pub from: u64,

@@ -277,10 +277,6 @@ impl Trailer {
     pub(crate) fn length_from_footer(footer: &[u8]) -> Option<u64> {
         Cursor::new(footer.strip_suffix(FOOTER_MAGIC)?, ByteOrder::Little).u64().ok()
     }
-
-    pub(crate) fn parse(compressed: &[u8]) -> Option<Self> {
-        decompress(compressed)
-    }
 }
 
 fn compress(message: &impl Message) -> io::Result<Vec<u8>> {
@@ -292,7 +288,7 @@ fn compress(message: &impl Message) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-fn decompress<M: Message + Default>(compressed: &[u8]) -> Option<M> {
+pub(crate) fn decompress<M: Message + Default>(compressed: &[u8]) -> Option<M> {
     let mut message = Vec::new();
     let decoder = zstd::Decoder::with_buffer(compressed).ok()?;
     decoder.take(LARGEST_MESSAGE).read_to_end(&mut message).ok()?;
@@ -322,7 +318,7 @@ mod tests {
     fn a_few_bytes_cannot_ask_for_millions_of_modules() {
         let modules = |count| {
             let message = [&b"\x78\x09"[..], &b"\x12\x00".repeat(count)].concat();
-            let trailer = Trailer::parse(&zstd::encode_all(&*message, 1).unwrap())?;
+            let trailer = decompress::<Trailer>(&zstd::encode_all(&*message, 1).unwrap())?;
             Some((trailer.fatal_signal, trailer.modules.len()))
         };
         assert_eq!(modules(3), Some((9, 3)));

@@ -94,7 +94,7 @@ fn split_section(elf: &Elf, id: SectionId) -> Option<&[u8]> {
 /// Decompresses `.debug_info` here, and the other sections on a second thread meanwhile.
 fn decompress(elf: &Elf, detail: Detail) {
     let [largest, others @ ..] = NEEDED;
-    if !elf.section(largest.name()).is_some_and(|section| section.is_compressed()) {
+    if elf.section(largest.name()).is_none_or(|section| section.compression.is_none()) {
         return;
     }
     let lines = (detail == Detail::Lines).then_some(SectionId::DebugLine);

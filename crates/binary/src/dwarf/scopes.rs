@@ -81,12 +81,8 @@ impl Scopes {
             code.visit(unit, &mut budget, |range| {
                 // The linker leaves discarded functions at address zero.
                 if range.start != 0 && !range.is_empty() {
-                    self.spans.push(Span {
-                        parent,
-                        scope: index,
-                        start: range.start,
-                        end: range.end,
-                    });
+                    let span = Span { parent, scope: index, start: range.start, end: range.end };
+                    self.spans.push(span);
                 }
             });
             let has_code = self.spans.len() > known;

@@ -126,15 +126,8 @@ impl Dump {
         }
         self.by_index.insert(index, self.functions.len());
         let settled = self.settled(time);
-        self.functions.push(Function {
-            start,
-            size,
-            time,
-            settled,
-            name,
-            lines: lines.into(),
-            code,
-        });
+        let lines = lines.into();
+        self.functions.push(Function { start, size, time, settled, name, lines, code });
         Some(())
     }
 

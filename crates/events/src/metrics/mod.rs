@@ -122,11 +122,10 @@ impl Catalog {
         let Some(first) = found.first_mut() else {
             let table = self.table(self.cores()[0]);
             let cpu = table.map_or_else(|| self.cpu_id(), |table| table.title.into());
-            let reason = match self.has_core_pmu() {
-                true => known.lack,
-                false => {
-                    "this machine exposes no hardware counters (PMU), as is usual in a virtual machine"
-                }
+            let reason = if self.has_core_pmu() {
+                known.lack
+            } else {
+                "this machine exposes no hardware counters (PMU), as is usual in a virtual machine"
             };
             return Err(Error::NoMetric { name: known.name.into(), cpu, reason });
         };

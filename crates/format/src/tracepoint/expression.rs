@@ -218,7 +218,10 @@ impl<'a> Parser<'a> {
         let on_field =
             |parser: &mut Self, helper| Some(Expression::Call(helper, vec![parser.field()?]));
         let on_values = |parser: &mut Self, helper| {
-            let first = parser.expression(depth)?;
+            let first = match helper {
+                Helper::DynamicArray => parser.field()?,
+                _ => parser.expression(depth)?,
+            };
             Some(Expression::Call(helper, [vec![first], parser.more_arguments(depth)?].concat()))
         };
         let call = match name.as_str() {
@@ -230,13 +233,7 @@ impl<'a> Parser<'a> {
             "__print_hex" => on_values(self, Helper::Hex { separator: " " })?,
             "__print_hex_str" => on_values(self, Helper::Hex { separator: "" })?,
             "__print_array" => on_values(self, Helper::Array)?,
-            "__print_dynamic_array" => {
-                let field = self.field()?;
-                Expression::Call(
-                    Helper::DynamicArray,
-                    [vec![field], self.more_arguments(depth)?].concat(),
-                )
-            }
+            "__print_dynamic_array" => on_values(self, Helper::DynamicArray)?,
             "__print_flags" | "__print_flags_u64" => self.names(true, depth)?,
             "__print_symbolic" | "__print_symbolic_u64" => self.names(false, depth)?,
             "__builtin_expect" => {

@@ -91,11 +91,8 @@ fn exact_effects(decoded: &iced_x86::Instruction) -> Option<Vec<Effect>> {
         (Mnemonic::Add | Mnemonic::Sub, Some(to), None) => {
             let amount = i32::try_from(decoded.try_immediate(1).ok()?.cast_signed()).ok()?;
             let is_sum = decoded.mnemonic() == Mnemonic::Add;
-            Effect::Add {
-                to,
-                from: to,
-                offset: if is_sum { amount } else { amount.checked_neg()? },
-            }
+            let offset = if is_sum { amount } else { amount.checked_neg()? };
+            Effect::Add { to, from: to, offset }
         }
         _ => return None,
     };
