@@ -9,6 +9,7 @@ use tison_binary::{Binary, Search};
 use tison_format::{AttrFlags, Cursor, Header, build_id_in_notes, features};
 
 /// Where and when a recording was made, as far as its header tells.
+#[derive(Default)]
 pub(crate) struct Recorded {
     /// Whether it was made under a kernel of this release and architecture.
     pub has_local_release: bool,
@@ -55,11 +56,8 @@ impl Recorded {
 
     /// The earliest time by which it is known to have been over.
     pub fn ended(&self, search: &Search) -> Option<SystemTime> {
-        self.last_sample
-            .and_then(|last| self.wall_time(last))
-            .into_iter()
-            .chain(search.recorded_by)
-            .min()
+        let last_sample = self.last_sample.and_then(|last| self.wall_time(last));
+        last_sample.into_iter().chain(search.recorded_by).min()
     }
 }
 

@@ -33,6 +33,7 @@ const LARGEST_FILE: u64 = 4 << 30;
 const MOST_HOLDERS: usize = 128;
 
 /// The files that describe the generated code of one process.
+#[derive(Default)]
 pub struct Jit {
     pid: i32,
     /// The time of its fork record, or 0.
@@ -57,6 +58,7 @@ pub struct Jit {
 }
 
 /// Where a process writes, and what a file must be like to be its own.
+#[derive(Default)]
 struct JitDir {
     root: PathBuf,
     tmp: PathBuf,
@@ -72,16 +74,7 @@ struct JitDir {
 
 impl JitDir {
     fn at(root: &Path, pid: i32) -> Self {
-        Self {
-            root: root.into(),
-            tmp: root.join("tmp"),
-            inner_pid: pid,
-            users: Vec::new(),
-            written_after: None,
-            written_before: None,
-            holds_files: false,
-            held_tmp: None,
-        }
+        Self { root: root.into(), tmp: root.join("tmp"), inner_pid: pid, ..Self::default() }
     }
 
     fn of(process: Process) -> Self {
@@ -137,22 +130,7 @@ impl Jit {
         recorded: Arc<Recorded>,
         stored_changes: Option<Vec<(u64, u64)>>,
     ) -> Self {
-        Self {
-            pid,
-            birth,
-            recorded,
-            stored_changes,
-            is_witnessed: AtomicBool::new(false),
-            is_superseded: AtomicBool::new(false),
-            dir: OnceLock::new(),
-            jvm_flag: OnceLock::new(),
-            runtime_functions: Mutex::default(),
-            held_map: OnceLock::new(),
-            map_growth: MapGrowth::default(),
-            dump_file: OnceLock::new(),
-            held_dump: OnceLock::new(),
-            dump: OnceLock::new(),
-        }
+        Self { pid, birth, recorded, stored_changes, ..Self::default() }
     }
 
     /// For a JVM, whether it has `-XX:+PreserveFramePointer`, if that is known.
@@ -167,7 +145,7 @@ impl Jit {
     }
 
     /// The frame that `address` stands for, if it is in a [`RuntimeFunction`].
-    pub fn runtime_frame(&self, address: u64) -> Option<SourceFrame> {
+    pub(crate) fn runtime_frame(&self, address: u64) -> Option<SourceFrame> {
         let (id, line) = RuntimeFunction::locate(address)?;
         Some(SourceFrame { line, ..lock(&self.runtime_functions).get(&id)?.clone() })
     }

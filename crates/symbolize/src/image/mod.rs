@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tison_binary::{Binary, Missing, Search};
-use tison_format::{FileIdentity, Header};
+use tison_format::FileIdentity;
 use tison_profile::{Module, ModuleKind};
 
 use self::file::{Mapper, Version};
@@ -27,6 +27,7 @@ use crate::host::{self, Recorded};
 pub const KERNEL: &str = "[kernel.kallsyms]";
 
 /// One thing that can be mapped, however many processes map it.
+#[derive(Default)]
 pub struct Image {
     /// Counts up from 0 within a replay.
     pub key: u32,
@@ -51,7 +52,7 @@ pub struct Image {
 }
 
 /// The kinds of things that get mapped.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ImageKind {
     /// A program or a library.
     File,
@@ -68,6 +69,7 @@ pub enum ImageKind {
         birth: u64,
     },
     /// Memory with neither a file nor code.
+    #[default]
     Anonymous,
     /// The kernel itself.
     Kernel {
@@ -100,17 +102,11 @@ impl Image {
             _ => return None,
         };
         Some(Self {
-            key: 0,
             path: module.path.clone().into(),
             kind,
             mapped_as: FileIdentity::BuildId(module.build_id.clone()),
             build_id: Some(module.build_id.clone()),
-            binary: OnceLock::new(),
-            jit: None,
-            mapper: None,
-            recorded: Arc::new(Recorded::new(&Header::default())),
-            version: OnceLock::new(),
-            was_rewritten: AtomicBool::new(false),
+            ..Self::default()
         })
     }
 
@@ -133,7 +129,7 @@ impl Image {
     }
 
     /// As `report` prints it.
-    pub fn short_name(&self) -> String {
+    pub(crate) fn short_name(&self) -> String {
         let base = self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy();
         match self.kind {
             ImageKind::Jit { pid, .. } => format!("[JIT] tid {pid}"),
@@ -149,7 +145,7 @@ impl Image {
     }
 
     /// Whether another program has run from its file, with nothing to tell their samples apart.
-    pub fn was_rewritten(&self) -> bool {
+    pub(crate) fn was_rewritten(&self) -> bool {
         self.was_rewritten.load(Ordering::Relaxed)
     }
 

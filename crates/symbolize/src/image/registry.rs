@@ -3,8 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_binary::Search;
@@ -161,12 +160,8 @@ impl Images {
         let changes = |all: &HashMap<_, Stored>| {
             all.get(&key).map(|stored| stored.code_changes.clone()).unwrap_or_default()
         };
-        let jit = Arc::new(Jit::new(
-            pid,
-            birth,
-            Arc::clone(&self.recorded),
-            self.stored.as_ref().map(changes),
-        ));
+        let stored_changes = self.stored.as_ref().map(changes);
+        let jit = Arc::new(Jit::new(pid, birth, Arc::clone(&self.recorded), stored_changes));
         if let Some((_, earlier)) = same_pid.last() {
             earlier.yield_to(&jit);
         }
@@ -220,12 +215,10 @@ impl Images {
                 kind,
                 mapped_as: mapped_as.clone(),
                 build_id: build_id.filter(|id| !id.is_empty()).cloned(),
-                binary: OnceLock::new(),
                 jit,
                 mapper,
                 recorded: Arc::clone(&self.recorded),
-                version: OnceLock::new(),
-                was_rewritten: AtomicBool::new(false),
+                ..Image::default()
             })
         }))
     }

@@ -14,7 +14,6 @@ use tison_profile::{Code, CodeStore, LocationId, Unnamed};
 
 use super::source::{Environment, Source};
 use super::{KeptFiles, Lookup, Name, Symbolizer};
-use crate::image::Image;
 use crate::location::RawLocation;
 use crate::lock::lock;
 use crate::options::Options;
@@ -38,12 +37,8 @@ impl LiveLocation {
         Arc::new(Self { raw, name: Mutex::default() })
     }
 
-    fn image(&self) -> Option<&Arc<Image>> {
-        self.raw.image()
-    }
-
     fn is_awaited(&self) -> bool {
-        self.image().is_some() && lock(&self.name).is_none()
+        self.raw.image().is_some() && lock(&self.name).is_none()
     }
 
     fn look_up(&self, source: &mut Source, environment: &Environment) -> Name {
@@ -145,19 +140,19 @@ impl BackgroundSymbolizer {
         let mut symbolizer = Symbolizer::live(&self.header, &Options::default());
         symbolizer.locate(locations.iter().map(|location| &location.raw));
         let awaited = Name::symbol(AWAITED.into(), 0);
-        for (id, location) in
-            (0..).map(LocationId).zip(locations).filter(|(_, it)| it.image().is_some())
-        {
-            let name = match location.image().is_some_and(|image| image.was_rewritten()) {
-                true => Some(Name::missing(Unnamed::FileChanged)),
-                false => lock(&location.name).clone(),
+        for (id, location) in (0..).map(LocationId).zip(locations) {
+            let Some(image) = location.raw.image() else { continue };
+            let name = if image.was_rewritten() {
+                Name::missing(Unnamed::FileChanged)
+            } else {
+                lock(&location.name).clone().unwrap_or_else(|| awaited.clone())
             };
-            symbolizer.assign(id, name.unwrap_or_else(|| awaited.clone()));
+            symbolizer.assign(id, name);
         }
         let fresh = std::mem::take(&mut symbolizer.code.stores);
         let mut earlier = std::mem::take(&mut self.stores);
         for known in &symbolizer.modules {
-            let image = known.source.image();
+            let image = &known.source.image;
             let kept = earlier.remove(&image.key).filter(|_| image.jit.is_none());
             if let Some(store) = kept.or_else(|| fresh.of(known.id).last().cloned()) {
                 symbolizer.code.stores.add(known.id, Arc::clone(&store));
@@ -196,7 +191,7 @@ impl Modules {
     }
 
     fn name(&mut self, location: &Arc<LiveLocation>) -> Option<Name> {
-        let image = location.image()?;
+        let image = location.raw.image()?;
         self.named.entry(image.key).or_default().push(Arc::downgrade(location));
         let source = self.files.open(image, &self.environment);
         Some(location.look_up(&mut lock(&source), &self.environment))
@@ -207,7 +202,8 @@ impl Modules {
         self.named.retain(|&key, locations| {
             locations.retain(|location| location.strong_count() > 0);
             let first = locations.first().and_then(Weak::upgrade);
-            if first.is_some_and(|first| first.image().is_some_and(|image| image.jit.is_some())) {
+            if first.is_some_and(|first| first.raw.image().is_some_and(|image| image.jit.is_some()))
+            {
                 generated.extend(locations.drain(..).filter_map(|location| location.upgrade()));
             }
             if locations.is_empty() {

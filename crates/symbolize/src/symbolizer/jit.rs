@@ -29,7 +29,6 @@ pub(super) struct JitNames {
 
 impl JitNames {
     pub fn new(jit: Arc<Jit>, environment: &Environment) -> Self {
-        let map = Functions::default();
         let next_read = Instant::now();
         let dump = jit.dump(&environment.search);
         let refusal = dump.clone().err().filter(|&why| why != Unnamed::JitUndescribed);
@@ -37,7 +36,7 @@ impl JitNames {
             jit,
             dump: dump.ok(),
             refusal,
-            map,
+            map: Functions::default(),
             map_size: 0,
             next_read,
             why_not: Unnamed::JitUndescribed,

@@ -24,8 +24,8 @@ impl KeptFiles {
 
     /// Gives `source` the files that were opened for its module. It may wait for one to load.
     pub(super) fn lend_to(&self, source: &mut Source) {
-        let kept = lock(&self.0).remove(&source.image().key);
-        if let Some(kept) = kept.filter(|_| !source.image().was_rewritten()) {
+        let kept = lock(&self.0).remove(&source.image.key);
+        if let Some(kept) = kept.filter(|_| !source.image.was_rewritten()) {
             source.take_files(&mut lock(&kept));
         }
     }
@@ -33,9 +33,9 @@ impl KeptFiles {
     /// Keeps `sources`, and closes all others. JIT symbols change, and are not kept.
     pub(super) fn keep_only(&self, sources: impl Iterator<Item = Source>) {
         let lasting = sources.filter(|source| {
-            !matches!(source.image().kind, ImageKind::Jit { .. } | ImageKind::Anonymous)
+            !matches!(source.image.kind, ImageKind::Jit { .. } | ImageKind::Anonymous)
         });
-        let kept = lasting.map(|source| (source.image().key, Arc::new(Mutex::new(source))));
+        let kept = lasting.map(|source| (source.image.key, Arc::new(Mutex::new(source))));
         *lock(&self.0) = kept.collect();
     }
 }

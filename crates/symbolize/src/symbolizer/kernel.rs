@@ -168,12 +168,8 @@ fn found_vmlinux(
     let mut places = [image.path.clone()].into_iter().chain(here).chain(usual);
     let found = places.find_map(|path| Some((local.find_binary(&path, Some(id)).ok()?, path)));
     let (binary, path) = found.unzip();
-    Some(ElfSymbolizer::new(
-        binary.map(Arc::new),
-        &path.unwrap_or("vmlinux".into()),
-        Some(id),
-        search,
-    ))
+    let path = path.unwrap_or("vmlinux".into());
+    Some(ElfSymbolizer::new(binary.map(Arc::new), &path, Some(id), search))
 }
 
 /// The user's copy of kallsyms.

@@ -17,7 +17,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use tison_binary::{SharedCallee, SourceFrame};
-use tison_format::trailer::Trailer;
 use tison_format::{BuildId, CpuMode, Header};
 use tison_profile::{
     Code, FileId, Frame, Function, FunctionId, Location, LocationId, Module, ModuleId, ModuleKind,
@@ -84,6 +83,7 @@ struct Known {
 }
 
 /// Builds a profile's [`Code`] from the locations of one recording.
+#[derive(Default)]
 pub struct Symbolizer {
     environment: Environment,
     /// For the stores of code, which outlive the symbolizer.
@@ -114,19 +114,7 @@ impl Symbolizer {
         Self {
             environment: Environment::new(header, options),
             code_environment: Arc::new(Environment::for_code(header, options)),
-            code: Code::default(),
-            modules: Vec::new(),
-            by_image: HashMap::default(),
-            unknown: None,
-            locations: HashMap::default(),
-            cuts: [None; 3],
-            functions: HashMap::default(),
-            files: HashMap::default(),
-            inferred: InferredLocations::default(),
-            shared_callees: HashMap::default(),
-            renamed: HashMap::default(),
-            has_new_locations: false,
-            kept_files: None,
+            ..Self::default()
         }
     }
 
@@ -156,7 +144,7 @@ impl Symbolizer {
 
     /// The named code, and the warnings.
     pub fn finish(mut self) -> (Code, Vec<String>) {
-        let is_kernel = |it: &Known| matches!(it.source.image().kind, ImageKind::Kernel { .. });
+        let is_kernel = |it: &Known| matches!(it.source.image.kind, ImageKind::Kernel { .. });
         // A recorder to which the kernel's addresses are hidden writes no mapping for it.
         if !self.modules.iter().any(is_kernel) {
             for &id in self.locations.values() {
@@ -266,7 +254,7 @@ impl Symbolizer {
     pub fn locate_replaced_code(&mut self) -> HashMap<LocationId, LocationId> {
         let mut last = HashMap::default();
         for index in 0..self.modules.len() {
-            let image = Arc::clone(self.modules[index].source.image());
+            let image = Arc::clone(&self.modules[index].source.image);
             let Some(jit) = &image.jit else { continue };
             let files = jit.timed_files(&self.environment.search);
             for (id, lookup) in self.modules[index].locations.clone() {
@@ -346,16 +334,11 @@ impl Symbolizer {
         }
     }
 
-    /// The symbols so far, as a recording stores them.
-    pub fn trailer(&self) -> Trailer {
-        stored::encode(self)
-    }
-
     /// The `BUILD_ID` feature section, for the modules so far.
     pub fn build_id_table(&self) -> Vec<u8> {
         let mut table = Vec::new();
         for known in &self.modules {
-            let image = known.source.image();
+            let image = &known.source.image;
             let mode = if image.is_kernel() { CpuMode::Kernel } else { CpuMode::User };
             if let Some(id) = known.source.build_id(&self.environment) {
                 BuildId { mode, id: &id, path: image.path.as_os_str().as_encoded_bytes() }

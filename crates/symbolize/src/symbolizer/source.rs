@@ -20,6 +20,7 @@ use crate::lock::lock;
 use crate::options::Options;
 
 /// What all modules share.
+#[derive(Default)]
 pub(super) struct Environment {
     pub symbols: bool,
     inlines: bool,
@@ -59,11 +60,7 @@ impl Environment {
             kallsyms: options.kallsyms.clone(),
             has_local_release: host::Recorded::new(header).has_local_release,
             release: header.features.string(features::OSRELEASE).unwrap_or_default(),
-            is_live: false,
-            stored: StoredNames::default(),
-            running_kallsyms: OnceLock::new(),
-            given_kallsyms: OnceLock::new(),
-            warnings: Mutex::default(),
+            ..Self::default()
         }
     }
 
@@ -109,7 +106,7 @@ struct Files {
 pub struct NameCache(HashMap<(PathBuf, Vec<u8>), Files>);
 
 pub(super) struct Source {
-    image: Arc<Image>,
+    pub image: Arc<Image>,
     stored: Option<Arc<StoredModule>>,
     files: Files,
 }
@@ -130,10 +127,6 @@ impl Source {
     /// `other` must be of the same image.
     pub fn take_files(&mut self, other: &mut Self) {
         self.files = std::mem::take(&mut other.files);
-    }
-
-    pub fn image(&self) -> &Arc<Image> {
-        &self.image
     }
 
     /// The code that the recording carries.
@@ -295,16 +288,10 @@ impl Local {
                     Err(Missing::Changed) => Unnamed::FileChanged,
                 };
                 let binary = binary.ok().cloned();
-                let search = &environment.search;
-                Self::Elf(
-                    Box::new(ElfSymbolizer::new(
-                        binary,
-                        image.file_path(),
-                        image.build_id(),
-                        search,
-                    )),
-                    why,
-                )
+                let path = image.file_path();
+                let symbolizer =
+                    ElfSymbolizer::new(binary, path, image.build_id(), &environment.search);
+                Self::Elf(Box::new(symbolizer), why)
             }
             ImageKind::Kernel { .. } | ImageKind::KernelModule { .. } => {
                 let failed = |why| if is_named { Self::NoVmlinux } else { Self::Nothing(why) };
@@ -314,9 +301,8 @@ impl Local {
                 Self::OneSymbol(image.path.to_string_lossy().into(), start)
             }
             ImageKind::Jit { .. } | ImageKind::Anonymous => {
-                image.jit.clone().map_or(Self::Nothing(Unnamed::Unmapped), |jit| {
-                    Self::Jit(JitNames::new(jit, environment))
-                })
+                let Some(jit) = &image.jit else { return Self::Nothing(Unnamed::Unmapped) };
+                Self::Jit(JitNames::new(Arc::clone(jit), environment))
             }
         }
     }

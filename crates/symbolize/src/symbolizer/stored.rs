@@ -11,53 +11,54 @@ use super::{Known, Lookup, Name, Symbolizer};
 use crate::code::packed_store;
 use crate::image::{Image, identity};
 
-pub(super) fn encode(symbolizer: &Symbolizer) -> Trailer {
-    let Symbolizer { code, modules, environment, shared_callees, .. } = symbolizer;
-    let functions = code.functions.values().iter().map(|function| function.name.clone());
-    let strings = functions.chain(code.files.values().iter().cloned()).collect();
-    let first_file = code.functions.len() as u32;
-    let encode_module = |Known { id, source, locations, .. }: &Known| {
-        let image = source.image();
-        // A return address is stored as the call before it, which is what was looked up.
-        let looked_up = |&(id, lookup): &(LocationId, Lookup)| {
-            let location = &code.locations[id];
-            (lookup.key(location.offset), u64::from(lookup.is_return), id)
-        };
-        let mut locations: Vec<_> = locations.iter().map(looked_up).collect();
-        locations.sort_by_key(|&(key, ..)| key);
-        locations.dedup_by_key(|&mut (key, ..)| key);
-        let mut names = ModuleNames {
-            path: image.path.to_string_lossy().into(),
-            identity: identity(&image.kind, &image.mapped_as),
-            build_id: source.build_id(environment).unwrap_or_default(),
-            is_application: code.modules[*id].kind == ModuleKind::Application,
-            ..ModuleNames::default()
-        };
-        let mut previous = 0;
-        let has_times = locations.iter().any(|&((_, load_time), ..)| load_time != 0);
-        for ((offset, load_time), step_back, id) in locations {
-            let location = &code.locations[id];
-            if let Some(SharedCallee { start, name }) = shared_callees.get(&id) {
-                names.shared_calls.push(SharedCall {
-                    offset,
-                    start: start.0,
-                    name: name.to_string(),
-                });
+impl Symbolizer {
+    /// The symbols so far, as a recording stores them.
+    pub fn trailer(&self) -> Trailer {
+        let Self { code, modules, environment, shared_callees, .. } = self;
+        let functions = code.functions.values().iter().map(|function| function.name.clone());
+        let strings = functions.chain(code.files.values().iter().cloned()).collect();
+        let first_file = code.functions.len() as u32;
+        let encode_module = |Known { id, source, locations, .. }: &Known| {
+            let image = &source.image;
+            // A return address is stored as the call before it, which is what was looked up.
+            let looked_up = |&(id, lookup): &(LocationId, Lookup)| {
+                let location = &code.locations[id];
+                (lookup.key(location.offset), u64::from(lookup.is_return), id)
+            };
+            let mut locations: Vec<_> = locations.iter().map(looked_up).collect();
+            locations.sort_by_key(|&(key, ..)| key);
+            locations.dedup_by_key(|&mut (key, ..)| key);
+            let mut names = ModuleNames {
+                path: image.path.to_string_lossy().into(),
+                identity: identity(&image.kind, &image.mapped_as),
+                build_id: source.build_id(environment).unwrap_or_default(),
+                is_application: code.modules[*id].kind == ModuleKind::Application,
+                ..ModuleNames::default()
+            };
+            let mut previous = 0;
+            let has_times = locations.iter().any(|&((_, load_time), ..)| load_time != 0);
+            for ((offset, load_time), step_back, id) in locations {
+                let location = &code.locations[id];
+                if let Some(SharedCallee { start, name }) = shared_callees.get(&id) {
+                    let name = name.to_string();
+                    names.shared_calls.push(SharedCall { offset, start: start.0, name });
+                }
+                names.load_times.extend(has_times.then_some(load_time));
+                names.offset_steps.push(offset - std::mem::replace(&mut previous, offset));
+                names.symbol_offsets.push(location.symbol_offset.saturating_sub(step_back));
+                names.unnamed.push(Unnamed::code(location.unnamed));
+                names.frame_counts.push(location.frames.len() as u32);
+                for frame in &location.frames {
+                    names.names.push(frame.function.0);
+                    names.files.push(frame.file.map_or(0, |file| first_file + file.0 + 1));
+                    names.lines.push(frame.line);
+                }
             }
-            names.load_times.extend(has_times.then_some(load_time));
-            names.offset_steps.push(offset - std::mem::replace(&mut previous, offset));
-            names.symbol_offsets.push(location.symbol_offset.saturating_sub(step_back));
-            names.unnamed.push(Unnamed::code(location.unnamed));
-            names.frame_counts.push(location.frames.len() as u32);
-            for frame in &location.frames {
-                names.names.push(frame.function.0);
-                names.files.push(frame.file.map_or(0, |file| first_file + file.0 + 1));
-                names.lines.push(frame.line);
-            }
-        }
-        names
-    };
-    Trailer { strings, modules: modules.iter().map(encode_module).collect(), ..Trailer::default() }
+            names
+        };
+        let modules = modules.iter().map(encode_module).collect();
+        Trailer { strings, modules, ..Trailer::default() }
+    }
 }
 
 #[derive(Default)]
@@ -75,9 +76,8 @@ impl StoredNames {
     }
 
     pub fn of(&self, image: &Image) -> Option<Arc<StoredModule>> {
-        self.0
-            .get(&(image.path.to_string_lossy().into(), identity(&image.kind, &image.mapped_as)))
-            .cloned()
+        let key = (image.path.to_string_lossy().into(), identity(&image.kind, &image.mapped_as));
+        self.0.get(&key).cloned()
     }
 }
 
@@ -97,17 +97,12 @@ impl StoredModule {
         let mut frames = columns.names.iter().zip(&columns.files).zip(&columns.lines);
         let mut next_frame = || {
             let ((&name, &file), &line) = frames.next()?;
-            Some(SourceFrame {
-                name: string(name)?,
-                file: file.checked_sub(1).and_then(string),
-                line,
-            })
+            let file = file.checked_sub(1).and_then(string);
+            Some(SourceFrame { name: string(name)?, file, line })
         };
         let callee = |call: &SharedCall| {
-            (
-                call.offset,
-                SharedCallee { start: FileOffset(call.start), name: call.name.as_str().into() },
-            )
+            let name = call.name.as_str().into();
+            (call.offset, SharedCallee { start: FileOffset(call.start), name })
         };
         let mut shared_callees: HashMap<_, _> = columns.shared_calls.iter().map(callee).collect();
         let mut offset = 0_u64;
