@@ -56,8 +56,8 @@ pub fn profile_among_many(
     let mut quality = crate::quality::completed(worker_totals.finish(&mut totals), header);
     let mut events = events(header, &totals.lost_by_event);
     if let Some(counts) = counts {
-        totals.outcome.warnings.extend(counts.warnings());
-        let locations = counts.raw_locations().locate(&mut symbolizer);
+        totals.outcome.warnings.extend(counts.warning());
+        let locations = counts.raw_locations.locate(&mut symbolizer);
         counts.expand(&locations, &mut events, |row, stack| {
             quality.samples = quality.samples.saturating_add(row.weight.samples);
             let stack = sums.stack(stack);

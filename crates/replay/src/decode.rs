@@ -65,15 +65,10 @@ impl Decoded {
         let raw = resolved.sample.raw;
         let addresses =
             if raw.is_empty() { Vec::new() } else { tracepoints.function_addresses(attr, raw) };
-        let raw_address =
-            |address| RawAddress { address, privilege: Privilege::Kernel, is_return: false };
-        addresses
-            .into_iter()
-            .map(move |address| self.raw_locations.code(raw_address(address), context))
-    }
-
-    pub fn data(&mut self, address: u64, context: &Context) -> u32 {
-        self.raw_locations.either_mode(address, context)
+        addresses.into_iter().map(move |address| {
+            let function = RawAddress { address, privilege: Privilege::Kernel, is_return: false };
+            self.raw_locations.code(function, context)
+        })
     }
 }
 
@@ -137,23 +132,17 @@ impl<'a> Decoder<'a> {
             sample.period = period;
             decoded.quality.samples += 1;
             let context = &chunk.contexts[item.context as usize];
-            let raw_address = RawAddress {
-                address: sample.ip,
-                privilege: privilege(sample.misc),
-                is_return: false,
-            };
+            let privilege = privilege(sample.misc);
+            let raw_address = RawAddress { address: sample.ip, privilege, is_return: false };
             let mut leaf = decoded.raw_locations.code(raw_address, context);
             self.stack.clear();
             self.inferred = 0..0;
             let is_unwound =
                 self.options.stacks && self.resolve_stack(sample, chunk, index, &mut decoded);
             if let Some(time) = sample.time.filter(|_| decoded.raw_locations.has_generated_code) {
+                let search = &self.options.symbols.search;
                 for raw_location in self.stack.iter_mut().chain([&mut leaf]) {
-                    *raw_location = decoded.raw_locations.at_time(
-                        *raw_location,
-                        time,
-                        &self.options.symbols.search,
-                    );
+                    *raw_location = decoded.raw_locations.at_time(*raw_location, time, search);
                 }
             }
             for raw_location in
@@ -213,17 +202,15 @@ impl<'a> Decoder<'a> {
         let steps_back = must_unwind && self.steps_into_calls;
         let push = |mut raw_address: RawAddress| {
             if steps_back && raw_address.is_return && raw_address.privilege == Privilege::User {
-                raw_address = RawAddress {
-                    address: raw_address.address.wrapping_sub(1),
-                    is_return: false,
-                    ..raw_address
-                };
+                raw_address.address = raw_address.address.wrapping_sub(1);
+                raw_address.is_return = false;
             }
             self.stack.push(decoded.raw_locations.code(raw_address, context));
         };
-        let marks = match is_rebuilt {
-            true => chain::walk(self.chain.iter().copied(), push),
-            false => chain::walk(sample.chain.iter(), push),
+        let marks = if is_rebuilt {
+            chain::walk(self.chain.iter().copied(), push)
+        } else {
+            chain::walk(sample.chain.iter(), push)
         };
         let metadata = self.header.metadata.as_ref();
         if must_unwind || metadata.is_some_and(|metadata| metadata.unwound_events.contains(&event))

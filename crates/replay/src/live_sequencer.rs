@@ -14,46 +14,39 @@ use crate::unwind::StackUnwinder;
 /// Waking the workers costs more than a few samples do.
 const CHUNK_NANOSECONDS: u64 = 90_000_000;
 
-/// The producer of a live pipeline.
-pub(crate) struct LiveSequencer<'a> {
-    pub header: &'a Header,
-    pub search: &'a Search,
-    pub touch: Option<TouchPages>,
-}
-
-impl LiveSequencer<'_> {
-    /// Puts `batches` in order. Each chunk is sent with a time: all earlier records have been sent.
-    /// `images` may be those of earlier batches, and is left with those of these too.
-    pub fn sequence(
-        &self,
-        batches: impl Iterator<Item = Batch>,
-        images: &mut Images,
-        send: &mut dyn FnMut((Chunk, u64)) -> bool,
-    ) -> Totals {
-        let Self { header, search, touch } = *self;
-        let released = Cell::new(0);
-        let send = &mut |chunk| send((chunk, released.get()));
-        let consumer = Consumer { send, wants_records: true, is_live: true };
-        let mut sequencer = Sequencer::new(header, consumer);
-        images.is_live = true;
-        std::mem::swap(images, sequencer.images());
-        let unwinder = StackUnwinder::new(header, search);
-        let prefaulter = touch.map(|touch| Prefaulter { header, unwinder, touch });
-        let mut early_pass = EarlyPass::new(header, search, prefaulter);
-        let mut arrived = Vec::new();
-        for Batch { mut records, watermark } in batches {
-            let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
-            arrived.extend(std::iter::from_fn(next));
-            early_pass.see(&arrived, sequencer.images());
-            arrived.drain(..).for_each(|record| sequencer.push(record));
-            if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {
-                sequencer.release(watermark);
-                released.set(watermark);
-                sequencer.flush();
-            }
+/// The producer of a live pipeline, which puts `batches` in order. Each chunk is sent with a time:
+/// all earlier records have been sent. `images` may be those of earlier batches, and is left with
+/// those of these too.
+pub(crate) fn sequence(
+    header: &Header,
+    search: &Search,
+    touch: Option<TouchPages>,
+    batches: impl Iterator<Item = Batch>,
+    images: &mut Images,
+    send: &mut dyn FnMut((Chunk, u64)) -> bool,
+) -> Totals {
+    let released = Cell::new(0);
+    let send = &mut |chunk| send((chunk, released.get()));
+    let consumer = Consumer { send, wants_records: true, is_live: true };
+    let mut sequencer = Sequencer::new(header, consumer);
+    images.is_live = true;
+    std::mem::swap(images, sequencer.images());
+    let unwinder = StackUnwinder::new(header, search);
+    let prefaulter = touch.map(|touch| Prefaulter { header, unwinder, touch });
+    let mut early_pass = EarlyPass::new(header, search, prefaulter);
+    let mut arrived = Vec::new();
+    for Batch { mut records, watermark } in batches {
+        let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
+        arrived.extend(std::iter::from_fn(next));
+        early_pass.see(&arrived, sequencer.images());
+        arrived.drain(..).for_each(|record| sequencer.push(record));
+        if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {
+            sequencer.release(watermark);
+            released.set(watermark);
+            sequencer.flush();
         }
-        sequencer.release(u64::MAX);
-        std::mem::swap(images, sequencer.images());
-        sequencer.finish()
     }
+    sequencer.release(u64::MAX);
+    std::mem::swap(images, sequencer.images());
+    sequencer.finish()
 }

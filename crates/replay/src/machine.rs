@@ -162,12 +162,8 @@ impl Machine {
                     _ => start,
                 };
                 let pid = self.thread(mmap.pid, mmap.tid).pid;
-                self.process(pid).space.insert(Mapping {
-                    start,
-                    end,
-                    offset,
-                    image: Arc::clone(&image),
-                });
+                let mapping = Mapping { start, end, offset, image: Arc::clone(&image) };
+                self.process(pid).space.insert(mapping);
                 Some(image)
             }
         }
@@ -177,13 +173,11 @@ impl Machine {
         let start = symbol.start;
         let end = symbol.start.saturating_add(symbol.length.into());
         let existing = self.kernel.find(start).map(|mapping| &mapping.image.kind);
-        match (symbol.is_removed, existing) {
-            (true, Some(ImageKind::KernelSymbol { .. })) => self.kernel.remove(start, end),
-            (true, _) => {}
-            (false, _) => {
-                let image = images.kernel_symbol(symbol.name, start);
-                self.kernel.insert(Mapping { start, end, offset: start, image });
-            }
+        if !symbol.is_removed {
+            let image = images.kernel_symbol(symbol.name, start);
+            self.kernel.insert(Mapping { start, end, offset: start, image });
+        } else if let Some(ImageKind::KernelSymbol { .. }) = existing {
+            self.kernel.remove(start, end);
         }
     }
 }

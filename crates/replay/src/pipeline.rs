@@ -28,10 +28,8 @@ pub(crate) fn run<Input: Send, Output: Send, Produced: Send, Work: FnMut(Input) 
             let (send_output, receive_output) = bounded(2);
             let new_worker = &new_worker;
             scope.spawn(move || {
-                receive_input
-                    .into_iter()
-                    .map(new_worker())
-                    .try_for_each(|output| send_output.send(output))
+                let mut results = receive_input.into_iter().map(new_worker());
+                results.try_for_each(|output| send_output.send(output))
             });
             inputs.push(send_input);
             outputs.push(receive_output);
@@ -40,11 +38,8 @@ pub(crate) fn run<Input: Send, Output: Send, Produced: Send, Work: FnMut(Input) 
             let mut turns = inputs.iter().cycle();
             produce(&mut |input| turns.next().is_some_and(|worker| worker.send(input).is_ok()))
         });
-        let _ = outputs
-            .iter()
-            .cycle()
-            .map_while(|worker| worker.recv().ok())
-            .try_for_each(&mut collect);
+        let mut results = outputs.iter().cycle().map_while(|worker| worker.recv().ok());
+        let _ = results.try_for_each(&mut collect);
         drop(outputs);
         producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -7,7 +7,7 @@ use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
 use tison_symbolize::Images;
 
 use crate::decode::{Decoded, Decoder};
-use crate::live_sequencer::LiveSequencer;
+use crate::live_sequencer::sequence;
 use crate::options::Options;
 use crate::pipeline;
 use crate::prefault::TouchPages;
@@ -74,14 +74,14 @@ pub fn rewrite(
         StackCopies::Unwind(touch) => (touch, false),
         StackCopies::Keep => (None, true),
     };
-    let sequencer = LiveSequencer { header, search: &options.symbols.search, touch };
+    let search = &options.symbols.search;
     let mut collector = Collector::new(header, sink.may_switch());
     if sink.prefetches_symbols() {
         collector.summary.prefetch();
     }
     let totals = pipeline::run(
         sink.most_workers(),
-        |send| sequencer.sequence(batches, &mut Images::new(header), send),
+        |send| sequence(header, search, touch, batches, &mut Images::new(header), send),
         || {
             let mut decoder = Decoder::live(header, options);
             move |(chunk, until)| {
@@ -140,6 +140,7 @@ impl Rewritten {
 }
 
 /// Passes records on, and keeps the accounts of the present file.
+#[derive(Default)]
 struct Collector {
     header: Arc<Header>,
     summary: SegmentSummary,
@@ -160,11 +161,7 @@ impl Collector {
             summary: SegmentSummary::new(Arc::clone(&header)),
             header,
             state: may_switch.then(StateSynthesizer::default),
-            lost_here: 0,
-            lost_earlier: 0,
-            lost_in_the_end: 0,
-            damage: None,
-            has_stopped: false,
+            ..Self::default()
         }
     }
 

@@ -204,16 +204,13 @@ impl Listed {
                 }
                 if wanted.traced_functions {
                     let start = raw_locations.len();
-                    raw_locations.extend(decoded.traced_functions(
-                        &resolved,
-                        context,
-                        header,
-                        tracepoints,
-                    ));
+                    let traced = decoded.traced_functions(&resolved, context, header, tracepoints);
+                    raw_locations.extend(traced);
                     line.traced_functions = start..raw_locations.len();
                 }
                 let address = resolved.sample.addr.filter(|_| wanted.data);
-                line.data = address.map(|address| decoded.data(address, context));
+                line.data =
+                    address.map(|address| decoded.raw_locations.either_mode(address, context));
             }
             lines.push(line);
         });

@@ -12,6 +12,7 @@ use tison_symbolize::{
 };
 
 /// A file's worth of records, whose addresses have no names yet.
+#[derive(Default)]
 pub struct SegmentSummary {
     /// The counts of samples and of trouble.
     pub quality: Quality,
@@ -51,15 +52,7 @@ pub struct Named {
 
 impl SegmentSummary {
     pub(crate) fn new(header: Arc<Header>) -> Self {
-        Self {
-            quality: Quality::default(),
-            time_range: None,
-            kept_files: None,
-            header,
-            locations: Vec::new(),
-            index: HashMap::default(),
-            prefetcher: None,
-        }
+        Self { header, ..Self::default() }
     }
 
     pub(crate) fn prefetch(&mut self) {
@@ -156,7 +149,6 @@ impl SegmentSummary {
 
 /// JIT code and kernel modules come and go.
 fn has_fixed_name(location: &RawLocation) -> bool {
-    location
-        .image()
-        .is_some_and(|image| matches!(image.kind, ImageKind::File | ImageKind::Kernel { .. }))
+    let Some(image) = location.image() else { return false };
+    matches!(image.kind, ImageKind::File | ImageKind::Kernel { .. })
 }

@@ -84,10 +84,8 @@ impl RawLocations {
 
     /// The one for the code that was there at `time`: JIT code is replaced without a record.
     pub(super) fn at_time(&mut self, raw_location: u32, time: u64, search: &Search) -> u32 {
-        let (
-            address,
-            RawLocation::Code { image: Some(ref image), offset, privilege, is_return, .. },
-        ) = self.list[raw_location as usize]
+        let (address, ref code) = self.list[raw_location as usize];
+        let RawLocation::Code { image: Some(ref image), offset, privilege, is_return, .. } = *code
         else {
             return raw_location;
         };
@@ -96,10 +94,8 @@ impl RawLocations {
         let Some(load_time @ 1..) = image.jit.as_ref().map(load_time) else { return raw_location };
         let image = Some(Arc::clone(image));
         *self.loads.entry((raw_location, load_time)).or_insert_with(|| {
-            self.list.push((
-                address,
-                RawLocation::Code { image, offset, privilege, is_return, load_time },
-            ));
+            let code = RawLocation::Code { image, offset, privilege, is_return, load_time };
+            self.list.push((address, code));
             self.list.len() as u32 - 1
         })
     }
@@ -113,7 +109,7 @@ impl RawLocations {
     }
 
     /// An address whose mode the sample does not tell: a branch's end, or data.
-    pub(super) fn either_mode(&mut self, address: u64, context: &Context) -> u32 {
+    pub fn either_mode(&mut self, address: u64, context: &Context) -> u32 {
         let is_kernel =
             context.user.find(address).is_none() && context.kernel.find(address).is_some();
         let privilege = if is_kernel { Privilege::Kernel } else { Privilege::User };

@@ -19,7 +19,7 @@ use self::sums::{Amount, Key, Task};
 pub use self::windows::Window;
 use self::windows::Windows;
 use crate::decode::{Decoded, Decoder};
-use crate::live_sequencer::LiveSequencer;
+use crate::live_sequencer::sequence;
 use crate::prefault::TouchPages;
 use crate::sequence::{Chunk, Item};
 use crate::{Options, pipeline};
@@ -88,12 +88,12 @@ impl Live {
         touch: Option<TouchPages>,
     ) -> Option<Error> {
         let options = &Options::live();
-        let sequencer = LiveSequencer { header, search: &options.symbols.search, touch };
+        let search = &options.symbols.search;
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let mut damage = None;
         let totals = pipeline::run(
             cpus.div_ceil(CPUS_PER_WORKER),
-            |send| sequencer.sequence(batches, &mut lock(&self.images), send),
+            |send| sequence(header, search, touch, batches, &mut lock(&self.images), send),
             || {
                 let mut decoder = Decoder::live(header, options);
                 move |(chunk, _)| self.decode(&mut decoder, &chunk)
@@ -128,16 +128,13 @@ impl Live {
                 return;
             }
             let comm = Arc::clone(&chunk.contexts[item.context as usize].comm);
+            let stack = if resolved.stack.is_empty() { &[leaf] } else { resolved.stack };
             let key = Key {
                 event: resolved.event,
                 leaf,
                 task: Task { pid: sample.pid, tid: sample.tid, comm },
                 cpu: sample.cpu.filter(|_| cpus),
-                stack: if resolved.stack.is_empty() {
-                    [leaf].into()
-                } else {
-                    resolved.stack.into()
-                },
+                stack: stack.into(),
             };
             samples.push((key, sample.period));
         });
@@ -177,9 +174,10 @@ impl Live {
     /// Ends the last interval of all. If that has no samples, the one before stays the last.
     pub fn conclude(&self) {
         let State { locations, windows, .. } = &mut *lock(&self.state);
-        match windows.open.sums.is_empty() {
-            true => windows.extend_last(|leaf| locations.position(leaf)),
-            false => windows.refresh(|leaf| locations.position(leaf)),
+        if windows.open.sums.is_empty() {
+            windows.extend_last(|leaf| locations.position(leaf));
+        } else {
+            windows.refresh(|leaf| locations.position(leaf));
         }
     }
 

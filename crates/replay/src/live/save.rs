@@ -201,13 +201,9 @@ impl Records<'_> {
             match placed.image.kind {
                 ImageKind::KernelModule { .. } => mmap.encode(attr, &stamp, &mut self.bytes),
                 ImageKind::KernelSymbol { start } => {
-                    Ksymbol {
-                        start,
-                        length: mmap.length as u32,
-                        is_removed: false,
-                        name: mmap.path,
-                    }
-                    .encode(attr, &stamp, &mut self.bytes);
+                    let length = mmap.length as u32;
+                    let symbol = Ksymbol { start, length, is_removed: false, name: mmap.path };
+                    symbol.encode(attr, &stamp, &mut self.bytes);
                 }
                 _ => {}
             }

@@ -8,6 +8,7 @@ use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
 use tison_symbolize::{AWAITED, LiveLocation};
 
 use super::sums::{Key, Task};
+use super::windows::Stretch;
 use super::{State, Window};
 use crate::unsampled::{Unsampled, add_notable_rows};
 use crate::{Slicing, aggregate};
@@ -42,7 +43,7 @@ impl Snapshot {
     }
 
     pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
-        let (sums, quality) = state.windows.get(window);
+        let Stretch { sums, unsampled, quality } = state.windows.get(window);
         let mut profile = Profile::default();
         let mut ids = vec![None; state.locations.slot_count()];
         let mut locations = Vec::new();
@@ -84,7 +85,7 @@ impl Snapshot {
             ..quality.clone()
         };
         let mut remainders = Vec::new();
-        for (Key { event, task, .. }, amount) in state.windows.unsampled(window).rows() {
+        for (Key { event, task, .. }, amount) in unsampled.rows() {
             let thread = (task.tid != -1).then(|| {
                 *threads.entry(task).or_insert_with(|| profile.threads.push(thread_of(task)))
             });

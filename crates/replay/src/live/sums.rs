@@ -78,8 +78,8 @@ impl Sums {
 
     pub fn decay(&mut self) {
         self.rows.retain(|key, amount| {
-            amount.samples = amount.samples * DECAY;
-            amount.period = amount.period * DECAY;
+            amount.samples *= DECAY;
+            amount.period *= DECAY;
             self.frames -= if amount.samples < FAINTEST { key.stack.len() } else { 0 };
             amount.samples >= FAINTEST
         });
@@ -137,8 +137,8 @@ fn least_heavy(rows: &[(Key, Amount)], wanted: usize) -> f64 {
         if places <= 1.0 || period < rest / places {
             break;
         }
-        rest = rest - period;
-        places = places - 1.0;
+        rest -= period;
+        places -= 1.0;
     }
     // Rows without weight must be merged too.
     (rest / places).max(f64::MIN_POSITIVE)

@@ -41,15 +41,15 @@ pub(super) struct Windows {
     pub open: Stretch,
     last: Stretch,
     all: Stretch,
-    recent: Sums,
-    recent_unsampled: Sums,
+    /// Its counts of trouble do not decay, so they are those since the start.
+    recent: Stretch,
 }
 
 impl Windows {
     /// Ends an interval. `position` is as for [`Sums::bound`].
     pub fn refresh<P: Ord>(&mut self, position: impl Fn(u32) -> P) {
-        self.recent.decay();
-        self.recent_unsampled.decay();
+        self.recent.sums.decay();
+        self.recent.unsampled.decay();
         self.last = Stretch::default();
         self.extend_last(position);
     }
@@ -57,39 +57,25 @@ impl Windows {
     /// Adds what has come since the last refresh to the interval that it ended.
     pub fn extend_last<P: Ord>(&mut self, position: impl Fn(u32) -> P) {
         let Stretch { sums, unsampled, quality } = std::mem::take(&mut self.open);
-        for window in [&mut self.last.sums, &mut self.all.sums, &mut self.recent] {
-            sums.rows().for_each(|(key, amount)| window.add(key.clone(), amount));
-            window.bound(&position);
-        }
-        for window in
-            [&mut self.last.unsampled, &mut self.all.unsampled, &mut self.recent_unsampled]
-        {
-            unsampled.rows().for_each(|(key, amount)| window.add(key.clone(), amount));
-            window.bound(|_| ());
-        }
-        self.last.quality.add_counts(&quality);
-        self.all.quality.add_counts(&quality);
-    }
-
-    /// Counts of trouble do not decay, so the recent window has those since the start.
-    pub fn get(&self, window: Window) -> (&Sums, &Quality) {
-        match window {
-            Window::Recent => (&self.recent, &self.all.quality),
-            Window::SinceStart => (&self.all.sums, &self.all.quality),
-            Window::LastInterval => (&self.last.sums, &self.last.quality),
+        for window in [&mut self.last, &mut self.all, &mut self.recent] {
+            sums.rows().for_each(|(key, amount)| window.sums.add(key.clone(), amount));
+            window.sums.bound(&position);
+            unsampled.rows().for_each(|(key, amount)| window.unsampled.add(key.clone(), amount));
+            window.unsampled.bound(|_| ());
+            window.quality.add_counts(&quality);
         }
     }
 
-    pub fn unsampled(&self, window: Window) -> &Sums {
+    pub fn get(&self, window: Window) -> &Stretch {
         match window {
-            Window::Recent => &self.recent_unsampled,
-            Window::SinceStart => &self.all.unsampled,
-            Window::LastInterval => &self.last.unsampled,
+            Window::Recent => &self.recent,
+            Window::SinceStart => &self.all,
+            Window::LastInterval => &self.last,
         }
     }
 
     pub fn all_sums(&self) -> [&Sums; 4] {
-        [&self.open.sums, &self.last.sums, &self.all.sums, &self.recent]
+        [&self.open.sums, &self.last.sums, &self.all.sums, &self.recent.sums]
     }
 }
 
@@ -105,7 +91,7 @@ mod tests {
 
     /// The periods of the leaves 0 and 1.
     fn periods(windows: &Windows, window: Window) -> [Option<f64>; 2] {
-        let find = |leaf| windows.get(window).0.rows().find(|(key, _)| key.leaf == leaf);
+        let find = |leaf| windows.get(window).sums.rows().find(|(key, _)| key.leaf == leaf);
         [0, 1].map(|leaf| find(leaf).map(|(_, amount)| amount.period))
     }
 

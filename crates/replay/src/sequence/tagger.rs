@@ -193,11 +193,8 @@ impl<'a> Tagger<'a> {
     fn add(&mut self, stamped: Stamped, counter: Option<(u32, u64)>, frames: Option<&RawRecord>) {
         let Stamped { record, event, thread } = stamped;
         let context = *self.contexts.entry(thread).or_insert_with(|| {
-            self.chunk.contexts.push(self.machine.context(
-                thread.0,
-                thread.1,
-                !self.consumer.is_live,
-            ));
+            let context = self.machine.context(thread.0, thread.1, !self.consumer.is_live);
+            self.chunk.contexts.push(context);
             self.chunk.contexts.len() as u32 - 1
         });
         if let Some(frames) = frames {

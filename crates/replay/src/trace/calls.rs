@@ -58,13 +58,13 @@ impl Calls {
         let resume = self.resume.or(user.map(|frame| frame.address));
         let is_in_kernel = self.resume.is_none();
         let mut child = Self { resume, ..Self::default() };
-        match is_process {
-            true if is_in_kernel => {
-                child = self.clone();
-                child.lose_kernel_frames();
-            }
-            true => child.stack = self.stack.clone(),
-            false => child.stack.is_whole = resume.is_some(),
+        if !is_process {
+            child.stack.is_whole = resume.is_some();
+        } else if is_in_kernel {
+            child = self.clone();
+            child.lose_kernel_frames();
+        } else {
+            child.stack = self.stack.clone();
         }
         child
     }

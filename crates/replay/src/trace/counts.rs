@@ -53,7 +53,7 @@ pub(crate) struct Counts {
     synthesis: Synthesis,
     slicing: Slicing,
     names: Vec<(Made, String)>,
-    raw_locations: RawLocations,
+    pub raw_locations: RawLocations,
     /// By key, address and whether it is a return address.
     site_index: HashMap<(u32, u64, bool), u32>,
     nodes: Vec<Node>,
@@ -138,10 +138,9 @@ impl Counts {
                 None => {
                     self.spent += ROW_WORDS;
                     self.nodes.push(Node { parent, raw_location, depth: index as u32 + 1 });
-                    *self
-                        .node_index
-                        .entry((parent, raw_location))
-                        .or_insert(self.nodes.len() as u32 - 1)
+                    let added = self.nodes.len() as u32 - 1;
+                    self.node_index.insert((parent, raw_location), added);
+                    added
                 }
             };
             scene.stack.frames[index].node = Some(node);
@@ -186,21 +185,15 @@ impl Counts {
         self.sums.len() as u32 - 1
     }
 
-    pub fn raw_locations(&self) -> &RawLocations {
-        &self.raw_locations
-    }
-
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
+    pub fn warning(&self) -> Option<String> {
         let cut = self.sums.iter().filter(|sum| sum.node == OVER_BUDGET);
         let count: u64 = cut.map(|sum| sum.weight.samples * sum.leaves.len() as u64).sum();
-        (count > 0)
-            .then(|| {
-                format!(
-                    "the trace has too many distinct stacks, so {count} instructions hang under \
+        (count > 0).then(|| {
+            format!(
+                "the trace has too many distinct stacks, so {count} instructions hang under \
              [truncated] without their callers. Sample it, as with --itrace=i1000ig"
-                )
-            })
-            .into_iter()
+            )
+        })
     }
 
     /// Adds its events, and gives each row with its stack. `locations` has the ids of its own.
@@ -227,28 +220,23 @@ impl Counts {
                 stack.clear();
                 stack.extend([LocationId(0)].into_iter().chain(callers));
                 stack.truncate(self.synthesis.stacks.unwrap_or(1).max(1));
-                let ((thread, cpu, time), weight) = (self.slices[sum.slice as usize], sum.weight);
-                for &raw_location in
-                    &self.leaves[sum.leaves.start as usize..sum.leaves.end as usize]
-                {
+                let (thread, cpu, time) = self.slices[sum.slice as usize];
+                let leaves = &self.leaves[sum.leaves.start as usize..sum.leaves.end as usize];
+                for &raw_location in leaves {
                     let leaf = locations[raw_location as usize];
                     stack[0] = leaf;
-                    let unset = StackId(0);
-                    let branch = None;
-                    add(
-                        Row {
-                            event,
-                            thread,
-                            leaf,
-                            stack: unset,
-                            cpu,
-                            time,
-                            branch,
-                            access: None,
-                            weight,
-                        },
-                        &stack,
-                    );
+                    let row = Row {
+                        event,
+                        thread,
+                        leaf,
+                        stack: StackId(0),
+                        cpu,
+                        time,
+                        branch: None,
+                        access: None,
+                        weight: sum.weight,
+                    };
+                    add(row, &stack);
                 }
             }
         }

@@ -215,13 +215,8 @@ impl Sink for Listing<'_> {
             let raw_location = self.raw_location(address, false, scene);
             let index = self.batch.causes.len();
             self.batch.causes.push((cause.code(), cause.to_string()));
-            self.add(
-                Event::new(Made::Gap, address, 0),
-                raw_location,
-                raw_location,
-                index..index,
-                scene,
-            );
+            let event = Event::new(Made::Gap, address, 0);
+            self.add(event, raw_location, raw_location, index..index, scene);
         }
     }
 
@@ -274,6 +269,7 @@ impl KnownAddresses {
             let Speaker { ref comm, thread, cpu } = batch.speakers[line.speaker as usize];
             let stack = line.stack.start as usize..line.stack.end as usize;
             let cause = batch.causes.get(stack.start).filter(|_| kind == Made::Gap);
+            let bytes = self.bytes.get(line.raw_location as usize);
             visit(&TraceEntry {
                 kind,
                 stamp: SampleId { thread: Some(thread), time: line.time, id: None, cpu },
@@ -283,10 +279,7 @@ impl KnownAddresses {
                 target: self.addresses[line.target as usize],
                 in_transaction,
                 period,
-                bytes: self
-                    .bytes
-                    .get(line.raw_location as usize)
-                    .map_or(&[], |it| &it[..length.into()]),
+                bytes: bytes.map_or(&[], |it| &it[..length.into()]),
                 payload,
                 progress,
                 stack: stacks.get(stack).unwrap_or_default(),

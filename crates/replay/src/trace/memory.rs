@@ -99,11 +99,13 @@ impl<'a> Memory<'a> {
             self.pages.clear();
         }
         let start = offset - offset % PAGE_SIZE;
-        let page =
-            self.pages.entry((image.key, start)).or_insert_with(|| match image.is_kernel() {
-                true => self.kernel.read(image, start, PAGE_SIZE as usize).ok_or(Cause::Kernel),
-                false => user_page(image, start, self.options),
-            });
+        let page = self.pages.entry((image.key, start)).or_insert_with(|| {
+            if image.is_kernel() {
+                self.kernel.read(image, start, PAGE_SIZE as usize).ok_or(Cause::Kernel)
+            } else {
+                user_page(image, start, self.options)
+            }
+        });
         let code = page.as_ref().map_err(Cause::clone)?.get((offset - start) as usize..);
         code.filter(|code| !code.is_empty()).ok_or(Cause::Unmapped)
     }

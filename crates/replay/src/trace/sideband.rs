@@ -38,9 +38,9 @@ impl Sideband {
             let stamp = stamp(&header, &record);
             if record.kind == kind::AUX {
                 let Aux { offset, size, flags } = Aux::parse(&record, header.order)?;
-                losses.extend(
-                    (flags & Aux::TRUNCATED != 0).then_some((stamp, offset.wrapping_add(size))),
-                );
+                if flags & Aux::TRUNCATED != 0 {
+                    losses.push((stamp, offset.wrapping_add(size)));
+                }
             }
             sideband.records.push((stamp.time.filter(|&it| it != u64::MAX).unwrap_or(0), record));
             Ok(())
