@@ -26,7 +26,17 @@ pub fn cpu_list(text: &str) -> Result<String, &'static str> {
     ranges(text).map(|_| text.into())
 }
 
-/// The processes or threads of `-p` or `-t`, each once.
+/// A process's name, or pids with spaces between them. Names are looked up later.
+pub fn processes(text: &str) -> Result<String, &'static str> {
+    let is_bad_pid =
+        |word: &str| word.parse::<f64>().is_ok() && !matches!(word.parse::<i32>(), Ok(1..));
+    if text.trim().is_empty() || text.split_whitespace().any(is_bad_pid) {
+        return Err("expected a pid above 0, or a process's name");
+    }
+    Ok(text.trim().into())
+}
+
+/// The threads of `-t`, each once.
 pub fn distinct(ids: &[i32]) -> Vec<i32> {
     std::collections::BTreeSet::from_iter(ids.iter().copied()).into_iter().collect()
 }

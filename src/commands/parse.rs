@@ -35,7 +35,10 @@ pub fn parse(mut words: Vec<OsString>) -> anyhow::Result<ArgMatches> {
             if skips_pager && find_long(command, "no-pager").is_some() {
                 words.insert(2, "--no-pager".into());
             }
-            attach_optional_values(command, &mut words[2..]);
+            let mut start = 2;
+            while let Some(list) = attach_optional_values(command, &mut words[start..]) {
+                start = join_pids(&mut words, start + list);
+            }
             // These triple the flags, and only a long one can be among them.
             if words.iter().take_while(|&word| word != "--").any(is_long_flag) {
                 let negatable = with_negations(std::mem::take(command));
@@ -132,22 +135,24 @@ fn with_negations(command: Command) -> Command {
     command.args(negations)
 }
 
-/// Rewrites `-z3` as `-z=3`, for flags whose value is optional and so must be attached.
-fn attach_optional_values(command: &Command, words: &mut [OsString]) {
+/// Rewrites `-z3` as `-z=3`, for flags whose value is optional and so must be attached. It stops
+/// at the value of a `-p`, and gives its position.
+fn attach_optional_values(command: &Command, words: &mut [OsString]) -> Option<usize> {
+    let count = words.len();
     let mut words = words.iter_mut();
     while let Some(word) = words.next() {
         // The first word that is no flag starts the profiled command, which is not ours to change.
-        let Some(flag) = word.to_str().and_then(|word| word.strip_prefix('-')) else { return };
+        let flag = word.to_str()?.strip_prefix('-')?;
         let takes_next_word =
             |arg: &Arg| arg.get_action().takes_values() && !arg.is_require_equals_set();
-        let skips_value = match flag.strip_prefix('-') {
-            Some("") => return,
+        let awaits_value = match flag.strip_prefix('-') {
+            Some("") => return None,
             Some(long) => {
                 let has_prefix =
                     |arg: &&Arg| arg.get_long().is_some_and(|full| full.starts_with(long));
                 let arg =
                     find_long(command, long).or_else(|| command.get_arguments().find(has_prefix));
-                arg.is_some_and(takes_next_word)
+                arg.filter(|arg| takes_next_word(arg))
             }
             None => {
                 let with_value = flag.char_indices().find_map(|(position, letter)| {
@@ -157,22 +162,37 @@ fn attach_optional_values(command: &Command, words: &mut [OsString]) {
                 });
                 let Some((arg, end)) = with_value else { continue };
                 let (letters, value) = flag.split_at(end);
-                let skips_value = value.is_empty() && takes_next_word(arg);
+                let awaits_value = value.is_empty() && takes_next_word(arg);
                 if arg.is_require_equals_set() && !value.is_empty() && !value.starts_with('=') {
                     *word = format!("-{letters}={value}").into();
                 }
-                skips_value
+                awaits_value.then_some(arg)
             }
         };
-        if skips_value
+        if let Some(arg) = awaits_value
             && words
                 .as_slice()
                 .first()
                 .is_some_and(|next| next == "-" || !next.as_encoded_bytes().starts_with(b"-"))
         {
+            if arg.get_id() == "pids" {
+                return Some(count - words.len());
+            }
             words.next();
         }
     }
+    None
+}
+
+/// Makes one word of the pids from `first` on, as `-p $(pidof app)` gives them. Returns the
+/// position after it.
+fn join_pids(words: &mut Vec<OsString>, first: usize) -> usize {
+    let is_pid = |word: &OsString| word.to_str().is_some_and(|word| word.parse::<u32>().is_ok());
+    while words.get(first + 1).is_some_and(is_pid) {
+        let pid = words.remove(first + 1);
+        words[first].extend([",".into(), pid]);
+    }
+    first + 1
 }
 
 #[cfg(test)]

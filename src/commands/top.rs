@@ -153,11 +153,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = view.options()?;
     let keys = options.keys().map_err(usage)?;
     let is_available = |key: &SortKey| {
-        !key.needs_branches() && !matches!(key, SortKey::Time | SortKey::Rank | SortKey::Host)
+        !key.needs_branches()
+            && !matches!(key, SortKey::Time | SortKey::Rank | SortKey::Host | SortKey::CommandLine)
     };
     anyhow::ensure!(
         keys.iter().all(is_available),
-        usage("top cannot sort by time, rank, host or branches; record, and use `tison report`")
+        usage(
+            "top cannot sort by time, rank, host, cmdline or branches; record, and use `tison report`"
+        )
     );
     let has_screen = view.refreshes.is_none() && browse::is_chosen(view.tui, view.stdio);
     let needs = Needs::of_keys(&keys);

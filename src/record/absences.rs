@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use tison_capture::{BusyChildren, Rate, never_fires};
+use tison_capture::{Rate, never_fires};
 use tison_format::EventDesc;
 use tison_recorder::is_kernel_hidden;
-use tison_views::quality::seconds;
+use tison_views::quality::{NOTICEABLE, seconds};
 
 use super::{Outcome, rates};
 
@@ -18,7 +18,7 @@ impl Outcome {
             self.silent_events(),
             self.unscheduled_events(),
             self.uninherited(),
-            self.unwatched_children(),
+            self.untraced(),
             self.survivors(),
         ];
         lines.into_iter().flatten().collect()
@@ -89,16 +89,13 @@ impl Outcome {
         })
     }
 
-    fn unwatched_children(&self) -> Option<String> {
-        let BusyChildren { targets, pids, cpu_time, may_be_watched } =
-            self.busy_children.as_ref()?;
-        let permission = if *may_be_watched { "" } else { ", as root" };
+    fn untraced(&self) -> Option<String> {
+        let ptrace = self.stats.ptrace.as_ref().filter(|it| it.time_refused >= NOTICEABLE)?;
         Some(format!(
-            "Children that the target already had used {} of CPU time, and were not sampled. To \
-             sample them too, give -p {},{}{permission}.",
-            seconds(*cpu_time),
-            list(targets),
-            list(pids),
+            "{} of CPU time is [unsampled] in processes that could not be traced, such as pid {}. That \
+             holds for privileged and 32-bit programs, and for those that have another tracer.",
+            seconds(ptrace.time_refused),
+            ptrace.refused.first()?
         ))
     }
 

@@ -1,10 +1,13 @@
 //! The recorder's notices in words.
 
+use tison_capture::Refusal;
 use tison_profile::printable;
 use tison_recorder::Notice;
 
 use crate::output::{counted, message, tell, warn};
 
+const PTRACE_LIMITS: &str =
+    "sees no kernel frames or counters, and little of work briefer than 0.1 ms";
 const BY_BUILD_ID: &str = "tison finds them by build-id while the binaries exist.";
 
 /// Prints what has happened to a rotated file.
@@ -41,6 +44,13 @@ pub fn text(notice: &Notice) -> String {
         Notice::OnlyOwnProcesses { paranoid_level } => format!(
             "Only your own processes are shown: kernel.perf_event_paranoid is {paranoid_level}."
         ),
+        Notice::Ptrace(None) => format!("Sampling is through ptrace, which {PTRACE_LIMITS}."),
+        Notice::Ptrace(Some(Refusal { cause, remedy })) => format!(
+            "Sampling is through ptrace, since {cause}. That {PTRACE_LIMITS}. For the kernel's sampling, {remedy}."
+        ),
+        Notice::Family { children, foreign } => {
+            tison_views::quality::family(*children, foreign).join(" ")
+        }
         Notice::NoPmu { clock } => format!(
             "This machine exposes no hardware counters (PMU), so the event is {clock} instead of \
              cycles."

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use tison_format::AttrFlags;
-use tison_recorder::{CallGraph, Config, Frequency, TraceConfig};
+use tison_recorder::{CallGraph, Config, Frequency, SamplerKind, TraceConfig};
 
 use super::sample_args::SampleArgs;
 use super::target_args::TargetArgs;
@@ -83,6 +83,7 @@ impl Options {
             events: self.events.to_vec(),
             catalog: self.catalog.settings(),
             targets: self.target.targets(),
+            sampler: self.target.sampler,
             frequency: self.frequency,
             period: self.period,
             is_frequency_strict: sample.strict_freq,
@@ -128,6 +129,7 @@ impl Options {
             || self.frequency.is_some()
             || self.period.is_some()
             || self.call_graph.is_some()
+            || self.target.sampler != SamplerKind::Auto
             || self.user_callchains
             || self.compression_level.is_some()
             || self.sample != SampleArgs::default()

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use tison_capture::{BusyChildren, CaptureStats, Exit, Sampling};
+use tison_capture::{CaptureStats, Exit, Sampling};
 use tison_format::EventDesc;
 use tison_recorder::{Notice, Usage, Written};
 
@@ -21,8 +21,6 @@ pub struct Outcome {
     pub(super) usage: Usage,
     /// The recorder's CPU time after the sampling had stopped.
     pub(super) finishing_time: Duration,
-    /// The target's children that ran and were not sampled.
-    pub(super) busy_children: Option<BusyChildren>,
     /// Whether the recording ended because its target, a command, did.
     pub(super) has_command_ended: bool,
     /// The command's status, or else the signal that stopped the recording, or else success.

@@ -13,19 +13,23 @@ const STEADY: Duration = Duration::from_millis(200);
 
 /// The rate at which `event` was sampled, on average.
 pub fn achieved(event: &EventDesc, sampling: &Sampling, stats: &CaptureStats) -> Rate {
-    match (event.attr.flags.contains(AttrFlags::FREQ), event.attr.sample_period, sampling.pace) {
-        (true, hertz, Pace::Budget(_)) => {
-            Rate::Frequency(((hertz as f64 * stats.control.mean_level).round() as u64).max(1))
-        }
-        (true, hertz, _) => Rate::Frequency(hertz),
-        (false, period, _) => Rate::Period(period),
+    if !event.attr.flags.contains(AttrFlags::FREQ) {
+        return Rate::Period(event.attr.sample_period);
     }
+    let hertz = event.attr.sample_period as f64 * mean_level(sampling, stats).unwrap_or(1.0);
+    Rate::Frequency((hertz.round() as u64).max(1))
+}
+
+/// The mean rate as a multiple of the one asked for, if that was only its limit.
+fn mean_level(sampling: &Sampling, stats: &CaptureStats) -> Option<f64> {
+    let steered = matches!(sampling.pace, Pace::Budget(_)).then_some(stats.control.mean_level);
+    stats.ptrace.as_ref().map(|ptrace| ptrace.mean_level).or(steered)
 }
 
 /// The events and their rates, as in "a, b at 997 Hz and c with a period of 1".
 pub fn describe(events: &[EventDesc], sampling: &Sampling, stats: &CaptureStats) -> String {
     let rate = |event| achieved(event, sampling, stats);
-    let about = if matches!(sampling.pace, Pace::Budget(_)) { "an average of " } else { "" };
+    let about = if mean_level(sampling, stats).is_some() { "an average of " } else { "" };
     let alike = events
         .chunk_by(|a, b| b.attr.sample_period == 0 || a.attr.sample_period == b.attr.sample_period);
     let parts = alike.map(|events| {
@@ -61,11 +65,10 @@ fn overhead(outcome: &Outcome) -> String {
     };
     let running = stats.time_running;
     let own = stats.control.own_time;
+    let place = if stats.ptrace.is_some() { "stopped" } else { "in the kernel" };
     if running < STEADY {
         let [kernel, own] = [kernel, own].map(|time| time.as_secs_f64() * 1e3);
-        return format!(
-            "Estimated overhead: {kernel:.1} ms in the kernel, and {own:.1} ms in tison."
-        );
+        return format!("Estimated overhead: {kernel:.1} ms {place}, and {own:.1} ms in tison.");
     }
     let kernel = 100.0 * kernel.min(running).div_duration_f64(running);
     let of_one_cpu = 100.0 * own.div_duration_f64(stats.control.time_on);
@@ -87,7 +90,7 @@ fn overhead(outcome: &Outcome) -> String {
         }
     };
     format!(
-        "Estimated overhead: {:.1}% ({kernel:.1}% in the kernel, {own:.1}% in tison).{idle}{verdict}",
+        "Estimated overhead: {:.1}% ({kernel:.1}% {place}, {own:.1}% in tison).{idle}{verdict}",
         kernel + own
     )
 }

@@ -142,7 +142,6 @@ impl Request<'_> {
             signal: watch.signal,
             traced,
             finishing_time: tison_capture::own_cpu_time() - finished.own_cpu_time,
-            busy_children: finished.busy_children,
             has_command_ended,
         })
     }

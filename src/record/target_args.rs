@@ -1,16 +1,17 @@
 //! The flags that say whom to sample.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use tison_recorder::Targets;
+use tison_recorder::{SamplerKind, Targets};
 
-use crate::values::{cpu_list, distinct};
+use crate::values::{cpu_list, distinct, processes};
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
 pub struct TargetArgs {
-    /// Sample running processes; a COMMAND such as `sleep 30` then only sets how long
-    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',')]
-    #[arg(value_parser = value_parser!(i32).range(1..))]
-    pids: Vec<i32>,
+    /// Sample running processes and their children, by pid or name; a COMMAND such as `sleep 30`
+    /// then only sets how long
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', value_parser = processes)]
+    pids: Vec<String>,
 
     /// Sample running threads
     #[arg(short, long = "tid", value_name = "TID", value_delimiter = ',', conflicts_with = "pids")]
@@ -41,6 +42,20 @@ pub struct TargetArgs {
     /// Follow the threads and processes that the target starts, even with -t
     #[arg(long, overrides_with = "no_inherit")]
     inherit: bool,
+
+    /// What takes the samples; auto is perf events, or ptrace where the kernel refuses those
+    #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, value_parser = sampler_kind())]
+    pub sampler: SamplerKind,
+}
+
+fn sampler_kind() -> impl TypedValueParser<Value = SamplerKind> {
+    PossibleValuesParser::new(["auto", "perf", "ptrace"]).map(|name| {
+        match &*name.to_ascii_lowercase() {
+            "perf" => SamplerKind::Perf,
+            "ptrace" => SamplerKind::Ptrace,
+            _ => SamplerKind::Auto,
+        }
+    })
 }
 
 impl TargetArgs {
@@ -51,7 +66,7 @@ impl TargetArgs {
 
     pub fn targets(&self) -> Targets {
         Targets {
-            pids: distinct(&self.pids),
+            pids: self.pids.clone(),
             tids: distinct(&self.tids),
             user: self.uid.clone(),
             has_all_cpus: self.all_cpus,

@@ -85,11 +85,15 @@ permissions() {
     as_user "cd /tmp && tison record -e cycles -g split && tison collapse" >user.folded 2>log
     splits "paranoid 2 records" user.folded
     echo 3 >$paranoid
-    for command in "stat true" "stat -e cycles true" "record -o /tmp/refused.data true"; do
-        as_user tison "$command" 2>log
-        within "the status of $command at paranoid 3" $? 1 1
-        says "its message" "perf_event_paranoid is 3, and this needs 2"
+    as_user "cd /tmp && tison record -F 997 -g -o traced.data split && tison collapse traced.data" >traced.folded 2>log
+    says "paranoid 3 samples" "through ptrace"
+    splits "through ptrace" traced.folded
+    for work in "epoll 3000" "write 20" "writev 20" "recv 40"; do
+        as_user "cd /tmp && tison record -F 4999 -g -o traced.data fragile $work" >log 2>&1
+        says "$work through ptrace" "^0 faults, and the child's status is 0"
     done
+    as_user tison stat -e cycles true 2>log
+    says "paranoid 3 counts no cycles" "not supported"
     echo 2 >$paranoid
 }
 

@@ -50,10 +50,11 @@ fn a_seccomp_filter_gets_one_diagnosis_from_every_command() {
     scratch.compile("refuse.c", &[]);
     let ran = scratch.run("./refuse", &["perf", TISON, "doctor", "--json"]);
     let checks = &json(&ran)["checks"];
-    assert_eq!((ran.status.code(), &checks["pmu"]["verdict"]), (Some(1), &"unknown".into()));
+    assert_eq!((ran.status.code(), &checks["pmu"]["verdict"]), (Some(0), &"unknown".into()));
+    assert_eq!(checks["own_programs"]["verdict"], "partly");
     let remedy = checks["own_programs"]["remedy"].as_str().unwrap();
     for command in ["record", "stat"] {
-        let message = scratch.run("./refuse", &["perf", TISON, command, "true"]).failure();
+        let message = scratch.run("./refuse", &["perf", TISON, command, "true"]).stderr;
         assert!(message.contains("seccomp filter") && message.contains(remedy), "{message}");
     }
     let checks = &json(&scratch.run("./refuse", &["memory", TISON, "doctor", "--json"]))["checks"];

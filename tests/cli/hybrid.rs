@@ -61,7 +61,11 @@ fn the_types_of_core_are_one_profile_and_can_be_chosen() {
         "$TISON script | $TISON collapse --event-filter cpu_atom",
     ] {
         let folded = machine.run(line);
-        assert!(folded.contains("steady") && !folded.contains("varied"), "{line}: {folded}");
+        // `varied` runs for a moment on the small core too.
+        assert!(
+            folded.contains("steady") && milliseconds(&folded, "varied") < 10,
+            "{line}: {folded}"
+        );
     }
     for view in [
         "flamegraph",

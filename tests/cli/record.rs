@@ -5,11 +5,13 @@ mod ending;
 mod fields;
 mod files;
 mod pt;
+mod ptrace;
 mod quality;
 mod rates;
 mod regions;
 mod sampling;
 mod series;
+mod services;
 mod staging;
 mod targets;
 mod unsampled;
@@ -47,6 +49,12 @@ fn figure(summary: &str, unit: &str) -> f64 {
 
 fn samples_in(scratch: &Scratch, file: &str) -> usize {
     let records = Reader::open(&scratch.path(file)).unwrap().map(Result::unwrap);
+    records.filter(|record| record.kind == kind::SAMPLE).count()
+}
+
+/// For a recording that is being written, and so may not be there or may end within a record.
+fn samples_so_far(scratch: &Scratch, file: &str) -> usize {
+    let records = Reader::open(&scratch.path(file)).into_iter().flatten().map_while(Result::ok);
     records.filter(|record| record.kind == kind::SAMPLE).count()
 }
 

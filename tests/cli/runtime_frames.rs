@@ -50,7 +50,7 @@ fn samples(attr: &Attr) -> Batch {
         };
         sample.encode(attr, &mut records);
     }
-    Batch { records: records.into(), watermark: u64::MAX }
+    Batch { records: records.into(), oversized: Vec::new(), watermark: u64::MAX }
 }
 
 fn write(path: &Path) -> RecordingWriter {

@@ -1,5 +1,5 @@
 // Runs a command under a seccomp filter that refuses one system call, as a container's does.
-// usage: refuse perf|memory COMMAND...
+// usage: refuse perf|memory|trace COMMAND...
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -10,7 +10,7 @@
 
 int main(int argc, char **argv) {
     if (argc < 3) return 2;
-    int call = argv[1][0] == 'p' ? SYS_perf_event_open : SYS_process_vm_readv;
+    int call = argv[1][0] == 'p' ? SYS_perf_event_open : argv[1][0] == 't' ? SYS_ptrace : SYS_process_vm_readv;
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),

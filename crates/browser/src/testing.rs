@@ -33,8 +33,14 @@ pub fn profile(samples: &[Samples]) -> Profile {
     }
     for &(event, tid, stack, count) in samples {
         let stack: Vec<_> = stack.rsplit(';').map(|it| location(&mut profile.code, it)).collect();
-        let thread =
-            Thread { pid: 1, tid, comm: "app".into(), last_comm: "app".into(), rank: None };
+        let thread = Thread {
+            pid: 1,
+            tid,
+            comm: "app".into(),
+            last_comm: "app".into(),
+            command_line: None,
+            rank: None,
+        };
         profile.rows.push(Row {
             event: EventId(event),
             thread: intern(&mut profile.threads, thread),

@@ -15,8 +15,10 @@ use std::time::Duration;
 use std::{mem, ptr};
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
-use tison_proc::{CpuTime, time_queued};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
+};
+use tison_proc::{CpuTime, schedule_times};
 
 use crate::Error;
 use crate::error::During;
@@ -30,6 +32,8 @@ pub struct Exit {
     pub status: ExitStatus,
     /// Its own time, and that of the descendants that it waited for.
     pub cpu_time: CpuTime,
+    /// Their minor and major page faults.
+    pub(crate) faults: [u64; 2],
     /// How often those left a CPU.
     pub(crate) context_switches: u64,
     /// How long its first thread was ready to run and had no CPU, if the kernel tells.
@@ -150,8 +154,14 @@ impl Child {
         if self.exit.is_some() {
             return Ok(self.exit);
         }
+        // While we trace it, a wait also tells of its stops. Those are the tracing thread's.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let pid = Pid::from_raw(self.pid).ok_or(io::ErrorKind::InvalidInput)?;
+        if waitid(WaitId::Pid(pid), peek)?.is_none_or(|change| change.trapped()) {
+            return Ok(None);
+        }
         // Waiting removes it from /proc.
-        let time_queued = time_queued(self.pid);
+        let time_queued = schedule_times(self.pid).map(|[_, queued]| queued);
         let mut status = 0;
         // SAFETY: zeros are a valid rusage, and wait4 writes only through the two pointers.
         let (result, usage) = unsafe {
@@ -161,12 +171,11 @@ impl Child {
         if result < 0 {
             return Err(io::Error::last_os_error());
         }
-        let [user, system] = [usage.ru_utime, usage.ru_stime]
-            .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
         let context_switches = (usage.ru_nvcsw + usage.ru_nivcsw) as u64;
         let exit = Exit {
             status: ExitStatus::from_raw(status),
-            cpu_time: CpuTime { user, system },
+            cpu_time: cpu_time(&usage),
+            faults: [usage.ru_minflt as u64, usage.ru_majflt as u64],
             context_switches,
             time_queued,
         };
@@ -204,6 +213,22 @@ impl Child {
         }
         self.was_told_to_end = true;
     }
+}
+
+fn cpu_time(usage: &libc::rusage) -> CpuTime {
+    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    CpuTime { user: time(usage.ru_utime), system: time(usage.ru_stime) }
+}
+
+/// The CPU time of all the children that this process has waited for.
+pub(crate) fn reaped_cpu_time() -> Duration {
+    // SAFETY: zeros are a valid rusage, which is all that the call writes.
+    let usage = unsafe {
+        let mut usage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    cpu_time(&usage).total()
 }
 
 /// How a signal that came to us has reached the command.

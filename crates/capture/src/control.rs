@@ -4,8 +4,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use crate::Error;
+use crate::error::During;
 
 /// perf sends the string's terminator too, and its clients read five bytes.
 const ACK: &[u8] = b"ack\n\0";
@@ -99,6 +104,23 @@ impl AsFd for Control {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.commands.as_fd()
     }
+}
+
+/// Waits until `due` at most. Tells whether `stop` and the control can be read.
+pub(crate) fn wait_for_requests(
+    control: Option<&Control>,
+    stop: BorrowedFd,
+    due: Option<Instant>,
+) -> Result<[bool; 2], Error> {
+    let descriptors = [stop].into_iter().chain(control.map(AsFd::as_fd));
+    let mut polled: Vec<_> =
+        descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    let left = due.map(|due| due.saturating_duration_since(Instant::now()));
+    match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+        Ok(_) | Err(Errno::INTR) => {}
+        Err(errno) => return Err(errno).during("wait for commands"),
+    }
+    Ok([0, 1].map(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty())))
 }
 
 /// Clients end a command with a newline, a zero byte, both or neither.

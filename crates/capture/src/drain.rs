@@ -1,6 +1,6 @@
 //! The thread that empties the rings. It does nothing else, so that it is never late.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
@@ -21,7 +21,7 @@ use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
 use crate::system::now;
-use crate::{Clock, ControlStats, Coverage, Error, sched_priority};
+use crate::{Clock, ControlStats, Coverage, Error, PtraceStats, sched_priority};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader acts on the processes while they run.
@@ -55,6 +55,8 @@ pub struct CaptureStats {
     pub survivors: Vec<i32>,
     /// How the run was steered.
     pub control: ControlStats,
+    /// Set if the samples were taken through ptrace.
+    pub ptrace: Option<Box<PtraceStats>>,
     /// For each event, the samples that the kernel took, the lost ones too.
     taken: Vec<u64>,
     copied_bytes: u64,
@@ -65,6 +67,9 @@ impl CaptureStats {
     /// An estimate of the time that the kernel took from the target for the samples of `events`.
     /// It may sample the calling thread for a few milliseconds, to learn what that costs here.
     pub fn kernel_time(&self, events: &[EventDesc]) -> Result<Duration, Error> {
+        if let Some(ptrace) = &self.ptrace {
+            return Ok(ptrace.time_stopped);
+        }
         let mut seconds = 0.0;
         let mut byte = 0.0_f64;
         for kind in [true, false] {
@@ -92,16 +97,31 @@ pub struct Drain {
 
 /// Once raised, it can be read for good.
 #[derive(Clone)]
-struct Stop(Arc<OwnedFd>);
+pub(crate) struct Stop(Arc<OwnedFd>);
+
+impl AsFd for Stop {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 impl Stop {
-    fn raise(&self) {
+    pub fn new() -> Result<Self, Error> {
+        Ok(Self(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?)))
+    }
+
+    pub fn is_raised_within(&self, time: Duration) -> bool {
+        poll(&mut [PollFd::new(self, PollFlags::IN)], Timespec::try_from(time).ok().as_ref())
+            == Ok(1)
+    }
+
+    pub fn raise(&self) {
         // Adding 1 to an eventfd cannot fail before it reaches 2^64 - 1.
         let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
 
     /// Starts a thread whose end ends the run.
-    fn spawn<T: Send + 'static>(
+    pub fn spawn<T: Send + 'static>(
         &self,
         name: &str,
         work: impl FnOnce(&Self) -> T + Send + 'static,
@@ -118,6 +138,15 @@ impl Stop {
 }
 
 impl Drain {
+    /// For a source that loses no records.
+    pub(crate) fn new(
+        stop: Stop,
+        drain: JoinHandle<Result<CaptureStats, Error>>,
+        steering: JoinHandle<Result<ControlStats, Error>>,
+    ) -> Self {
+        Self { stop, lost: Arc::default(), drain, steering }
+    }
+
     pub(crate) fn spawn(
         rings: Vec<Ring>,
         mut steering: Steering,
@@ -127,7 +156,7 @@ impl Drain {
         is_prompt: bool,
         describe: impl FnOnce(),
     ) -> Result<Self, Error> {
-        let stop = Stop(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).during("create an eventfd")?));
+        let stop = Stop::new()?;
         let sources = Arc::clone(&steering.sources);
         let lost = Arc::new(AtomicU64::new(0));
         let worker = Worker {
@@ -145,8 +174,7 @@ impl Drain {
             stop.spawn("drain", move |stop| Ok(CaptureStats { cost, ..worker.run(stop)? }))?;
         // Only now is there a thread to empty the rings.
         let begun = steering.begin(describe);
-        let steering =
-            begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.0.as_fd())));
+        let steering = begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.as_fd())));
         Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, lost, drain })
     }
 

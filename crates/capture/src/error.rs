@@ -51,6 +51,15 @@ pub enum Error {
     Filter { event: String, filter: String },
     #[error("this kernel or sandbox has no perf_event_open; use one with CONFIG_PERF_EVENTS")]
     NoPerfEvents,
+    #[error("cannot sample through ptrace: {}; {}", .0.cause, .0.remedy)]
+    NotTraceable(Refusal),
+    #[error(
+        "cannot sample: {}, and ptrace is refused too, as {}; {}, or {}; see `tison doctor`",
+        events.cause, ptrace.cause, ptrace.remedy, events.remedy
+    )]
+    NoSampler { events: Refusal, ptrace: Refusal },
+    #[error("there is no process called `{0}`; give its pid, or its name as `ps -e` shows it")]
+    NoName(String),
     #[error("there is no process {0}; check the pid")]
     NoProcess(i32),
     #[error("`{list}` is not a list of online CPUs; choose among {online}, as in -C 0,2-3")]
@@ -94,6 +103,15 @@ pub enum Error {
     Exec { command: String, reason: io::Error },
     #[error("cannot {action}: {reason}")]
     System { action: &'static str, reason: io::Error },
+}
+
+/// Why something is not allowed, and how to have it allowed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Refusal {
+    /// A clause in lower case.
+    pub cause: String,
+    /// An imperative in lower case.
+    pub remedy: String,
 }
 
 fn exec_remedy(reason: &io::Error) -> &'static str {

@@ -3,7 +3,8 @@
 //! A [`Supervisor`] catches signals and forks a [`HeldChild`]. [`negotiate`] fits an event to what
 //! this kernel and user allow, and a [`Counter`] is one open event. A [`Sampler`] opens a list of
 //! them on a [`Scope`], with a ring for each CPU. Starting it gives [`Batches`] of raw records,
-//! which a thread of its own copies out of the rings. [`Counters`] only count, and a
+//! which a thread of its own copies out of the rings. A [`PtraceSampler`] gives the same where the
+//! kernel refuses perf events. [`Counters`] only count, and a
 //! [`Tracer`] records Intel PT.
 
 mod census;
@@ -19,6 +20,7 @@ mod cpus;
 mod drain;
 mod error;
 mod event_plan;
+mod family;
 mod inherited;
 mod intake;
 mod launcher;
@@ -28,6 +30,7 @@ mod memory;
 mod negotiate;
 mod permissions;
 pub mod probe;
+mod ptrace;
 mod queue;
 mod rate_levels;
 mod relay;
@@ -46,7 +49,6 @@ mod target;
 mod thread_counts;
 mod threads;
 mod trace;
-mod unwatched;
 mod watch;
 mod witness;
 
@@ -59,14 +61,16 @@ pub use control::Control;
 pub use counter::{Counter, Place};
 pub use counting::{Counters, Counting, Progress, Request, has_stand_in, never_fires};
 pub use drain::{CaptureStats, Drain};
-pub use error::Error;
+pub use error::{Error, Refusal};
 pub use event_plan::SHORTEST_CLOCK_PERIOD;
+pub use family::Family;
 pub use inherited::{Inherited, program_signals};
 pub use launcher::{host_name, placement};
 pub use machine::machine_features;
 pub use memory::touch_pages;
-pub use negotiate::{level_that_hides_kernel, negotiate};
+pub use negotiate::{level_that_hides_kernel, negotiate, refusal_of_all_events};
 pub use permissions::{Container, Permissions};
+pub use ptrace::{PtraceSampler, PtraceStats};
 pub use queue::Batches;
 pub use rate_levels::LEAST_BUDGETED_LOAD;
 pub use remainders::Coverage;
@@ -79,5 +83,4 @@ pub use system::{highest_frequency, now, own_cpu_time, paranoid_level};
 pub use target::Target;
 pub use tison_proc::CpuTime;
 pub use trace::{Round, Rounds, Snapshots, TraceStats, Tracer, Tracing};
-pub use unwatched::{BusyChildren, Unwatched};
 pub use watch::{Watch, shell_code};

@@ -1,4 +1,4 @@
-//! Touching another process's memory while it runs. It is never stopped.
+//! Reading the memory of another process.
 
 use std::io;
 
@@ -10,7 +10,19 @@ use std::io;
 pub fn touch_pages(thread: i32, addresses: &[u64]) -> io::Result<usize> {
     let range = |&address: &u64| libc::iovec { iov_base: address as *mut _, iov_len: 1 };
     let remote: Vec<_> = addresses.iter().map(range).collect();
-    let mut bytes = vec![0_u8; addresses.len()];
+    read(thread, &remote, &mut vec![0; addresses.len()])
+}
+
+/// The bytes from `address` on, up to `length` or to the first page that is not mapped.
+pub(crate) fn read_memory(thread: i32, address: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
+    let count = if length == 0 { 0 } else { read(thread, &[remote], &mut bytes).unwrap_or(0) };
+    bytes.truncate(count);
+    bytes
+}
+
+fn read(thread: i32, remote: &[libc::iovec], bytes: &mut [u8]) -> io::Result<usize> {
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     #[expect(unsafe_code, reason = "a system call without a safe wrapper")]
     // SAFETY: the kernel writes only within `local`, which is borrowed mutably. The remote

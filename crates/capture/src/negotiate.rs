@@ -7,7 +7,7 @@ use tison_events::Event;
 use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
 
 use crate::counter::{plain, refusal_of};
-use crate::{Counter, Error, Permissions, Place, paranoid_level};
+use crate::{Counter, Error, Permissions, Place, Refusal, paranoid_level};
 
 /// What a recording is better with, but can do without.
 const OPTIONAL: [(AttrFlags, ReadFormat); 3] = [
@@ -75,6 +75,26 @@ fn drop_unknown_features(attr: &mut Attr) -> bool {
         }
     }
     *attr != before
+}
+
+/// Why this process may open no event at all, if that is so.
+pub fn refusal_of_all_events() -> Option<Refusal> {
+    let attr = plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
+    let reason = Counter::open(&attr, Place::HERE, None).err()?;
+    let (cause, remedy) = match diagnose(&Event { attr, ..Event::default() }, Place::HERE, reason) {
+        Error::Paranoid { level, remedy, .. } => {
+            (format!("kernel.perf_event_paranoid is {level}"), remedy)
+        }
+        Error::Blocked { cause_and_remedy, .. } => cause_and_remedy
+            .split_once("; ")
+            .map(|(cause, remedy)| (cause.into(), remedy.into()))?,
+        Error::TooManyFiles => return None,
+        _ => (
+            "this kernel or sandbox has no perf events".into(),
+            "use one with CONFIG_PERF_EVENTS".into(),
+        ),
+    };
+    Some(Refusal { cause, remedy })
 }
 
 /// The paranoid level, if it keeps this process from measuring the kernel.

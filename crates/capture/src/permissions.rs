@@ -1,11 +1,13 @@
 //! What this process is allowed, and the narrowest way to allow it more.
 
 use std::path::Path;
-use std::{env, fs};
+use std::{env, fs, io};
 
-use tison_proc::{field, status_of};
+use tison_proc::{field, parent_of, status_of};
 
+use crate::Refusal;
 use crate::counter::is_every_event_refused;
+use crate::family::may_read;
 use crate::system::{paranoid_level, read_value};
 
 const CAP_SYS_ADMIN: u8 = 21;
@@ -136,6 +138,59 @@ impl Permissions {
         } else {
             "run tison as its owner, or with CAP_SYS_PTRACE"
         }
+    }
+
+    /// What has refused to let this process trace `pid`.
+    pub(crate) fn ptrace_blocker(&self, pid: i32, error: &io::Error) -> Refusal {
+        let status = status_of(pid).unwrap_or_default();
+        let tracer = field(&status, "TracerPid").filter(|&tracer| tracer != "0");
+        let is_ours = parent_of(pid) == Some(std::process::id() as i32);
+        let scope = read_value::<u8>("/proc/sys/kernel/yama/ptrace_scope").unwrap_or(0);
+        let least_refusing_scope = if self.has(CAP_SYS_PTRACE) {
+            3
+        } else if is_ours {
+            2
+        } else {
+            1
+        };
+        let grant = match self.container {
+            Some(Container::Docker | Container::Podman) => {
+                "start the container with --cap-add SYS_PTRACE, and run tison as its root"
+            }
+            Some(Container::Kubernetes) => {
+                "add SYS_PTRACE to securityContext.capabilities of this container, and run tison as its root"
+            }
+            _ => "give this one run CAP_SYS_PTRACE",
+        };
+        let (cause, remedy): (String, String) = if let Some(tracer) = tracer {
+            (
+                format!("process {tracer} traces the target already"),
+                "end that debugger or tracer".into(),
+            )
+        } else if !may_read(pid) {
+            (
+                format!("process {pid} belongs to another user or is privileged"),
+                self.way_to_watch_others().into(),
+            )
+        } else if scope >= least_refusing_scope {
+            let remedy = match scope {
+                1 => format!("start the program under tison, or {grant}"),
+                2 => grant.into(),
+                _ => "have the machine restarted with a lower scope".into(),
+            };
+            (format!("kernel.yama.ptrace_scope is {scope}"), remedy)
+        } else if self.has_seccomp_filter {
+            (
+                "a seccomp filter is in force".into(),
+                "allow ptrace and process_vm_readv in its profile".into(),
+            )
+        } else {
+            (
+                format!("the kernel says \"{error}\""),
+                "look for a security module's denial in its log".into(),
+            )
+        };
+        Refusal { cause, remedy }
     }
 
     /// What refuses perf events when the paranoid level does not, and how to get past it.

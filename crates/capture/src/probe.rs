@@ -82,6 +82,22 @@ pub fn ptrace_scope() -> Option<u8> {
 
 /// Starts a shell, and reads a byte of its memory. The outer error is a shell that did not start.
 pub fn read_a_childs_memory() -> io::Result<io::Result<()>> {
+    with_a_child(|pid| {
+        let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
+        let start = maps.split('-').next().and_then(|start| u64::from_str_radix(start, 16).ok());
+        match touch_pages(pid, start.as_slice())? {
+            0 => Err(io::Error::other("nothing was read")),
+            _ => Ok(()),
+        }
+    })
+}
+
+/// The same, and traces it.
+pub fn trace_a_child() -> io::Result<Result<(), Error>> {
+    with_a_child(crate::ptrace::try_tracing)
+}
+
+fn with_a_child<T>(trial: impl FnOnce(i32) -> T) -> io::Result<T> {
     let mut shell = Command::new("/bin/sh");
     let mut child = shell
         .args(["-c", "echo; read line"])
@@ -89,15 +105,7 @@ pub fn read_a_childs_memory() -> io::Result<io::Result<()>> {
         .stdout(Stdio::piped())
         .spawn()?;
     let started = child.stdout.take().map_or(Ok(()), |mut output| output.read_exact(&mut [0]));
-    let read = || {
-        let maps = fs::read_to_string(format!("/proc/{}/maps", child.id()))?;
-        let start = maps.split('-').next().and_then(|start| u64::from_str_radix(start, 16).ok());
-        match touch_pages(child.id() as i32, start.as_slice())? {
-            0 => Err(io::Error::other("nothing was read")),
-            _ => Ok(()),
-        }
-    };
-    let result = started.map(|()| read());
+    let result = started.map(|()| trial(child.id() as i32));
     // Waiting closes its input, which ends it.
     child.wait()?;
     result

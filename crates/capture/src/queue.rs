@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
-use tison_format::Batch;
+use tison_format::{Batch, RawRecord};
 
 /// Fresh memory costs a page fault for each 4 KB, which is more than the copy into it.
 const SPARE_BUFFERS: usize = 8;
@@ -33,10 +33,21 @@ impl Sender {
 
     /// Sends `records`, and leaves an empty buffer in their place. False if the reader has gone.
     pub fn send(&self, records: &mut Vec<u8>, watermark: u64) -> bool {
+        self.send_with(records, Vec::new(), watermark)
+    }
+
+    /// The same, with samples that are too long for `records`.
+    pub fn send_with(
+        &self,
+        records: &mut Vec<u8>,
+        oversized: Vec<RawRecord>,
+        watermark: u64,
+    ) -> bool {
         let bytes = std::mem::replace(records, self.spares.try_recv().unwrap_or_default());
-        self.backlog.fetch_add(bytes.len(), Ordering::Relaxed);
         let records = Bytes::from_owner(Loan { bytes, home: self.home.clone() });
-        self.sender.send(Batch { records, watermark }).is_ok()
+        let batch = Batch { records, oversized, watermark };
+        self.backlog.fetch_add(batch.size(), Ordering::Relaxed);
+        self.sender.send(batch).is_ok()
     }
 }
 
@@ -70,7 +81,7 @@ pub struct Batches {
 
 impl Batches {
     pub(crate) fn start_with(&mut self, records: Vec<u8>) {
-        self.first = Some(Batch { records: records.into(), watermark: 0 });
+        self.first = Some(Batch { records: records.into(), ..Batch::default() });
     }
 }
 
@@ -80,7 +91,7 @@ impl Iterator for Batches {
     fn next(&mut self) -> Option<Batch> {
         self.first.take().or_else(|| {
             let batch = self.receiver.recv().ok()?;
-            self.backlog.fetch_sub(batch.records.len(), Ordering::Relaxed);
+            self.backlog.fetch_sub(batch.size(), Ordering::Relaxed);
             Some(batch)
         })
     }

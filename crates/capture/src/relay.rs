@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use libc::{SIGINT, SIGTERM, SIGXCPU};
 use rustix::process::{Pid, Resource, getpgid, getpgrp, getrlimit};
-use tison_proc::{field, status_of};
+use tison_proc::{signal_set, status_of};
 
 use crate::now;
 use crate::witness::{ONE_SENDING, Witness};
@@ -84,8 +84,7 @@ impl Relay {
 /// A program that blocks a signal takes it from `sigwait` or a signalfd.
 fn handles(pid: i32, signal: i32) -> bool {
     let status = status_of(pid).unwrap_or_default();
-    let mask = |key| u64::from_str_radix(field(&status, key)?, 16).ok();
-    ["SigCgt", "SigBlk"].into_iter().filter_map(mask).any(|mask| mask >> (signal - 1) & 1 == 1)
+    (signal_set(&status, "SigCgt") | signal_set(&status, "SigBlk")) >> (signal - 1) & 1 == 1
 }
 
 fn is_shell(pid: i32) -> bool {

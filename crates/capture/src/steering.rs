@@ -2,16 +2,14 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
 use tison_format::AttrFlags;
 
-use crate::control::Request;
+use crate::control::{Request, wait_for_requests};
 use crate::error::During;
 use crate::event_plan::{Role, Slot};
 use crate::rate_levels::{RateController, Stint, random};
@@ -52,6 +50,24 @@ pub struct ControlStats {
 }
 
 impl ControlStats {
+    /// Serves a request to a run of the one event `name`. Returns whether that is to be on.
+    pub(crate) fn serve_for_one_event(&mut self, request: Request, name: &str) -> Option<bool> {
+        match request {
+            Request::Switch { is_on, event: Some(other) } if !name.starts_with(&other) => {
+                self.ignore(format!("{} {other}", if is_on { "enable" } else { "disable" }));
+            }
+            Request::Switch { is_on, .. } => return Some(is_on),
+            Request::Stop => {
+                self.was_stopped = true;
+                return Some(false);
+            }
+            Request::Ping => {}
+            Request::Snapshot => self.ignore("snapshot".into()),
+            Request::Unknown(line) => self.ignore(line),
+        }
+        None
+    }
+
     pub(crate) fn ignore(&mut self, request: String) {
         let ignored = &mut self.ignored_requests;
         if ignored.len() < MOST_IGNORED_REQUESTS && !ignored.contains(&request) {
@@ -133,7 +149,7 @@ impl Steering {
         while !self.stats.was_stopped {
             let edge = self.timeline.front().and_then(|&(time, _)| self.start.checked_add(time));
             let due = [edge, shift_at, self.repeat_at].into_iter().flatten().min();
-            let [is_over, has_requests] = self.wait(stop, due)?;
+            let [is_over, has_requests] = wait_for_requests(self.control.as_ref(), stop, due)?;
             self.account();
             if is_over {
                 break;
@@ -155,19 +171,6 @@ impl Steering {
         }
         self.stats.own_time = own_cpu_time() - own_before;
         Ok(self.stats)
-    }
-
-    /// Whether `stop` and the control can be read.
-    fn wait(&self, stop: BorrowedFd, due: Option<Instant>) -> Result<[bool; 2], Error> {
-        let descriptors = [stop].into_iter().chain(self.control.as_ref().map(AsFd::as_fd));
-        let mut polled: Vec<_> =
-            descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let left = due.map(|due| due.saturating_duration_since(Instant::now()));
-        match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(errno) => return Err(errno).during("wait for commands"),
-        }
-        Ok([0, 1].map(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty())))
     }
 
     fn account(&mut self) {

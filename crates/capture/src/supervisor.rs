@@ -105,6 +105,14 @@ impl Supervisor {
             // SAFETY: reading the clock, atomic stores and a write are all safe in a handler.
             unsafe { signal_hook_registry::register_sigaction(signal, note) }?;
         }
+        // Each sample through ptrace stops a thread, which must not wake us.
+        // SAFETY: zeros are a valid action, and the handler stays as it is.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(SIGCHLD, std::ptr::null(), &mut action);
+            action.sa_flags |= libc::SA_NOCLDSTOP;
+            libc::sigaction(SIGCHLD, &action, std::ptr::null_mut());
+        }
         Ok(())
     }
 

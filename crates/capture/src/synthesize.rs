@@ -7,6 +7,8 @@ mod process;
 
 use tison_format::{Attr, AttrFlags, Comm, EventDesc, Mmap, SampleId};
 
+pub(crate) use self::identity::BuildIds;
+pub(crate) use self::process::parse_mapping;
 use crate::Target;
 use crate::system::all_processes;
 

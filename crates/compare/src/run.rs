@@ -157,6 +157,7 @@ fn context_of(profile: &Profile, row: &Row, options: &Options) -> Context {
     let value = |key: &SortKey| match key {
         SortKey::Thread => Some(format!("{}:{}", thread.tid, thread.last_comm)),
         SortKey::Process => Some(thread.pid.to_string()),
+        SortKey::CommandLine => thread.command_line.as_deref().map(String::from),
         SortKey::Rank => thread.rank.map(|rank| rank.to_string()),
         SortKey::Host => Some(profile.job.rank(thread.rank?)?.host.clone()),
         SortKey::Cpu => row.cpu.map(|cpu| format!("{cpu:03}")),

@@ -1,7 +1,7 @@
 //! Each probe of the machine, with its verdict and its remedy.
 
 use anyhow::Result;
-use tison_capture::{Error, Permissions, Place, Supervisor, Target, probe};
+use tison_capture::{Error, Permissions, Place, Supervisor, Target, probe, refusal_of_all_events};
 use tison_debuginfod::{Client, Settings};
 use tison_events::{Catalog, Event};
 
@@ -67,6 +67,22 @@ fn event(name: &str) -> Result<Event> {
 }
 
 pub fn own_programs() -> Result<Finding> {
+    if let Some(events) = refusal_of_all_events() {
+        let finding = match probe::trace_a_child()? {
+            Err(Error::NotTraceable(ptrace)) => {
+                Finding::refused(&Error::NoSampler { events, ptrace }.into())
+            }
+            Err(error) => return Err(error.into()),
+            Ok(()) => {
+                Finding::new(Verdict::Partly, format!("through ptrace, since {}", events.cause))
+                    .remedy(events.remedy)
+            }
+        };
+        return Ok(Finding {
+            wants_capability: !Permissions::read().has_seccomp_filter,
+            ..finding
+        });
+    }
     Ok(match probe::delivers_samples(&event("task-clock:u")?, 100_000)? {
         true => Finding::new(Verdict::Yes, "samples of user space arrive"),
         false => Finding::new(Verdict::No, "a clock event opens, but gives no samples")

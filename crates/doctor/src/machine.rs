@@ -18,8 +18,8 @@ pub fn examine(may_contact_servers: bool) -> Machine {
     let permissions = Permissions::read();
     let own = Finding::of(checks::own_programs);
     // When no event opens, these would only repeat the reason.
-    let can_record = own.verdict == Verdict::Yes;
-    let with_events = |check: fn() -> _| match can_record {
+    let has_events = own.verdict == Verdict::Yes;
+    let with_events = |check: fn() -> _| match has_events {
         true => Finding::of(check),
         false => Finding::new(Verdict::Unknown, "cannot be tried without events"),
     };
@@ -41,7 +41,7 @@ pub fn examine(may_contact_servers: bool) -> Machine {
 impl Machine {
     /// Whether this user's own programs can be sampled.
     pub fn can_record(&self) -> bool {
-        self.findings[0].2.verdict == Verdict::Yes
+        matches!(self.findings[0].2.verdict, Verdict::Yes | Verdict::Partly)
     }
 
     /// The findings and their remedies, for a terminal.

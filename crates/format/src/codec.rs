@@ -191,7 +191,16 @@ impl Task {
 
     /// Appends a `FORK` record to `out`.
     pub fn encode_fork(&self, attr: &Attr, id: &SampleId, out: &mut Vec<u8>) {
-        frame(kind::FORK, if self.is_synthesized { MISC_FORK_EXEC } else { 0 }, out, |out| {
+        self.encode(kind::FORK, attr, id, out);
+    }
+
+    /// Appends an `EXIT` record to `out`.
+    pub fn encode_exit(&self, attr: &Attr, id: &SampleId, out: &mut Vec<u8>) {
+        self.encode(kind::EXIT, attr, id, out);
+    }
+
+    fn encode(&self, kind: u32, attr: &Attr, id: &SampleId, out: &mut Vec<u8>) {
+        frame(kind, if self.is_synthesized { MISC_FORK_EXEC } else { 0 }, out, |out| {
             for field in [self.pid, self.parent_pid, self.tid, self.parent_tid] {
                 out.put_i32_le(field);
             }

@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use crate::raw::{HEADER_SIZE, LARGEST_RECORD, frame};
-use crate::{Attr, CpuMode, SampleType, kind};
+use crate::{Attr, CpuMode, RawRecord, SampleType, kind};
 
 const REGISTERS_ABI_64: u64 = 2;
 
@@ -55,48 +55,59 @@ impl NewSample<'_> {
 
     /// Appends the record to `out`, in the layout of the event `attr`.
     pub fn encode(&self, attr: &Attr, out: &mut Vec<u8>) {
-        assert!(Self::FIELDS.contains(attr.sample_type), "the caller chooses the event's fields");
-        let has = |field| attr.sample_type.contains(field);
         // The 8 fixed fields, the chain's length, the registers' ABI, the stack's 2 sizes, the weight.
         let room = LARGEST_RECORD - HEADER_SIZE - 8 * (13 + self.user_registers.len());
         let chain = &self.chain[..self.chain.len().min(room / 8)];
-        let stack = &self.user_stack[..self.user_stack.len().min(room - 8 * chain.len()) & !7];
-        let thread = u64::from(self.pid as u32) | u64::from(self.tid as u32) << 32;
+        let user_stack = &self.user_stack[..self.user_stack.len().min(room - 8 * chain.len()) & !7];
+        let cut = NewSample { chain, user_stack, ..*self };
+        frame(kind::SAMPLE, self.mode as u16, out, |out| cut.write_fields(attr, out));
+    }
 
-        frame(kind::SAMPLE, self.mode as u16, out, |out| {
-            for (field, value) in [
-                (SampleType::IDENTIFIER, self.id),
-                (SampleType::IP, self.ip),
-                (SampleType::TID, thread),
-                (SampleType::TIME, self.time),
-                (SampleType::ADDR, self.addr),
-                (SampleType::ID, self.id),
-                (SampleType::CPU, self.cpu.into()),
-                (SampleType::PERIOD, self.period),
-            ] {
-                if has(field) {
-                    out.put_u64_le(value);
-                }
+    /// The record with all of its stack, for [`Batch::oversized`](crate::Batch::oversized).
+    pub fn to_oversized(&self, attr: &Attr) -> RawRecord {
+        let mut bytes = vec![0; HEADER_SIZE];
+        bytes.reserve(self.user_stack.len() + 512);
+        let user_stack = &self.user_stack[..self.user_stack.len() & !7];
+        NewSample { user_stack, ..*self }.write_fields(attr, &mut bytes);
+        RawRecord { kind: kind::SAMPLE, misc: self.mode as u16, offset: 0, bytes: bytes.into() }
+    }
+
+    fn write_fields(&self, attr: &Attr, out: &mut Vec<u8>) {
+        assert!(Self::FIELDS.contains(attr.sample_type), "the caller chooses the event's fields");
+        let has = |field| attr.sample_type.contains(field);
+        let thread = u64::from(self.pid as u32) | u64::from(self.tid as u32) << 32;
+        for (field, value) in [
+            (SampleType::IDENTIFIER, self.id),
+            (SampleType::IP, self.ip),
+            (SampleType::TID, thread),
+            (SampleType::TIME, self.time),
+            (SampleType::ADDR, self.addr),
+            (SampleType::ID, self.id),
+            (SampleType::CPU, self.cpu.into()),
+            (SampleType::PERIOD, self.period),
+        ] {
+            if has(field) {
+                out.put_u64_le(value);
             }
-            if has(SampleType::CALLCHAIN) {
-                out.put_u64_le(chain.len() as u64);
-                chain.iter().for_each(|&entry| out.put_u64_le(entry));
+        }
+        if has(SampleType::CALLCHAIN) {
+            out.put_u64_le(self.chain.len() as u64);
+            self.chain.iter().for_each(|&entry| out.put_u64_le(entry));
+        }
+        if has(SampleType::REGS_USER) {
+            out.put_u64_le(if self.user_registers.is_empty() { 0 } else { REGISTERS_ABI_64 });
+            self.user_registers.iter().for_each(|&value| out.put_u64_le(value));
+        }
+        if has(SampleType::STACK_USER) {
+            out.put_u64_le(self.user_stack.len() as u64);
+            if !self.user_stack.is_empty() {
+                out.put_slice(self.user_stack);
+                out.put_u64_le(self.user_stack.len() as u64);
             }
-            if has(SampleType::REGS_USER) {
-                out.put_u64_le(if self.user_registers.is_empty() { 0 } else { REGISTERS_ABI_64 });
-                self.user_registers.iter().for_each(|&value| out.put_u64_le(value));
-            }
-            if has(SampleType::STACK_USER) {
-                out.put_u64_le(stack.len() as u64);
-                if !stack.is_empty() {
-                    out.put_slice(stack);
-                    out.put_u64_le(stack.len() as u64);
-                }
-            }
-            if has(SampleType::WEIGHT) {
-                out.put_u64_le(self.weight);
-            }
-        });
+        }
+        if has(SampleType::WEIGHT) {
+            out.put_u64_le(self.weight);
+        }
     }
 }
 

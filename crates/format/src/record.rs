@@ -3,15 +3,24 @@
 use bytes::{BufMut, Bytes};
 
 use crate::cursor::{ByteOrder, Cursor, Words};
-use crate::{Attr, AttrFlags, Malformed, Sample, SampleType};
+use crate::{Attr, AttrFlags, Malformed, RawRecord, Sample, SampleType};
 
 /// Records from the running kernel, on their way from the rings to a reader.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// Whole little-endian records, not sorted by time.
     pub records: Bytes,
+    /// Samples whose copies of the stack outgrow a record. Only their chains can be written.
+    pub oversized: Vec<RawRecord>,
     /// No later batch has a record from before this time.
     pub watermark: u64,
+}
+
+impl Batch {
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.records.len() + self.oversized.iter().map(|sample| sample.bytes.len()).sum::<usize>()
+    }
 }
 
 /// The processor's mode, from a record's misc bits.

@@ -97,6 +97,23 @@ pub struct Trailer {
     /// What the samples cannot show.
     #[prost(message, optional, tag = 16)]
     pub quality: Option<Quality>,
+    /// Those of the sampled processes that lived long enough to be asked.
+    #[prost(message, repeated, tag = 17)]
+    pub command_lines: Vec<CommandLine>,
+}
+
+/// What a process showed as its command line when it was first sampled under a name.
+#[derive(Clone, PartialEq, Message)]
+pub struct CommandLine {
+    /// The process.
+    #[prost(int32, tag = 1)]
+    pub pid: i32,
+    /// The name of its first thread, which exec changes.
+    #[prost(bytes, tag = 2)]
+    pub comm: Vec<u8>,
+    /// The words, with spaces between them.
+    #[prost(string, tag = 3)]
+    pub text: String,
 }
 
 /// The recorder's account of one file. An absent field was not measured.

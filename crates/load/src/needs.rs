@@ -47,7 +47,7 @@ impl Needs {
     /// What it takes to group samples by `keys`.
     pub fn of_keys(keys: &[SortKey]) -> Self {
         let apart = keys.iter().map(|key| match key {
-            SortKey::Thread | SortKey::Process => Apart::Threads,
+            SortKey::Thread | SortKey::Process | SortKey::CommandLine => Apart::Threads,
             SortKey::Rank | SortKey::Host => Apart::Ranks,
             _ => Apart::Names,
         });

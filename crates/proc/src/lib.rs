@@ -4,4 +4,6 @@ mod kallsyms;
 mod task;
 
 pub use kallsyms::KernelSymbol;
-pub use task::{CpuTime, Stat, field, parent_of, status_of, time_queued};
+pub use task::{
+    CpuTime, Stat, field, parent_of, process_of, schedule_times, signal_set, status_of,
+};

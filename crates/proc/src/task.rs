@@ -5,6 +5,9 @@ use std::fs;
 use std::ops::Range;
 use std::time::Duration;
 
+const PF_EXITING: u64 = 0x4;
+const PF_FORKNOEXEC: u64 = 0x40;
+
 /// Time on a CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CpuTime {
@@ -53,15 +56,42 @@ pub fn parent_of(pid: i32) -> Option<i32> {
     field(&status_of(pid)?, "PPid")?.parse().ok()
 }
 
-/// How long a task has waited for a CPU.
-pub fn time_queued(pid: i32) -> Option<Duration> {
-    Some(Duration::from_nanos(read(pid, "schedstat")?.split(' ').nth(1)?.parse().ok()?))
+/// The pid of a thread's process.
+pub fn process_of(tid: i32) -> Option<i32> {
+    field(&status_of(tid)?, "Tgid")?.parse().ok()
+}
+
+/// The signals in a line of a `status`, such as `SigCgt`. Bit 0 is signal 1.
+pub fn signal_set(status: &str, key: &str) -> u64 {
+    field(status, key).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
+}
+
+/// How long a thread has run, and how long it has waited for a CPU.
+pub fn schedule_times(tid: i32) -> Option<[Duration; 2]> {
+    let text = read(tid, "schedstat")?;
+    let mut times = text.split(' ').map(|time| time.parse().ok().map(Duration::from_nanos));
+    let running = times.next()??;
+    let queued = times.next()??;
+    // A kernel that keeps no such figures prints zeros.
+    (text.trim() != "0 0 0").then_some([running, queued])
 }
 
 /// What a task's `stat` tells.
 pub struct Stat {
-    /// The pid of its parent.
-    pub parent: i32,
+    /// Its `comm`.
+    pub name: String,
+    /// A letter, as `ps` shows it. `R` is running or runnable.
+    pub state: char,
+    /// Whether it was forked, and has not called exec.
+    pub is_before_exec: bool,
+    /// Whether it has begun to exit.
+    pub is_exiting: bool,
+    /// The number of threads in its process.
+    pub threads: u32,
+    /// The CPU on which it last ran.
+    pub cpu: u32,
+    /// Its minor and major page faults, with those of the children that it has waited for.
+    pub faults: [u64; 2],
     /// Its CPU time.
     pub own: CpuTime,
     /// That of the children that it has waited for.
@@ -85,15 +115,23 @@ impl Stat {
 
     fn parse(stat: &str) -> Option<Self> {
         // The name in parentheses may hold anything. The fields after it start with the third.
-        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let (start, rest) = stat.rsplit_once(')')?;
+        let fields: Vec<_> = rest.split_whitespace().collect();
         let field = |number: usize| fields.get(number - 3);
         let address = |number| field(number)?.parse().ok();
+        let count = |number| field(number)?.parse::<u64>().ok();
         let time = |number| {
-            let ticks = Duration::from_secs(field(number)?.parse().ok()?);
+            let ticks = Duration::from_secs(count(number)?);
             ticks.checked_div(rustix::param::clock_ticks_per_second() as u32)
         };
         Some(Self {
-            parent: field(4)?.parse().ok()?,
+            name: start.split_once('(')?.1.into(),
+            state: field(3)?.chars().next()?,
+            is_before_exec: count(9)? & PF_FORKNOEXEC != 0,
+            is_exiting: count(9)? & PF_EXITING != 0,
+            threads: count(20)? as u32,
+            cpu: count(39)? as u32,
+            faults: [count(10)? + count(11)?, count(12)? + count(13)?],
             own: CpuTime { user: time(14)?, system: time(15)? },
             children: CpuTime { user: time(16)?, system: time(17)? },
             started: time(22)?,

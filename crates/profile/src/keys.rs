@@ -13,6 +13,8 @@ pub enum SortKey {
     Thread,
     /// The process.
     Process,
+    /// The process's command line.
+    CommandLine,
     /// The rank in a job.
     Rank,
     /// The rank's host.
@@ -77,6 +79,8 @@ pub enum Value {
     Missing,
     /// The first thread with the name.
     Comm(ThreadId),
+    /// The first thread whose process has the command line.
+    CommandLine(ThreadId),
     /// A thread's or a process's id, and the thread whose last name it goes by.
     Task(i32, ThreadId),
     /// The index in the job of the first rank on a host.
@@ -169,6 +173,9 @@ impl Value {
         match self {
             Self::Missing => (true, "", 0),
             Self::Comm(thread) => (false, &profile.threads[thread].comm, 0),
+            Self::CommandLine(thread) => {
+                (false, profile.threads[thread].command_line.as_deref().unwrap_or(""), 0)
+            }
             Self::Host(rank) => (false, &profile.job.ranks[rank].host, 0),
             Self::Task(id, _) => (false, "", id.into()),
             Self::Number(number) => (false, "", number.into()),

@@ -141,8 +141,13 @@ impl Merger {
     }
 
     fn thread(&mut self, thread: &Thread) -> ThreadId {
-        let anyone =
-            || Thread { pid: -1, tid: -1, last_comm: thread.comm.clone(), ..thread.clone() };
+        let anyone = || Thread {
+            pid: -1,
+            tid: -1,
+            last_comm: thread.comm.clone(),
+            command_line: None,
+            ..thread.clone()
+        };
         let thread = match self.apart {
             Apart::Names => Thread { rank: None, ..anyone() },
             Apart::Ranks => anyone(),

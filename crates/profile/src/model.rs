@@ -1,5 +1,7 @@
 //! A profile: weighted stacks.
 
+use std::sync::Arc;
+
 use crate::{Code, EventId, Job, LocationId, Quality, StackId, Stacks, Table, ThreadId, Weight};
 
 /// The samples of a recording, summed.
@@ -111,6 +113,8 @@ pub struct Thread {
     pub comm: String,
     /// The last name that it had, which perf's `pid` sort key shows.
     pub last_comm: String,
+    /// Its process's, if the recording has it. It can hold secrets.
+    pub command_line: Option<Arc<str>>,
     /// In a merged profile that keeps ranks apart, its rank.
     pub rank: Option<u32>,
 }

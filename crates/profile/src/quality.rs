@@ -108,7 +108,8 @@ impl Quality {
         if let Some(others) = &other.gaps {
             let gaps = self.gaps.get_or_insert_default();
             for (cause, count) in others {
-                *gaps.entry(cause.clone()).or_default() += count;
+                let sum = gaps.entry(cause.clone()).or_default();
+                *sum = sum.saturating_add(*count);
             }
         }
     }

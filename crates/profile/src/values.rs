@@ -14,6 +14,7 @@ pub(crate) struct Values<'a> {
     profile: &'a Profile,
     order: Order,
     first_with_comm: Table<ThreadId, ThreadId>,
+    first_with_command_line: Table<ThreadId, ThreadId>,
     first_with_tid: Table<ThreadId, ThreadId>,
     main_thread: Table<ThreadId, ThreadId>,
     first_with_name: Table<ModuleId, ModuleId>,
@@ -46,6 +47,7 @@ impl<'a> Values<'a> {
             profile,
             order: query.order,
             first_with_comm: first_alike(threads, |thread| &thread.comm),
+            first_with_command_line: first_alike(threads, |thread| &thread.command_line),
             first_with_tid: first_alike(threads, |thread| (thread.rank, thread.tid)),
             main_thread: threads.map(|thread| main_of_pid[&(thread.rank, thread.pid)]),
             first_with_name: first_alike(&profile.code.modules, |module| &module.name),
@@ -62,6 +64,10 @@ impl<'a> Values<'a> {
             SortKey::Comm => Some(Value::Comm(self.first_with_comm[row.thread])),
             SortKey::Thread => Some(Value::Task(thread.tid, self.first_with_tid[row.thread])),
             SortKey::Process => Some(Value::Task(thread.pid, self.main_thread[row.thread])),
+            SortKey::CommandLine => thread
+                .command_line
+                .as_ref()
+                .map(|_| Value::CommandLine(self.first_with_command_line[row.thread])),
             SortKey::Rank => thread.rank.map(Value::Number),
             SortKey::Host => {
                 thread.rank.and_then(|rank| self.first_on_host.get(&rank).copied().map(Value::Host))

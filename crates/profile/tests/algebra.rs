@@ -40,6 +40,7 @@ fn profile(samples: &[Sample]) -> Profile {
             tid,
             comm: "app".into(),
             last_comm: "app".into(),
+            command_line: None,
             rank: None,
         });
     }

@@ -27,6 +27,8 @@ pub struct Config {
     pub catalog: Settings,
     /// Whom to sample, if not a command.
     pub targets: Targets,
+    /// What takes the samples.
+    pub sampler: SamplerKind,
     /// Samples a second.
     pub frequency: Option<Frequency>,
     /// Events a sample. It takes the place of the frequency.
@@ -65,6 +67,18 @@ pub struct Config {
     pub control: Option<String>,
     /// For Intel PT.
     pub trace: TraceConfig,
+}
+
+/// A way to take samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SamplerKind {
+    /// Perf events, or ptrace where the kernel refuses those.
+    #[default]
+    Auto,
+    /// Perf events.
+    Perf,
+    /// Stopping each running thread for a moment.
+    Ptrace,
 }
 
 /// A number of samples a second.

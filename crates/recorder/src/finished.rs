@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tison_capture::{BusyChildren, CaptureStats, ControlStats, Exit, TraceStats};
+use tison_capture::{CaptureStats, ControlStats, Exit, TraceStats};
 
 use crate::Usage;
 use crate::accounting::Account;
@@ -23,8 +23,6 @@ pub enum SourceStats {
 pub struct Finished {
     /// `Err` if a source failed.
     pub stats: Result<SourceStats>,
-    /// The target's children that ran and were not sampled.
-    pub busy_children: Option<BusyChildren>,
     /// The recorder's CPU time when the sources stopped.
     pub own_cpu_time: Duration,
     /// Whether the target is a command.

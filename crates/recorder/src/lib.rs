@@ -11,6 +11,7 @@ mod live;
 mod notice;
 mod open;
 mod plan;
+mod ptrace;
 mod rates;
 mod session;
 mod sink;
@@ -18,7 +19,7 @@ mod source;
 mod targets;
 mod usage;
 
-pub use config::{CallGraph, Config, Destination, Frequency, Switch, TraceConfig};
+pub use config::{CallGraph, Config, Destination, Frequency, SamplerKind, Switch, TraceConfig};
 pub use finished::{Finished, SourceStats};
 pub use live::{LiveRun, LiveSession};
 pub use notice::Notice;

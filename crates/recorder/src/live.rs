@@ -13,7 +13,7 @@ use tison_format::AttrFlags;
 use tison_replay::{Live, LiveOptions};
 
 use crate::source::UserProcesses;
-use crate::{Config, Handle, Notice, Plan, Session, Sink, Targets};
+use crate::{Config, Handle, Notice, Plan, SamplerKind, Session, Sink, Targets};
 
 const SCAN_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
@@ -32,6 +32,10 @@ impl LiveSession {
     pub fn open(mut config: Config, held: Option<i32>) -> Result<Self> {
         config.is_for_screen = true;
         let has_target = held.is_some() || config.targets.is_given();
+        // Nobody who asked for a look at the machine expects all their processes to be traced.
+        if !has_target && config.sampler == SamplerKind::Auto {
+            config.sampler = SamplerKind::Perf;
+        }
         let uid = config.targets.uid()?.filter(|_| !config.targets.omits_children);
         let mut processes = uid.map(UserProcesses::new);
         if let Some(processes) = &processes {

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use tison_capture::Refusal;
+
 /// Something that the user should know. The caller puts it in words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "each variant's description covers its fields")]
@@ -22,6 +24,10 @@ pub enum Notice {
     UserChosen,
     /// The paranoid level forbids sampling the whole system, so the user's processes stand in.
     OnlyOwnProcesses { paranoid_level: i32 },
+    /// Samples are taken through ptrace: on request, or because perf events are refused.
+    Ptrace(Option<Refusal>),
+    /// The target had started this many processes, which are sampled too, and these, which may not be.
+    Family { children: usize, foreign: Vec<i32> },
     /// There is no PMU, so this clock stands in for cycles.
     NoPmu { clock: &'static str },
     /// The PMU cannot sample cycles, so this clock stands in.

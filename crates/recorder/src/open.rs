@@ -3,19 +3,18 @@
 use std::mem;
 
 use anyhow::{Context, Result};
-use tison_capture::{Error, Fallbacks, Sampler, Scope, Stacks, Target, Unwatched, never_fires};
+use tison_capture::{Error, Fallbacks, Sampler, Scope, Stacks, Target, never_fires};
 use tison_events::{Event, Group};
 use tison_format::{Attr, EventDesc, Header, features};
 use tison_profile::without_core_type;
 
 use crate::session::Opened;
-use crate::{Notice, Plan, Session, rates};
+use crate::{Notice, Plan, SamplerKind, Session, rates};
 
 impl Plan {
     /// Opens the chosen events, or else the best default that this machine has. `held` is the
     /// command's process, if there is a command. `show` gets the attr of each event.
     pub fn open(mut self, held: Option<i32>, show: impl FnMut(&Attr)) -> Result<Session> {
-        let unwatched = Unwatched::list(self.scope.as_ref(), held);
         let launched = held.map(|pid| Target::Launched(pid).into());
         let mut scope = self.scope.take().or(launched).context("nothing to record")?;
         let (source, header) = match self.trace.take() {
@@ -25,14 +24,27 @@ impl Plan {
                 (Opened::Trace(Box::new(tracer), trace.tracing), header)
             }
             None => {
-                let (sampler, header) = self.open_sampler(&mut scope)?;
+                let (source, header) = self.open_samples(&mut scope)?;
                 header.events().iter().map(|event| &event.attr).for_each(show);
-                (Opened::Samples(Box::new(sampler)), header)
+                (source, header)
             }
         };
         let Self { sampling, copies, schedule, notices, .. } = self;
         let target = scope.target;
-        Ok(Session { header, target, sampling, notices, copies, schedule, source, unwatched })
+        Ok(Session { header, target, sampling, notices, copies, schedule, source })
+    }
+
+    fn open_samples(&mut self, scope: &mut Scope) -> Result<(Opened, Header)> {
+        let groups = self.groups.clone();
+        let (sampler, header) = match self.sampler {
+            SamplerKind::Ptrace => self.open_ptrace(scope)?,
+            kind => match self.open_sampler(scope) {
+                Ok((sampler, header)) => return Ok((Opened::Samples(Box::new(sampler)), header)),
+                Err(error) if kind == SamplerKind::Perf => return Err(error),
+                Err(error) => self.fall_back_to_ptrace(error, groups, scope)?,
+            },
+        };
+        Ok((Opened::Ptrace(Box::new(sampler)), header))
     }
 
     fn open_sampler(&mut self, scope: &mut Scope) -> Result<(Sampler, Header)> {

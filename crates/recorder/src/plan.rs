@@ -10,7 +10,7 @@ use tison_format::{AttrFlags, SampleType};
 use tison_replay::TouchPages;
 
 use crate::source::TracePlan;
-use crate::{CallGraph, Config, Notice, TraceConfig, rates};
+use crate::{CallGraph, Config, Notice, SamplerKind, TraceConfig, rates};
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +34,7 @@ pub struct Plan {
     pub(crate) catalog: Catalog,
     /// Empty for the default event.
     pub(crate) groups: Vec<Group>,
+    pub(crate) sampler: SamplerKind,
     pub(crate) excluded: AttrFlags,
     /// The most frames of a frame-pointer stack.
     pub(crate) depth: Option<u16>,
@@ -81,6 +82,7 @@ impl Plan {
         let mut plan = Self {
             catalog,
             groups,
+            sampler: config.sampler,
             excluded: config.excluded,
             depth: depth(config, &mut notices),
             sampling,
@@ -119,6 +121,10 @@ impl Plan {
         ensure!(
             self.groups.concat().len() == 1,
             "intel_pt is recorded alone; leave out the other events"
+        );
+        ensure!(
+            config.sampler != SamplerKind::Ptrace,
+            "intel_pt needs perf events; leave out --sampler"
         );
         self.apply_privilege();
         let trace = self.catalog.processor_trace(&self.groups[0][0])?;
@@ -210,7 +216,7 @@ fn sampling(config: &Config, notices: &mut Vec<Notice>) -> Result<Sampling> {
     })
 }
 
-fn unwinding_registers() -> Result<u64> {
+pub(crate) fn unwinding_registers() -> Result<u64> {
     let arch = match std::env::consts::ARCH {
         "x86_64" => Arch::X86_64,
         "aarch64" => Arch::Arm64,

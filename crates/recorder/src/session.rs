@@ -7,7 +7,7 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use tison_capture::{
-    Drain, Rounds, Sampler, Sampling, Schedule, Target, Tracer, Tracing, Unwatched,
+    Drain, PtraceSampler, Rounds, Sampler, Sampling, Schedule, Target, Tracer, Tracing,
 };
 use tison_format::{Batch, Header, PtInfo};
 use tison_replay::Live;
@@ -29,11 +29,11 @@ pub struct Session {
     pub copies: StackCopies,
     pub(crate) schedule: Schedule,
     pub(crate) source: Opened,
-    pub(crate) unwatched: Unwatched,
 }
 
 pub(crate) enum Opened {
     Samples(Box<Sampler>),
+    Ptrace(Box<PtraceSampler>),
     Trace(Box<Tracer>, Tracing),
 }
 
@@ -56,7 +56,6 @@ pub struct Running {
     target: Target,
     copies: StackCopies,
     source: Started,
-    unwatched: Unwatched,
     account_before: Option<Account>,
     start: Instant,
     inherits: bool,
@@ -107,19 +106,23 @@ impl Session {
     pub fn trace(&self) -> Option<(Tracing, PtInfo)> {
         match &self.source {
             Opened::Trace(tracer, tracing) => Some((*tracing, tracer.info())),
-            Opened::Samples(_) => None,
+            Opened::Samples(_) | Opened::Ptrace(_) => None,
         }
     }
 
     /// Starts the sources. Release a held command after this.
     pub fn start(self) -> Result<Running> {
-        let Self { header, target, sampling, copies, schedule, source, unwatched, .. } = self;
+        let Self { header, target, sampling, copies, schedule, source, .. } = self;
         let account_before = Account::read(&target);
         let has_pauses = schedule.has_pauses();
         let source = match source {
             Opened::Samples(sampler) => {
                 let (drain, batches) =
                     sampler.start(schedule, copies == StackCopies::Prefaulted)?;
+                Started::Samples(drain, vec![Box::new(batches)])
+            }
+            Opened::Ptrace(sampler) => {
+                let (drain, batches) = sampler.start(schedule)?;
                 Started::Samples(drain, vec![Box::new(batches)])
             }
             Opened::Trace(tracer, _) => Started::Trace(Box::new(tracer.start(schedule)?)),
@@ -129,7 +132,6 @@ impl Session {
             target,
             copies,
             source,
-            unwatched,
             account_before,
             start: Instant::now(),
             inherits: sampling.inherits,
@@ -166,7 +168,6 @@ impl Running {
         let accounts = self.account_before.zip(stopped.account);
         let finished = Finished {
             stats,
-            busy_children: self.unwatched.busy(),
             own_cpu_time: stopped.own_cpu_time,
             is_launched: matches!(target, Target::Launched(_)),
             elapsed: stopped.time - self.start,

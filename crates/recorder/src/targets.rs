@@ -3,15 +3,15 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use tison_capture::{Cgroup, Scope, Target};
+use tison_capture::{Cgroup, Family, Scope, Target};
 
 use crate::Notice;
 
 /// Where several are given the narrowest wins, as in perf.
 #[derive(Clone, Debug, Default)]
 pub struct Targets {
-    /// Running processes.
-    pub pids: Vec<i32>,
+    /// Running processes, by pid or name.
+    pub pids: Vec<String>,
     /// Running threads.
     pub tids: Vec<i32>,
     /// The running processes of a user, by name or number.
@@ -57,7 +57,14 @@ impl Targets {
             notices.push(Notice::UserChosen);
         }
         Ok(Some(if !self.pids.is_empty() {
-            Target::Processes(self.pids.clone()).into()
+            let family = Family::find(&self.pids, !self.omits_children)?;
+            if !family.children.is_empty() || !family.foreign.is_empty() {
+                notices.push(Notice::Family {
+                    children: family.children.len(),
+                    foreign: family.foreign.clone(),
+                });
+            }
+            family.scope()
         } else if !self.tids.is_empty() {
             Target::Threads(self.tids.clone()).into()
         } else if let Some(user) = &self.user {

@@ -4,22 +4,30 @@ use tison_binary::Search;
 use tison_format::{Header, RawRecord, Record, kind};
 use tison_symbolize::Images;
 
+use crate::command_lines::CommandLineReader;
 use crate::machine::Machine;
 use crate::prefault::Prefaulter;
 
 /// Sees each batch as it arrives. It opens files while they are still the ones that were mapped,
-/// and touches the pages that cut stacks short.
+/// reads command lines, and touches the pages that cut stacks short.
 pub(crate) struct EarlyPass<'a> {
     header: &'a Header,
     search: &'a Search,
     /// Ahead of the sequencer's, and in order only within each batch.
     machine: Machine,
     prefaulter: Option<Prefaulter<'a>>,
+    pub command_lines: CommandLineReader,
 }
 
 impl<'a> EarlyPass<'a> {
     pub fn new(header: &'a Header, search: &'a Search, prefaulter: Option<Prefaulter<'a>>) -> Self {
-        Self { header, search, machine: Machine::new(header), prefaulter }
+        Self {
+            header,
+            search,
+            machine: Machine::new(header),
+            prefaulter,
+            command_lines: CommandLineReader::default(),
+        }
     }
 
     pub fn see(&mut self, records: &[RawRecord], images: &mut Images) {
@@ -31,6 +39,7 @@ impl<'a> EarlyPass<'a> {
         changes.sort_by_cached_key(|record| time_of(record));
         for raw in changes {
             let Ok(record) = header.decode(raw) else { continue };
+            self.command_lines.note(&record);
             if let (Some(image), Record::Mmap(mmap)) =
                 (self.machine.apply(&record, images), &record)
             {
@@ -38,6 +47,13 @@ impl<'a> EarlyPass<'a> {
             }
         }
 
+        if self.command_lines.is_waiting() {
+            let samples = records.iter().filter(|record| record.kind == kind::SAMPLE);
+            let thread_of = |raw| header.stamp(raw, header.event_of(raw)?).ok()?.thread;
+            for (pid, _) in samples.filter_map(thread_of) {
+                self.command_lines.note_sample(pid, self.machine.comm(pid));
+            }
+        }
         if let Some(prefaulter) = &mut self.prefaulter {
             prefaulter.see(records, &self.machine);
         }

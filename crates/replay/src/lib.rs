@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod chain;
+mod command_lines;
 mod core_types;
 mod decode;
 mod early_pass;

@@ -35,10 +35,11 @@ pub(crate) fn sequence(
     let prefaulter = touch.map(|touch| Prefaulter { header, unwinder, touch });
     let mut early_pass = EarlyPass::new(header, search, prefaulter);
     let mut arrived = Vec::new();
-    for Batch { mut records, watermark } in batches {
+    for Batch { mut records, oversized, watermark } in batches {
         let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
-        arrived.extend(std::iter::from_fn(next));
+        arrived.extend(std::iter::from_fn(next).chain(oversized));
         early_pass.see(&arrived, sequencer.images());
+        sequencer.command_lines().append(&mut early_pass.command_lines.lines);
         arrived.drain(..).for_each(|record| sequencer.push(record));
         if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {
             sequencer.release(watermark);

@@ -9,6 +9,7 @@ use tison_format::{Comm, CpuMode, Header, Ksymbol, Mmap, Record, Task};
 use tison_profile::{Table, Thread, ThreadId};
 use tison_symbolize::{Image, ImageKind, Images};
 
+use crate::command_lines::CommandLines;
 use crate::space::{Mapping, Space};
 
 /// A thread is still sampled in the kernel after its EXIT record, so it is forgotten only once
@@ -63,6 +64,7 @@ pub(crate) struct Machine<T = Arc<Image>> {
     /// `perf script` calls a thread `:TID` once it has ended, and its users' scripts expect that.
     hides_ended_names: bool,
     threads: Table<ThreadId, Thread>,
+    command_lines: CommandLines,
 }
 
 impl<T> Default for Machine<T> {
@@ -75,13 +77,18 @@ impl<T> Default for Machine<T> {
             exits: 0,
             hides_ended_names: false,
             threads: Table::default(),
+            command_lines: CommandLines::default(),
         }
     }
 }
 
 impl Machine {
     pub fn new(header: &Header) -> Self {
-        let mut machine = Self { hides_ended_names: header.metadata.is_none(), ..Self::default() };
+        let mut machine = Self {
+            hides_ended_names: header.metadata.is_none(),
+            command_lines: CommandLines::of(header),
+            ..Self::default()
+        };
         machine.start(0, LiveThread::new(0, Some(b"swapper"[..].into())));
         machine
     }
@@ -99,7 +106,8 @@ impl Machine {
 
     /// Only with `is_listed` does the thread get an entry in the table, which never shrinks.
     pub fn context(&mut self, pid: i32, tid: i32, is_listed: bool) -> Context {
-        self.thread(pid, tid);
+        let pid = self.thread(pid, tid).pid;
+        let command_line = self.comm(pid).and_then(|comm| self.command_lines.get(pid, comm));
         let live = self.live.get_mut(&tid).expect("the thread was just added");
         let comm: Arc<str> = live.name().map_or_else(|| format!(":{tid}").into(), Arc::from);
         let thread = match live.entries.last() {
@@ -111,6 +119,7 @@ impl Machine {
                     tid,
                     comm: comm.to_string(),
                     last_comm: comm.to_string(),
+                    command_line,
                     rank: None,
                 });
                 live.entries.push(id);

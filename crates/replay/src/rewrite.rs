@@ -1,11 +1,14 @@
 //! From the running kernel's records to those of a file: call chains in place of stack copies.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 
+use tison_format::trailer::CommandLine;
 use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
 use tison_symbolize::Images;
 
+use crate::command_lines::MOST_COMMAND_LINES;
 use crate::decode::{Decoded, Decoder};
 use crate::live_sequencer::sequence;
 use crate::options::Options;
@@ -104,6 +107,7 @@ struct Rewritten {
     samples: Vec<(u32, Option<u64>, u64)>,
     /// The records other than samples, each with its place in `records`.
     others: Vec<(usize, RawRecord)>,
+    command_lines: Vec<CommandLine>,
 }
 
 impl Rewritten {
@@ -135,7 +139,7 @@ impl Rewritten {
                 _ => records.extend_from_slice(&record.bytes),
             }
         });
-        Self { records, decoded, samples, others }
+        Self { records, decoded, samples, others, command_lines: chunk.command_lines.clone() }
     }
 }
 
@@ -174,6 +178,8 @@ impl Collector {
         }
         self.damage = self.damage.take().or(rewritten.decoded.damage);
         self.summary.add(rewritten.decoded.raw_locations.iter(), &rewritten.samples);
+        self.summary.command_lines.append(&mut rewritten.command_lines);
+        self.summary.command_lines.truncate(MOST_COMMAND_LINES);
         self.summary.quality.add_counts(&rewritten.decoded.quality);
         self.summary.quality.lost = self.lost_here.max(self.lost_in_the_end);
         let next = sink.write(&rewritten.records, until);
@@ -183,7 +189,9 @@ impl Collector {
         };
         state.step();
         if next == Next::Switch {
-            let fresh = SegmentSummary::new(Arc::clone(&self.header));
+            let mut fresh = SegmentSummary::new(Arc::clone(&self.header));
+            fresh.command_lines = self.summary.command_lines.clone();
+            fresh.command_lines.retain(|line| Path::new(&format!("/proc/{}", line.pid)).exists());
             self.lost_earlier += std::mem::take(&mut self.lost_here);
             self.lost_in_the_end = 0;
             sink.switch(std::mem::replace(&mut self.summary, fresh), &state.records(&first.attr));

@@ -3,6 +3,7 @@
 mod tagger;
 
 use foldhash::HashMap;
+use tison_format::trailer::CommandLine;
 use tison_format::{Attr, AttrFlags, Form, Header, Malformed, RawRecord, Reader, SampleId, kind};
 use tison_profile::{Table, Thread, ThreadId};
 use tison_symbolize::Images;
@@ -23,6 +24,8 @@ pub(crate) struct Chunk {
     pub contexts: Vec<Context>,
     /// The records that hold the user frames of items with deferred call chains.
     pub deferred: HashMap<usize, RawRecord>,
+    /// Those that a live recording has read since the last chunk.
+    pub command_lines: Vec<CommandLine>,
     /// By item, up to the last that has one. Few recordings do, and items should be small.
     counters: Vec<Option<(u32, u64)>>,
 }
@@ -155,6 +158,11 @@ impl<'a> Sequencer<'a> {
 
     pub fn images(&mut self) -> &mut Images {
         &mut self.tagger.images
+    }
+
+    /// Those that go with the current chunk.
+    pub fn command_lines(&mut self) -> &mut Vec<CommandLine> {
+        &mut self.tagger.chunk.command_lines
     }
 
     pub fn machine(&mut self) -> (&mut Machine, &mut Images) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_format::Header;
-use tison_format::trailer::Trailer;
+use tison_format::trailer::{CommandLine, Trailer};
 use tison_profile::{Location, Privilege, Quality, Share, Unnamed, Weight};
 use tison_symbolize::{
     BackgroundSymbolizer, HotCode, ImageKind, KeptFiles, LiveLocation, Options, RawLocation,
@@ -18,6 +18,8 @@ pub struct SegmentSummary {
     pub quality: Quality,
     /// The times of the first and the last sample.
     pub time_range: Option<(u64, u64)>,
+    /// Those of the sampled processes.
+    pub command_lines: Vec<CommandLine>,
     /// The debug files that were read during the run, or for the last file of a series.
     pub kept_files: Option<KeptFiles>,
     header: Arc<Header>,

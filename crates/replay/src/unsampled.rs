@@ -127,5 +127,5 @@ fn add_marker(code: &mut Code) -> LocationId {
 
 fn all_ended_threads() -> Thread {
     let comm = String::from(ENDED_THREADS);
-    Thread { pid: -1, tid: -1, last_comm: comm.clone(), comm, rank: None }
+    Thread { pid: -1, tid: -1, last_comm: comm.clone(), comm, command_line: None, rank: None }
 }

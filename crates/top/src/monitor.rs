@@ -212,6 +212,7 @@ impl Monitor {
 fn subject(live: &LiveSession) -> String {
     let list = |what: &str, ids: &[i32]| match ids {
         [one] => format!("{what} {one}"),
+        [first, rest @ ..] if rest.len() > 3 => format!("{what} {first} and {} more", rest.len()),
         _ => format!("{what}s {}", Vec::from_iter(ids.iter().map(i32::to_string)).join(",")),
     };
     let whom = match (live.uid(), &live.session.target) {

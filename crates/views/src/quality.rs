@@ -234,6 +234,27 @@ pub fn crowding(running: Duration, queued: Duration, whole: Duration) -> Option<
     })
 }
 
+/// Sentences on the processes beside those that `-p` named: the number of `children` that are
+/// watched too, and the pids of the `foreign` ones that may not be.
+pub fn family(children: usize, foreign: &[i32]) -> Vec<String> {
+    let processes =
+        |count: usize| if count == 1 { "1 process".into() } else { format!("{count} processes") };
+    let mut lines = Vec::new();
+    if children > 0 {
+        lines.push(format!(
+            "It includes {} that the target had already started.",
+            processes(children)
+        ));
+    }
+    if let [first, ..] = foreign {
+        let processes = processes(foreign.len());
+        lines.push(format!(
+            "It leaves out {processes} that you may not watch, such as pid {first}."
+        ));
+    }
+    lines
+}
+
 /// A share in which only all is 100%, and only none is 0%.
 pub fn percent(part: u64, whole: u64) -> String {
     match part {

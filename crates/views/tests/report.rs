@@ -12,7 +12,14 @@ fn profile(stacks: &[(&str, u64)]) -> Profile {
         profile.events.push(Event { name: "e".into(), has_stacks: true, ..Event::default() });
     let comm = "app".into();
     let last_comm = "app".into();
-    let thread = profile.threads.push(Thread { pid: 7, tid: 8, comm, last_comm, rank: None });
+    let thread = profile.threads.push(Thread {
+        pid: 7,
+        tid: 8,
+        comm,
+        last_comm,
+        command_line: None,
+        rank: None,
+    });
     let code = &mut profile.code;
     let path = "/app".into();
     let name = "app".into();

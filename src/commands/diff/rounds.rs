@@ -67,6 +67,10 @@ pub struct RoundArgs {
     #[arg(long, value_name = "MODE", default_value = "dwarf", requires = "before")]
     call_graph: String,
 
+    /// What takes the samples, as for record: auto, perf or ptrace
+    #[arg(long, value_name = "KIND", requires = "before")]
+    sampler: Option<String>,
+
     /// Keep the recordings in this folder, as before-01.data, after-01.data and so on
     #[arg(long, value_name = "DIR", requires = "before")]
     keep: Option<PathBuf>,
@@ -145,8 +149,12 @@ impl RoundArgs {
     fn recording(&self) -> Result<record::Options> {
         let events = self.event.iter().map(|event| format!("--event={event}"));
         let stacks = Some(&self.call_graph).filter(|mode| !mode.eq_ignore_ascii_case("none"));
-        let flags =
-            [("freq", self.freq.as_ref()), ("count", self.count.as_ref()), ("call-graph", stacks)];
+        let flags = [
+            ("freq", self.freq.as_ref()),
+            ("count", self.count.as_ref()),
+            ("call-graph", stacks),
+            ("sampler", self.sampler.as_ref()),
+        ];
         let flags =
             flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
         parse(events.chain(flags))

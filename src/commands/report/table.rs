@@ -11,7 +11,7 @@ use crate::values::share;
 pub struct TableArgs {
     /// What makes an entry, or +KEY to add to the default [default: comm,dso,symbol]
     ///
-    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, time, rank, host; overhead,
+    /// comm, cmdline, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, time, rank, host; overhead,
     /// overhead_children, sample, period; and for branches dso_from, dso_to, symbol_from,
     /// symbol_to, srcline_from, srcline_to, addr_from, addr_to, mispredict, in_tx, abort, cycles
     #[arg(short, long, value_name = "KEY,...")]

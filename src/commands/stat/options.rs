@@ -9,7 +9,7 @@ use clap::{ArgAction, value_parser};
 use tison_counts::{Aggregation, Config};
 
 use crate::events::{CatalogArgs, EventLists};
-use crate::values::cpu_list;
+use crate::values::{cpu_list, processes};
 
 #[derive(clap::Args, Debug)]
 #[group(skip)]
@@ -69,11 +69,11 @@ pub struct Args {
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Where to count")]
 pub struct TargetOptions {
-    /// Running processes; a COMMAND such as `sleep 30` then only sets how long
-    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',')]
-    #[arg(value_parser = value_parser!(i32).range(1..))]
+    /// Running processes and their children, by pid or name; a COMMAND such as `sleep 30` then only
+    /// sets how long
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', value_parser = processes)]
     #[arg(conflicts_with_all = ["tids", "all_cpus", "cpu"])]
-    pub pids: Vec<i32>,
+    pub pids: Vec<String>,
 
     /// Running threads
     #[arg(short, long = "tid", value_name = "TID", value_delimiter = ',')]

@@ -35,7 +35,14 @@ impl Maker {
         for (tid, name) in [(7, "app"), (8, "worker")] {
             let comm = name.into();
             let last_comm = name.into();
-            profile.threads.push(Thread { pid: 7, tid, comm, last_comm, rank: None });
+            profile.threads.push(Thread {
+                pid: 7,
+                tid,
+                comm,
+                last_comm,
+                command_line: None,
+                rank: None,
+            });
         }
         let path = "/app".into();
         let name = "app".into();

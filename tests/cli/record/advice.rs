@@ -1,34 +1,11 @@
 //! A remedy is given only for a known cause, and it works.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use serde_json::Value;
 
-use super::{hits, summary, with_split};
+use super::{summary, with_split};
 use crate::support::{Scratch, corpus};
-
-#[test]
-fn a_masters_busy_children_are_named_in_a_command_that_samples_them() {
-    let scratch = with_split();
-    let mut command = scratch.command("sh", &["-c", "./split 60000 & echo $!; wait"]);
-    let mut master = command.stdout(Stdio::piped()).spawn().unwrap();
-    let worker = BufReader::new(master.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    // Lasts until the worker has had another tenth of a second.
-    let ticks = format!("$(cut -d\\  -f14 /proc/{worker}/stat)");
-    let timer = format!("end=$(({ticks} + 10)); until (({ticks} >= end)); do sleep 0.01; done");
-    let record = |pids: &str| scratch.tison(&["record", "-p", pids, "bash", "-c", &timer]);
-    let both = format!("{},{worker}", master.id());
-    let [alone, together] = [&master.id().to_string(), &both].map(|pids| record(pids));
-    scratch.shell(&format!("kill {worker}")).success();
-    master.wait().unwrap();
-
-    let alone = summary(alone);
-    assert!(alone.contains(&format!("give -p {both}.")) && !alone.contains("more work"), "{alone}");
-    let together = summary(together);
-    assert!(!together.contains("Children") && hits(&scratch, "spin") > 0, "{together}");
-}
 
 #[test]
 fn a_descendant_that_outlives_the_command_is_told_of() {

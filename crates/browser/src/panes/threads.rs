@@ -83,6 +83,9 @@ impl Pane for Threads {
             if let Some(rank) = thread.rank {
                 pen.put(&format!("  rank {rank}"), look::FAINT);
             }
+            if let Some(line) = &thread.command_line {
+                pen.skip(2).put(line, look::FAINT);
+            }
             if index == self.cursor.selected {
                 pen.select();
             }

@@ -1,5 +1,6 @@
 //! Counting a list of events on a target, without sampling.
 
+mod accounts;
 mod residence;
 mod switches;
 
@@ -9,11 +10,15 @@ use std::io;
 use tison_events::{Event, Group};
 use tison_format::{Attr, AttrFlags, ReadFormat};
 
+use self::accounts::Accounts;
 use self::residence::Residence;
 use self::switches::Switches;
 use crate::error::During;
 use crate::negotiate::diagnose;
-use crate::{Cgroup, Counter, Error, Exit, Place, Target, cpus, negotiate, paranoid_level};
+use crate::{
+    Cgroup, Counter, Error, Exit, Place, Refusal, Target, cpus, negotiate, paranoid_level,
+    refusal_of_all_events,
+};
 
 const CONTEXT_SWITCHES: u64 = 3;
 const MIGRATIONS: u64 = 4;
@@ -87,11 +92,40 @@ struct Entry {
 pub struct Counters {
     entries: Vec<Entry>,
     residence: Residence,
+    /// They stand in when the kernel refuses every event, for this reason.
+    accounts: Option<(Accounts, Refusal)>,
 }
 
 impl Counters {
     /// Opens `requests`, and shows each attr to `announce` first. Tool events get no counter.
     pub fn open(
+        requests: &[Request],
+        counting: Counting,
+        target: &Target,
+        announce: &mut dyn FnMut(&Attr),
+    ) -> Result<Self, Error> {
+        Self::open_events(requests, counting, target, announce)
+            .or_else(|error| Self::open_accounts(requests, counting, target).ok_or(error))
+    }
+
+    fn open_accounts(requests: &[Request], counting: Counting, target: &Target) -> Option<Self> {
+        let refusal = refusal_of_all_events()?;
+        let accounts = Accounts::open(counting, target)?;
+        let place = Place { thread: target.processes().first().copied(), ..Place::HERE };
+        let entry = |event: &Event| {
+            let places = if event.tool.is_none() { &[place][..] } else { &[] };
+            Entry::new(event.clone(), counting, target, places)
+        };
+        let entries = requests.iter().flat_map(|request| &request.group).map(entry).collect();
+        Some(Self { entries, residence: Residence::default(), accounts: Some((accounts, refusal)) })
+    }
+
+    /// Why no event could be opened, if the counts are from the accounts that every process has.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.accounts.as_ref().map(|(_, refusal)| refusal)
+    }
+
+    fn open_events(
         requests: &[Request],
         counting: Counting,
         target: &Target,
@@ -128,7 +162,7 @@ impl Counters {
                 watched.map_err(|why| diagnose(&entry.event, Place::HERE, why))?;
             }
         }
-        Ok(Self { entries, residence })
+        Ok(Self { entries, residence, accounts: None })
     }
 
     /// Each event as it was opened, in the order of the requests, or with why it was not.
@@ -137,7 +171,8 @@ impl Counters {
     }
 
     /// Starts the counters that do not wait for an exec.
-    pub fn enable(&self) -> Result<(), Error> {
+    pub fn enable(&mut self) -> Result<(), Error> {
+        self.accounts.iter_mut().for_each(|(accounts, _)| accounts.start());
         let waits = |entry: &Entry| entry.event.attr.flags.contains(AttrFlags::ENABLE_ON_EXEC);
         let entries = self.entries.iter().filter(|entry| !waits(entry));
         entries.flat_map(Entry::leaders).try_for_each(Counter::enable).during("start a counter")?;
@@ -160,6 +195,26 @@ impl Counters {
     /// Reads every counter. `exit` is that of a launched target that has ended.
     pub fn advance(&mut self, exit: Option<&Exit>) -> Result<Vec<Progress>, Error> {
         let mut progress = Vec::new();
+        if let Some((accounts, _)) = &mut self.accounts {
+            let added = accounts.advance(exit);
+            for (event, Entry { event: Event { attr, .. }, sources, .. }) in
+                self.entries.iter().enumerate()
+            {
+                // As for a counter, its times are those of the target on a CPU.
+                let time = added(&Attr { kind: Attr::TYPE_SOFTWARE, ..Attr::default() })
+                    .unwrap_or(0)
+                    .max(1);
+                let amounts = accounts
+                    .has(attr)
+                    .then(|| added(attr).map_or([0; 3], |value| [value, time, time]));
+                progress.extend(sources.iter().map(|source| Progress {
+                    event,
+                    place: source.place,
+                    amounts,
+                }));
+            }
+            return Ok(progress);
+        }
         let times = self.residence.advance().during("read a counter")?;
         for (event, entry) in self.entries.iter_mut().enumerate() {
             let mut switches = entry.switches.as_ref().map(|switches| switches.totals(exit));

@@ -107,7 +107,7 @@ impl Switches {
     }
 }
 
-fn switches_so_far(pid: i32) -> u64 {
+pub(super) fn switches_so_far(pid: i32) -> u64 {
     let status = status_of(pid).unwrap_or_default();
     let keys = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
     keys.iter().filter_map(|key| field(&status, key)?.parse::<u64>().ok()).sum()

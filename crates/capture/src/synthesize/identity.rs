@@ -17,7 +17,7 @@ const LONGEST_ID: usize = 20;
 
 /// Each file is read once, however many processes have it.
 #[derive(Default)]
-pub(super) struct BuildIds(HashMap<FileIdentity, Vec<u8>>);
+pub(crate) struct BuildIds(HashMap<FileIdentity, Vec<u8>>);
 
 impl BuildIds {
     /// Puts the build-id in place of the inode, if the file that `thread` mapped can be read.

@@ -59,7 +59,7 @@ impl Describer {
     }
 }
 
-fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
+pub(crate) fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let range = text()?;

@@ -183,20 +183,10 @@ impl Rounds {
         };
         for request in requests {
             let name = &self.tracer.events[TRACE].name;
-            match request {
-                Request::Switch { is_on, event: Some(other) } if !name.starts_with(&other) => {
-                    let verb = if is_on { "enable" } else { "disable" };
-                    self.stats.control.ignore(format!("{verb} {other}"));
-                }
-                Request::Switch { is_on, .. } => self.switch(is_on)?,
-                Request::Snapshot if self.alarm.is_some() => self.snapshot()?,
-                Request::Snapshot => self.stats.control.ignore("snapshot".into()),
-                Request::Stop => {
-                    self.switch(false)?;
-                    self.stats.control.was_stopped = true;
-                }
-                Request::Ping => {}
-                Request::Unknown(line) => self.stats.control.ignore(line),
+            if request == Request::Snapshot && self.alarm.is_some() {
+                self.snapshot()?;
+            } else if let Some(is_on) = self.stats.control.serve_for_one_event(request, name) {
+                self.switch(is_on)?;
             }
             self.control.iter().for_each(Control::acknowledge);
         }

@@ -19,7 +19,7 @@ impl<'a> ChildCounters<'a> {
     /// They count from its exec.
     pub fn open(plan: &'a Plan, pid: i32) -> Result<Self> {
         let target = Target::Launched(pid);
-        let counters = Counters::open(&plan.requests, plan.counting, &target, &mut |_| {})?;
+        let mut counters = Counters::open(&plan.requests, plan.counting, &target, &mut |_| {})?;
         counters.enable()?;
         Ok(Self { table: CounterTable::new(plan, &counters, &target), counters })
     }

@@ -25,8 +25,8 @@ pub struct Config {
     pub all_kernel: bool,
     /// Leaves the counts of multiplexed events as they are.
     pub no_scale: bool,
-    /// Running processes to count.
-    pub pids: Vec<i32>,
+    /// Running processes to count, by pid or name.
+    pub pids: Vec<String>,
     /// Running threads to count.
     pub tids: Vec<i32>,
     /// Counts everything on every CPU.

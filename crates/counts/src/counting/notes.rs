@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tison_capture::{Counters, Error, Exit, paranoid_level};
+use tison_capture::{Counters, Error, Exit, Family, Refusal, paranoid_level};
 use tison_events::Event;
 use tison_format::{Attr, AttrFlags};
 use tison_views::quality::crowding;
@@ -21,6 +21,13 @@ impl Notes {
     /// `exit` is that of a launched target.
     pub fn new(plan: &Plan, counters: &Counters, run: &Run, exit: Option<Exit>) -> Self {
         let mut notes = Self::default();
+        if let Some(Refusal { cause, remedy }) = counters.refusal() {
+            notes.add(format!(
+                "These counts are from the kernel's accounts of processes, since {cause}. They leave out \
+                 children that nobody waited for. For other events, {remedy}."
+            ));
+        }
+        notes.add_family(&plan.family);
         notes.add_refusals(plan, counters);
         for (event, _) in counters.events() {
             event.note.iter().for_each(|note| notes.add(note.clone()));
@@ -52,6 +59,10 @@ impl Notes {
     /// In the order in which they were added.
     pub fn lines(&self) -> &[String] {
         &self.0
+    }
+
+    fn add_family(&mut self, family: &Family) {
+        self.0.extend(tison_views::quality::family(family.children.len(), &family.foreign));
     }
 
     fn add_refusals(&mut self, plan: &Plan, counters: &Counters) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use tison_capture::{Counting, Error, Request, Target, all_threads, living_thread_name};
+use tison_capture::{Counting, Error, Family, Request, Target, all_threads, living_thread_name};
 use tison_events::{Catalog, Group, Metric, Settings};
 use tison_format::AttrFlags;
 
@@ -23,6 +23,7 @@ pub struct Plan {
     pub(super) config: Config,
     /// `None` when the command is the target.
     pub target: Option<Target>,
+    pub(super) family: Family,
     /// Each group of events.
     pub requests: Vec<Request>,
     /// Each metric, with the positions of its events among those of all requests.
@@ -34,7 +35,8 @@ pub struct Plan {
 impl Plan {
     /// Checks the configuration, and looks its events up.
     pub fn new(config: Config) -> Result<Self> {
-        let target = target(&config)?;
+        let family = Family::find(&config.pids, !config.no_inherit)?;
+        let target = target(&config, &family)?;
         let is_on_cpus = matches!(target, Some(Target::Cpus(_)));
         ensure!(
             is_on_cpus || matches!(config.aggregation, Aggregation::Whole | Aggregation::Thread),
@@ -46,7 +48,8 @@ impl Plan {
             has_intervals: config.interval.is_some(),
             is_per_thread: config.aggregation == Aggregation::Thread,
         };
-        let mut plan = Self { config, target, requests: Vec::new(), metrics: Vec::new(), counting };
+        let mut plan =
+            Self { config, target, family, requests: Vec::new(), metrics: Vec::new(), counting };
         if !plan.config.null {
             plan.choose_events(is_on_cpus)?;
         }
@@ -136,7 +139,7 @@ impl Plan {
                 format!("'{}'", words.collect::<Vec<_>>().join(" "))
             }
             (Config { pids, .. }, _) if !pids.is_empty() => {
-                format!("process id '{}'", list(pids))
+                format!("process id '{}'", list(&self.family.given))
             }
             (Config { tids, .. }, _) if !tids.is_empty() => {
                 format!("thread id '{}'", list(tids))
@@ -153,17 +156,14 @@ impl Plan {
     }
 }
 
-fn target(config: &Config) -> Result<Option<Target>> {
+fn target(config: &Config, family: &Family) -> Result<Option<Target>> {
     let Config { pids, tids, all_cpus, cpu, .. } = config;
-    let has_ended = |target: Target| has_ended(&target);
-    if let Some(&gone) = (pids.iter().find(|&&pid| has_ended(Target::Processes(vec![pid]))))
-        .or(tids.iter().find(|&&tid| has_ended(Target::Threads(vec![tid]))))
-    {
+    if let Some(&gone) = tids.iter().find(|&&tid| living_thread_name(tid).is_none()) {
         return Err(Error::NoProcess(gone).into());
     }
     let is_on_machine = *all_cpus || cpu.is_some() || config.command.is_empty();
     Ok(match (config.aggregation == Aggregation::Thread, is_on_machine) {
-        _ if !pids.is_empty() => Some(Target::Processes(distinct(pids))),
+        _ if !pids.is_empty() => Some(family.target()),
         _ if !tids.is_empty() => Some(Target::Threads(distinct(tids))),
         (true, true) if cpu.is_none() => Some(Target::Threads(all_threads())),
         (true, _) => bail!("--per-thread needs threads that exist already; add -p, -t or -a"),

@@ -119,6 +119,7 @@ impl Symbols<'_> {
             let times = [first, last].map(u64::to_le_bytes).concat();
             writer.features_mut().set(features::SAMPLE_TIME, times);
         }
+        let command_lines = summary.command_lines.clone();
         let mut named = Named::default();
         if let Some(naming) = self.naming {
             let table = summary.build_id_table();
@@ -135,7 +136,11 @@ impl Symbols<'_> {
         }
         quality.unnamed = named.unnamed_samples;
         quality.unnamed_weight = named.unnamed_weight;
-        Trailer { quality: Some(tison_replay::quality_section(quality)), ..named.trailer }
+        Trailer {
+            quality: Some(tison_replay::quality_section(quality)),
+            command_lines,
+            ..named.trailer
+        }
     }
 }
 

@@ -26,7 +26,7 @@ fn a_threads_state_and_a_samples_data_reach_the_profile() {
     let mut writer =
         RecordingWriter::begin(output.unwrap(), &header, StackCopies::Unwound, None, drop).unwrap();
     writer.publish();
-    let batch = Batch { records: records.into(), watermark: u64::MAX };
+    let batch = Batch { records: records.into(), oversized: Vec::new(), watermark: u64::MAX };
     writer.write_samples(&header, [batch].into_iter(), &|| {});
     writer.finish(&Usage::default(), None).unwrap();
 

@@ -100,5 +100,12 @@ impl Snapshot {
 }
 
 fn thread_of(&Task { pid, tid, ref comm }: &Task) -> Thread {
-    Thread { pid, tid, comm: comm.to_string(), last_comm: comm.to_string(), rank: None }
+    Thread {
+        pid,
+        tid,
+        comm: comm.to_string(),
+        last_comm: comm.to_string(),
+        command_line: None,
+        rank: None,
+    }
 }

@@ -28,7 +28,7 @@ pub(super) struct Tagger<'a> {
     pub images: Images,
     pub machine: Machine,
     pub totals: Totals,
-    chunk: Chunk,
+    pub chunk: Chunk,
     chunk_bytes: usize,
     /// Each thread's context in this chunk, until a record changes the machine.
     contexts: HashMap<(i32, i32), u32>,

@@ -35,6 +35,7 @@ const FIELDS: &[(&str, &str, Field)] = &[
     ("tgid", "   Tgid:Command", Field::Key(SortKey::Process)),
     ("rank", "Rank", Field::Key(SortKey::Rank)),
     ("host", "Host", Field::Key(SortKey::Host)),
+    ("cmdline", "Command Line", Field::Key(SortKey::CommandLine)),
     ("overhead", "Overhead", Field::Overhead),
     ("overhead_children", "Children", Field::Children),
     ("sample", "Samples", Field::Samples),

@@ -117,9 +117,11 @@ fn add_value(object: &mut Object, names: Names, key: SortKey, value: Value) {
     let Profile { code, threads, .. } = names.profile;
     let json = match value {
         Value::Missing => Json::Null,
-        Value::Comm(_) | Value::Host(_) | Value::Function(_) | Value::Module(_) => {
-            names.value(key, value).into()
-        }
+        Value::Comm(_)
+        | Value::CommandLine(_)
+        | Value::Host(_)
+        | Value::Function(_)
+        | Value::Module(_) => names.value(key, value).into(),
         Value::Task(_, thread) => {
             let thread = &threads[thread];
             let mut task = json!({"pid": thread.pid, "comm": thread.last_comm});

@@ -28,6 +28,9 @@ impl<'a> Names<'a> {
             (Value::Missing, SortKey::Code(_)) => "".into(),
             (Value::Missing, _) => "N/A".into(),
             (Value::Comm(thread), _) => threads[thread].comm.as_str().into(),
+            (Value::CommandLine(thread), _) => {
+                threads[thread].command_line.as_deref().unwrap_or("").into()
+            }
             (Value::Host(rank), _) => self.profile.job.ranks[rank].host.as_str().into(),
             (Value::Task(id, thread), _) => format!("{id:7}:{}", threads[thread].last_comm).into(),
             (Value::Number(cpu), SortKey::Cpu) => format!("{cpu:03}").into(),

@@ -256,8 +256,14 @@ impl Body {
             rank.events =
                 events.values.iter().map(|&it| id(it, event_count)).collect::<Option<_>>()?;
         }
-        let thread =
-            |comm: String| Thread { pid: -1, tid: -1, last_comm: comm.clone(), comm, rank: None };
+        let thread = |comm: String| Thread {
+            pid: -1,
+            tid: -1,
+            last_comm: comm.clone(),
+            comm,
+            command_line: None,
+            rank: None,
+        };
         let mut quality = tison_replay::quality_of_section(&self.quality?);
         quality.gaps = self.gaps.map(|gaps| gaps.by_cause);
         Some(Profile {

@@ -1,0 +1,173 @@
+//! How much CPU time a thread's sample stands for.
+//!
+//! A thread that waits for a CPU stands where it was woken or preempted, which is no fair place in
+//! its work. So only a thread that had a CPU when the round began gives a sample.
+//!
+//! If it has not slept since its last sample, the weight is its CPU time since then. Otherwise that
+//! would be larger late in a burst of work, and the weight is the time between looks.
+
+/// A thread that hardly gets a CPU is still looked at now and then.
+const LEAST_SHARE: f64 = 1.0 / 16.0;
+/// One sample stands for at most this many times between looks.
+const MOST_INTERVALS: u64 = 32;
+/// From preempting a thread to beginning the round, in nanoseconds.
+const WAKING: u64 = 50_000;
+
+/// A thread's totals at one time, in nanoseconds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub time: u64,
+    pub running: u64,
+    /// Runnable, and without a CPU. A wait counts once it has ended.
+    pub queued: u64,
+    /// The part of `running` in the kernel.
+    pub kernel: u64,
+}
+
+/// A look that found a thread runnable.
+#[derive(Clone, Copy)]
+pub(super) struct Look {
+    pub round_start: u64,
+    /// The time since the look before.
+    pub interval: u64,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Weight {
+    /// In nanoseconds.
+    pub time: u64,
+    /// Whether it is right only on average.
+    pub is_estimate: bool,
+}
+
+/// Times are in nanoseconds.
+pub(super) struct Ledger {
+    /// At the last sample.
+    last: Usage,
+    /// How long it has stood still since.
+    stopped: u64,
+    /// The share of its runnable time in which it has a CPU.
+    share: f64,
+    /// Its kernel time that no sample has taken.
+    kernel_left: u64,
+    /// What the last two stops cost.
+    costs: [u64; 2],
+}
+
+impl Ledger {
+    pub fn new(last: Usage) -> Self {
+        Self { last, stopped: 0, share: 1.0, kernel_left: 0, costs: [0; 2] }
+    }
+
+    /// The least time between looks, if stops may cost the share `budget` of its CPU time. One slow
+    /// stop can be chance.
+    pub fn spacing(&self, budget: f64) -> u64 {
+        let cost = self.costs[0].min(self.costs[1]);
+        (cost as f64 / (budget * self.share.max(LEAST_SHARE))) as u64
+    }
+
+    /// For the stop that followed `look`, with `usage` then. `None` if it is no sample.
+    pub fn weigh(&mut self, look: Look, usage: Usage, is_in_call: bool) -> Option<Weight> {
+        let running = usage.running.saturating_sub(self.last.running);
+        let runnable = running + usage.queued.saturating_sub(self.last.queued);
+        if runnable > 0 {
+            self.share = running as f64 / runnable as f64;
+        }
+        let wait = usage.queued.saturating_sub(look.usage.queued);
+        if wait > usage.time - look.round_start + WAKING {
+            return None;
+        }
+        let elapsed = usage.time - self.last.time;
+        let has_slept = runnable + self.stopped < elapsed / 10 * 9;
+        let time =
+            if has_slept { look.interval } else { running.min(MOST_INTERVALS * look.interval) };
+        let kernel = self.kernel_left + usage.kernel.saturating_sub(self.last.kernel);
+        // It may have been woken since the round began, and then is still in the call in which it
+        // slept. Such calls get no more than its time in the kernel.
+        let is_doubtful = is_in_call && wait > 0;
+        self.kernel_left = if is_doubtful { kernel.checked_sub(time)? } else { kernel };
+        self.last = usage;
+        self.stopped = 0;
+        Some(Weight { time, is_estimate: has_slept })
+    }
+
+    /// Takes the CPU time since the last sample, for work that no look can sample.
+    pub fn settle(&mut self, usage: Usage) -> u64 {
+        usage.running.saturating_sub(std::mem::replace(&mut self.last, usage).running)
+    }
+
+    /// The thread stood still for `stopped`, and we worked for `cost` of that.
+    pub fn note_stop(&mut self, stopped: u64, cost: u64) {
+        self.stopped += stopped;
+        self.costs = [self.costs[1], cost];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MILLISECOND: u64 = 1_000_000;
+
+    /// A look at 20 ms, 5 ms after the one before, and a stop `delay` later. All is in milliseconds.
+    fn weigh(
+        [running, queued, kernel]: [u64; 3],
+        wait: u64,
+        delay: u64,
+        is_in_call: bool,
+    ) -> Option<Weight> {
+        let usage = |time: u64, queued: u64| Usage {
+            time: time * MILLISECOND,
+            running: running * MILLISECOND,
+            queued: queued * MILLISECOND,
+            kernel: kernel * MILLISECOND,
+        };
+        let look = Look {
+            round_start: 20 * MILLISECOND,
+            interval: 5 * MILLISECOND,
+            usage: usage(20, queued),
+        };
+        Ledger::new(Usage::default()).weigh(look, usage(20 + delay, queued + wait), is_in_call)
+    }
+
+    #[test]
+    fn a_thread_that_shares_its_cpu_weighs_the_time_that_it_ran() {
+        assert_eq!(
+            weigh([7, 13, 0], 0, 0, false),
+            Some(Weight { time: 7 * MILLISECOND, is_estimate: false })
+        );
+    }
+
+    #[test]
+    fn the_place_in_a_burst_does_not_change_the_weight() {
+        for running in [1, 9] {
+            assert_eq!(
+                weigh([running, 0, 0], 0, 0, false),
+                Some(Weight { time: 5 * MILLISECOND, is_estimate: true })
+            );
+        }
+    }
+
+    #[test]
+    fn a_thread_that_we_preempted_gives_a_sample_and_one_that_was_waiting_none() {
+        assert!(weigh([7, 13, 0], 2, 2, false).is_some());
+        assert!(weigh([7, 13, 0], 3, 2, false).is_none());
+    }
+
+    #[test]
+    fn a_call_that_it_may_have_slept_in_needs_time_in_the_kernel() {
+        assert!(weigh([7, 0, 0], 2, 2, true).is_none());
+        assert!(weigh([7, 0, 6], 2, 2, true).is_some());
+        assert!(weigh([7, 0, 0], 0, 0, true).is_some());
+    }
+
+    #[test]
+    fn costly_stops_are_spaced_out() {
+        let mut ledger = Ledger::new(Usage::default());
+        ledger.note_stop(0, 100);
+        assert_eq!(ledger.spacing(0.02), 0);
+        ledger.note_stop(0, 100);
+        assert_eq!(ledger.spacing(0.02), 5000);
+    }
+}
