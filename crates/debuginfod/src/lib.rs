@@ -13,6 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tison_binary::{Artifact, Binary, Server};
 
 use crate::cache::{Cache, Entry};
+use crate::settings::Address;
 pub use crate::settings::{BadVariable, Settings};
 use crate::transfer::Failure;
 
@@ -57,7 +58,7 @@ impl Client {
         Self {
             cache: Cache::new(settings.cache.clone()),
             agent: transfer::agent(&settings),
-            is_down: settings.urls.iter().map(|_| AtomicBool::new(false)).collect(),
+            is_down: settings.servers.iter().map(|_| AtomicBool::new(false)).collect(),
             settings,
             tell: Box::new(tell),
         }
@@ -69,11 +70,17 @@ impl Client {
         let timeout = Some(self.settings.timeout.map_or(PATIENCE, |time| time.min(PATIENCE)));
         let longest_time = Some(2 * PATIENCE);
         let settings = Settings { timeout, longest_time, ..self.settings.clone() };
-        let ask = |url: &String| {
-            let address = format!("{url}/buildid/{}/debuginfo", "0".repeat(40));
-            let copied =
-                transfer::copy(&self.agent, &settings, address, &mut io::sink(), |_, _| {});
-            let answer = match copied {
+        let ask = |server: &Address| {
+            let route = format!("{}/debuginfo", "0".repeat(40));
+            let copied = transfer::copy(
+                &self.agent,
+                &settings,
+                server,
+                &route,
+                &mut io::sink(),
+                |_, _| {},
+            );
+let answer = match copied {
                 Err(Failure::NotFound) => Ok(()),
                 Ok(()) => Err("it has a file for any build-id, so it is no debuginfod".into()),
                 Err(Failure::Silent(time)) => {
@@ -81,15 +88,15 @@ impl Client {
                 }
                 Err(failure) => Err(failure.to_string()),
             };
-            (without_password(url).to_owned(), answer)
+            (without_password(&server.url).to_owned(), answer)
         };
-        settings.urls.iter().map(ask).collect()
+        settings.servers.iter().map(ask).collect()
     }
 
     fn download(&self, request: &Request, place: &Path) -> io::Result<bool> {
         let Request { route, subject, .. } = request;
         let mut is_absent = true;
-        for (url, is_down) in self.settings.urls.iter().zip(&self.is_down) {
+        for (server, is_down) in self.settings.servers.iter().zip(&self.is_down) {
             if is_down.load(Ordering::Relaxed) {
                 is_absent = false;
                 continue;
@@ -97,8 +104,8 @@ impl Client {
             let mut file = cache::temporary_beside(place)?;
             let progress =
                 |received, size| (self.tell)(Event::Progress { subject, received, size });
-            let address = format!("{url}/buildid/{route}");
-            let copied = transfer::copy(&self.agent, &self.settings, address, &mut file, progress);
+            let copied =
+                transfer::copy(&self.agent, &self.settings, server, route, &mut file, progress);
             (self.tell)(Event::Ended { subject });
             let trouble = match copied {
                 Ok(()) if request.accepts(file.path()) => {
@@ -108,7 +115,10 @@ impl Client {
                 Ok(()) => "it sent a file with another build-id".into(),
                 Err(Failure::NotFound) => continue,
                 Err(Failure::Write(error)) => return Err(error),
-                Err(failure @ (Failure::Silent(_) | Failure::Unreachable(_))) => {
+                Err(
+                    failure
+                    @ (Failure::Silent(_) | Failure::Unreachable(_) | Failure::Unverifiable),
+                ) => {
                     if is_down.swap(true, Ordering::Relaxed) {
                         is_absent = false;
                         continue;
@@ -118,7 +128,7 @@ impl Client {
                 Err(failure) => failure.to_string(),
             };
             is_absent = false;
-            let server = without_password(url);
+            let server = without_password(&server.url);
             (self.tell)(Event::Warning(format!("no {subject} from {server}: {trouble}")));
         }
         if is_absent {

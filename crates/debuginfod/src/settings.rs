@@ -16,10 +16,18 @@ pub struct BadVariable {
     problem: String,
 }
 
+/// A server in `DEBUGINFOD_URLS`.
+#[derive(Clone, Debug)]
+pub(crate) struct Address {
+    pub url: String,
+    /// Whether its files may be used only if they are signed.
+    pub needs_signatures: bool,
+}
+
 /// Which servers to ask, and within which limits.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub(crate) urls: Vec<String>,
+    pub(crate) servers: Vec<Address>,
     pub(crate) cache: PathBuf,
     /// How long a server may take over each 100 KB.
     pub(crate) timeout: Option<Duration>,
@@ -33,7 +41,7 @@ impl Settings {
     /// The servers in `urls`, with spaces between them, reached directly and with default limits.
     pub fn new(urls: &str, cache: PathBuf) -> Self {
         Self {
-            urls: urls.split_whitespace().map(base_url).collect(),
+            servers: servers(urls),
             cache,
             timeout: Some(Duration::from_secs(DEFAULT_TIMEOUT_SECONDS as u64)),
             longest_time: None,
@@ -46,7 +54,7 @@ impl Settings {
     /// `None` when `DEBUGINFOD_URLS` names no server.
     pub fn from_environment() -> Result<Option<Self>, BadVariable> {
         let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
-        if urls.trim().is_empty() {
+        if servers(&urls).is_empty() {
             return Ok(None);
         }
         Ok(Some(Self {
@@ -58,6 +66,20 @@ impl Settings {
             ..Self::new(&urls, cache_folder()?)
         }))
     }
+}
+
+/// A word such as `ima:enforcing` is the policy for the servers after it. One that we do not know
+/// may be strict.
+fn servers(urls: &str) -> Vec<Address> {
+    let mut servers = Vec::new();
+    let mut needs_signatures = false;
+    for word in urls.split_whitespace() {
+        match word.strip_prefix("ima:") {
+            Some(policy) => needs_signatures = !["ignore", "permissive"].contains(&policy),
+            None => servers.push(Address { url: base_url(word), needs_signatures }),
+        }
+    }
+    servers
 }
 
 /// elfutils takes a bare host name, and a URL that already ends in `/buildid`.

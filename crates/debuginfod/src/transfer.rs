@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::Settings;
+use crate::settings::{Address, Settings};
 
 /// A server must send this much within each time-out.
 const LEAST_BYTES: u64 = 100 << 10;
@@ -21,6 +21,11 @@ pub(crate) enum Failure {
     NotFound,
     #[error("{0}")]
     Unreachable(String),
+    #[error(
+        "its files must be signed (ima:enforcing), which tison cannot check; to trust it anyway, \
+         put ima:ignore before it in DEBUGINFOD_URLS"
+    )]
+    Unverifiable,
     #[error("it sent too little for {} s (DEBUGINFOD_TIMEOUT)", .0.as_secs())]
     Silent(Duration),
     #[error("it answered with HTTP status {0}")]
@@ -55,22 +60,29 @@ pub(crate) fn agent(settings: &Settings) -> Agent {
     config.proxy(settings.proxy.clone()).build().into()
 }
 
-/// Copies what is at `url` to `out`. A thread of its own receives, since ureq can limit the whole
-/// time of a download but not a pause within it.
+/// Copies what `server` has for `route` to `out`. A thread of its own receives, since ureq can limit
+/// the whole time of a download but not a pause within it.
 pub(crate) fn copy(
     agent: &Agent,
     settings: &Settings,
-    url: String,
+    server: &Address,
+    route: &str,
     out: &mut impl Write,
     progress: impl Fn(u64, Option<u64>),
 ) -> Result<(), Failure> {
+    // elfutils trusts what it finds in the cache that we share.
+    if server.needs_signatures {
+        return Err(Failure::Unverifiable);
+    }
+    let url = format!("{}/buildid/{route}", server.url);
     let (send, pieces) = mpsc::sync_channel(4);
     let agent = agent.clone();
     let own_settings = settings.clone();
-    std::thread::spawn(move || {
+    let receiver = std::thread::Builder::new().spawn(move || {
         let received = receive(&agent, &own_settings, &url, &send);
         let _ = send.send(Piece::End(received));
     });
+    receiver.map_err(|why| Failure::Unreachable(format!("cannot start a thread: {why}")))?;
 
     let start = Instant::now();
     let mut received = 0;

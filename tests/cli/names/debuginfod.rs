@@ -131,6 +131,20 @@ fn recording_never_asks_and_a_miss_is_remembered() {
 }
 
 #[test]
+fn a_server_whose_files_must_be_signed_is_not_asked() {
+    let (bench, id) = with_stripped_recording();
+    let file = fs::read(bench.scratch.path("served/app")).unwrap();
+    let (strict, requests) = serve(&id, response(200, &file));
+    let (lax, _) = serve(&id, response(200, &file));
+    let urls = variables(&format!("ima:enforcing {strict} ima:ignore {lax}"));
+    let ran = bench.try_run(&format!("{urls}; tison collapse"));
+    assert_eq!(ran.stderr.matches("warning: debuginfod").count(), 1, "{}", ran.stderr);
+    assert!(ran.stderr.contains("must be signed"), "{}", ran.stderr);
+    assert_eq!(requests.load(Ordering::SeqCst), 0);
+    Folded(ran.success()).has(&[";alpha"], 0.8);
+}
+
+#[test]
 fn a_server_that_misbehaves_is_reported_and_the_next_one_serves() {
     let (bench, id) = with_stripped_recording();
     bench.run("named omega other");
