@@ -87,7 +87,12 @@ pub fn definition(chosen: &str) -> Command {
 }
 
 pub fn run(matches: ArgMatches) -> anyhow::Result<ExitCode> {
+    let name = matches.subcommand_name();
     let given = |entry: &Subcommand| Some((entry.run, matches.subcommand_matches(entry.name)?));
     let (run, matches) = COMMANDS.iter().find_map(given).context("no command was given")?;
+    // These use no shared pool, and leave its threads to the program.
+    if !matches!(name, Some("record" | "stat")) {
+        tison_symbolize::start_shared_pool();
+    }
     run(matches)
 }

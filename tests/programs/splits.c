@@ -11,7 +11,10 @@ static __thread volatile unsigned long sink;
 static long milliseconds, nap, stack_size;
 
 __attribute__((noipa)) void spin(long steps) {
-    for (long step = 0; step < steps; step++) sink += step;
+    // In a register, since the speed of a loop through memory changes with each interruption.
+    unsigned long value = sink;
+    for (long step = 0; step < steps; step++) value = value * value + 1;
+    sink = value;
 }
 
 __attribute__((noipa)) void heavy(long steps) {

@@ -6,7 +6,7 @@ use std::panic;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tison_capture::Error;
 use tison_format::AttrFlags;
@@ -101,7 +101,8 @@ impl LiveSession {
                 }
             }
         };
-        Ok(LiveRun { live, ended, going_on: Some(going_on), thread: Some(thread::spawn(work)) })
+        let thread = thread::Builder::new().spawn(work).context("cannot start a thread")?;
+        Ok(LiveRun { live, ended, going_on: Some(going_on), thread: Some(thread) })
     }
 }
 

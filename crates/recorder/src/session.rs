@@ -195,10 +195,13 @@ fn beside<T, U: Send>(
     let (ended, feeding) = io::pipe()?;
     let mut handle = Handle { target, stop_sources, ended, stopped: None };
     thread::scope(|scope| {
-        let feeder = scope.spawn(|| {
+        let feeder = thread::Builder::new().spawn_scoped(scope, || {
             let _closed_at_the_end = feeding;
             feed()
         });
+        let feeder = feeder.map_err(|why| {
+            io::Error::other(format!("cannot start a thread: {why}; raise `ulimit -u`"))
+        })?;
         let supervised = supervise(&mut handle);
         let stopped = handle.stop_once();
         let fed = feeder.join().unwrap_or_else(|payload| panic::resume_unwind(payload));

@@ -10,7 +10,8 @@ use tison_format::trailer::{PackedCode, Trailer};
 use tison_profile::{Body, Code, LocationId, ModuleId, ModuleKind, Piece, Profile, StoredSource};
 
 use crate::code::{SourceFile, bodies, pack};
-use crate::symbolizer::{Symbolizer, in_own_pool};
+use crate::pool::in_own_pool;
+use crate::symbolizer::Symbolizer;
 
 /// The machine code that a merged file holds: room for ranks that do different work.
 const JOB_BUDGET: usize = 4 << 20;

@@ -12,6 +12,7 @@ mod image;
 mod location;
 mod lock;
 mod options;
+mod pool;
 mod symbolizer;
 mod text;
 
@@ -22,7 +23,8 @@ pub use image::{Image, ImageKind, Images, Jit, KERNEL};
 pub use location::{Ending, RawLocation};
 pub use lock::lock;
 pub use options::Options;
+pub use pool::{in_own_pool, start_shared_pool, worker_count};
 pub use symbolizer::{
     AWAITED, BackgroundSymbolizer, KeptFiles, KernelText, LiveLocation, NameCache, Symbolizer,
-    Urgency, find_code_by_build_id, in_own_pool,
+    Urgency, find_code_by_build_id,
 };

@@ -105,8 +105,7 @@ impl Inputs {
 
     /// The sum of all parts. A rank that cannot be read is no error: the job says so.
     pub(crate) fn merge(&self, merging: &MergeOptions) -> Result<Profile> {
-        let readers =
-            thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_READERS));
+        let readers = tison_symbolize::worker_count(MOST_READERS);
         let done = AtomicU64::new(0);
         let sum = |parts: &[Part]| {
             let mut merger = Merger::new(merging.apart);
@@ -126,11 +125,16 @@ impl Inputs {
         };
         // Each reader takes a stretch of the list, so that the order does not depend on their number.
         let mut profile = thread::scope(|scope| {
-            let stretches = self.parts.chunks(self.parts.len().div_ceil(readers).max(1));
-            let readers: Vec<_> = stretches.map(|parts| scope.spawn(|| sum(parts))).collect();
-            let mut sums = readers
-                .into_iter()
-                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let stretches = self.parts.chunks(self.parts.len().div_ceil(readers.max(1)).max(1));
+            let start = |parts| {
+                let spawn = || thread::Builder::new().spawn_scoped(scope, move || sum(parts)).ok();
+                (parts, if readers > 0 { spawn() } else { None })
+            };
+            let started: Vec<_> = stretches.map(start).collect();
+            let mut sums = started.into_iter().map(|(parts, reader)| match reader {
+                Some(it) => it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                None => sum(parts),
+            });
             let mut whole = sums.next().unwrap_or_else(|| sum(&[]))?;
             for part in sums {
                 whole.add(part?.finish());

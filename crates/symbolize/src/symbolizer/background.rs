@@ -83,7 +83,8 @@ impl BackgroundSymbolizer {
         let mut modules = Modules::new(&header, options, files);
         let left = Arc::clone(&backlog);
         let must_end = Arc::clone(&is_over);
-        thread::spawn(move || {
+        // Without it the locations stay awaited, and are looked up when they are needed.
+        let _ = thread::Builder::new().spawn(move || {
             let goes_on = || !must_end.load(Ordering::Relaxed);
             let mut review_at = Instant::now() + REVIEW_INTERVAL;
             while goes_on() {
@@ -125,13 +126,14 @@ impl BackgroundSymbolizer {
         }
         let awaited: Vec<_> = locations.filter(|location| location.is_awaited()).cloned().collect();
         let mut modules = Modules::new(&self.header, &Options::live(false), KeptFiles::default());
-        self.stand_in = Some(thread::spawn(move || {
+        let stand_in = thread::Builder::new().spawn(move || {
             for location in awaited.iter().filter(|location| location.is_awaited()) {
                 let symbol = modules.name(location);
                 let mut name = lock(&location.name);
                 *name = name.take().or(symbol);
             }
-        }));
+        });
+        self.stand_in = stand_in.ok();
     }
 
     /// The code of `locations`, which are distinct, with the names known so far. Each has its

@@ -352,11 +352,3 @@ impl Symbolizer {
 fn pseudo_module(kind: ModuleKind) -> Module {
     Module { path: "[unknown]".into(), name: "[unknown]".into(), kind, build_id: Vec::new() }
 }
-
-/// In a pool of its own, quick work does not queue behind slow work. A module takes one thread, and
-/// few modules take long. Without `lines` none does.
-pub fn in_own_pool<T: Send>(lines: bool, work: impl FnOnce() -> T + Send) -> Option<T> {
-    let most = if lines { 8 } else { 2 };
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(most));
-    Some(rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?.install(work))
-}
