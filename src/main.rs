@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 
 fn main() -> ExitCode {
+    tison_capture::shun_name_service_modules();
     let words: Vec<_> = std::env::args_os().collect();
     let is_diff =
         words.iter().skip(1).find(|it| *it != "--no-pager").is_some_and(|it| it == "diff");

@@ -77,11 +77,10 @@ pub fn text(notice: &Notice) -> String {
                 ring_size >> 10
             )
         }
-        Notice::ConfinedToBinding => {
-            "Locked memory is short, so threads that leave the CPUs of the rank's binding are not \
-             sampled."
-                .into()
-        }
+        Notice::NewThreadsLeftOut(files) => format!(
+            "Open files are short, so threads and processes that started during the run were not \
+             sampled. Raise `ulimit -Hn` above {files} to follow them."
+        ),
         Notice::RateNotSteered => {
             "Open files are short, so the rate was set once and not steered. Raise `ulimit -Hn`."
                 .into()

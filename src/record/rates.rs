@@ -22,7 +22,8 @@ pub fn achieved(event: &EventDesc, sampling: &Sampling, stats: &CaptureStats) ->
 
 /// The mean rate as a multiple of the one asked for, if that was only its limit.
 fn mean_level(sampling: &Sampling, stats: &CaptureStats) -> Option<f64> {
-    let steered = matches!(sampling.pace, Pace::Budget(_)).then_some(stats.control.mean_level);
+    let is_steered = matches!(sampling.pace, Pace::Budget(_)) || stats.control.was_lowered;
+    let steered = is_steered.then_some(stats.control.mean_level);
     stats.ptrace.as_ref().map(|ptrace| ptrace.mean_level).or(steered)
 }
 
@@ -53,7 +54,9 @@ pub fn remarks(outcome: &Outcome) -> Vec<String> {
     let ignored = stats.control.ignored_requests.iter().map(|request| {
         format!("--control ignored `{request}`; it takes enable [EVENT], disable [EVENT], stop and ping.")
     });
-    [cost].into_iter().chain(ignored).collect()
+    let lowered = "The default rate fell because there were many threads. -F keeps a rate.";
+    let lowered = stats.control.was_lowered.then(|| lowered.into());
+    [cost].into_iter().chain(lowered).chain(ignored).collect()
 }
 
 /// What the run cost, as a share of the target's CPU time.

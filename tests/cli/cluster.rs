@@ -6,11 +6,21 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
+use tison_format::{Reader, features};
 
 use crate::support::{Ran, Scratch, run, skip, tool};
 
 /// Runs a script on the login node, where `$T` is tison. It stops at the first command that fails.
 fn on_cluster(scratch: &Scratch, script: &str) -> Option<Ran> {
+    on_configured_cluster(scratch, &[], script)
+}
+
+/// The same, with `settings` for `with-slurm`.
+fn on_configured_cluster(
+    scratch: &Scratch,
+    settings: &[(&str, &str)],
+    script: &str,
+) -> Option<Ran> {
     if !rustix::process::geteuid().is_root() {
         return skip("root, to start Slurm,");
     }
@@ -21,7 +31,7 @@ fn on_cluster(scratch: &Scratch, script: &str) -> Option<Ran> {
     let mut command = scratch.command(with_slurm, &["timeout", "240", "bash", "-ec", script]);
     // Locked memory is counted by user, and the other tests run as nobody.
     command.env("WITH_SLURM_USER", "daemon").env("T", scratch.path("tison"));
-    let ran = run(&mut command);
+    let ran = run(command.envs(settings.iter().copied()));
     assert!(ran.status.success(), "{}: {}", ran.stderr, scratch.shell("tail *.log").stdout);
     Some(ran)
 }
@@ -155,6 +165,50 @@ fn thirty_two_ranks_share_little_locked_memory() {
     let job = balance(&scratch, "-i job");
     assert_eq!(of_ranks(&job, "state"), ["whole"; 32], "{}", read(&scratch, "job.log"));
     assert!(function(&job, "spin")["min"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn bound_ranks_have_their_own_cpus_and_count_the_time_elsewhere() {
+    let scratch = Scratch::new();
+    let cpus = scratch.run("getconf", &["_NPROCESSORS_ONLN"]).success();
+    if cpus.trim() == "1" || scratch.run("nproc", &[]).success() != cpus {
+        skip::<()>("a machine with several CPUs that are all ours");
+        return;
+    }
+    scratch.compile("split.c", &[]);
+    let settings = [
+        ("WITH_SLURM_NODES", "1"),
+        ("WITH_SLURM_CPUS", cpus.trim()),
+        ("WITH_SLURM_CONF", "TaskPlugin=task/affinity"),
+    ];
+    // Rank 1 does three quarters of its work on the CPU of rank 0.
+    let script = r#"
+        srun -n2 --cpu-bind=map_cpu:0,1 $T record -g -o job sh -c '
+            grep perf_event /proc/$PPID/maps >rings$SLURM_PROCID
+            ./split 200; taskset -c 0 ./split 600' 2>job.log"#;
+    let Some(_) = on_configured_cluster(&scratch, &settings, script) else { return };
+    let log = read(&scratch, "job.log");
+    assert_eq!(log.matches("outside the CPUs").count(), 1, "{log}");
+    assert!(log.lines().any(|it| it.contains("rank 1 on") && it.contains("outside the")), "{log}");
+    for (rank, elsewhere) in [(0, 0.0..0.001), (1, 0.6..0.85)] {
+        let size = |line: &str| {
+            let ends =
+                line.split([' ', '-']).take(2).map(|it| u64::from_str_radix(it, 16).unwrap());
+            ends.reduce(|start, end| end - start).unwrap()
+        };
+        let locked: u64 = read(&scratch, &format!("rings{rank}")).lines().map(size).sum();
+        assert!((1..5_000_000).contains(&locked), "{locked}");
+        let file = scratch.shell(&format!("echo job/*.rank-{rank}.data")).success();
+        let header = Reader::open(&scratch.path(file.trim())).unwrap().header().clone();
+        assert_eq!(header.features.get(features::CPU_TOPOLOGY).is_some(), rank == 0);
+        let time = &balance(&scratch, &format!("-i job --rank {rank}"))["quality"]["strayed"];
+        let share = time["seconds"].as_f64().unwrap() / time["of_seconds"].as_f64().unwrap();
+        assert!(elsewhere.contains(&share), "{rank}: {time}");
+    }
+    assert!(scratch.tison(&["report", "-i", "job"]).success().contains("outside the CPUs"));
+    let Some(perf) = tool("perf") else { return };
+    let stacks = scratch.shell(&format!("{} script -f -i job/*.rank-1.data", perf.display()));
+    assert!(stacks.success().contains("heavy"));
 }
 
 #[test]

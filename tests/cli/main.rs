@@ -23,6 +23,7 @@ mod formats;
 mod hybrid;
 mod inspect;
 mod list;
+mod machines;
 mod manual;
 mod merging;
 mod messages;

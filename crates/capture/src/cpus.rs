@@ -1,8 +1,10 @@
 //! Sets of CPUs.
 
-use std::{fs, io, thread};
+use std::thread::{self, JoinHandle};
+use std::{fs, io};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tison_proc::field;
 
 /// Parses the kernel's notation, as in `0-3,8`.
 pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
@@ -21,6 +23,12 @@ pub(crate) fn online() -> io::Result<Vec<u32>> {
     })
 }
 
+/// The CPUs of our affinity. /proc tells them on a machine of any size, which a `CpuSet` does not.
+pub(crate) fn bound() -> Vec<u32> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    field(&status, "Cpus_allowed_list").and_then(parse_list).unwrap_or_default()
+}
+
 /// The CPUs of our cpuset. A child can widen the affinity that it inherits, but only this far.
 pub(crate) fn reachable() -> io::Result<Vec<u32>> {
     let mut cpus = online()?;
@@ -31,7 +39,7 @@ pub(crate) fn reachable() -> io::Result<Vec<u32>> {
     cpus.iter().for_each(|&cpu| all.set(cpu as usize));
     // A thread that asks for every CPU is given its cpuset, wherever cgroups are mounted.
     let ask = move || sched_setaffinity(None, &all).and_then(|()| sched_getaffinity(None));
-    if let Ok(Ok(granted)) = thread::Builder::new().spawn(ask)?.join() {
+    if let Ok(Ok(Ok(granted))) = thread::Builder::new().spawn(ask).map(JoinHandle::join) {
         cpus.retain(|&cpu| granted.is_set(cpu as usize));
     }
     Ok(cpus)

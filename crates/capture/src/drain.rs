@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use tison_format::EventDesc;
 
 use crate::cost::{Cost, Effort};
+use crate::elsewhere::Everywhere;
 use crate::error::During;
 use crate::event_plan::Role;
 use crate::intake::Intake;
@@ -21,7 +22,7 @@ use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
 use crate::system::now;
-use crate::{Clock, ControlStats, Coverage, Error, PtraceStats, sched_priority};
+use crate::{Clock, ControlStats, Coverage, Error, PtraceStats, Strayed, sched_priority};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader acts on the processes while they run.
@@ -45,6 +46,8 @@ pub struct CaptureStats {
     pub trimmed: u64,
     /// How long the watched tasks were on a CPU while an event was counting.
     pub time_running: Duration,
+    /// Their time on CPUs without a ring, if there were such CPUs.
+    pub strayed: Option<Strayed>,
     /// If the only event is a clock, the samples that a second of that time is due.
     pub clock_rate: Option<f64>,
     /// For each event, what its samples cover, if its threads were counted.
@@ -242,6 +245,7 @@ impl Worker {
             }
         }
         stop.raise();
+        self.sources.everywhere.iter().for_each(Everywhere::stop);
         for twin in &self.sources.twins {
             let _ = twin.counter.disable();
         }
@@ -317,6 +321,7 @@ impl Worker {
         let survivors = self.intake.threads.survivors();
         let mut stats =
             CaptureStats { trimmed, copied_bytes, survivors, ..CaptureStats::default() };
+        stats.strayed = self.sources.strayed();
         for event in 0..self.intake.dropped.len() {
             let mut running = 0;
             let mut due = Some(0.0);

@@ -78,6 +78,11 @@ pub enum Error {
          the limit is {limit}; raise `ulimit -Hn`, use fewer events, or start the program under tison"
     )]
     FileLimit { needed: usize, limit: u64 },
+    #[error(
+        "counting the context switches of so many threads takes about {needed} open files, and half \
+         of the limit is {spare}; add --no-inherit, or raise `ulimit -Hn`"
+    )]
+    SwitchFiles { needed: usize, spare: usize },
     #[error("{0} counts on none of the CPUs that are watched; choose other CPUs, or leave it out")]
     NoCpu(String),
     #[error(

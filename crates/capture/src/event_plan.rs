@@ -69,6 +69,8 @@ pub(crate) struct EventPlan<'a> {
     pub has_blind_spots: bool,
     /// Whether threads already run, and so may come to be watched twice.
     pub is_attaching: bool,
+    /// Whether each thread has a ring, so that no event can be inherited.
+    pub is_per_thread: bool,
 }
 
 impl Sampling {
@@ -84,7 +86,7 @@ impl Sampling {
                     && !self.has_thread_counts
                     && highest_frequency().is_none_or(|highest| hertz + hertz / 10 <= highest)
             }
-            Pace::Budget(_) => true,
+            Pace::Budget(_) | Pace::Capped => true,
         }
     }
 }
@@ -96,7 +98,7 @@ impl EventPlan<'_> {
         let has_tracker = self.has_blind_spots
             || (has_levels(first) && self.levels.len() > 1)
             || first[0].cpus.is_some()
-            || !self.sampling.for_event(&first[0]).inherits;
+            || !(self.is_per_thread || self.sampling.for_event(&first[0]).inherits);
         let mut slots = Vec::from_iter(has_tracker.then(|| self.tracker()));
         let mut shown_as = 0;
         for (index, group) in self.groups.iter().enumerate() {
@@ -124,12 +126,10 @@ impl EventPlan<'_> {
         let mut attr = Attr {
             kind: Attr::TYPE_SOFTWARE,
             config: Attr::CONFIG_DUMMY,
-            flags: AttrFlags::DISABLED
-                | AttrFlags::INHERIT
-                | AttrFlags::EXCLUDE_KERNEL
-                | AttrFlags::EXCLUDE_HV,
+            flags: AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV,
             ..Attr::default()
         };
+        attr.flags.set(AttrFlags::INHERIT, !self.is_per_thread);
         self.sampling.apply_output(&mut attr, self.ring_size);
         // Its records must end as those of the first event do.
         let first = self.member(&self.groups[0], 0, Role::Steady).0.attr;
@@ -145,7 +145,8 @@ impl EventPlan<'_> {
         // The samples of a group that is read all have the leader's layout.
         let own = if is_read { leader } else { self.sampling.for_event(&event) };
         let attr = &mut event.attr;
-        Sampling { inherits: leader.inherits, ..own }.apply(attr, self.ring_size);
+        Sampling { inherits: leader.inherits && !self.is_per_thread, ..own }
+            .apply(attr, self.ring_size);
         attr.sample_max_stack = event.overrides.max_stack.unwrap_or(0);
         let is_alone = self.groups.len() == 1 && group.len() == 1;
         attr.sample_type.set(SampleType::IDENTIFIER, self.is_attaching || !is_alone);

@@ -25,9 +25,14 @@ pub fn placement() -> Option<Placement> {
     })
 }
 
-/// How many ranks of this launch share the node: 1 outside a job, or if the launcher does not tell.
-pub(crate) fn ranks_on_node() -> u32 {
-    Surroundings::OURS.launch().and_then(|launch| launch.ranks_on_node).unwrap_or(1).max(1)
+/// How many ranks of this launch share the node: 1 if the launcher does not tell. `None` outside a job.
+pub(crate) fn ranks_on_node() -> Option<u32> {
+    Some(Surroundings::OURS.launch()?.ranks_on_node.unwrap_or(1).max(1))
+}
+
+/// False only for a rank whose launcher tells that another comes before it on this node.
+pub(crate) fn is_first_on_node() -> bool {
+    Surroundings::OURS.launch().and_then(|launch| launch.local_rank).is_none_or(|rank| rank == 0)
 }
 
 /// The name of this machine.
@@ -38,6 +43,7 @@ pub fn host_name() -> String {
 struct Launch {
     placement: Placement,
     ranks_on_node: Option<u32>,
+    local_rank: Option<u32>,
 }
 
 /// What a task can see of its launcher.
@@ -78,6 +84,7 @@ impl Surroundings<'_> {
         Some(Launch {
             placement: self.under_mpirun(rank, self.number("OMPI_COMM_WORLD_SIZE"), key),
             ranks_on_node: self.number("OMPI_COMM_WORLD_LOCAL_SIZE"),
+            local_rank: self.number("OMPI_COMM_WORLD_LOCAL_RANK"),
         })
     }
 
@@ -89,7 +96,7 @@ impl Surroundings<'_> {
         // Hydra gives every rank the environment of mpirun, and so the same job.
         let key = digest([mark, self.text("SLURM_JOB_ID")]);
         let placement = self.under_mpirun(rank, self.number("PMI_SIZE"), key);
-        Some(Launch { placement, ranks_on_node })
+        Some(Launch { placement, ranks_on_node, local_rank: self.number("MPI_LOCALRANKID") })
     }
 
     /// Any launcher but srun that speaks PMIx or PMI. What srun sets may be left from an outer step.
@@ -104,7 +111,11 @@ impl Surroundings<'_> {
             return None;
         };
         let placement = self.under_mpirun(rank, size, digest(marks));
-        Some(Launch { placement, ranks_on_node: self.number("PMI_LOCAL_SIZE") })
+        Some(Launch {
+            placement,
+            ranks_on_node: self.number("PMI_LOCAL_SIZE"),
+            local_rank: self.number("PMI_LOCAL_RANK"),
+        })
     }
 
     /// Slurm's step is left out: the ranks on mpirun's own node may be in another one, or in none.
@@ -137,7 +148,7 @@ impl Surroundings<'_> {
             ..Placement::default()
         };
         let ranks_on_node = self.text("SLURM_GTIDS").map(|ranks| ranks.split(',').count() as u32);
-        Some(Launch { placement, ranks_on_node })
+        Some(Launch { placement, ranks_on_node, local_rank: self.number("SLURM_LOCALID") })
     }
 }
 

@@ -9,6 +9,8 @@ use tison_format::features::{self, Features, put_string};
 use tison_proc::field;
 
 use crate::cpus;
+use crate::launcher::is_first_on_node;
+use crate::node::{kilobytes, total_kilobytes};
 use crate::system::read_value;
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -29,13 +31,18 @@ pub fn machine_features() -> Features {
     let available = online.iter().chain(&present).max().map_or(0, |last| last + 1);
     let sections = [
         (features::NRCPUS, Some([available, online.len() as u32].map(u32::to_le_bytes).concat())),
-        (features::TOTAL_MEM, total_memory()),
-        (features::CPU_TOPOLOGY, Some(cpu_topology(available))),
-        (features::NUMA_TOPOLOGY, numa_topology()),
+        (features::TOTAL_MEM, total_kilobytes().map(|total| total.to_le_bytes().to_vec())),
         (features::PMU_MAPPINGS, pmu_mappings()),
-        (features::CACHE, caches(&online)),
     ];
-    for (feature, section) in sections {
+    // These take thousands of reads on a big node, and are the same for all of its ranks.
+    let topology = is_first_on_node().then(|| {
+        [
+            (features::CPU_TOPOLOGY, Some(cpu_topology(available))),
+            (features::NUMA_TOPOLOGY, numa_topology()),
+            (features::CACHE, caches(&online)),
+        ]
+    });
+    for (feature, section) in sections.into_iter().chain(topology.into_iter().flatten()) {
         section.into_iter().for_each(|section| features.set(feature, section));
     }
     features
@@ -52,15 +59,6 @@ fn processor() -> Option<(String, String)> {
     let id = ["vendor_id", "cpu family", "model", "stepping"].map(|key| field(&first, key));
     let id = id.into_iter().collect::<Option<Vec<_>>>()?.join(",");
     Some((field(&first, "model name")?.into(), id))
-}
-
-fn kilobytes(meminfo: &str, key: &str) -> Option<u64> {
-    field(meminfo, key)?.strip_suffix(" kB")?.parse().ok()
-}
-
-fn total_memory() -> Option<Vec<u8>> {
-    let total = kilobytes(&fs::read_to_string("/proc/meminfo").ok()?, "MemTotal")?;
-    Some(total.to_le_bytes().to_vec())
 }
 
 fn cpu_topology(available: u32) -> Vec<u8> {

@@ -4,7 +4,7 @@
 use std::io;
 
 use tison_events::Event;
-use tison_format::{Attr, AttrFlags, ReadFormat, SampleType};
+use tison_format::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
 
 use crate::counter::{plain, refusal_of};
 use crate::{Counter, Error, Permissions, Place, Refusal, paranoid_level};
@@ -65,14 +65,26 @@ fn concede(event: &mut Event, refusal: &io::Error) -> bool {
 
 fn drop_unknown_features(attr: &mut Attr) -> bool {
     let before = attr.clone();
+    let dummy = plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
+    let is_unknown = |trial: Attr| refusal_of(&trial) == Some(libc::EINVAL);
     for (flags, read_format) in OPTIONAL {
-        let mut trial = plain(Attr::TYPE_SOFTWARE, Attr::CONFIG_DUMMY);
-        trial.flags |= flags;
-        trial.read_format = read_format;
-        if refusal_of(&trial) == Some(libc::EINVAL) {
+        if is_unknown(Attr { flags: dummy.flags | flags, read_format, ..dummy.clone() }) {
             attr.flags -= flags;
             attr.read_format -= read_format;
         }
+    }
+    let weights = SampleType::WEIGHT_STRUCT;
+    if attr.sample_type.contains(weights)
+        && is_unknown(Attr { sample_type: weights, ..dummy.clone() })
+    {
+        attr.sample_type = (attr.sample_type - weights) | SampleType::WEIGHT;
+    }
+    // A kernel that knows the bit refuses it to a software event too, but with EOPNOTSUPP.
+    let branch_sample_type = BranchType::USER | BranchType::ANY | BranchType::HW_INDEX;
+    if attr.branch_sample_type.contains(BranchType::HW_INDEX)
+        && is_unknown(Attr { sample_type: SampleType::BRANCH_STACK, branch_sample_type, ..dummy })
+    {
+        attr.branch_sample_type -= BranchType::HW_INDEX;
     }
     *attr != before
 }

@@ -12,8 +12,8 @@ use tison_proc::KernelSymbol;
 
 use crate::error::During;
 use crate::negotiate::diagnose;
+use crate::policy::ring_for_copies;
 use crate::ring::Ring;
-use crate::sampling::ring_for_copies;
 use crate::system::{read_value, thread_cpu_time};
 use crate::{Counter, Error, Place, cpus, touch_pages};
 

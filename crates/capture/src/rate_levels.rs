@@ -81,6 +81,8 @@ pub(crate) struct RateController {
     /// Multiples of the events' own rates, the fastest first.
     levels: Vec<f64>,
     budget: Option<Budget>,
+    /// The samples a second at a level of 1 above which the lowest level is taken.
+    ceiling: Option<f64>,
     pub level: usize,
     wanted: f64,
     /// The sum over time of the wanted level less the actual one.
@@ -101,6 +103,7 @@ impl RateController {
         Self {
             levels,
             budget,
+            ceiling: None,
             level,
             wanted,
             owed: 0.0,
@@ -108,6 +111,16 @@ impl RateController {
             recent,
             recent_level_seconds: 0.0,
         }
+    }
+
+    /// Keeps to the first of `levels` while that gives at most `ceiling` samples a second.
+    pub fn capped(levels: Vec<f64>, ceiling: f64) -> Self {
+        Self { ceiling: Some(ceiling), ..Self::new(levels, None) }
+    }
+
+    /// Whether the rate is now lower because of the number of threads.
+    pub fn is_lowered(&self) -> bool {
+        self.ceiling.is_some() && self.factor() < 1.0
     }
 
     pub fn levels(&self) -> &[f64] {
@@ -125,6 +138,14 @@ impl RateController {
 
     /// Takes the stint that has just ended, which had samples, and chooses the next level.
     pub fn shift(&mut self, stint: Stint) {
+        if let Some(ceiling) = self.ceiling {
+            // A shift reaches every thread on every CPU, so it must not go back and forth.
+            let threshold = if self.level == 0 { ceiling } else { ceiling / 2.0 };
+            self.remember(stint);
+            let is_crowded = self.recent.samples / self.recent_level_seconds > threshold;
+            self.level = if is_crowded { self.levels.len() - 1 } else { 0 };
+            return;
+        }
         let limit = self.wanted / 2.0;
         self.owed += (self.wanted - self.factor()) * stint.seconds;
         self.owed = self.owed.clamp(-limit, limit);
@@ -197,6 +218,19 @@ mod tests {
     fn varied_levels_average_to_the_rate() {
         let mut controller = RateController::new(vec![1.07, 0.93], None);
         assert!((mean_level(&mut controller, 0.0) - 1.0).abs() < 0.002);
+    }
+
+    #[test]
+    fn a_capped_rate_falls_as_threads_are_added_and_comes_back() {
+        let mut controller = RateController::capped(vec![1.0, 0.125], 64_000.0);
+        let levels = [8.0, 60.0, 384.0, 60.0, 8.0].map(|threads| {
+            for _ in 0..600 {
+                let samples = threads * 0.06 * 1000.0 * controller.factor();
+                controller.shift(Stint { seconds: 0.06, samples, ..Stint::default() });
+            }
+            controller.factor()
+        });
+        assert_eq!(levels, [1.0, 1.0, 0.125, 0.125, 1.0]);
     }
 
     #[test]

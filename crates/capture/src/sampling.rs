@@ -1,6 +1,5 @@
-//! How to sample, and the attrs and ring sizes that follow from it.
+//! How to sample, and the attrs that follow from it.
 
-use rustix::param::page_size;
 use tison_events::{CallGraph, Event};
 use tison_format::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
 
@@ -8,8 +7,6 @@ use crate::Clock;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-/// Any user may lock this much for each CPU.
-const USUAL_RING: usize = 512 * KIB;
 
 /// How often to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +27,8 @@ pub enum Pace {
     Varied,
     /// As an upper limit. The rate is steered so that sampling costs this share of the CPU time.
     Budget(f64),
+    /// As an upper limit, which is kept while few threads are busy.
+    Capped,
 }
 
 /// What a sample tells of the stack.
@@ -56,6 +55,8 @@ pub struct Sampling {
     pub rate: Rate,
     /// Whether the user chose the rate. If not, every hit of a tracepoint or breakpoint is sampled.
     pub is_rate_chosen: bool,
+    /// Whether the rate may fall when many threads are busy.
+    pub may_lower_rate: bool,
     /// How closely a frequency is followed.
     pub pace: Pace,
     /// With what stacks.
@@ -86,6 +87,7 @@ impl Sampling {
         Self {
             rate,
             is_rate_chosen: true,
+            may_lower_rate: false,
             pace: Pace::Exact,
             stacks: Stacks::None,
             registers: 0,
@@ -118,7 +120,7 @@ impl Sampling {
     }
 
     /// The samples that a ring should hold: those of 32 ms.
-    fn samples_to_hold(&self) -> usize {
+    pub(crate) fn samples_to_hold(&self) -> usize {
         let hertz = match self.rate {
             Rate::Frequency(hertz) => hertz.min(100_000) as usize,
             // The rate is unknown, but samples this close together come in bursts.
@@ -126,22 +128,6 @@ impl Sampling {
             Rate::Period(_) => 0,
         };
         (hertz * 32).div_ceil(1000).max(32)
-    }
-
-    /// For each of `cpus` rings: the best size, the one below which samples suffer at ordinary
-    /// rates, and the least that works.
-    pub(crate) fn ring_sizes(&self, cpus: usize) -> [usize; 3] {
-        let (sample, enough, least) = match self.stacks {
-            Stacks::Copied { size: None } => (16 * KIB, ring_for_copies(cpus), 16 * KIB),
-            Stacks::Copied { size: Some(size) } => {
-                (size as usize, ring_for_copies(cpus), 2 * size as usize + 4 * KIB)
-            }
-            _ => (512, USUAL_RING, 0),
-        };
-        let least = least.max(page_size()).next_power_of_two();
-        let best = (sample * self.samples_to_hold()).next_power_of_two();
-        let best = best.clamp(enough, largest_ring(cpus));
-        self.ring_size.map_or([best, enough, least], |size| [size.max(least), size, least])
     }
 
     /// A sample takes its whole copy's space in the ring, however little of it is used.
@@ -218,16 +204,6 @@ impl Sampling {
     }
 }
 
-fn largest_ring(cpus: usize) -> usize {
-    const ALL_RINGS: usize = 128 * MIB;
-    (ALL_RINGS / cpus.next_power_of_two()).clamp(USUAL_RING, 32 * MIB)
-}
-
-/// The size of each of `cpus` rings that is enough for copies of stacks at ordinary rates.
-pub(crate) fn ring_for_copies(cpus: usize) -> usize {
-    largest_ring(cpus).min(4 * MIB)
-}
-
 /// Whether samples come from a timer or a counter, and not from the kernel's code as it passes.
 pub(crate) fn interrupts(attr: &Attr) -> bool {
     let in_passing = [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT, Attr::TYPE_BREAKPOINT];
@@ -261,12 +237,5 @@ mod tests {
         };
         assert_eq!(bits(Stacks::None, BranchType::ANY), (0x907, 0x8));
         assert_eq!(bits(Stacks::BranchRecords, BranchType::empty()), (0x927, 0x2_c801));
-    }
-
-    #[test]
-    fn rings_grow_with_the_rate_and_shrink_with_many_cpus() {
-        let best = |hertz| [2, 48, 1024].map(|cpus| copying(hertz).ring_sizes(cpus)[0]);
-        assert_eq!(best(997), [4 * MIB, 2 * MIB, 512 * KIB]);
-        assert_eq!(best(100_000), [32 * MIB, 2 * MIB, 512 * KIB]);
     }
 }

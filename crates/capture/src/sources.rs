@@ -3,7 +3,8 @@
 use tison_format::{ByteOrder, Cursor, ReadFormat};
 
 use crate::Counter;
-use crate::event_plan::Slot;
+use crate::elsewhere::{Everywhere, Strayed};
+use crate::event_plan::{Role, Slot};
 use crate::thread_counts::Twin;
 
 /// A slot that is open on one thread and one CPU.
@@ -15,14 +16,24 @@ pub(crate) struct Source {
 
 pub(crate) struct Sources {
     pub slots: Vec<Slot>,
-    /// All that writes to each CPU's ring. The first owns it.
+    /// All that writes to each ring, which is a CPU's or else a thread's. The first owns it.
     pub by_cpu: Vec<Vec<Source>>,
     pub twins: Vec<Twin>,
+    /// Set when the target can reach CPUs without a ring.
+    pub everywhere: Option<Everywhere>,
 }
 
 impl Sources {
     pub fn iter(&self) -> impl Iterator<Item = (&Source, &Slot)> {
         self.by_cpu.iter().flatten().map(|source| (source, &self.slots[source.slot]))
+    }
+
+    /// The target's time on CPUs without a ring, if there are any.
+    pub fn strayed(&self) -> Option<Strayed> {
+        let everywhere = self.everywhere.as_ref()?;
+        let trackers = self.iter().filter(|(_, slot)| slot.role == Role::Tracker);
+        let times = trackers.map(|(source, _)| Some(self.totals(source)?.0));
+        everywhere.strayed(times.sum::<Option<u64>>()?)
     }
 
     /// What the twins of `event` have counted so far, if it has any.

@@ -41,6 +41,8 @@ pub struct ControlStats {
     pub time_on: Duration,
     /// The mean rate in that time, as a multiple of the one asked for.
     pub mean_level: f64,
+    /// Whether the default rate fell because of the number of threads.
+    pub was_lowered: bool,
     /// This process's CPU time in the run.
     pub own_time: Duration,
     /// Whether a `stop` request ended the run.
@@ -178,6 +180,7 @@ impl Steering {
         let elapsed = time - std::mem::replace(&mut self.accounted, time);
         if self.is_on.contains(&true) && !elapsed.is_zero() {
             self.stats.time_on += elapsed;
+            self.stats.was_lowered |= self.controller.is_lowered();
             let weight = elapsed.div_duration_f64(self.stats.time_on);
             self.stats.mean_level += weight * (self.controller.factor() - self.stats.mean_level);
         }

@@ -13,7 +13,7 @@ use tison_format::{Attr, AttrFlags, SampleType, kind};
 
 use crate::event_plan::Slot;
 use crate::ring::Ring;
-use crate::{Counter, Place, memlock};
+use crate::{Counter, Place};
 
 /// Holds the counts of 1,600 threads, and is emptied ten times a second.
 const LARGEST_RING: usize = 64 << 10;
@@ -53,6 +53,7 @@ pub(crate) struct TwinPlan<'a> {
     pub threads: &'a [i32],
     pub cpus: &'a [u32],
     pub spare_descriptors: usize,
+    pub may_lock_more: bool,
     pub starts_at_exec: bool,
 }
 
@@ -78,7 +79,7 @@ impl ThreadCounts {
         let has_room = plan.cpus.len() <= MOST_CPUS
             && rings <= MOST_RINGS
             && rings + plan.threads.len() <= spare
-            && memlock::has_room_to_spare();
+            && plan.may_lock_more;
         let ring_size = (ALL_RINGS / rings.next_power_of_two()).min(LARGEST_RING).max(page_size());
         let with_rings =
             if has_room { Self::with_rings(plan, &slots, ring_size).ok() } else { None };

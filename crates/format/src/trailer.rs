@@ -164,6 +164,9 @@ pub struct Quality {
     /// The weight of the samples without a name, and that of all.
     #[prost(message, optional, tag = 48)]
     pub unnamed_weight: Option<Share>,
+    /// The target's CPU time outside its binding, where it was not sampled, and all of it.
+    #[prost(message, optional, tag = 49)]
+    pub strayed: Option<TimeShare>,
 }
 
 /// A part of an event's weight.

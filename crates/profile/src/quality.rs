@@ -45,6 +45,8 @@ pub struct Quality {
     /// The part of the run by which the target's CPU time falls short of it. Threads that ran at
     /// once make this less than the time for which none ran.
     pub off_cpu: Option<TimeShare>,
+    /// The part of a bound command's CPU time that was outside its binding, and so not sampled.
+    pub strayed: Option<TimeShare>,
     /// The places where an instruction trace could not be followed, counted by their cause.
     pub gaps: Option<BTreeMap<String, u64>>,
 }
@@ -105,6 +107,7 @@ impl Quality {
         self.unnamed_weight = sum(self.unnamed_weight, other.unnamed_weight, Share::plus);
         self.hidden_kernel = sum(self.hidden_kernel, other.hidden_kernel, add_shares);
         self.off_cpu = sum(self.off_cpu, other.off_cpu, add_shares);
+        self.strayed = sum(self.strayed, other.strayed, add_shares);
         if let Some(others) = &other.gaps {
             let gaps = self.gaps.get_or_insert_default();
             for (cause, count) in others {

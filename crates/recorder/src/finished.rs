@@ -61,6 +61,7 @@ impl Finished {
         let mut usage = Usage {
             duration: time_on,
             time_running: stats.time_running,
+            strayed: stats.strayed,
             clock_rate: stats.clock_rate.filter(|_| is_all_watched && is_time_exact),
             coverage: stats.coverage.get(self.accounted_event).copied().flatten(),
             kernel_time: cpu_time.or(self.account.map(|it| it.own)).map(|time| time.system),

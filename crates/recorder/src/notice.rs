@@ -38,8 +38,8 @@ pub enum Notice {
     GroupSplit { leader: String },
     /// Locked memory is short, so rings and stack copies have these sizes in bytes.
     SmallRings { ring_size: usize, copy_size: u32 },
-    /// Locked memory is short, so only the CPUs of the rank's binding have rings.
-    ConfinedToBinding,
+    /// Descriptors are short, so new threads are not sampled. That would take this many.
+    NewThreadsLeftOut(usize),
     /// Descriptors are short, so the rate cannot change during the run.
     RateNotSteered,
     /// This many threads may not be watched.

@@ -67,9 +67,7 @@ impl Plan {
             let copy_size = header.events().first().map_or(0, |event| event.attr.sample_stack_user);
             self.notices.push(Notice::SmallRings { ring_size, copy_size });
         }
-        if fallbacks.is_confined {
-            self.notices.push(Notice::ConfinedToBinding);
-        }
+        self.notices.extend(fallbacks.files_to_inherit.map(Notice::NewThreadsLeftOut));
         if fallbacks.cannot_steer {
             self.notices.push(Notice::RateNotSteered);
         }

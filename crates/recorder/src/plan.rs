@@ -202,6 +202,7 @@ fn sampling(config: &Config, notices: &mut Vec<Notice>) -> Result<Sampling> {
     let (rate, pace) = rates::choose(config, stacks, notices)?;
     Ok(Sampling {
         is_rate_chosen: config.frequency.is_some() || config.period.is_some(),
+        may_lower_rate: config.frequency.is_none() && !config.is_frequency_strict,
         pace,
         stacks,
         has_kernel_frames: !config.omits_kernel_frames,

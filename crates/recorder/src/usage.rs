@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tison_capture::{Coverage, CpuTime};
+use tison_capture::{Coverage, CpuTime, Strayed};
 use tison_format::{AttrFlags, EventDesc};
 use tison_profile::{Quality, Share, TimeShare};
 use tison_replay::accounted_event;
@@ -20,6 +20,8 @@ pub struct Usage {
     pub cpu_time: Option<CpuTime>,
     /// As the events measured it.
     pub time_running: Duration,
+    /// Its time on CPUs without a ring, if there were such CPUs.
+    pub strayed: Option<Strayed>,
     /// How long a command's first thread stood in line for a CPU.
     pub time_queued: Option<Duration>,
     /// The samples that a second of `cpu_time` is due, if a clock watched all of it.
@@ -47,6 +49,7 @@ impl Usage {
         // Threads that ran at once for longer than the run tell nothing of their waiting.
         let idle = self.duration.checked_sub(self.time_on_cpu());
         quality.off_cpu = idle.map(|part| TimeShare { part, whole: self.duration });
+        quality.strayed = self.strayed.map(|Strayed { part, whole }| TimeShare { part, whole });
         quality.missed = self.missed(quality, events);
         quality.unsampled = self.unsampled(events);
     }
@@ -74,6 +77,7 @@ impl Usage {
         let unless = |excluded, time| if flags.contains(excluded) { Duration::ZERO } else { time };
         let visible = unless(AttrFlags::EXCLUDE_USER, time.user)
             + unless(AttrFlags::EXCLUDE_KERNEL, time.system);
+        let visible = visible.saturating_sub(self.strayed.map_or(Duration::ZERO, |time| time.part));
         let due = (visible.as_secs_f64() * self.clock_rate?) as u64;
         (visible >= SHORTEST_JUDGED_TIME && due >= FEWEST_DUE && quality.throttles == 0)
             .then(|| due.saturating_sub(quality.samples + quality.lost))

@@ -28,6 +28,7 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
         hidden_kernel: quality.hidden_kernel.map(time),
         paranoid_level: quality.paranoid_level,
         off_cpu: quality.off_cpu.map(time),
+        strayed: quality.strayed.map(time),
     }
 }
 
@@ -59,18 +60,19 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
         hidden_kernel: stored.hidden_kernel.map(time),
         paranoid_level: stored.paranoid_level,
         off_cpu: stored.off_cpu.map(time),
+        strayed: stored.strayed.map(time),
         ..Quality::default()
     }
 }
 
 /// Adds what only the recorder could know to the counts of the samples that were read.
 pub(crate) fn completed(counted: Quality, header: &Header) -> Quality {
-    let Quality { samples, missed, cuts, hidden_kernel, paranoid_level, off_cpu, .. } =
+    let Quality { samples, missed, cuts, hidden_kernel, paranoid_level, off_cpu, strayed, .. } =
         stored_quality(header).unwrap_or_default();
     // Nothing tells in which part of a recording they were missed.
     let missed = missed.filter(|_| samples == counted.samples);
     // The recorder's causes are those of the whole file.
     let has_same_cuts = counted.cuts.total() == 0 && cuts.total() == counted.truncated;
     let cuts = if has_same_cuts { cuts } else { counted.cuts };
-    Quality { missed, cuts, hidden_kernel, paranoid_level, off_cpu, ..counted }
+    Quality { missed, cuts, hidden_kernel, paranoid_level, off_cpu, strayed, ..counted }
 }

@@ -70,6 +70,7 @@ pub fn remedies(quality: &Quality) -> Vec<(&'static str, String)> {
         ("frame_pointers", frame_pointers(quality)),
         ("hidden_kernel", hidden_kernel(quality)),
         ("off_cpu", waiting(quality)),
+        ("strayed", straying(quality.strayed)),
     ];
     remedies.into_iter().filter_map(|(key, remedy)| Some((key, remedy?))).collect()
 }
@@ -99,6 +100,7 @@ pub(crate) fn json(quality: &Quality) -> Json {
         "unnamed": quality.unnamed,
         "hidden_kernel": quality.hidden_kernel.map(time),
         "off_cpu": quality.off_cpu.map(time),
+        "strayed": quality.strayed.map(time),
         "gaps": gaps,
         "remedies": remedies.collect::<Map<_, _>>(),
     })
@@ -204,6 +206,18 @@ fn hidden_kernel(quality: &Quality) -> Option<String> {
             seconds(part)
         )
     })
+}
+
+/// A remark on any CPU time that a bound command spent outside its binding.
+pub fn straying(time: Option<TimeShare>) -> Option<String> {
+    let TimeShare { part, whole } = time.filter(|time| !time.part.is_zero())?;
+    Some(format!(
+        "{} of the {} of CPU time was outside the CPUs that tison was bound to. It has no samples, \
+         and code that was loaded there has no names. Bind tison to all the CPUs that the program \
+         uses.",
+        seconds(part),
+        seconds(whole)
+    ))
 }
 
 fn waiting(quality: &Quality) -> Option<String> {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use tison_format::range_text;
 use tison_format::trailer::Placement;
-use tison_profile::printable;
+use tison_profile::{TimeShare, printable};
 use tison_recorder::Destination;
-use tison_views::quality::percent;
+use tison_views::quality::{percent, straying};
 
 use crate::output::megabytes;
 use crate::record::summary::quoted;
@@ -57,6 +57,7 @@ pub fn trouble(outcome: &Outcome, destination: &Destination) -> Option<String> {
     let cut = outcome.written.is_cut_short.then(|| notices.collect::<Vec<_>>().join(" "));
     let is_misplaced = outcome.path() != destination.path && !destination.has_timestamps();
     let place = is_misplaced.then(|| format!("Its file is {}.", outcome.path().display()));
-    let parts: Vec<_> = [loss, cut, place].into_iter().flatten().collect();
+    let strayed = outcome.usage.strayed.map(|it| TimeShare { part: it.part, whole: it.whole });
+    let parts: Vec<_> = [loss, straying(strayed), cut, place].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| parts.join(" "))
 }

@@ -151,8 +151,49 @@ fn few_open_files_cost_the_steering_and_then_name_the_need() {
     };
     assert!(summary(record(places + 40, "--overhead 1")).contains("not steered"));
     record(places + 40, "").success();
-    let message = record(places + 40, "-e cs,faults").failure();
-    assert!(message.contains(&format!("about {}", 2 * places + 16)), "{message}");
+    let message = record(140, "-e cs,faults").failure();
+    assert!(message.contains("about 216"), "{message}");
+    crowd.wait().unwrap();
+}
+
+#[test]
+fn with_one_open_file_for_each_thread_all_of_them_are_sampled() {
+    let scratch = with_crowd();
+    let mut crowd = gather(&scratch, "exec ./crowd threads 99 0");
+    // The command is let go once the events are open, and lasts until the threads have ended.
+    let line = format!(
+        "ulimit -n 140; exec $TISON {} -g -p {} sh -c 'touch open; read line; true'",
+        FAULTS.join(" "),
+        crowd.id()
+    );
+    let mut command = scratch.command("sh", &["-c", &line]);
+    command.env("TISON", TISON).stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut recorder = command.spawn().unwrap();
+    wait_until(|| scratch.path("open").exists() || recorder.try_wait().unwrap().is_some());
+    crowd.wait().unwrap();
+    let summary = String::from_utf8(recorder.wait_with_output().unwrap().stderr).unwrap();
+    assert_eq!(hits(&scratch, "fault"), 297, "{summary}");
+    perfs_read(&scratch, samples_in(&scratch, "perf.data"));
+    let has_one_cpu = scratch.run("getconf", &["_NPROCESSORS_ONLN"]).success() == "1\n";
+    assert_eq!(summary.contains("Raise `ulimit -Hn` above"), !has_one_cpu, "{summary}");
+}
+
+#[test]
+fn counting_the_switches_of_many_threads_says_how_to_fit_the_open_files() {
+    let scratch = with_crowd();
+    let mut crowd = gather(&scratch, "exec ./crowd threads 99 0");
+    let count = |limit, flags| {
+        let line =
+            format!("ulimit -n {limit}; $TISON stat -e cs:u,faults {flags} -p {} true", crowd.id());
+        summary(scratch.shell(&line))
+    };
+    let refused = count(300, "");
+    assert!(
+        refused.contains("<not supported>") && refused.contains("add --no-inherit"),
+        "{refused}"
+    );
+    let counted = count(450, "--no-inherit");
+    assert!(!counted.contains("<not supported>"), "{counted}");
     crowd.wait().unwrap();
 }
 

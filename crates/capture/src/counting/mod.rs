@@ -332,6 +332,10 @@ impl Entry {
         let is_narrowed = !asked.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
         let is_blind = match (attr.kind, attr.config) {
             (Attr::TYPE_SOFTWARE, CONTEXT_SWITCHES) => {
+                if let Err(error) = Switches::check_files(target, attr.flags) {
+                    self.event.name.clone_from(&asked.name);
+                    return self.refuse(error);
+                }
                 self.switches = Switches::open(counting, target, attr.flags).ok();
                 self.switches.is_none()
             }

@@ -8,11 +8,12 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::io;
 
+use rustix::process::{Resource, getrlimit};
 use tison_format::{Attr, AttrFlags};
 use tison_proc::{field, status_of};
 
 use crate::ring::Odometer;
-use crate::{Counter, Counting, Exit, Place, Target};
+use crate::{Counter, Counting, Error, Exit, Place, Target};
 
 const SWITCH_RECORD: i64 = 8;
 const TASK_RECORD: i64 = 32;
@@ -23,7 +24,7 @@ pub(super) enum Switches {
     /// With those that the child made while it was held.
     AtExit(u64),
     /// The rings by thread, if threads are kept apart, by CPU, and by the size of their records.
-    Recorded { rings: HashMap<(Option<i32>, u32, i64), Odometer>, counters: Vec<Counter> },
+    Recorded { rings: HashMap<(Option<i32>, Option<u32>, i64), Odometer>, counters: Vec<Counter> },
 }
 
 /// Switches so far, by thread or for all threads together.
@@ -51,23 +52,31 @@ impl Switches {
         }
     }
 
+    /// Why they cannot be recorded for a running target, if that leaves the counters too few files.
+    pub fn check_files(target: &Target, flags: AttrFlags) -> Result<(), Error> {
+        let needed = 2 * target.threads().len() * places(target, flags)?.len();
+        let spare = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize / 2);
+        let fits = needed <= spare || matches!(target, Target::Launched(_));
+        if fits { Ok(()) } else { Err(Error::SwitchFiles { needed, spare }) }
+    }
+
     fn record(target: &Target, flags: AttrFlags, is_per_thread: bool) -> io::Result<Self> {
         let mut rings = HashMap::new();
         let mut counters = Vec::new();
-        let cpus = target.cpus().map_err(io::Error::other)?;
+        let cpus = places(target, flags).map_err(io::Error::other)?;
         let kinds = [(AttrFlags::CONTEXT_SWITCH, SWITCH_RECORD), (AttrFlags::TASK, TASK_RECORD)];
         for thread in target.threads() {
             for (&cpu, (flag, size)) in cpus.iter().flat_map(|cpu| kinds.map(|kind| (cpu, kind))) {
                 let kind = Attr::TYPE_SOFTWARE;
                 let config = Attr::CONFIG_DUMMY;
                 let flags = flags | flag | AttrFlags::DISABLED;
-                let place = Place { thread: Some(thread), cpu: Some(cpu), cgroup: None };
+                let place = Place { thread: Some(thread), cpu, cgroup: None };
                 let attr = Attr { kind, config, flags, ..Attr::default() };
                 let counter = match Counter::open(&attr, place, None) {
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
                     result => result?,
                 };
-                match rings.entry((is_per_thread.then_some(thread), cpu, size)) {
+                match rings.entry(((is_per_thread || cpu.is_none()).then_some(thread), cpu, size)) {
                     Entry::Vacant(entry) => {
                         entry.insert((Odometer::map(&counter)?, counters.len()));
                     }
@@ -105,6 +114,14 @@ impl Switches {
         let rounded = |(thread, quarters): (_, i64)| (thread, (quarters.max(0) as u64 + 2) / 4);
         Totals(quarters.into_iter().map(rounded).collect())
     }
+}
+
+/// An event that is inherited can have a ring only on one CPU. Any other can follow its thread.
+fn places(target: &Target, flags: AttrFlags) -> Result<Vec<Option<u32>>, Error> {
+    if !flags.contains(AttrFlags::INHERIT) {
+        return Ok(vec![None]);
+    }
+    Ok(target.cpus()?.into_iter().map(Some).collect())
 }
 
 pub(super) fn switches_so_far(pid: i32) -> u64 {

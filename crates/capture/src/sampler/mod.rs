@@ -4,15 +4,17 @@ mod opening;
 
 use std::sync::Arc;
 
-use rustix::process::{Resource, getrlimit};
 use tison_events::Group;
 use tison_format::features::{self, Features};
 use tison_format::{Attr, AttrFlags, BranchType, EventDesc, Header};
 
 use self::opening::Opening;
 use crate::cost::{Cost, Effort};
+use crate::elsewhere::Everywhere;
 use crate::event_plan::{EventPlan, Slot, shown_events};
 use crate::intake::Intake;
+use crate::node::Node;
+use crate::policy::{self, Demand, FULL_RATE_THREADS, Layout, Rings, SPARE_DESCRIPTORS, Start};
 use crate::rate_levels::{self, Budget, RateController};
 use crate::ring::Ring;
 use crate::sources::Sources;
@@ -21,17 +23,8 @@ use crate::system::threads_of;
 use crate::thread_counts::{ThreadCounts, TwinPlan};
 use crate::threads::Threads;
 use crate::{
-    Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, memlock, queue,
-    synthesize,
+    Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, queue, synthesize,
 };
-
-const BUDGET_LEVELS: usize = 5;
-/// Each rate level is copied for each CPU whenever a thread starts, and shifted for each thread. Past
-/// these numbers, varying the period costs more than it is worth.
-const MOST_CPUS_TO_VARY: usize = 32;
-const MOST_PLACES_TO_VARY: usize = 512;
-/// For the output, and the binaries that are read while recording.
-const SPARE_DESCRIPTORS: usize = 16;
 
 /// Where a [`Sampler`] had to settle for less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,8 +35,8 @@ pub struct Fallbacks {
     pub cannot_steer: bool,
     /// Threads that were passed over because they may not be watched.
     pub refused_threads: usize,
-    /// Whether a rank's share of locked memory left rings only for the CPUs that it is bound to.
-    pub is_confined: bool,
+    /// If open files were too few to follow new threads, how many that would take.
+    pub files_to_inherit: Option<usize>,
 }
 
 /// Events that are open and not yet running.
@@ -75,69 +68,71 @@ impl Sampler {
         if let Some(&pid) = gone.filter(|_| !scope.is_lenient) {
             return Err(Error::NoProcess(pid));
         }
-        let mut cpus = scope.ring_cpus()?;
-        let sizes = groups.iter().flatten().map(|e| sampling.for_event(e).ring_sizes(cpus.len()));
-        let [mut ring_size, mut enough, least] =
-            sizes.reduce(|a, b| [0, 1, 2].map(|index| a[index].max(b[index]))).unwrap_or_default();
-        let is_launched = matches!(scope.target, Target::Launched(_));
-        let is_confined = is_launched && memlock::confine(&mut cpus, least);
-        if sampling.ring_size.is_none() {
-            let share = memlock::share(cpus.len());
-            ring_size = ring_size.min(share.modest).min(share.allowed).max(least);
-            enough = enough.min(share.modest);
-        }
-        let places = scope.tracked_threads().len() * cpus.len();
+        let node = Node::read();
+        let start = match scope.target {
+            Target::Launched(_) => Start::Launched,
+            Target::Cpus(_) => Start::WholeCpus,
+            _ => Start::Attached(scope.tracked_threads().len()),
+        };
+        let demand = Demand { groups, sampling, cpus: scope.ring_cpus()?, start };
+        let mut layout = Layout::choose(&node, &demand);
+        let pace = if layout.lowest_level.is_some() { Pace::Capped } else { sampling.pace };
         let plan = EventPlan {
             groups,
-            sampling,
-            ring_size,
+            sampling: &Sampling { pace, ..*sampling },
+            ring_size: layout.sizes.best,
             levels: &[1.0],
-            has_blind_spots: has_pauses || scope.needs_tracker(),
-            is_attaching: !is_launched && !matches!(scope.target, Target::Cpus(_)),
+            // The time outside a binding is found from that of the trackers.
+            has_blind_spots: has_pauses || scope.needs_tracker() || layout.is_confined,
+            is_attaching: matches!(start, Start::Attached(_)),
+            is_per_thread: false,
         };
         let budget = budget(&plan)?;
-        let mut most_levels = match budget {
-            Some(_) => BUDGET_LEVELS,
-            None if cpus.len() > MOST_CPUS_TO_VARY || places > MOST_PLACES_TO_VARY => 1,
-            None => 2,
-        };
-        let has_levels = groups.iter().any(|group| sampling.changes_rate_of(&group[0]));
+        let mut files_to_inherit = None;
         loop {
-            let levels = match budget {
-                Some(budget) => budget.levels(most_levels),
-                None if has_levels => rate_levels::around_one(most_levels),
-                None => vec![1.0],
-            };
-            let slots = EventPlan { ring_size, levels: &levels, ..plan }.slots();
-            let needed = places * slots.len() + SPARE_DESCRIPTORS;
+            let controller = controller(&plan, &layout, budget);
+            let ring_size = layout.sizes.best;
+            let is_per_thread = layout.rings == Rings::OnThreads;
+            let levels = controller.levels();
+            let slots = EventPlan { ring_size, levels, is_per_thread, ..plan }.slots();
+            let needed = layout.places * slots.len() + SPARE_DESCRIPTORS;
             let mut sampler = Self {
                 target: scope.target.clone(),
-                sources: Sources { slots, by_cpu: Vec::new(), twins: Vec::new() },
+                sources: Sources { slots, by_cpu: Vec::new(), twins: Vec::new(), everywhere: None },
                 thread_counts: ThreadCounts::default(),
                 rings: Vec::new(),
                 fallbacks: Fallbacks {
-                    ring_size: (ring_size < enough).then_some(ring_size),
+                    ring_size: (ring_size < layout.sizes.enough).then_some(ring_size),
                     cannot_steer: budget.is_some() && levels.len() == 1,
                     refused_threads: 0,
-                    is_confined,
+                    files_to_inherit: files_to_inherit.filter(|_| sampling.inherits),
                 },
-                controller: RateController::new(levels, budget),
+                controller,
                 cost: budget.map(|budget| budget.cost),
-                starts_at_exec: is_launched && !has_pauses,
+                starts_at_exec: start == Start::Launched && !has_pauses,
                 may_overlap: false,
             };
-            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            let opened = match most_levels > 1 && needed as u64 > limit {
+            let opened = match needed > node.descriptors {
                 true => Err(Error::TooManyFiles),
-                false => Opening::new(&mut sampler, scope, &cpus, ring_size).open_threads(),
+                false => Opening::new(&mut sampler, scope, &layout.rings, ring_size).open_threads(),
             };
             match opened {
-                Err(Error::LockedMemory) if ring_size > least => ring_size /= 2,
-                Err(Error::TooManyFiles) if most_levels > 1 => most_levels /= 2,
-                Err(Error::TooManyFiles) => return Err(Error::FileLimit { needed, limit }),
+                Err(Error::LockedMemory) if ring_size > layout.sizes.least => {
+                    layout.sizes.best /= 2
+                }
+                Err(Error::TooManyFiles) if layout.most_levels > 1 => layout.most_levels /= 2,
+                Err(Error::TooManyFiles) => {
+                    layout = layout.on_threads(&node, &demand, needed)?;
+                    files_to_inherit = Some(needed);
+                }
                 Err(error) => return Err(error),
                 Ok(()) => {
-                    sampler.open_twins(scope, &cpus, (limit as usize).saturating_sub(needed));
+                    if let (Target::Launched(pid), true) = (&scope.target, layout.is_confined) {
+                        sampler.sources.everywhere = Some(Everywhere::open(*pid)?);
+                    }
+                    if let Rings::OnCpus(cpus) = &layout.rings {
+                        sampler.open_twins(scope, cpus, &node, needed);
+                    }
                     return Ok(sampler);
                 }
             }
@@ -145,14 +140,15 @@ impl Sampler {
     }
 
     /// The oldest threads come first, as the likeliest to start others.
-    fn open_twins(&mut self, scope: &Scope, cpus: &[u32], spare_descriptors: usize) {
+    fn open_twins(&mut self, scope: &Scope, cpus: &[u32], node: &Node, used_descriptors: usize) {
         let mut threads: Vec<_> = scope.tracked_threads().into_iter().rev().flatten().collect();
         threads.retain(|&thread| scope.is_sampled(Some(thread), 0));
         let plan = TwinPlan {
             slots: &self.sources.slots,
             threads: &threads,
             cpus,
-            spare_descriptors,
+            spare_descriptors: node.descriptors - used_descriptors,
+            may_lock_more: policy::has_room_to_spare(node),
             starts_at_exec: self.starts_at_exec,
         };
         (self.thread_counts, self.sources.twins) = ThreadCounts::open(&plan);
@@ -218,11 +214,34 @@ fn has_branch_samples(attr: &Attr) -> bool {
     !kinds.is_empty() && !kinds.contains(BranchType::CALL_STACK)
 }
 
+/// The samples that a second on a CPU gives at a level of 1.
+fn full_rate(events: &[EventDesc]) -> f64 {
+    let timed = events.iter().filter(|event| event.attr.flags.contains(AttrFlags::FREQ));
+    timed.map(|event| event.attr.sample_period as f64).sum()
+}
+
 fn budget(plan: &EventPlan) -> Result<Option<Budget>, Error> {
     let Pace::Budget(share) = plan.sampling.pace else { return Ok(None) };
     let events = shown_events(&plan.slots());
-    let timed = events.iter().filter(|event| event.attr.flags.contains(AttrFlags::FREQ));
-    let full_rate = timed.map(|event| event.attr.sample_period as f64).sum();
     let cost = Cost::measure(&events, Effort::Careful)?;
-    Ok(Some(Budget { share, full_rate, cost }))
+    Ok(Some(Budget { share, full_rate: full_rate(&events), cost }))
+}
+
+fn controller(plan: &EventPlan, layout: &Layout, budget: Option<Budget>) -> RateController {
+    if let Some(lowest) = layout.lowest_level {
+        let levels =
+            if layout.most_levels > 1 { vec![1.0, lowest] } else { vec![layout.fixed_level] };
+        // Each is a little off, so that no program's cycle matches it run after run.
+        let offset = rate_levels::around_one(1)[0];
+        let levels = levels.iter().map(|&it| if it < 1.0 { it / offset } else { it }).collect();
+        let ceiling = FULL_RATE_THREADS as f64 * full_rate(&shown_events(&plan.slots()));
+        return RateController::capped(levels, ceiling);
+    }
+    let has_levels = plan.groups.iter().any(|group| plan.sampling.changes_rate_of(&group[0]));
+    let levels = match budget {
+        Some(budget) => budget.levels(layout.most_levels),
+        None if has_levels => rate_levels::around_one(layout.most_levels),
+        None => vec![1.0],
+    };
+    RateController::new(levels, budget)
 }

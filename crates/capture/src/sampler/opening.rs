@@ -8,6 +8,7 @@ use super::Sampler;
 use crate::error::During;
 use crate::event_plan::Role;
 use crate::negotiate::diagnose;
+use crate::policy::Rings;
 use crate::ring::Ring;
 use crate::sources::Source;
 use crate::system::threads_of;
@@ -22,7 +23,7 @@ const MOST_PASSES: usize = 64;
 pub(super) struct Opening<'a> {
     sampler: &'a mut Sampler,
     scope: &'a Scope,
-    cpus: &'a [u32],
+    rings: &'a Rings,
     ring_size: usize,
     /// For each slot. All descriptors of an event must agree, so only the first may change it.
     is_settled: Vec<bool>,
@@ -32,7 +33,7 @@ impl<'a> Opening<'a> {
     pub fn new(
         sampler: &'a mut Sampler,
         scope: &'a Scope,
-        cpus: &'a [u32],
+        rings: &'a Rings,
         ring_size: usize,
     ) -> Self {
         let is_launched = matches!(scope.target, Target::Launched(_));
@@ -45,7 +46,7 @@ impl<'a> Opening<'a> {
             flags.set(AttrFlags::ENABLE_ON_EXEC, is_launched && is_leader && is_due);
         }
         let is_settled = vec![false; sampler.sources.slots.len()];
-        Self { sampler, scope, cpus, ring_size, is_settled }
+        Self { sampler, scope, rings, ring_size, is_settled }
     }
 
     /// Lists the threads again after opening them, since one that started meanwhile inherits the
@@ -63,7 +64,7 @@ impl<'a> Opening<'a> {
             self.sampler.may_overlap = pass > 0;
             let mut is_clean = true;
             for thread in threads {
-                match (0..self.cpus.len()).try_for_each(|ring| self.open_at(thread, ring)) {
+                match self.open_thread(thread) {
                     Ok(()) => {}
                     Err(Error::NoProcess(_)) => is_clean = false,
                     Err(error @ Error::NotYours(_)) if self.scope.is_lenient => {
@@ -80,8 +81,9 @@ impl<'a> Opening<'a> {
             }
             clean_passes += usize::from(is_clean);
         }
+        let least_rings = if let Rings::OnCpus(cpus) = self.rings { cpus.len() } else { 1 };
         if let Some(&pid) = self.scope.target.processes().first()
-            && self.sampler.rings.len() < self.cpus.len()
+            && self.sampler.rings.len() < least_rings
         {
             return Err(refusal.unwrap_or(Error::NoProcess(pid)));
         }
@@ -91,21 +93,32 @@ impl<'a> Opening<'a> {
         }
     }
 
-    /// Opens every slot that belongs on `thread` and the CPU of `ring`.
-    fn open_at(&mut self, thread: Option<i32>, ring: usize) -> Result<(), Error> {
-        let cpu = self.cpus[ring];
+    fn open_thread(&mut self, thread: Option<i32>) -> Result<(), Error> {
+        let Rings::OnCpus(cpus) = self.rings else {
+            return self.open_at(thread, None, self.sampler.rings.len());
+        };
+        cpus.iter().enumerate().try_for_each(|(ring, &cpu)| self.open_at(thread, Some(cpu), ring))
+    }
+
+    /// Opens every slot that belongs on `thread` and `cpu`, to write to `ring`.
+    fn open_at(&mut self, thread: Option<i32>, cpu: Option<u32>, ring: usize) -> Result<(), Error> {
         let mut sources: Vec<Source> = Vec::new();
         for (index, slot) in self.sampler.sources.slots.iter_mut().enumerate() {
             let leader = sources.iter().find(|source| source.slot == slot.leader);
-            let mut place = Place { thread, cpu: Some(cpu), cgroup: None };
+            let mut place = Place { thread, cpu, cgroup: None };
             if slot.role != Role::Tracker {
-                if !self.scope.is_sampled(thread, cpu)
-                    || slot.event.cpus.as_ref().is_some_and(|cpus| !cpus.contains(&cpu))
+                if !self.scope.is_sampled(thread, cpu.unwrap_or(0))
+                    || slot
+                        .event
+                        .cpus
+                        .as_ref()
+                        .zip(cpu)
+                        .is_some_and(|(own, cpu)| !own.contains(&cpu))
                     || (slot.leader != index && leader.is_none())
                 {
                     continue;
                 }
-                if let Some(Some(cgroup)) = self.scope.cgroups.get(slot.group) {
+                if let (Some(Some(cgroup)), Some(cpu)) = (self.scope.cgroups.get(slot.group), cpu) {
                     place = cgroup.on(cpu);
                 }
             }
