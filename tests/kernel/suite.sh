@@ -1,0 +1,75 @@
+#!/bin/sh
+# The checks that scripts/test-kernel runs. It starts as root in a guest, and changes its sysctls.
+[ -e /run/host/command ] || { echo "suite.sh: run scripts/test-kernel" >&2; exit 2; }
+cp tison split /home/user
+cd /home/user || exit
+failures=0
+
+# verdict WHAT COMMAND...
+verdict() {
+    what=$1
+    shift
+    if "$@"; then echo "ok    $what"; else
+        echo "FAIL  $what"
+        failures=$((failures + 1))
+        cat log
+    fi
+}
+
+# user LINE: runs it as an ordinary user, with its messages in the log.
+user() { su user -c "$1" 2>log; }
+
+# within WHAT NUMBER LOW HIGH
+within() {
+    verdict "$1: $2" awk -v x="$2" -v low="$3" -v high="$4" 'BEGIN { exit !(x ~ /^[0-9.]+$/ && x >= low && x <= high) }'
+}
+
+# share PATTERN: the percentage of the weight in the folded stacks that match.
+share() {
+    awk -v pattern="$1" '{ all += $NF } $0 ~ pattern { part += $NF } END { if (all) printf "%.1f", 100 * part / all }' folded
+}
+
+# splits WHAT: `record -g` finds three quarters of the time under heavy(), and one under light().
+splits() {
+    rm -f perf.data
+    user './tison record -g -F 199 -- ./split 2000 && ./tison collapse' >folded
+    within "$1, heavy" "$(share 'main;heavy;spin')" 60 88
+    within "$1, light" "$(share 'main;light;spin')" 12 38
+}
+
+# draws WHAT: the README's first command.
+draws() {
+    rm -f flamegraph.svg
+    user './tison flamegraph -- ./split 500'
+    verdict "$1, a flame graph" grep -qs '<title>heavy (' flamegraph.svg
+}
+
+through_ptrace() {
+    splits "$1"
+    verdict "$1, the summary names ptrace" grep -q '^  .*ptrace' log
+    draws "$1"
+}
+
+through_perf_events() {
+    splits "$1"
+    verdict "$1, the kernel samples" grep -q 'Sampled task-clock:u' log
+    user './tison stat -x, -e task-clock ./split 300'
+    within "$1, counted milliseconds" "$(sed -n 's/,msec.*//p' log)" 150 3000
+
+    # A rank that is bound to CPU 0 works on CPU 1 too. A new process does that, since split's
+    # clock includes what came before its exec.
+    echo './split 500; true' >job.sh
+    user 'SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0 taskset -c 0 \
+        ./tison record -F 199 -o job -- sh -c "./split 2000; taskset -c 1 sh job.sh"'
+    within "$1, seconds outside a binding" "$(awk '/outside the CPUs/ { print $1 }' log)" 0.3 1.8
+}
+
+uname -r
+: >log
+within "Debian's paranoid level" "$(cat /proc/sys/kernel/perf_event_paranoid)" 3 3
+through_ptrace "Debian's defaults"
+verdict "Yama is there" sh -c 'echo 1 >/proc/sys/kernel/yama/ptrace_scope'
+through_ptrace "Yama at 1"
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+through_perf_events "paranoid 2"
+[ "$failures" = 0 ]
