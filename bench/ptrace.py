@@ -69,7 +69,8 @@ def stopped_after_kills(bench: Bench) -> str:
         "./tison record -q --sampler ptrace -gF9999 -o killed.data -p $target & sleep 0.1$RANDOM; "
         "kill -KILL $!; wait $!; grep -l 'State.*stop' /proc/$target/task/*/status"
     )
-    line = f"{compiled(bench, 'splits')} 2 600000 & target=$!; for _ in $(seq {KILLS}); do {kill}; done"
+    start = f"{compiled(bench, 'splits')} 2 600000 & target=$!"
+    line = f"{start}; for _ in $(seq {KILLS}); do {kill}; done"
     return str(len(bench.run(f"{line}; kill $target").splitlines()))
 
 

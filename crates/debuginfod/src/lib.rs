@@ -72,15 +72,9 @@ impl Client {
         let settings = Settings { timeout, longest_time, ..self.settings.clone() };
         let ask = |server: &Address| {
             let route = format!("{}/debuginfo", "0".repeat(40));
-            let copied = transfer::copy(
-                &self.agent,
-                &settings,
-                server,
-                &route,
-                &mut io::sink(),
-                |_, _| {},
-            );
-let answer = match copied {
+            let copied =
+                transfer::copy(&self.agent, &settings, server, &route, &mut io::sink(), |_, _| {});
+            let answer = match copied {
                 Err(Failure::NotFound) => Ok(()),
                 Ok(()) => Err("it has a file for any build-id, so it is no debuginfod".into()),
                 Err(Failure::Silent(time)) => {

@@ -1,5 +1,6 @@
 //! Finding the target's threads in /proc, and those of them that are runnable.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -81,6 +82,8 @@ pub(super) struct Census {
     /// The threads that this round has still to look at, each with the time planned between looks.
     queue: Vec<(i32, u64)>,
     round_start: u64,
+    /// Those that were runnable at their last look.
+    runnable: BTreeSet<i32>,
 }
 
 impl Census {
@@ -94,6 +97,7 @@ impl Census {
             threads: BTreeMap::new(),
             queue: Vec::new(),
             round_start: 0,
+            runnable: BTreeSet::new(),
         };
         for tid in target.threads() {
             let Some((pid, stat)) = process_of(tid).zip(Stat::of_thread(tid)) else { continue };
@@ -108,6 +112,15 @@ impl Census {
     /// The most threads that can be running.
     pub fn active_cpus(&self) -> u64 {
         self.cpus.min(self.threads.len() as u64).max(1)
+    }
+
+    pub fn fills_the_cpus(&self) -> bool {
+        self.runnable.len() as u64 >= self.cpus
+    }
+
+    /// Whether no thread that is likely to be runnable still waits for its look.
+    pub fn is_round_over(&self) -> bool {
+        !self.queue.iter().any(|(tid, _)| self.runnable.contains(tid))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -193,6 +206,7 @@ impl Census {
     /// the last thing that is read, so that it has little time to change.
     pub fn next(&mut self, period: u64) -> Option<Sighting> {
         while let Some((tid, spacing)) = self.queue.pop() {
+            self.runnable.remove(&tid);
             self.adopt_children(tid);
             let times = schedule_times(tid);
             let Some(stat) = Stat::of_thread(tid).filter(|stat| !self.has_ended(tid, stat)) else {
@@ -207,7 +221,8 @@ impl Census {
             let is_held = self.target == Target::Launched(tid) && stat.is_before_exec;
             if stat.state == 'R' && !is_held {
                 let interval = interval.min(2 * period + spacing + LATEST_LOOK);
-                let look = Look { round_start: self.round_start, interval, usage };
+                let look = Look { round_start: self.round_start, interval, usage, cpu: stat.cpu };
+                self.runnable.insert(tid);
                 return Some(Sighting::Runnable(Arc::clone(&watched.thread), stat, look));
             }
         }

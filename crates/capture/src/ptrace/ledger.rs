@@ -4,12 +4,15 @@
 //! its work. So only a thread that had a CPU when the round began gives a sample.
 //!
 //! If it has not slept since its last sample, the weight is its CPU time since then. Otherwise that
-//! would be larger late in a burst of work, and the weight is the time between looks.
+//! would be larger late in a burst of work, and the weight is the time between looks, scaled so that
+//! the earlier such weights add up to their CPU time.
 
 /// A thread that hardly gets a CPU is still looked at now and then.
 const LEAST_SHARE: f64 = 1.0 / 16.0;
 /// One sample stands for at most this many times between looks.
 const MOST_INTERVALS: u64 = 32;
+/// The scale follows about this many samples. It starts as if a quarter as many had been right.
+const MEMORY: f64 = 32.0;
 /// From preempting a thread to beginning the round, in nanoseconds.
 const WAKING: u64 = 50_000;
 
@@ -31,6 +34,7 @@ pub(super) struct Look {
     /// The time since the look before.
     pub interval: u64,
     pub usage: Usage,
+    pub cpu: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,13 +55,15 @@ pub(super) struct Ledger {
     share: f64,
     /// Its kernel time that no sample has taken.
     kernel_left: u64,
+    /// Fading sums over the estimates: of the CPU time before each, and of the time between looks.
+    estimated: [f64; 2],
     /// What the last two stops cost.
     costs: [u64; 2],
 }
 
 impl Ledger {
     pub fn new(last: Usage) -> Self {
-        Self { last, stopped: 0, share: 1.0, kernel_left: 0, costs: [0; 2] }
+        Self { last, stopped: 0, share: 1.0, kernel_left: 0, estimated: [0.0; 2], costs: [0; 2] }
     }
 
     /// The least time between looks, if stops may cost the share `budget` of its CPU time. One slow
@@ -80,13 +86,21 @@ impl Ledger {
         }
         let elapsed = usage.time - self.last.time;
         let has_slept = runnable + self.stopped < elapsed / 10 * 9;
+        let interval = look.interval as f64;
+        let [ran, looked] = self.estimated;
+        let prior = MEMORY / 4.0 * interval;
+        let estimate = interval * ((ran + prior) / (looked + prior)).min(1.25);
         let time =
-            if has_slept { look.interval } else { running.min(MOST_INTERVALS * look.interval) };
+            if has_slept { estimate as u64 } else { running.min(MOST_INTERVALS * look.interval) };
         let kernel = self.kernel_left + usage.kernel.saturating_sub(self.last.kernel);
         // It may have been woken since the round began, and then is still in the call in which it
         // slept. Such calls get no more than its time in the kernel.
         let is_doubtful = is_in_call && wait > 0;
         self.kernel_left = if is_doubtful { kernel.checked_sub(time)? } else { kernel };
+        if has_slept {
+            let fading = 1.0 - 1.0 / MEMORY;
+            self.estimated = [ran * fading + running as f64, looked * fading + interval];
+        }
         self.last = usage;
         self.stopped = 0;
         Some(Weight { time, is_estimate: has_slept })
@@ -126,6 +140,7 @@ mod tests {
         let look = Look {
             round_start: 20 * MILLISECOND,
             interval: 5 * MILLISECOND,
+            cpu: 0,
             usage: usage(20, queued),
         };
         Ledger::new(Usage::default()).weigh(look, usage(20 + delay, queued + wait), is_in_call)
@@ -160,6 +175,18 @@ mod tests {
         assert!(weigh([7, 0, 0], 2, 2, true).is_none());
         assert!(weigh([7, 0, 6], 2, 2, true).is_some());
         assert!(weigh([7, 0, 0], 0, 0, true).is_some());
+    }
+
+    #[test]
+    fn estimates_come_to_match_the_cpu_time() {
+        let mut ledger = Ledger::new(Usage::default());
+        let sample = |round: u64| {
+            let usage = Usage { time: round * 9000, running: round * 500, ..Usage::default() };
+            let look = Look { round_start: usage.time, interval: 1000, usage, cpu: 0 };
+            ledger.weigh(look, usage, false).unwrap().time
+        };
+        let weights: Vec<_> = (1..=200).map(sample).collect();
+        assert!(weights[0] == 1000 && (500..=600).contains(&weights[199]), "{weights:?}");
     }
 
     #[test]

@@ -37,7 +37,7 @@ const LARGEST_COPY: u32 = 8 << 20;
 /// The share of a thread's CPU time for which it may be stopped, and that when the user chose a rate.
 const USUAL_BUDGET: f64 = 0.02;
 const LARGEST_BUDGET: f64 = 0.2;
-const BATCH_INTERVAL: Duration = Duration::from_millis(25);
+const BATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A clock on a target that may be traced. It is not yet running.
 pub struct PtraceSampler {
@@ -100,7 +100,7 @@ impl PtraceSampler {
             event: EventDesc { name: event.name.clone(), attr, ids: vec![journal::ID] },
             target: scope.target.clone(),
             inherits: sampling.inherits,
-            pacing: Pacing { period: period.max(1), budget },
+            pacing: Pacing { period: period.max(1), budget, gives_way: !sampling.is_rate_chosen },
         })
     }
 

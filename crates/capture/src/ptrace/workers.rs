@@ -1,14 +1,15 @@
 //! The threads that take samples.
 //!
-//! They take turns at leading: the leader waits for the next round and looks at threads. When it
-//! has interrupted one, it stays with that one and another leads. A sampled thread can take long to
-//! stop, as when it waits for a CPU, and must not hold up the others.
+//! They take turns at leading: the leader waits for the next round and looks at threads. A thread
+//! can take long to stop, as when it waits for a CPU, and must not hold up the others. The leader
+//! then stays with that thread, and another leads.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
+use rustix::thread::sched_getcpu;
 use tison_format::{AttrFlags, NewSample};
 use tison_proc::Stat;
 
@@ -17,7 +18,7 @@ use super::journal::{Journal, Maps};
 use super::ledger::{Look, Usage, Weight};
 use super::registers::{self, PC, Registers, SP};
 use super::repair::{is_in_call, repair};
-use super::tracee::Tracee;
+use super::tracee::{Halt, Tracee};
 use crate::drain::Stop;
 use crate::error::During;
 use crate::memory::read_memory;
@@ -28,6 +29,8 @@ use crate::{Error, now, sched_priority};
 const MOST_WORKERS: usize = 64;
 /// What is copied of a stack whose end is not known, such as a fiber's.
 const BLIND_COPY: u64 = 60 << 10;
+/// A thread on another CPU stops sooner than this. Sleeping for it would keep it stopped for longer.
+const LONGEST_SPIN: u64 = 100_000;
 const REVIEW_INTERVAL: u64 = 1_000_000_000;
 /// At the end, how long a thread may take to stop. One that takes longer is let go when we exit.
 const LAST_WAIT: Duration = Duration::from_secs(1);
@@ -39,6 +42,8 @@ pub(super) struct Pacing {
     pub period: u64,
     /// The share of that time for which it may be stopped.
     pub budget: f64,
+    /// Whether the rate is halved while no CPU is idle, and our own work takes from the target.
+    pub gives_way: bool,
 }
 
 /// What the leader has.
@@ -61,6 +66,9 @@ pub(super) struct Workers {
     count: AtomicUsize,
     busy: AtomicUsize,
 }
+
+/// The lead, while a worker has it.
+type Turn<'a> = Option<MutexGuard<'a, Lead>>;
 
 /// What was read while a thread stood still.
 struct Reading {
@@ -105,7 +113,8 @@ impl Workers {
         thread::Builder::new().name("ptrace".into()).spawn(move || {
             sched_priority::raise();
             // Its end lets go of a tracee that has failed it.
-            while workers.take_a_sample().is_some() {}
+            let mut turn = None;
+            while workers.take_a_sample(&mut turn).is_some() {}
         })?;
         self.count.fetch_add(1, SeqCst);
         Ok(())
@@ -118,9 +127,13 @@ impl Workers {
     }
 
     /// `None` when the calling thread must end.
-    fn take_a_sample(self: &Arc<Self>) -> Option<()> {
-        let (thread, look, tracee) = self.lead_until_interrupt()?;
-        let reading = self.read(&thread, look, tracee);
+    fn take_a_sample<'a>(self: &'a Arc<Self>, turn: &mut Turn<'a>) -> Option<()> {
+        let lead = turn.get_or_insert_with(|| self.lead());
+        let (thread, look, tracee) = self.lead_until_interrupt(lead)?;
+        if look.cpu as usize == sched_getcpu() || !lead.census.is_round_over() {
+            *turn = None;
+        }
+        let reading = self.read(&thread, look, tracee, turn);
         let is_sound = reading.is_ok();
         if let Ok(Some(reading)) = reading {
             self.write(&thread, reading);
@@ -134,8 +147,10 @@ impl Workers {
         is_sound.then_some(())
     }
 
-    fn lead_until_interrupt(self: &Arc<Self>) -> Option<(Arc<Thread>, Look, Tracee)> {
-        let mut lead = self.lead();
+    fn lead_until_interrupt(
+        self: &Arc<Self>,
+        lead: &mut Lead,
+    ) -> Option<(Arc<Thread>, Look, Tracee)> {
         loop {
             // Before the look, since starting a thread would delay the interruption.
             let has_successor = self.has_successor();
@@ -146,7 +161,7 @@ impl Workers {
                     continue;
                 }
                 None => {
-                    self.await_round(&mut lead)?;
+                    self.await_round(lead)?;
                     continue;
                 }
             };
@@ -199,7 +214,8 @@ impl Workers {
         if now() - lead.reviewed >= REVIEW_INTERVAL || !is_on || lead.offset.is_none() {
             self.review(lead);
         }
-        let interval = Duration::from_nanos(self.pacing.period).mul_f64(random(0.5..1.5));
+        let periods = if self.pacing.gives_way && lead.census.fills_the_cpus() { 2 } else { 1 };
+        let interval = Duration::from_nanos(periods * self.pacing.period).mul_f64(random(0.5..1.5));
         (!self.stop.is_raised_within(interval)).then(|| lead.census.begin_round(self.pacing.budget))
     }
 
@@ -236,8 +252,14 @@ impl Workers {
     }
 
     /// Waits for the thread to stop, reads it, and lets it go. `None` if there is no sample.
-    fn read(&self, thread: &Thread, look: Look, mut tracee: Tracee) -> io::Result<Option<Reading>> {
-        let mut halt = tracee.wait()?;
+    fn read(
+        &self,
+        thread: &Thread,
+        look: Look,
+        mut tracee: Tracee,
+        turn: &mut Turn,
+    ) -> io::Result<Option<Reading>> {
+        let mut halt = await_halt(&mut tracee, turn)?;
         let mut start = now();
         let mut own_start = thread_cpu_time();
         let tid = tracee.tid;
@@ -248,6 +270,7 @@ impl Workers {
         let usage = Usage { time: start, ..census::usage(tid, &stat) };
         let mut weight = thread.ledger().weigh(look, usage, is_in_call);
         if let Some(rest) = rest {
+            *turn = None;
             halt = rest.transfer(&mut tracee, &registers, &|| {
                 self.stop.is_raised_within(Duration::ZERO)
             })?;
@@ -320,6 +343,18 @@ impl Workers {
             ..NewSample::default()
         });
     }
+}
+
+/// Gives up the lead unless the thread stops at once.
+fn await_halt(tracee: &mut Tracee, turn: &mut Turn) -> io::Result<Halt> {
+    let start = now();
+    while turn.is_some() && now() - start < LONGEST_SPIN {
+        if let Some(halt) = tracee.try_wait()? {
+            return Ok(halt);
+        }
+    }
+    *turn = None;
+    tracee.wait()
 }
 
 fn read_maps(thread: &Thread, is_exact: bool) -> Option<Maps> {
