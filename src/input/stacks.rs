@@ -22,6 +22,10 @@ pub struct StackArgs {
     #[arg(long, value_name = "EVENT")]
     event_filter: Option<String>,
 
+    /// Start each stack with its process's command line
+    #[arg(long)]
+    cmdline: bool,
+
     #[command(flatten)]
     selection: SelectionArgs,
 
@@ -40,7 +44,7 @@ impl StackArgs {
         self.file = Some(path);
     }
 
-    /// Reads the input. The event and the filter of `options` come from the flags. With
+    /// Reads the input. The flags override `options`. With
     /// `compares_ranks`, each rank's totals are kept too.
     pub fn read(&self, options: Options, compares_ranks: bool) -> Result<Stacks> {
         let selection = self.selection.selection();
@@ -51,8 +55,12 @@ impl StackArgs {
             [path] if !as_job => AnyInput::open(path, false, &Terminal)?,
             paths => AnyInput::Recording(Input::open(paths, step, true, &Terminal)?),
         };
-        let options =
-            Options { event: self.event_filter.clone(), filter: selection.filter()?, ..options };
+        let options = Options {
+            event: self.event_filter.clone(),
+            filter: selection.filter()?,
+            command_lines: self.cmdline,
+            ..options
+        };
         input.forced(self.input.force).fold(
             &options,
             &self.names.options(),

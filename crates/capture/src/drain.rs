@@ -22,7 +22,7 @@ use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
 use crate::system::now;
-use crate::{Clock, ControlStats, Coverage, Error, PtraceStats, Strayed, sched_priority};
+use crate::{Clock, ControlStats, Coverage, Error, Strayed, sched_priority};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader acts on the processes while they run.
@@ -64,6 +64,19 @@ pub struct CaptureStats {
     taken: Vec<u64>,
     copied_bytes: u64,
     cost: Option<Cost>,
+}
+
+/// What only a run through ptrace has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PtraceStats {
+    /// How long threads stood still for their samples.
+    pub time_stopped: Duration,
+    /// The mean rate, as a multiple of the one asked for.
+    pub mean_level: f64,
+    /// The processes that could not be traced.
+    pub refused: Vec<i32>,
+    /// Their CPU time.
+    pub time_refused: Duration,
 }
 
 impl CaptureStats {

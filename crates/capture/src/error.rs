@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::Permissions;
+use crate::{Permissions, Refusal};
 
 /// A refusal. Each message gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -108,15 +108,6 @@ pub enum Error {
     Exec { command: String, reason: io::Error },
     #[error("cannot {action}: {reason}")]
     System { action: &'static str, reason: io::Error },
-}
-
-/// Why something is not allowed, and how to have it allowed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Refusal {
-    /// A clause in lower case.
-    pub cause: String,
-    /// An imperative in lower case.
-    pub remedy: String,
 }
 
 fn exec_remedy(reason: &io::Error) -> &'static str {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tison_proc::parent_of;
 
-use crate::system::{all_processes, threads_of};
+use crate::system::{all_processes, may_read, threads_of};
 use crate::{Error, Scope, Target, living_thread_name};
 
 /// The processes that `-p` stands for.
@@ -65,12 +65,6 @@ impl Family {
     pub fn scope(&self) -> Scope {
         Scope { is_lenient: !self.children.is_empty(), ..self.target().into() }
     }
-}
-
-/// Whether this user may look into the process, which is what watching it takes.
-pub(crate) fn may_read(pid: i32) -> bool {
-    let link = fs::read_link(format!("/proc/{pid}/exe"));
-    !link.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
 /// The processes that the thread `tid` has started.

@@ -5,10 +5,8 @@ use std::{env, fs, io};
 
 use tison_proc::{field, parent_of, status_of};
 
-use crate::Refusal;
 use crate::counter::is_every_event_refused;
-use crate::family::may_read;
-use crate::system::{paranoid_level, read_value};
+use crate::system::{may_read, paranoid_level, read_value};
 
 const CAP_SYS_ADMIN: u8 = 21;
 const CAP_SYS_PTRACE: u8 = 19;
@@ -51,6 +49,15 @@ pub enum Container {
     Podman,
     Docker,
     Apptainer,
+}
+
+/// Why something is not allowed, and how to have it allowed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Refusal {
+    /// A clause in lower case.
+    pub cause: String,
+    /// An imperative in lower case.
+    pub remedy: String,
 }
 
 impl Permissions {

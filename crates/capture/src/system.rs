@@ -58,3 +58,9 @@ pub fn own_cpu_time() -> Duration {
 pub(crate) fn thread_cpu_time() -> Duration {
     Duration::from_nanos(nanoseconds(clock_gettime(ClockId::ThreadCPUTime)))
 }
+
+/// Whether this user may look into the process, which is what watching it takes.
+pub(crate) fn may_read(pid: i32) -> bool {
+    let link = fs::read_link(format!("/proc/{pid}/exe"));
+    !link.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}

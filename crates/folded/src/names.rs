@@ -41,10 +41,7 @@ impl Builder<'_> {
     /// The frame at the root of a thread's stacks.
     pub fn thread_frame(&mut self, comm: &str, pid: Option<i32>, tid: Option<i32>) -> u32 {
         let id = |id: Option<i32>| id.map_or("?".to_owned(), |id| id.to_string());
-        let mut comm = printable(comm.trim_matches(' ')).into_owned();
-        if !self.options.keeps_names {
-            comm = comm.replace(' ', "_").replace(';', ":");
-        }
+        let comm = self.root_name(comm);
         let name = match self.options.thread_label {
             ThreadLabel::Name if comm.is_empty() => UNKNOWN.to_owned(),
             ThreadLabel::Name => comm,
@@ -52,6 +49,17 @@ impl Builder<'_> {
             ThreadLabel::Tid => format!("{comm}-{}/{}", id(pid), id(tid)),
         };
         self.frame(&name, Kind::Thread)
+    }
+
+    /// The frame that `command_lines` asks for.
+    pub fn process_frame(&mut self, command_line: Option<&str>) -> u32 {
+        let name = self.root_name(command_line.unwrap_or(UNKNOWN));
+        self.frame(&name, Kind::Thread)
+    }
+
+    fn root_name(&self, name: &str) -> String {
+        let name = printable(name.trim_matches(' ')).into_owned();
+        if self.options.keeps_names { name } else { name.replace(' ', "_").replace(';', ":") }
     }
 
     /// Appends a symbol's frames to `stack`, outermost first.

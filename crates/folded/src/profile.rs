@@ -24,9 +24,13 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
         let thread = &profile.threads[row.thread];
         let java = is_java(thread.comm.as_bytes());
         stack.clear();
-        stack.push(*roots.entry(row.thread).or_insert_with(|| {
-            builder.thread_frame(&thread.comm, Some(thread.pid), Some(thread.tid))
-        }));
+        let &mut (process, name) = roots.entry(row.thread).or_insert_with(|| {
+            let line = thread.command_line.as_deref();
+            let process = options.command_lines.then(|| builder.process_frame(line));
+            (process, builder.thread_frame(&thread.comm, Some(thread.pid), Some(thread.tid)))
+        });
+        stack.extend(process);
+        stack.push(name);
         let event = &profile.events[row.event];
         // `script` shows inlined functions only in stacks.
         let depth = if event.has_stacks { usize::MAX } else { 1 };

@@ -57,7 +57,8 @@ impl Text {
         selection: &Selection,
     ) -> Result<Folded> {
         let Self { name, start, rest, .. } = self;
-        if let Some(flag) = flag_for_recordings(names, selection) {
+        let flag = options.command_lines.then_some("--cmdline");
+        if let Some(flag) = flag.or(flag_for_recordings(names, selection)) {
             bail!("{name} is text, and {flag} needs a recording");
         }
         ensure!(!start.is_empty(), explain(&name, tison_format::Error::Empty));
@@ -132,8 +133,8 @@ impl AnyInput {
                 });
             }
         };
-        let apart =
-            if options.thread_label == ThreadLabel::Name { Apart::Names } else { Apart::Threads };
+        let by_name = options.thread_label == ThreadLabel::Name && !options.command_lines;
+        let apart = if by_name { Apart::Names } else { Apart::Threads };
         let time = options.in_order.then_some(NonZeroU64::MIN);
         let slicing = Slicing { time, ..Slicing::default() };
         let needs = Needs { stacks: true, slicing, apart, totals, ..Needs::default() };

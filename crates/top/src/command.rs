@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tison_capture::{Child, HeldChild, Supervisor, Watch};
 use tison_profile::printable;
@@ -49,7 +49,8 @@ impl Command {
         let (reader, writer) = has_screen.then(io::pipe).transpose()?.unzip();
         let output = writer.as_ref().map_or(stderr.as_fd(), AsFd::as_fd);
         let held = supervisor.hold_apart(words, [input, output, output])?;
-        Ok((Self { group: Pid::from_raw(held.pid()), output: reader.map(Tail::follow) }, held))
+        let output = reader.map(Tail::follow).transpose().context("cannot start a thread")?;
+        Ok((Self { group: Pid::from_raw(held.pid()), output }, held))
     }
 
     /// Ends the command and what it has started, unless all that `has_ended`. Then shows its output.
@@ -92,10 +93,11 @@ struct Tail {
 }
 
 impl Tail {
-    fn follow(mut pipe: PipeReader) -> Self {
-        let (bytes, (open, closed)) = (Arc::<Mutex<VecDeque<u8>>>::default(), mpsc::channel());
+    fn follow(mut pipe: PipeReader) -> io::Result<Self> {
+        let bytes = Arc::<Mutex<VecDeque<u8>>>::default();
+        let (open, closed) = mpsc::channel();
         let kept = Arc::clone(&bytes);
-        thread::spawn(move || {
+        thread::Builder::new().spawn(move || {
             let _open = open;
             let mut buffer = vec![0; 64 << 10];
             while let Ok(count @ 1..) = pipe.read(&mut buffer) {
@@ -104,8 +106,8 @@ impl Tail {
                 let excess = kept.len().saturating_sub(KEPT_BYTES);
                 kept.drain(..excess);
             }
-        });
-        Self { bytes, closed }
+        })?;
+        Ok(Self { bytes, closed })
     }
 
     fn show(self, console: Console) {

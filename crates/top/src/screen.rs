@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, panic, thread};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::{Signal, getpid, kill_process};
 use tison_browser::{Feed, FeedKey, Settings, Status, Waker};
 use tison_format::Header;
@@ -69,13 +69,15 @@ pub fn show(
         savers: Vec::new(),
         deadline: ShutdownDeadline::default(),
     };
-    let (browsed, monitored) = thread::scope(|scope| {
-        let monitoring = scope.spawn(|| keep_time(monitor, &mailbox));
+    let ended = thread::scope(|scope| {
+        let builder = thread::Builder::new();
+        let monitoring = builder.spawn_scoped(scope, || keep_time(monitor, &mailbox))?;
         let browse = panic::AssertUnwindSafe(|| tison_browser::browse(&mut feed, settings));
         let browsed = panic::catch_unwind(browse);
         mailbox.is_closed.store(true, Ordering::Relaxed);
-        (browsed, monitoring.join())
+        std::io::Result::Ok((browsed, monitoring.join()))
     });
+    let (browsed, monitored) = ended.context("cannot start a thread")?;
     let browsed = browsed.unwrap_or_else(|payload| panic::resume_unwind(payload));
     let monitored = monitored.unwrap_or_else(|payload| panic::resume_unwind(payload));
     monitor.stop()?;
@@ -144,13 +146,14 @@ impl LiveFeed {
         let header = Arc::clone(&self.header);
         let mailbox = Arc::clone(&self.mailbox);
         let deadline = self.deadline.clone();
-        self.savers.push(thread::spawn(move || {
+        let saver = thread::Builder::new().spawn(move || {
             let outcome = match saving.write(&snapshot, &header, &deadline) {
                 Ok(()) => format!("Saved {name}; open it with `tison report -i {name}`."),
                 Err(error) => format!("Not saved: {error:#}."),
             };
             mailbox.post(|mail| mail.saves.push(outcome));
-        }));
+        });
+        self.savers.push(saver.context("cannot start a thread")?);
         Ok(answer)
     }
 }

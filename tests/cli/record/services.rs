@@ -184,6 +184,8 @@ fn processes_are_found_by_master_pids_or_name() {
             [600_000, 600_001].iter().all(|it| table.contains(&format!("./{name} {it}"))),
             "{table}"
         );
+        let folded = scratch.tison(&["collapse", "--cmdline"]).success();
+        assert!(folded.contains(&format!("./{name}_600001;{name}")), "{folded}");
     }
     assert!(!tison(&format!("record --no-inherit -p {master}")).contains("includes"));
     assert_eq!(hits(&scratch, "spin"), 0);

@@ -47,19 +47,6 @@ pub struct PtraceSampler {
     pacing: Pacing,
 }
 
-/// What only a run through ptrace has.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PtraceStats {
-    /// How long threads stood still for their samples.
-    pub time_stopped: Duration,
-    /// The mean rate, as a multiple of the one asked for.
-    pub mean_level: f64,
-    /// The processes that could not be traced.
-    pub refused: Vec<i32>,
-    /// Their CPU time.
-    pub time_refused: Duration,
-}
-
 impl PtraceSampler {
     /// Whether ptrace can stand in for `event`.
     pub fn can_sample(event: &Event, sampling: &Sampling, scope: &Scope) -> bool {
