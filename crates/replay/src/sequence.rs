@@ -96,7 +96,9 @@ impl<'a> Sequencer<'a> {
 
     pub fn read(mut self, mut reader: Reader, options: &Options) -> Totals {
         let mut count = 0_u32;
-        while let Some(record) = reader.next().filter(|_| self.tagger.is_open) {
+        while self.tagger.is_open
+            && let Some(record) = reader.next()
+        {
             match record {
                 Ok(record) => self.push(record),
                 Err(error) => self.tagger.totals.outcome.note_damage(error),

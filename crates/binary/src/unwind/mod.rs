@@ -196,7 +196,7 @@ impl Unwinder {
 
     /// Makes sure that the stack advances and that the caller is in code, after a call. Returns its
     /// address, and its rule if that is of the common kind.
-    #[inline]
+    #[inline(always)]
     fn check(
         &mut self,
         cursor: &Cursor,
@@ -224,7 +224,7 @@ impl Unwinder {
     }
 
     /// What is known about an address, if it is in a file.
-    #[inline]
+    #[inline(always)]
     fn site(&mut self, at: CodeAt<'_>, arch: Arch, is_exact: bool) -> Option<&Site> {
         let CodeAt::Binary { key, binary, offset } = at else { return None };
         if self.sites.len() >= MAX_CACHED_SITES {

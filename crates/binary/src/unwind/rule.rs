@@ -74,7 +74,7 @@ impl Offsets {
         bits(self.saved.into()).zip(&self.slots).map(|(bit, &slot)| (bit, i64::from(slot) * 8))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn caller(&self, cursor: &Cursor, memory: &mut impl Memory) -> Result<Caller, Step> {
         let arch = cursor.arch;
         let cfa = if cursor.has_loose_sp && self.base == arch.sp() {

@@ -9,7 +9,7 @@ use tison_profile::{LocationId, Privilege};
 use tison_symbolize::{Ending, Jit, RawLocation, Symbolizer};
 
 use crate::chain::RawAddress;
-use crate::machine::Context;
+use crate::machine::{AddressSpace, Context};
 
 /// A runtime address and what was there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,32 +54,28 @@ impl RawLocations {
         Self { index, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn code(&mut self, raw_address: RawAddress, context: &Context) -> u32 {
         let RawAddress { address, privilege, is_return } = raw_address;
-        let space = match privilege {
-            Privilege::User => Some(&context.user),
-            Privilege::Kernel => Some(&context.kernel),
-            _ => None,
-        };
         // The chunk keeps its snapshots alive, so no two of them have the same identity.
-        let tag = space.map_or(0, |space| space.identity()) << 4 | (privilege as u64) << 1;
-        let mut is_generated = false;
-        let raw_location = self.intern((address, tag | u64::from(is_return)), || {
-            let mapping =
-                space.and_then(|space| space.find(address.wrapping_sub(is_return.into())));
-            let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
-            is_generated = mapping.is_some_and(|mapping| mapping.image.jit.is_some());
-            RawLocation::Code {
-                image: mapping.map(|mapping| mapping.image.clone()),
-                offset,
-                privilege,
-                is_return,
-                load_time: 0,
-            }
-        });
-        self.has_generated_code |= is_generated;
-        raw_location
+        let space = space_of(privilege, context).map_or(0, |space| space.identity());
+        let key = (address, space << 4 | (privilege as u64) << 1 | u64::from(is_return));
+        // Nearly every location is known, and `entry` costs twice what `get` does.
+        match self.index.get(&key) {
+            Some(&known) => known,
+            None => self.add_code(key, raw_address, context),
+        }
+    }
+
+    #[inline(never)]
+    fn add_code(&mut self, key: (u64, u64), raw_address: RawAddress, context: &Context) -> u32 {
+        let RawAddress { address, privilege, is_return } = raw_address;
+        let mapping = space_of(privilege, context)
+            .and_then(|space| space.find(address.wrapping_sub(is_return.into())));
+        self.has_generated_code |= mapping.is_some_and(|mapping| mapping.image.jit.is_some());
+        let image = mapping.map(|mapping| mapping.image.clone());
+        let offset = mapping.map_or(address, |mapping| mapping.offset_of(address));
+        self.intern(key, RawLocation::Code { image, offset, privilege, is_return, load_time: 0 })
     }
 
     /// The one for the code that was there at `time`: JIT code is replaced without a record.
@@ -117,17 +113,22 @@ impl RawLocations {
     }
 
     pub(super) fn cut(&mut self, ending: Ending) -> u32 {
-        self.intern((0, u64::MAX - ending as u64), || RawLocation::Cut(ending))
+        self.intern((0, u64::MAX - ending as u64), RawLocation::Cut(ending))
     }
 
-    #[inline]
-    fn intern(&mut self, key: (u64, u64), raw_location: impl FnOnce() -> RawLocation) -> u32 {
-        // Nearly every location is known, and `entry` costs twice what `get` does.
-        if let Some(&known) = self.index.get(&key) {
-            return known;
-        }
-        self.index.insert(key, self.list.len() as u32);
-        self.list.push((key.0, raw_location()));
-        self.list.len() as u32 - 1
+    fn intern(&mut self, key: (u64, u64), raw_location: RawLocation) -> u32 {
+        *self.index.entry(key).or_insert_with(|| {
+            self.list.push((key.0, raw_location));
+            self.list.len() as u32 - 1
+        })
+    }
+}
+
+#[inline]
+fn space_of(privilege: Privilege, context: &Context) -> Option<&AddressSpace> {
+    match privilege {
+        Privilege::User => Some(&context.user),
+        Privilege::Kernel => Some(&context.kernel),
+        _ => None,
     }
 }
