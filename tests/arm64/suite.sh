@@ -85,13 +85,14 @@ permissions() {
     as_user "cd /tmp && tison record -e cycles -g split && tison collapse" >user.folded 2>log
     splits "paranoid 2 records" user.folded
     echo 3 >$paranoid
-    as_user "cd /tmp && tison record -F 997 -g -o traced.data split && tison collapse traced.data" >traced.folded 2>log
-    says "paranoid 3 samples" "through ptrace"
+    as_user "cd /tmp && tison record -g -o traced.data split" 2>log
+    says "paranoid 3 offers ptrace" "or add --sampler ptrace"
+    as_user tison doctor >log 2>&1
+    says "doctor agrees" "or add --sampler ptrace"
+    as_user "cd /tmp && tison record --sampler ptrace -F 997 -g -o traced.data split && tison collapse traced.data" >traced.folded 2>log
     splits "through ptrace" traced.folded
-    for work in "epoll 3000" "write 20" "writev 20" "recv 40"; do
-        as_user "cd /tmp && tison record -F 4999 -g -o traced.data fragile $work" >log 2>&1
-        says "$work through ptrace" "^0 faults, and the child's status is 0"
-    done
+    as_user "cd /tmp && tison record --sampler ptrace -F 4999 -o traced.data fragile signals 20000" >log 2>&1
+    says "signals through ptrace" "^0 faults, and the child's status is 0"
     as_user tison stat -e cycles true 2>log
     says "paranoid 3 counts no cycles" "not supported"
     echo 2 >$paranoid

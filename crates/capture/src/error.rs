@@ -58,6 +58,11 @@ pub enum Error {
         events.cause, ptrace.cause, ptrace.remedy, events.remedy
     )]
     NoSampler { events: Refusal, ptrace: Refusal },
+    #[error(
+        "cannot sample: {}; {}, or add --sampler ptrace, which on arm64 can cut the program's \
+         system calls short, as a signal does", .0.cause, .0.remedy
+    )]
+    OnlyUnrepaired(Refusal),
     #[error("there is no process called `{0}`; give its pid, or its name as `ps -e` shows it")]
     NoName(String),
     #[error("there is no process {0}; check the pid")]

@@ -1,7 +1,9 @@
 //! Each probe of the machine, with its verdict and its remedy.
 
 use anyhow::Result;
-use tison_capture::{Error, Permissions, Place, Supervisor, Target, probe, refusal_of_all_events};
+use tison_capture::{
+    Error, Permissions, Place, PtraceSampler, Supervisor, Target, probe, refusal_of_all_events,
+};
 use tison_debuginfod::{Client, Settings};
 use tison_events::{Catalog, Event};
 
@@ -73,6 +75,9 @@ pub fn own_programs() -> Result<Finding> {
                 Finding::refused(&Error::NoSampler { events, ptrace }.into())
             }
             Err(error) => return Err(error.into()),
+            Ok(()) if !PtraceSampler::REPAIRS_CALLS => {
+                Finding::refused(&Error::OnlyUnrepaired(events).into())
+            }
             Ok(()) => {
                 Finding::new(Verdict::Partly, format!("through ptrace, since {}", events.cause))
                     .remedy(events.remedy)

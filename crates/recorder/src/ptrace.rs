@@ -26,6 +26,7 @@ impl Plan {
         };
         self.groups = groups;
         match self.ptrace_event(scope)? {
+            Some(_) if !PtraceSampler::REPAIRS_CALLS => Err(Error::OnlyUnrepaired(refusal).into()),
             Some(event) => self.open_ptrace_event(&event, scope, Some(refusal)),
             None => Err(anyhow!("{error:#}; without permission, {LIMITS}")),
         }

@@ -48,6 +48,9 @@ pub struct PtraceSampler {
 }
 
 impl PtraceSampler {
+    /// Whether the system calls that a sample interrupts are repaired.
+    pub const REPAIRS_CALLS: bool = !registers::IS_ARM64;
+
     /// Whether ptrace can stand in for `event`.
     pub fn can_sample(event: &Event, sampling: &Sampling, scope: &Scope) -> bool {
         let own_fields = SampleType::CPU | SampleType::PERIOD;

@@ -13,11 +13,9 @@ pub(super) const PC: usize = if IS_ARM64 { 32 } else { 16 };
 pub(super) const SP: usize = if IS_ARM64 { 31 } else { 19 };
 pub(super) const X86_FS_BASE: usize = 21;
 
-/// A system call's number when it starts, and its result when it ends.
-pub(super) const NUMBER: usize = if IS_ARM64 { 8 } else { 10 };
-pub(super) const RESULT: usize = if IS_ARM64 { 0 } else { 10 };
-pub(super) const ARGUMENTS: [usize; 6] =
-    if IS_ARM64 { [0, 1, 2, 3, 4, 5] } else { [14, 13, 12, 7, 9, 8] };
+/// `rax`: a system call's number when it starts, and its result when it ends.
+pub(super) const X86_RESULT: usize = 10;
+pub(super) const X86_ARGUMENTS: [usize; 6] = [14, 13, 12, 7, 9, 8];
 /// `orig_rax`: the number of the call that the thread is leaving, or -1.
 pub(super) const X86_CALL: usize = 15;
 /// `svc #0`, or `syscall`.

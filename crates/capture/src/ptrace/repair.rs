@@ -2,6 +2,9 @@
 //!
 //! To the kernel's code it looks like a signal. Most calls then restart by themselves. Some fail
 //! with EINTR, and a transfer that has begun returns a short count.
+//!
+//! That is done on x86-64 only. On arm64 a call's result replaces its first argument, and the kernel
+//! shows its own copy to no tracer.
 
 use std::collections::VecDeque;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -12,7 +15,7 @@ use libc::c_long;
 use tison_proc::{field, signal_set, status_of};
 
 use super::registers::{
-    ARGUMENTS, CALL_INSTRUCTION, IS_ARM64, NUMBER, PC, RESULT, Registers, X86_CALL,
+    CALL_INSTRUCTION, IS_ARM64, PC, Registers, X86_ARGUMENTS, X86_CALL, X86_RESULT,
 };
 use super::tracee::{Halt, Tracee};
 use crate::memory::read_memory;
@@ -21,9 +24,6 @@ use crate::memory::read_memory;
 const ERESTARTNOHAND: i64 = 514;
 const MOST_VECTORS: u64 = 1024;
 const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
-/// Faults, and the C library's own signals. Their handlers do not interrupt a call.
-const INTERNAL_SIGNALS: [i32; 8] =
-    [libc::SIGILL, libc::SIGTRAP, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV, 32, 33];
 
 /// A system call that has just returned.
 struct Call {
@@ -56,15 +56,15 @@ pub(super) fn repair(
     registers: &Registers,
     halt: Halt,
 ) -> io::Result<Option<Rest>> {
-    let result = registers[RESULT] as i64;
+    let result = registers[X86_RESULT] as i64;
     let may_be_harmed = result > 0 || result == -i64::from(libc::EINTR);
-    if !may_be_harmed || !is_ours(tracee.tid, halt) {
+    if IS_ARM64 || !may_be_harmed || !is_ours(tracee.tid, halt) {
         return Ok(None);
     }
-    let Some(call) = Call::of(tracee, registers)? else { return Ok(None) };
+    let Some(call) = Call::of(tracee.tid, registers) else { return Ok(None) };
     // `close` has given up its descriptor even when it fails.
     if call.result < 0 && call.number != libc::SYS_close {
-        restart(tracee, registers, &call)?;
+        restart(tracee, registers)?;
     }
     Ok(Rest::of(tracee.tid, &call))
 }
@@ -78,48 +78,31 @@ fn is_ours(tid: i32, halt: Halt) -> bool {
 }
 
 impl Call {
-    fn of(tracee: &Tracee, registers: &Registers) -> io::Result<Option<Self>> {
-        if !has_call_instruction(tracee.tid, call_address(registers)) {
-            return Ok(None);
-        }
-        let number = registers[if IS_ARM64 { NUMBER } else { X86_CALL }] as c_long;
-        let mut arguments = ARGUMENTS.map(|index| registers[index]);
-        if IS_ARM64 {
-            // There, the return from a handler looks like that from the call which it interrupted,
-            // but has lost the first argument.
-            let internal: u64 = INTERNAL_SIGNALS.iter().map(|signal| 1 << (signal - 1)).sum();
-            if status_of(tracee.tid).is_none_or(|it| signal_set(&it, "SigCgt") & !internal != 0) {
-                return Ok(None);
-            }
-            let Some(first) = tracee.arm64_first_argument(number as i32)? else { return Ok(None) };
-            arguments[0] = first;
-        }
-        Ok(Some(Self { number, arguments, result: registers[RESULT] as i64 }))
+    fn of(tid: i32, registers: &Registers) -> Option<Self> {
+        has_call_instruction(tid, call_address(registers)).then(|| Self {
+            number: registers[X86_CALL] as c_long,
+            arguments: X86_ARGUMENTS.map(|index| registers[index]),
+            result: registers[X86_RESULT] as i64,
+        })
     }
 
     /// The registers with which the thread makes this call, in place of the one that it has left.
     fn entry(&self, after: &Registers) -> Registers {
         let mut registers = *after;
         registers[PC] = call_address(after);
-        registers[NUMBER] = self.number as u64;
-        for (index, argument) in ARGUMENTS.into_iter().zip(self.arguments) {
+        registers[X86_RESULT] = self.number as u64;
+        for (index, argument) in X86_ARGUMENTS.into_iter().zip(self.arguments) {
             registers[index] = argument;
         }
-        if !IS_ARM64 {
-            registers[X86_CALL] = u64::MAX;
-        }
+        registers[X86_CALL] = u64::MAX;
         registers
     }
 }
 
 /// A timeout starts anew. Only running threads are interrupted, so it had hardly begun.
-fn restart(tracee: &Tracee, registers: &Registers, call: &Call) -> io::Result<()> {
-    if IS_ARM64 {
-        // The kernel has looked at the result already.
-        return tracee.set_registers(call.entry(registers));
-    }
+fn restart(tracee: &Tracee, registers: &Registers) -> io::Result<()> {
     let mut registers = *registers;
-    registers[RESULT] = -ERESTARTNOHAND as u64;
+    registers[X86_RESULT] = -ERESTARTNOHAND as u64;
     tracee.set_registers(registers)
 }
 
@@ -184,7 +167,7 @@ impl Rest {
             halt = next_halt(tracee, must_stop)?;
             let goes_on = if halt == Halt::Call {
                 halt = next_halt(tracee, must_stop)?;
-                let moved = tracee.registers()?[RESULT] as i64;
+                let moved = tracee.registers()?[X86_RESULT] as i64;
                 self.advance(moved.max(0) as u64);
                 // A pending signal stops it before the next call, and then shows whose it is.
                 moved as u64 == length || has_pending_signal(tracee.tid)
@@ -196,7 +179,7 @@ impl Rest {
             }
         }
         let mut registers = *registers;
-        registers[RESULT] = self.call.result as u64;
+        registers[X86_RESULT] = self.call.result as u64;
         tracee.set_registers(registers)?;
         Ok(halt)
     }

@@ -4,7 +4,7 @@
 //! it if we are killed.
 #![expect(unsafe_code, reason = "ptrace has no safe wrapper")]
 
-use std::{fs, io, mem};
+use std::{io, mem};
 
 use libc::{c_int, c_long, c_void};
 
@@ -12,7 +12,6 @@ use super::registers::{self, IS_ARM64, Registers};
 
 const NT_PRSTATUS: usize = 1;
 const NT_ARM_TLS: usize = 0x401;
-const NT_ARM_SYSTEM_CALL: usize = 0x404;
 /// With `PTRACE_O_TRACESYSGOOD`. It is no signal, so nothing is delivered if we are killed.
 const CALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
@@ -122,7 +121,7 @@ impl Tracee {
     }
 
     /// Reads or writes a set of registers, which must have the size of `words`.
-    fn exchange<T: Copy>(&self, command: u32, set: usize, words: &mut [T]) -> io::Result<()> {
+    fn exchange(&self, command: u32, set: usize, words: &mut [u64]) -> io::Result<()> {
         let size = size_of_val(words);
         let mut buffer =
             libc::iovec { iov_base: words.as_mut_ptr().cast::<c_void>(), iov_len: size };
@@ -149,15 +148,5 @@ impl Tracee {
         let mut pointer = [0];
         self.exchange(libc::PTRACE_GETREGSET as _, NT_ARM_TLS, &mut pointer)?;
         Ok(pointer[0])
-    }
-
-    /// The first argument of the last system call on arm64, where the result has replaced it.
-    /// Only /proc shows the kernel's copy, and only while the thread counts as being in a call.
-    pub fn arm64_first_argument(&self, number: i32) -> io::Result<Option<u64>> {
-        self.exchange(libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut [number])?;
-        let call = fs::read_to_string(format!("/proc/{}/syscall", self.tid)).unwrap_or_default();
-        self.exchange(libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut [-1_i32])?;
-        let first = call.split(' ').nth(1).and_then(|word| word.strip_prefix("0x"));
-        Ok(first.and_then(|digits| u64::from_str_radix(digits, 16).ok()))
     }
 }
