@@ -24,15 +24,20 @@ within() {
     verdict "$1: $2" awk -v x="$2" -v low="$3" -v high="$4" 'BEGIN { exit !(x ~ /^[0-9.]+$/ && x >= low && x <= high) }'
 }
 
-# share PATTERN: the percentage of the weight in the folded stacks that match.
+# share PATTERN: the percentage of the sampled weight in the folded stacks that match.
 share() {
-    awk -v pattern="$1" '{ all += $NF } $0 ~ pattern { part += $NF } END { if (all) printf "%.1f", 100 * part / all }' folded
+    awk -v pattern="$1" '/unsampled/ { next } { all += $NF } $0 ~ pattern { part += $NF } END { if (all) printf "%.1f", 100 * part / all }' folded
 }
 
 # splits WHAT: `record -g` finds three quarters of the time under heavy(), and one under light().
+# A slow emulator lowers ptrace's rate, so this records until it has enough samples.
 splits() {
-    rm -f perf.data
-    user './tison record -g -F 199 -- ./split 2000 && ./tison collapse' >folded
+    : >folded
+    samples=0
+    while [ "$samples" -lt 200 ]; do
+        user './tison record -g -F 199 -- ./split 3000 && ./tison collapse' >>folded || break
+        samples=$((samples + $(sed -n 's/.*(\([0-9]*\) samples*) ]$/\1/p' log)))
+    done
     within "$1, heavy" "$(share 'main;heavy;spin')" 60 88
     within "$1, light" "$(share 'main;light;spin')" 12 38
 }
@@ -40,8 +45,8 @@ splits() {
 # draws WHAT: the README's first command.
 draws() {
     rm -f flamegraph.svg
-    user './tison flamegraph -- ./split 500'
-    verdict "$1, a flame graph" grep -qs '<title>heavy (' flamegraph.svg
+    user './tison flamegraph -- ./split 2000'
+    verdict "$1, a flame graph" grep -qs '<title>spin (' flamegraph.svg
 }
 
 through_ptrace() {

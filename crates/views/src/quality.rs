@@ -146,8 +146,8 @@ fn unsampled(quality: &Quality) -> Option<String> {
     let share = notable_unsampled(quality)?.percent();
     (share > 3.0).then(|| {
         format!(
-            "{share:.1}% of the profile is [unsampled]: a thread is not sampled after its last \
-             whole period. A higher rate shows more of what brief threads do."
+            "{share:.1}% of the profile is [unsampled]: CPU time that was counted and not \
+             sampled. A higher rate shows more of what brief threads do."
         )
     })
 }
