@@ -99,7 +99,8 @@ impl Reader {
             let (start, size) = header.data;
             let is_size_known = !header.is_unfinished || header.metadata.is_some();
             range = start..if is_size_known { start.saturating_add(size) } else { store.len() };
-            if range.end > store.len() {
+            // A recorder can have added data between our taking the length and the header.
+            if range.end > store.len() && !(header.is_unfinished && store.has_grown()) {
                 let cut = Malformed("the file ends inside its data; it was cut short");
                 late_damage = Some(cut.at(store.len()));
             }
@@ -260,5 +261,30 @@ impl Records {
             self.inflater = None;
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Attr, EventDesc, Writer};
+
+    #[test]
+    fn a_recording_that_grows_while_it_is_opened_is_not_damaged() {
+        let file = tempfile::tempfile().unwrap();
+        let handle = || file.try_clone().unwrap();
+        let events = [EventDesc { name: "clock".into(), attr: Attr::default(), ids: vec![1] }];
+        let features = features::Features::default();
+        let mut writer =
+            Writer::new(handle(), &events, features, &Metadata::default(), None).unwrap();
+        let is_damaged =
+            |store| Reader::from_store(store, Vec::new()).unwrap().any(|it| it.is_err());
+
+        let earlier = Store::from_file(handle()).unwrap();
+        let length = earlier.len();
+        writer.append(&[kind::FINISHED_ROUND as u8, 0, 0, 0, 0, 0, 8, 0]).unwrap();
+        assert!(!is_damaged(earlier));
+        file.set_len(length).unwrap();
+        assert!(is_damaged(Store::from_file(handle()).unwrap()));
     }
 }

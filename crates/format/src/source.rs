@@ -67,6 +67,11 @@ impl Store {
         matches!(self, Self::File(open) if open.mapped.was_cut())
     }
 
+    pub fn has_grown(&self) -> bool {
+        let Self::File(open) = self else { return false };
+        open.file.metadata().is_ok_and(|now| now.len() > open.length)
+    }
+
     pub fn len(&self) -> u64 {
         match self {
             Self::File(open) => open.length,
