@@ -239,8 +239,11 @@ fn refused_permissions_name_their_cause() {
 #[test]
 fn another_users_process_is_refused() {
     let Some(()) = root() else { return };
-    let ours = std::process::id().to_string();
-    let flags = ["record", "-o", "other", "-p", &ours, "true"];
-    let message = Scratch::new().tison_as_user(&flags).failure();
+    let scratch = Scratch::new();
+    let mut other =
+        scratch.command("cat", &[]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let flags = ["record", "-o", "other", "-p", &other.id().to_string(), "true"];
+    let message = scratch.tison_as_user(&flags).failure();
+    other.wait().unwrap();
     assert!(message.contains("belongs to another user"), "{message}");
 }
