@@ -240,8 +240,7 @@ fn refused_permissions_name_their_cause() {
 fn another_users_process_is_refused() {
     let Some(()) = root() else { return };
     let scratch = Scratch::new();
-    let mut other =
-        scratch.command("cat", &[]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut other = scratch.command("cat", &[]).stdin(Stdio::piped()).spawn().unwrap();
     let flags = ["record", "-o", "other", "-p", &other.id().to_string(), "true"];
     let message = scratch.tison_as_user(&flags).failure();
     other.wait().unwrap();
