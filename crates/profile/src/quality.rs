@@ -76,8 +76,13 @@ impl Share {
     }
 
     /// Whether the part matters beside the `samples` that make up the rest: it is 1% of the whole,
-    /// and as much as ten of them.
+    /// and as much as ten of them. So does most of a run whose few samples are heavy.
     pub fn is_notable_among(self, samples: u64) -> bool {
+        // A tenth of a second, in nanoseconds or roughly in cycles.
+        const LARGE_PART: u64 = 100_000_000;
+        if self.part >= LARGE_PART && self.percent() > 50.0 {
+            return true;
+        }
         let mean_period = self.whole.saturating_sub(self.part).checked_div(samples);
         self.percent() >= 1.0 && mean_period.is_none_or(|period| self.part / 10 >= period)
     }
@@ -128,5 +133,16 @@ impl Quality {
         self.too_deep = self.too_deep.saturating_add(other.too_deep);
         self.cuts.merge(&other.cuts);
         self.inferred = self.inferred.saturating_add(other.inferred);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn most_of_a_run_is_notable_beside_one_heavy_sample() {
+        assert!(Share { part: 500_000_000, whole: 560_000_000 }.is_notable_among(1));
+        assert!(!Share { part: 500_000, whole: 560_000 }.is_notable_among(1));
     }
 }
