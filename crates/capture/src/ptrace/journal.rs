@@ -17,8 +17,6 @@ pub(super) const ID: u64 = 1;
 pub(super) const RECORD_COPY: u32 = 60 << 10;
 /// With this many bytes unread, no more samples are taken.
 const LONGEST_BACKLOG: usize = 48 << 20;
-/// After code has been unmapped, this many samples read the mappings while the thread stands still.
-const CAREFUL_SAMPLES: u32 = 8;
 const LONGEST_UNCHECKED: u64 = 1_000_000_000;
 
 #[derive(Default)]
@@ -30,16 +28,14 @@ struct Process {
     /// Its page faults and the time when its mappings were last read. New code takes a fault to run.
     faults: [u64; 2],
     checked: u64,
-    careful_samples: u32,
     threads: HashMap<i32, String>,
 }
 
-/// The text of a process's mappings, and its `stat` from just before.
+/// The text of a process's mappings, and its `stat` from just before. The sampled thread must
+/// stand still meanwhile, or it could replace the library that it was in.
 pub(super) struct Maps {
     pub stat: Stat,
     pub text: Vec<u8>,
-    /// Whether the sampled thread stood still meanwhile.
-    pub is_exact: bool,
 }
 
 pub(super) struct Journal {
@@ -126,24 +122,17 @@ impl Journal {
         }
     }
 
-    /// Whether the mappings of `pid` must be read while its thread with `stat` stands still.
-    pub fn needs_exact_maps(&self, pid: i32, stat: &Stat) -> bool {
-        self.processes.get(&pid).is_none_or(|process| {
-            process.arguments != stat.arguments || process.careful_samples > 0
-        })
-    }
-
     /// Whether the process of `stat`, which was sampled at `address`, may have other code by now.
     pub fn may_have_new_code(&self, pid: i32, stat: &Stat, address: u64) -> bool {
         self.processes.get(&pid).is_none_or(|process| {
             process.faults != stat.faults
+                || process.arguments != stat.arguments
                 || now() - process.checked > LONGEST_UNCHECKED
                 || !process.code.values().any(|range| range.contains(&address))
         })
     }
 
-    /// Announces new code. Returns false if code has gone, and so a sample from before `maps` may
-    /// have been in something else.
+    /// Announces new code. Returns false if `maps` shows none at all.
     pub fn update(&mut self, thread: &Thread, maps: &Maps) -> bool {
         let &Thread { pid, tid, .. } = thread;
         let lines = maps.text.split(|&byte| byte == b'\n');
@@ -159,9 +148,6 @@ impl Journal {
         let range = |mmap: &Mmap| mmap.start..mmap.start + mmap.length;
         let code = mappings.iter().map(|(line, mmap)| (line.to_vec(), range(mmap))).collect();
         let earlier = std::mem::replace(&mut process.code, code);
-        let has_lost_code = is_exec || earlier.keys().any(|line| !process.code.contains_key(line));
-        process.careful_samples =
-            if has_lost_code { CAREFUL_SAMPLES } else { process.careful_samples.saturating_sub(1) };
         process.faults = maps.stat.faults;
         process.checked = now();
         // The first thread names the process, even if it never runs.
@@ -175,7 +161,7 @@ impl Journal {
                 mmap.encode(&self.attr, &self.stamp(pid, tid), &mut self.records);
             }
         }
-        maps.is_exact || !has_lost_code
+        true
     }
 
     /// `sample` needs no time, and nothing that follows from the event.

@@ -84,7 +84,8 @@ impl Ledger {
         if wait > usage.time - look.round_start + WAKING {
             return None;
         }
-        let elapsed = usage.time - self.last.time;
+        // The end of a pause can have settled the account since the stop.
+        let elapsed = usage.time.saturating_sub(self.last.time);
         let has_slept = runnable + self.stopped < elapsed / 10 * 9;
         let interval = look.interval as f64;
         let [ran, looked] = self.estimated;

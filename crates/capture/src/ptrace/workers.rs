@@ -75,9 +75,9 @@ struct Reading {
     registers: Registers,
     stack: Vec<u8>,
     weight: Weight,
-    /// Its own, and the mappings of its process if they had to be exact.
+    /// Its own, and the mappings of its process if they may have changed.
     stat: Stat,
-    maps: Option<Maps>,
+    maps: Option<io::Result<Maps>>,
 }
 
 impl Workers {
@@ -287,8 +287,10 @@ impl Workers {
         let mut reading = None;
         if let Some(weight) = weight {
             let stack = self.copy_stack(&tracee, &registers, &stat)?;
-            let needs_maps = self.journal().needs_exact_maps(thread.pid, &stat);
-            let maps = needs_maps.then(|| read_maps(thread, true)).flatten();
+            let process = if stat.threads > 1 { Stat::of_process(thread.pid) } else { None };
+            let process = process.as_ref().unwrap_or(&stat);
+            let needs_maps = self.journal().may_have_new_code(thread.pid, process, registers[PC]);
+            let maps = needs_maps.then(|| read_maps(thread));
             reading = Some(Reading { registers, stack, weight, stat, maps });
         }
         let stopped = now() - start;
@@ -315,20 +317,13 @@ impl Workers {
     }
 
     fn write(&self, thread: &Thread, reading: Reading) {
-        let Reading { registers, stack, weight, stat, mut maps } = reading;
-        let process = if stat.threads > 1 { Stat::of_process(thread.pid) } else { None };
-        let process = process.as_ref().unwrap_or(&stat);
-        let needs_maps =
-            maps.is_some() || self.journal().may_have_new_code(thread.pid, process, registers[PC]);
-        if needs_maps && maps.is_none() {
-            maps = read_maps(thread, false);
-        }
+        let Reading { registers, stack, weight, stat, maps } = reading;
         let mut journal = self.journal();
         journal.name(thread, &stat.name);
         if weight.is_estimate {
             journal.variance += (weight.time as f64).powi(2);
         }
-        if needs_maps && !maps.is_some_and(|maps| journal.update(thread, &maps)) {
+        if maps.is_some_and(|maps| !maps.is_ok_and(|maps| journal.update(thread, &maps))) {
             return journal.add_unsampled(Some(thread), weight.time);
         }
         let user_registers = &registers::for_sample(&registers, journal.attr.sample_regs_user);
@@ -357,10 +352,10 @@ fn await_halt(tracee: &mut Tracee, turn: &mut Turn) -> io::Result<Halt> {
     tracee.wait()
 }
 
-fn read_maps(thread: &Thread, is_exact: bool) -> Option<Maps> {
-    let mut stat = Stat::of_process(thread.pid)?;
+fn read_maps(thread: &Thread) -> io::Result<Maps> {
+    let mut stat = Stat::of_process(thread.pid).ok_or(io::ErrorKind::NotFound)?;
     // A first thread that has exited shows neither arguments nor mappings, though the others run on.
-    stat.arguments = Stat::of_thread(thread.tid)?.arguments;
-    let text = fs::read(format!("/proc/{}/maps", thread.tid)).ok()?;
-    Some(Maps { stat, text, is_exact })
+    stat.arguments = Stat::of_thread(thread.tid).ok_or(io::ErrorKind::NotFound)?.arguments;
+    let text = fs::read(format!("/proc/{}/maps", thread.tid))?;
+    Ok(Maps { stat, text })
 }
