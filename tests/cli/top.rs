@@ -130,9 +130,9 @@ fn each_window_shows_a_change_of_phase_in_its_own_way() {
     let table = all.until(|table| share(table, "late") > 50.0);
     assert_eq!(figures(&table, "early")[1], settled, "{table}");
 
+    assert!(recent.interrupt().contains("weights, not counts"));
     drop(program);
     last.until(|table| table.contains("The target has exited."));
-    assert!(recent.interrupt().contains("weights, not counts"));
 }
 
 #[test]
