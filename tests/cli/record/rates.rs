@@ -48,14 +48,14 @@ fn periods(samples: &[&Weighed]) -> usize {
 #[test]
 fn a_cycle_of_the_default_or_a_round_period_gives_a_true_profile() {
     for (flags, hertz) in [("", 3989), ("-F 4000", 4000)] {
-        let (scratch, summary, samples) = record_cycles(flags, hertz, 300);
+        let (scratch, summary, samples) = record_cycles(flags, hertz, 900);
         for thread in by_thread(&samples) {
             let of = |name| weight(thread.iter().copied().filter(|sample| sample.function == name));
             let share = of("heavy") / (of("heavy") + of("light"));
             assert!((share - 0.75).abs() < 0.05, "{flags}: {share}");
             assert_eq!(periods(&thread), 2);
         }
-        assert!((weight(&samples) / 1.2e9 - 1.0).abs() < 0.05, "{}", weight(&samples));
+        assert!((weight(&samples) / 3.6e9 - 1.0).abs() < 0.05, "{}", weight(&samples));
         assert!(
             summary.contains(&format!("at {hertz} Hz")) && !summary.contains("round"),
             "{summary}"
