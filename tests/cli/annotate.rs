@@ -150,9 +150,9 @@ fn a_function_s_name_stands_for_its_clones_and_needs_no_scope() {
         --redefine-sym heavy=__solver_MOD_heavy
         $TISON record -g -e task-clock:u ./split 50";
     scratch.shell(record).success();
-    assert!(annotate(&scratch, "spin").contains("<spin.constprop.0>:"));
+    assert!(annotate(&scratch, "spin").contains("<spin>:"));
     let callers = scratch.tison(&["report", "--callers", "spin"]).success();
-    assert!(callers.contains("Callers of spin.constprop.0"), "{callers}");
+    assert!(callers.contains("Callers of spin") && !callers.contains("constprop"), "{callers}");
     let callees = scratch.tison(&["report", "--callees", "heavy"]).success();
     assert!(callees.contains("Callees of solver::heavy"), "{callees}");
 }

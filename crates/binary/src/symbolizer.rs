@@ -244,7 +244,7 @@ impl ElfSymbolizer {
                 Some(Function { start, end, name: name.clone(), synthetic })
             };
         let readable = |symbol: &Symbol| match symbols.sharers(symbol.start).as_slice() {
-            [] => demangle(&String::from_utf8_lossy(symbol.name)).into_owned(),
+            [] => source_name(&String::from_utf8_lossy(symbol.name), symbol.start, binary),
             sharers => shared::name_for(sharers),
         };
 
@@ -291,6 +291,16 @@ impl ElfSymbolizer {
         let Range { start, end } = binary.fde_at(address)?.addresses();
         named(start..end, true, &|| format!("{file}+{:#x}", start.0))
     }
+}
+
+/// Go does not mangle, and its `main.cold` is a function called `cold`, not a part of `main`.
+fn source_name(symbol: &str, start: ElfAddress, binary: Option<&Binary>) -> String {
+    let name = demangle(symbol);
+    let is_go = || {
+        let function = binary.and_then(|binary| binary.go_function_at(start));
+        function.is_some_and(|function| function.name == symbol.as_bytes())
+    };
+    if name != symbol && is_go() { symbol.into() } else { name.into() }
 }
 
 /// Whether `address` belongs to `symbol`. One without a size does not reach into another

@@ -158,12 +158,7 @@ impl Symbols {
     /// The demangled names of the functions whose code was merged at `start`, sorted. Empty if the
     /// code is one function's.
     pub fn sharers(&self, start: ElfAddress) -> Vec<String> {
-        let readable = |entry: &Entry| {
-            let name = self.name(entry);
-            // GCC's second name for a function that it calls without the PLT.
-            let name = &name[..find(name, b".localalias").unwrap_or(name.len())];
-            demangle(&String::from_utf8_lossy(name)).into_owned()
-        };
+        let readable = |entry| demangle(&String::from_utf8_lossy(self.name(entry))).into_owned();
         let mut names: Vec<_> =
             self.rivals.get(&start.0).into_iter().flatten().map(readable).collect();
         names.sort();

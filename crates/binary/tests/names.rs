@@ -303,26 +303,134 @@ fn fortran_procedures_and_openmp_regions_are_readable() {
     assert_eq!(region, ["solver::relax [OpenMP region 0] solver.f90:5"]);
 }
 
+#[track_caller]
+fn check_names(cases: &[(&str, &str)]) {
+    for (mangled, name) in cases {
+        assert_eq!(demangle(mangled), *name);
+    }
+}
+
 #[test]
 fn names_are_whole_and_have_no_parameters() {
-    for (mangled, name) in [
+    check_names(&[
         ("_ZN3runIL4mode0EE4stepEv", "run<(mode)0>::step"),
         ("_ZNKSt8functionIFvRiEEclES0_", "std::function<void (int&)>::operator()"),
         ("_ZZ4mainENKUlRiE_clES_", "main::{lambda(int&)#1}::operator()"),
-        ("_ZN12_GLOBAL__N_14workEi.constprop.0.cold", "(anonymous namespace)::work"),
         ("_Z3maxIiET_S0_S0_", "max<int>"),
         ("_Z4stepPd._omp_fn.12", "step [OpenMP region 12]"),
         ("main.omp_outlined", "main [OpenMP region]"),
-        ("_ZN4core3ptr4read17h0123456789abcdefE.llvm.42", "core::ptr::read"),
         ("_QMsolverPrelax", "solver::relax"),
-        ("lookup.part.0", "lookup.part.0"),
-        ("_Zebra", "_Zebra"),
         ("_ZNSt5arrayIiLm8EE4fillERKi", "std::array<int, 8ul>::fill"),
         ("_ZN4PassIiJEE3runEv", "Pass<int>::run"),
         ("_ZNSo5flushEv", "std::ostream::flush"),
+    ]);
+}
+
+#[test]
+fn cpp_names_read_as_gnu_prints_them() {
+    let Some(workshop) = Workshop::with(&["g++", "nm", "c++filt"]) else { return };
+    workshop.run("g++ -std=c++17 -c spellings.cpp -o app");
+    let symbols = "nm app | grep -o ' [TtW] _Z.*' | cut -c4-";
+    let mangled = workshop.run(symbols);
+    let expected = workshop.run(&format!("{symbols} | xargs c++filt -p -i --no-recurse-limit"));
+    assert!(expected.lines().count() > 15 && !expected.contains("_Z"), "{expected}");
+    check_names(&mangled.lines().zip(expected.lines()).collect::<Vec<_>>());
+    check_names(&[(
+        "_ZNSoD1Ev",
+        "std::basic_ostream<char, std::char_traits<char> >::~basic_ostream",
+    )]);
+}
+
+#[test]
+fn d_names_follow_back_references() {
+    check_names(&[
+        ("_Dmain", "D main"),
+        ("_D3app__T4spinTlZQiFNaNbNiNflZl", "app.spin!(long).spin"),
+        ("_D3app11__T4spinTlZ4spinFlZl", "app.spin!(long).spin"),
+        ("_D3app4Grid6__ctorMFiZSQvQt", "app.Grid.this"),
+        ("_D3app5outerFiZ5innerMFZv", "app.outer(int).inner"),
+        (
+            "_D3app__T1fTAyaTQeTHiPdZQpFZv",
+            "app.f!(immutable(char)[], immutable(char)[], double*[int]).f",
+        ),
+        ("_D3app__T1fVmi8Vbi1Vai120VAyaa2_6869ZQBcFZv", r#"app.f!(8uL, true, 'x', "hi").f"#),
+        ("_D3app__T1fTDFNbKiZvZQmFZv", "app.f!(void(ref int) nothrow delegate).f"),
+    ]);
+}
+
+#[test]
+fn ocaml_haskell_and_java_names_are_decoded() {
+    check_names(&[
+        ("camlApp__fib_271", "App.fib_271"),
+        ("camlApp__$2b$21_267", "App.+!_267"),
+        ("camlStdlib__List.map_334", "Stdlib.List.map_334"),
+        ("base_GHCziBase_zpzp_info", "GHC.Base.++"),
+        ("splitzm0zi2_Split_sizze_slow", "Split.size"),
+        ("Main_zdwgozq_info", "Main.$wgo'"),
+        ("DataziShape_z3bbU_info", "Data.Shape.λ"),
+        ("ghczmprim_GHCziTuple_Z3T_con_info", "GHC.Tuple.(,,)"),
+        (
+            "Lapp/Grid$Row;fill([[DLjava/util/List;J)V",
+            "app.Grid$Row.fill(double[][], java.util.List, long)",
+        ),
+        ("Lapp/Grid;<init>()V", "app.Grid<init>()"),
+    ]);
+}
+
+#[test]
+fn names_that_only_look_mangled_or_cloned_stay() {
+    let names =
+        "_Zebra _Zeq_test _DYNAMIC _D3app _D3appFZv_x _D2Rotate caml_alloc_small camlZip_open
+        camlApp__f$zz MPI_File_get_info Main_get_info base_GHCziBase_lazy_info Lookup;f(x)V .cold
+        main.part main.init.0 main.func1.2 inner.0 net/http.(*Pool).cold os.File.clone.1
+        _GLOBAL__sub_I_app.cpp";
+    names.split_whitespace().for_each(|name| assert_eq!(demangle(name), name));
+}
+
+#[test]
+fn a_clone_has_its_function_s_name_in_every_language() {
+    for (symbol, name) in [
+        ("step", "step"),
+        ("inner.0", "inner.0"),
+        ("_GLOBAL__sub_I_app.cpp", "_GLOBAL__sub_I_app.cpp"),
+        ("_ZN12_GLOBAL__N_14workEi", "(anonymous namespace)::work"),
+        ("_ZN4core3ptr4read17h0123456789abcdefE", "core::ptr::read"),
+        ("__solver_MOD_relax", "solver::relax"),
+        ("_D3app4stepFZv", "app.step"),
     ] {
-        assert_eq!(demangle(mangled), name);
+        for suffix in [".cold", ".cold.2", ".lto_priv.0", ".part.0.isra.1.cold", ".llvm.42.warm"] {
+            assert_eq!(demangle(&format!("{symbol}{suffix}")), name);
+        }
     }
+}
+
+#[test]
+fn each_part_of_a_function_keeps_its_own_addresses() {
+    let Some(workshop) = Workshop::with(&["gcc", "nm"]) else { return };
+    let source = r#"void step(void) {}
+        void rare(void) __asm__("step.cold"); void rare(void) {}
+        void copy(void) __asm__("scan.isra.0"); void copy(void) {}"#;
+    workshop.run(&format!("echo '{source}' | gcc -xc - -shared -o app"));
+    let mut symbolizer = workshop.open(&Search::default());
+    for symbol in ["step", "step.cold"] {
+        let start = workshop.address(symbol);
+        let function = symbolizer.function(start + 1).unwrap();
+        assert_eq!((&*function.name, function.start), ("step", start));
+    }
+    for (name, symbol) in [("step", "step"), ("step.cold", "step.cold"), ("scan", "scan.isra.0")] {
+        let starts: Vec<_> = symbolizer.functions_named(name).iter().map(|it| it.0.start).collect();
+        assert_eq!(starts, [symbolizer.offset_of(workshop.address(symbol)).unwrap().0]);
+    }
+}
+
+#[test]
+fn a_go_function_called_cold_is_no_part_of_another() {
+    let Some(workshop) = Workshop::with(&["go", "nm"]) else { return };
+    let source = r"package main\n//go:noinline\nfunc cold() {}\nfunc main() { cold() }\n";
+    workshop.run(&format!("printf '{source}' >cold.go; go build -o app cold.go"));
+    let mut symbolizer = workshop.open(&Search::default());
+    let function = symbolizer.function(workshop.address("main.cold")).unwrap();
+    assert_eq!(&*function.name, "main.cold");
 }
 
 /// A process that has nothing but one file, mapped at zero, and a stack full of one address.

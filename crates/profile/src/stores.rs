@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::{Body, FunctionId, ModuleId, NoCode};
 
 /// One contiguous piece of a function. A function has several if static functions share its name,
-/// or if ranks ran different builds. A `.cold` part is a function with a name of its own.
+/// if the compiler cloned or split it, or if ranks ran different builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Piece {
     /// The module that holds the code.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use super::{ElfSymbolizer, address_without_binary};
+use crate::demangle::is_clone;
 use crate::variables::Variables;
 use crate::{Arch, Detail, ElfAddress, FileOffset, Region, SourceFrame, demangle};
 
@@ -32,9 +33,10 @@ impl ElfSymbolizer {
     }
 
     /// The file offsets of each function with this name, mangled or not, in order. With each comes
-    /// whether it is global.
+    /// whether it is global. Clones and parts count only if the function itself is not there.
     pub fn functions_named(&self, name: &str) -> Vec<(Range<u64>, bool)> {
-        let mut found = BTreeMap::new();
+        let mut functions = BTreeMap::new();
+        let mut clones = BTreeMap::new();
         for (elf, table) in self.symbol_tables() {
             elf.visit_symbols(table, |symbol| {
                 let own = String::from_utf8_lossy(symbol.name);
@@ -44,10 +46,13 @@ impl ElfSymbolizer {
                     && let Some(FileOffset(start)) = self.offset_of(symbol.address)
                 {
                     let is_global = symbol.binding == object::elf::STB_GLOBAL;
+                    let found =
+                        if own != name && is_clone(own) { &mut clones } else { &mut functions };
                     found.insert(start, (start..start.saturating_add(symbol.size), is_global));
                 }
             });
         }
+        let found = if functions.is_empty() { clones } else { functions };
         found.into_values().collect()
     }
 

@@ -124,8 +124,10 @@ fn ambiguous() -> Name {
 
 fn name_of(function: &Function, address: u64, detail: Detail) -> Name {
     let (file, line) = function.line(address).filter(|_| detail == Detail::Lines).unzip();
-    // Runtimes built on LLVM write mangled names.
-    let is_mangled = function.name.starts_with("_Z") || function.name.starts_with("_R");
+    // Runtimes built on LLVM write mangled names, and perf's agent for Java writes signatures.
+    let is_mangled = function.name.starts_with("_Z")
+        || function.name.starts_with("_R")
+        || (function.name.starts_with('L') && function.name.contains(';'));
     let name = if is_mangled { demangle(&function.name).into() } else { function.name.clone() };
     Name {
         frames: vec![SourceFrame { name, file: file.cloned(), line: line.unwrap_or(0) }],
