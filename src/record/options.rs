@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
 
-    /// Never read the running program's memory, not even the untouched pages that cut a stack short
+    /// Never read the running program's memory, not even where a stack outgrows the kernel's copy
     #[arg(long)]
     pub no_infer: bool,
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tison_capture::{CaptureStats, Stacks};
+use tison_capture::{CaptureStats, HoldStats, Refusal, Stacks};
 use tison_load::DEFAULT_RECORDING;
 use tison_profile::printable;
 use tison_recorder::Written;
@@ -47,7 +47,7 @@ impl Outcome {
             "off_cpu" => self.crowding().unwrap_or(remedy),
             _ => remedy.replace("`tison report", &format!("`tison report{}", self.input_flag())),
         });
-        let remarks = [self.losses(), self.cut_stacks(), self.code()];
+        let remarks = [self.losses(), self.cut_stacks(), self.unheld(), self.code()];
         let cost = rates::remarks(self);
         let lines =
             [self.settings(), first].into_iter().chain(self.absences()).chain(cost).chain(remedies);
@@ -128,6 +128,20 @@ impl Outcome {
                  no time for {dropped}.{remedy}"
             )
         })
+    }
+
+    /// What kept stacks from being read beyond their copies, if many are truncated.
+    fn unheld(&self) -> Option<String> {
+        let HoldStats { refusal, was_over_budget, lacked_memory, .. } = &self.stats.held;
+        let quality = &self.written.quality;
+        let reason = match refusal.as_deref() {
+            _ if quality.truncated <= quality.unwound / 100 => return None,
+            Some(Refusal { cause, remedy }) => format!("{cause}. To allow that, {remedy}"),
+            None if *lacked_memory => "locked memory is short. Raise `ulimit -l`".into(),
+            None if *was_over_budget => "that took too much time. Lower the rate with -F".into(),
+            None => return None,
+        };
+        Some(format!("Not all memory beyond the kernel's copy could be read, since {reason}."))
     }
 
     fn cut_stacks(&self) -> Option<String> {

@@ -50,7 +50,7 @@ fn samples(attr: &Attr) -> Batch {
         };
         sample.encode(attr, &mut records);
     }
-    Batch { records: records.into(), oversized: Vec::new(), watermark: u64::MAX }
+    Batch { records: records.into(), watermark: u64::MAX, ..Batch::default() }
 }
 
 fn write(path: &Path) -> RecordingWriter {
@@ -59,7 +59,7 @@ fn write(path: &Path) -> RecordingWriter {
     let mut writer =
         RecordingWriter::begin(output.unwrap(), &header, StackCopies::Unwound, None, drop).unwrap();
     writer.publish();
-    writer.write_samples(&header, [samples(&header.events()[0].attr)].into_iter(), &|| {});
+    writer.write_samples(&header, [samples(&header.events()[0].attr)].into_iter(), None, &|| {});
     writer
 }
 

@@ -42,8 +42,24 @@ impl Binary {
 
     /// Opens the regular file at `place`, which a process knew as `path`, and tells what it is.
     pub fn open(place: &Path, path: &Path) -> Option<(Binary, Metadata)> {
+        Self::open_at(place, 0, path)
+    }
+
+    /// The same for a binary that starts at the offset `start` of a larger file.
+    pub fn open_at(place: &Path, start: u64, path: &Path) -> Option<(Binary, Metadata)> {
         let file = crate::search::open_regular(place)?;
-        Some((Binary::new(Elf::from_file(&file, place).ok()?, path), file.metadata().ok()?))
+        let elf = Elf::parse(Storage::of_file(&file, start, place).ok()?, place)?;
+        Some((Binary::new(elf, path), file.metadata().ok()?))
+    }
+
+    /// Reads what a process has mapped of the file at `path`. `bytes` has each part at its offset in
+    /// the file, and the first was at `address`.
+    pub fn from_memory(bytes: Vec<u8>, address: u64, path: &Path) -> Option<Binary> {
+        let mut elf = Elf::parse(Storage::Owned(bytes), Path::new(""))?;
+        elf.load_bias = address.checked_sub(elf.address_of(FileOffset(0))?.0)?;
+        // Their table is not mapped, unless by chance.
+        elf.sections.clear();
+        Some(Binary::new(elf, path))
     }
 
     /// Reads an image that has no file, such as the vDSO.
@@ -123,6 +139,14 @@ impl Binary {
         let start = usize::try_from(offset.0).ok().filter(|_| self.elf.is_intact());
         let rest = start.and_then(|start| self.elf.bytes().get(start..)).unwrap_or_default();
         &rest[..rest.len().min(size)]
+    }
+
+    /// Whether some of these bytes of the file are code.
+    pub fn has_code_in(&self, offsets: Range<u64>) -> bool {
+        let mut code = self.elf.segments.iter().filter(|segment| segment.is_code);
+        code.any(|it| {
+            it.offset < offsets.end && offsets.start < it.offset.saturating_add(it.file_size)
+        })
     }
 
     /// Whether a process starts at `offset`.

@@ -71,6 +71,14 @@ impl FrameTable {
         if header.is_some_and(|it| it.table().is_some()) { Some(table) } else { table.indexed() }
     }
 
+    /// For a `.eh_frame` that fills the only segment.
+    pub fn bare(elf: Elf) -> Option<FrameTable> {
+        let address = elf.segments.first()?.address;
+        let source = Source::EhFrame(ElfAddress(address));
+        let bases = BaseAddresses::default().set_eh_frame(address);
+        FrameTable { elf: Arc::new(elf), source, bases, index: Vec::new() }.indexed()
+    }
+
     pub fn debug_frame(elf: &Arc<Elf>) -> Option<FrameTable> {
         let source = Source::DebugFrame(elf.section_index(".debug_frame")?);
         FrameTable { elf: elf.clone(), source, bases: Default::default(), index: Vec::new() }

@@ -33,17 +33,22 @@ pub(crate) struct Elf {
     storage: Storage,
     /// Where the file was opened; empty if it came from memory.
     pub path: PathBuf,
+    /// Set for the 64-bit architectures that are unwound.
     pub arch: Option<Arch>,
+    pub is_i386: bool,
     pub endian: RunTimeEndian,
     pub address_size: u8,
     pub entry: ElfAddress,
     pub is_application: bool,
     pub build_id: Option<Box<[u8]>>,
     pub eh_frame_hdr: Option<ElfAddress>,
+    /// What the dynamic linker has added to addresses, if the bytes come from a process's memory.
+    pub load_bias: u64,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
 }
 
+#[derive(Default)]
 pub(crate) struct Segment {
     pub address: u64,
     pub offset: u64,
@@ -66,7 +71,27 @@ pub(crate) struct Section {
 
 impl Elf {
     pub fn from_file(file: &File, path: &Path) -> Result<Elf, OpenError> {
-        Elf::parse(Storage::of_file(file, path)?, path).ok_or(OpenError::NotElf)
+        Elf::parse(Storage::of_file(file, 0, path)?, path).ok_or(OpenError::NotElf)
+    }
+
+    /// An image that has only call frame information, at `address`.
+    pub fn of_eh_frame(arch: Arch, address: u64, bytes: Vec<u8>) -> Elf {
+        let size = bytes.len() as u64;
+        Elf {
+            storage: Storage::Owned(bytes),
+            path: PathBuf::new(),
+            arch: Some(arch),
+            is_i386: false,
+            endian: RunTimeEndian::Little,
+            address_size: 8,
+            entry: ElfAddress(0),
+            is_application: false,
+            build_id: None,
+            eh_frame_hdr: None,
+            load_bias: 0,
+            segments: vec![Segment { address, file_size: size, ..Segment::default() }],
+            sections: Vec::new(),
+        }
     }
 
     pub fn parse(storage: Storage, path: &Path) -> Option<Elf> {
@@ -197,6 +222,8 @@ fn parse<H: FileHeader>(storage: Storage, path: &Path) -> Option<Elf> {
     Some(Elf {
         path: path.to_owned(),
         arch: arch.filter(|_| header.is_class_64() && is_little),
+        is_i386: header.e_machine(endian) == elf::EM_386 && !header.is_class_64(),
+        load_bias: 0,
         endian: if is_little { RunTimeEndian::Little } else { RunTimeEndian::Big },
         address_size: if header.is_class_64() { 8 } else { 4 },
         entry: ElfAddress(header.e_entry(endian).into()),

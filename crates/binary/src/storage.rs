@@ -30,21 +30,23 @@ pub(crate) enum Storage {
 }
 
 impl Storage {
-    pub fn of_file(file: &File, path: &Path) -> io::Result<Storage> {
+    /// The bytes from `start` on.
+    pub fn of_file(file: &File, start: u64, path: &Path) -> io::Result<Storage> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
-        if metadata.len() <= COPY_LIMIT {
-            let mut bytes = vec![0; metadata.len() as usize];
-            file.read_exact_at(&mut bytes, 0)?;
+        let length = metadata.len().saturating_sub(start);
+        if length <= COPY_LIMIT {
+            let mut bytes = vec![0; length as usize];
+            file.read_exact_at(&mut bytes, start)?;
             if version(&file.metadata()?) != version(&metadata) {
                 return Err(io::Error::other("it was written to while it was read"));
             }
             return Ok(Storage::Owned(bytes));
         }
         let mapped = Box::new(MappedFile::new(file, metadata.len())?);
-        let map = mapped.map(file, 0, metadata.len() as usize)?;
+        let map = mapped.map(file, start, length as usize)?;
         let file = path.starts_with("/proc").then(|| file.try_clone()).transpose()?;
         let metadata = Box::new(metadata);
         Ok(Storage::Mapped { map, mapped, path: path.to_owned(), file, metadata })

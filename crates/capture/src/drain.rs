@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
-use tison_format::EventDesc;
+use tison_format::{Batch, EventDesc};
 
 use crate::cost::{Cost, Effort};
 use crate::elsewhere::Everywhere;
 use crate::error::During;
 use crate::event_plan::Role;
+use crate::hold::Holder;
 use crate::intake::Intake;
 use crate::queue::Sender;
 use crate::rate_levels::random;
@@ -22,7 +23,9 @@ use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
 use crate::system::now;
-use crate::{Clock, ControlStats, Coverage, Error, Strayed, sched_priority};
+use crate::{
+    Clock, ControlStats, Coverage, Error, HoldRequest, HoldStats, Strayed, sched_priority,
+};
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
 /// On average, when the reader acts on the processes while they run.
@@ -58,6 +61,8 @@ pub struct CaptureStats {
     pub survivors: Vec<i32>,
     /// How the run was steered.
     pub control: ControlStats,
+    /// What reading beyond the copies of the stack did.
+    pub held: HoldStats,
     /// Set if the samples were taken through ptrace.
     pub ptrace: Option<Box<PtraceStats>>,
     /// For each event, the samples that the kernel took, the lost ones too.
@@ -95,7 +100,9 @@ impl CaptureStats {
             if let taken @ 1.. = taken.iter().sum::<u64>() {
                 let known = self.cost.filter(|_| alike.len() == events.len());
                 let cost = known.map_or_else(|| Cost::measure(&alike, Effort::Quick), Ok)?;
-                seconds += taken as f64 * cost.sample;
+                // Waking a reader takes a second interrupt.
+                let wakes = if kind { self.held.wakes } else { 0 };
+                seconds += (taken + wakes) as f64 * cost.sample;
                 byte = byte.max(cost.byte);
             }
         }
@@ -107,6 +114,7 @@ impl CaptureStats {
 pub struct Drain {
     stop: Stop,
     lost: Arc<AtomicU64>,
+    hold: Option<HoldRequest>,
     drain: JoinHandle<Result<CaptureStats, Error>>,
     steering: JoinHandle<Result<ControlStats, Error>>,
 }
@@ -157,10 +165,11 @@ impl Drain {
     /// For a source that loses no records.
     pub(crate) fn new(
         stop: Stop,
+        hold: Option<HoldRequest>,
         drain: JoinHandle<Result<CaptureStats, Error>>,
         steering: JoinHandle<Result<ControlStats, Error>>,
     ) -> Self {
-        Self { stop, lost: Arc::default(), drain, steering }
+        Self { stop, lost: Arc::default(), hold, drain, steering }
     }
 
     pub(crate) fn spawn(
@@ -169,7 +178,7 @@ impl Drain {
         intake: Intake,
         sender: Sender,
         cost: Option<Cost>,
-        is_prompt: bool,
+        holder: Option<Arc<Holder>>,
         describe: impl FnOnce(),
     ) -> Result<Self, Error> {
         let stop = Stop::new()?;
@@ -183,15 +192,26 @@ impl Drain {
             meter: Arc::clone(&steering.meter),
             intake,
             sender,
-            is_prompt,
+            holder: holder.clone(),
             lost: Arc::clone(&lost),
         };
-        let drain =
-            stop.spawn("drain", move |stop| Ok(CaptureStats { cost, ..worker.run(stop)? }))?;
+        let drain = stop.spawn("drain", move |stop| {
+            let holder = worker.holder.clone();
+            let stats = worker.run(stop);
+            holder.iter().for_each(|holder| holder.finish());
+            let held = holder.as_deref().map(Holder::stats).unwrap_or_default();
+            Ok(CaptureStats { cost, held, ..stats? })
+        })?;
         // Only now is there a thread to empty the rings.
         let begun = steering.begin(describe);
         let steering = begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.as_fd())));
-        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, lost, drain })
+        let hold = holder.map(|it| Arc::new(move |tid, address| it.hold(tid, address)) as _);
+        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, lost, hold, drain })
+    }
+
+    /// Set if the source was started with a [`Holding`](crate::Holding).
+    pub fn hold_request(&self) -> Option<HoldRequest> {
+        self.hold.clone()
     }
 
     /// The records that are known so far to have overflowed a ring, or to have been dropped.
@@ -235,7 +255,8 @@ struct Worker {
     meter: Arc<Meter>,
     intake: Intake,
     sender: Sender,
-    is_prompt: bool,
+    /// Set when the reader acts on the processes while they run.
+    holder: Option<Arc<Holder>>,
     lost: Arc<AtomicU64>,
 }
 
@@ -251,7 +272,7 @@ impl Worker {
                 if std::mem::take(&mut self.intake.has_new_code_or_task) {
                     last_busy = time;
                 }
-                if !self.sender.send(&mut self.intake.records, watermark) {
+                if !self.send(watermark) {
                     break;
                 }
                 due = self.next_batch(time, last_busy);
@@ -272,8 +293,13 @@ impl Worker {
         self.intake.note_remainders(&self.sources, true);
         let stats = self.count_losses();
         self.lost.store(stats.overflowed + stats.dropped, Ordering::Relaxed);
-        self.sender.send(&mut self.intake.records, u64::MAX);
+        self.send(u64::MAX);
         Ok(stats)
+    }
+
+    fn send(&mut self, watermark: u64) -> bool {
+        let held = self.holder.as_deref().map(Holder::take_reads).unwrap_or_default();
+        self.sender.send(&mut self.intake.records, Batch { held, watermark, ..Batch::default() })
     }
 
     /// Prompt batches come at uneven intervals, so that they keep no program's rhythm, and thin out
@@ -283,7 +309,7 @@ impl Worker {
         let mean = PROMPT_BATCH_NANOSECONDS.max(interval.saturating_mul(SAMPLES_IN_PROMPT_BATCH));
         let prompt = (mean as f64 * random(0.5..1.5)) as u64;
         let prompt = prompt.saturating_add((time - last_busy) / 3);
-        time + if self.is_prompt {
+        time + if self.holder.is_some() {
             prompt.min(mean.max(SLOWEST_PROMPT_NANOSECONDS)).min(BATCH_NANOSECONDS)
         } else {
             BATCH_NANOSECONDS
@@ -294,25 +320,47 @@ impl Worker {
     ///
     /// Any live source of a ring tells when it fills, so one is polled however many there are.
     fn wait(&mut self, stop: &Stop, due: u64) -> Result<bool, Error> {
-        let live = self.sources.by_cpu.iter().zip(&mut self.live).filter_map(|(sources, live)| {
-            Some((PollFd::new(&sources[*live.last()?].counter, PollFlags::IN), live))
-        });
-        let (mut polled, live): (Vec<_>, Vec<_>) = live.unzip();
-        if polled.is_empty() {
+        let holder = self.holder.clone();
+        let (watched, polled): (Vec<_>, Vec<_>) = (0..self.rings.len())
+            .partition(|&ring| holder.as_ref().is_some_and(|holder| holder.watches(ring)));
+        if !watched.is_empty() {
+            self.poll(&watched, &[], 0)?;
+        }
+        if self.live.iter().all(Vec::is_empty) {
             return Ok(false);
         }
-        polled.push(PollFd::new(&stop.0, PollFlags::IN));
-        let timeout = Timespec { tv_sec: 0, tv_nsec: due.saturating_sub(now()) as _ };
-        match poll(&mut polled, Some(&timeout)) {
-            Err(Errno::INTR) => return Ok(true),
-            result => result.during("wait for samples")?,
-        };
-        for (source, live) in polled.iter().zip(live) {
+        let others =
+            Vec::from_iter([stop.as_fd()].into_iter().chain(holder.as_deref().map(Holder::bell)));
+        let are_ready = self.poll(&polled, &others, due.saturating_sub(now()))?;
+        if let (Some(holder), [_, true]) = (&holder, &*are_ready) {
+            holder.silence_bell();
+        }
+        Ok(!are_ready[0])
+    }
+
+    /// Forgets the sources of `rings` that have lost their tasks. Tells which of `others` can be read.
+    fn poll(
+        &mut self,
+        rings: &[usize],
+        others: &[BorrowedFd],
+        nanoseconds: u64,
+    ) -> Result<Vec<bool>, Error> {
+        let live = rings.iter().filter_map(|&ring| {
+            let source = &self.sources.by_cpu[ring][*self.live[ring].last()?];
+            Some((PollFd::new(&source.counter, PollFlags::IN), ring))
+        });
+        let (mut polled, rings): (Vec<_>, Vec<_>) = live.unzip();
+        polled.extend(others.iter().map(|other| PollFd::new(other, PollFlags::IN)));
+        match poll(&mut polled, Some(&Timespec { tv_sec: 0, tv_nsec: nanoseconds as _ })) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error).during("wait for samples"),
+        }
+        for (source, &ring) in polled.iter().zip(&rings) {
             if source.revents().intersects(PollFlags::HUP | PollFlags::ERR) {
-                live.pop();
+                self.live[ring].pop();
             }
         }
-        Ok(polled.last().is_some_and(|stop| stop.revents().is_empty()))
+        Ok(polled[rings.len()..].iter().map(|other| !other.revents().is_empty()).collect())
     }
 
     fn empty_rings(&mut self) {
@@ -326,6 +374,7 @@ impl Worker {
         self.lost.store(lost, Ordering::Relaxed);
         let taken = self.intake.seen.iter().chain(&self.intake.reported_lost).sum();
         self.meter.samples.store(taken, Ordering::Relaxed);
+        self.meter.wakes.store(self.holder.as_deref().map_or(0, Holder::wakes), Ordering::Relaxed);
         self.meter.copied_bytes.store(self.intake.copied_bytes, Ordering::Relaxed);
     }
 

@@ -13,13 +13,19 @@ pub fn touch_pages(thread: i32, addresses: &[u64]) -> io::Result<usize> {
     read(thread, &remote, &mut vec![0; addresses.len()])
 }
 
-/// The bytes from `address` on, up to `length` or to the first page that is not mapped.
+/// The bytes from `address` on in the process of `thread`, up to `length` or to the first page that
+/// is not mapped.
 pub(crate) fn read_memory(thread: i32, address: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
-    let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
-    let count = if length == 0 { 0 } else { read(thread, &[remote], &mut bytes).unwrap_or(0) };
+    let count = read_into(thread, address, &mut bytes);
     bytes.truncate(count);
     bytes
+}
+
+/// The same into `bytes`. Returns how many it read.
+pub(crate) fn read_into(thread: i32, address: u64, bytes: &mut [u8]) -> usize {
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    if bytes.is_empty() { 0 } else { read(thread, &[remote], bytes).unwrap_or(0) }
 }
 
 fn read(thread: i32, remote: &[libc::iovec], bytes: &mut [u8]) -> io::Result<usize> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
-use tison_format::{Batch, RawRecord};
+use tison_format::Batch;
 
 /// Fresh memory costs a page fault for each 4 KB, which is more than the copy into it.
 const SPARE_BUFFERS: usize = 8;
@@ -31,21 +31,12 @@ impl Sender {
         self.backlog.load(Ordering::Relaxed)
     }
 
-    /// Sends `records`, and leaves an empty buffer in their place. False if the reader has gone.
-    pub fn send(&self, records: &mut Vec<u8>, watermark: u64) -> bool {
-        self.send_with(records, Vec::new(), watermark)
-    }
-
-    /// The same, with samples that are too long for `records`.
-    pub fn send_with(
-        &self,
-        records: &mut Vec<u8>,
-        oversized: Vec<RawRecord>,
-        watermark: u64,
-    ) -> bool {
+    /// Sends `rest` with `records`, and leaves an empty buffer in their place. False if the reader
+    /// has gone.
+    pub fn send(&self, records: &mut Vec<u8>, rest: Batch) -> bool {
         let bytes = std::mem::replace(records, self.spares.try_recv().unwrap_or_default());
         let records = Bytes::from_owner(Loan { bytes, home: self.home.clone() });
-        let batch = Batch { records, oversized, watermark };
+        let batch = Batch { records, ..rest };
         self.backlog.fetch_add(batch.size(), Ordering::Relaxed);
         self.sender.send(batch).is_ok()
     }

@@ -131,6 +131,11 @@ impl RateController {
         self.levels[self.level]
     }
 
+    /// In seconds, if a budget counts it.
+    pub fn cost_of_interrupts(&self, count: u64) -> f64 {
+        self.budget.map_or(0.0, |budget| budget.cost.sample * count as f64)
+    }
+
     /// The seconds between samples, if a budget sets them.
     pub fn budgeted_interval(&self) -> Option<f64> {
         self.budget.map(|budget| 1.0 / (budget.full_rate * self.wanted))

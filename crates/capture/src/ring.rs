@@ -4,14 +4,16 @@
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::{io, slice};
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
 use rustix::param::page_size;
-use tison_format::TimeConversion;
+use tison_format::{TimeConversion, kind};
 
 use crate::Counter;
+use crate::system::lock;
 
 const LOCK: usize = offset_of!(Page, lock);
 const CAPABILITIES: usize = offset_of!(Page, __bindgen_anon_1);
@@ -23,34 +25,53 @@ const DATA_TAIL: usize = offset_of!(Page, data_tail);
 
 /// A page of control words, then the data.
 pub(crate) struct Ring {
-    map: MmapRaw,
+    shared: Arc<Shared>,
     /// A record that wraps around the end is put together here.
     joined: Vec<u8>,
+}
+
+struct Shared {
+    map: MmapRaw,
+    /// The tail moves only under this lock.
+    tail_lock: Mutex<()>,
+}
+
+/// The word at an offset in a mapping.
+fn word(map: &MmapRaw, offset: usize) -> &AtomicU64 {
+    assert!(offset.is_multiple_of(8) && offset < map.len());
+    // SAFETY: it is aligned and mapped. Words that the kernel may write are only used atomically,
+    // and those of a read-only mapping only by relaxed loads.
+    unsafe { AtomicU64::from_ptr(map.as_mut_ptr().add(offset).cast()) }
 }
 
 impl Ring {
     /// `size` is a power of two, of at least a page.
     pub fn map(counter: &Counter, size: usize) -> io::Result<Self> {
-        let map =
-            MmapOptions::new().len(page_size() + size).map_raw(counter.as_fd().as_raw_fd())?;
-        Ok(Self { map, joined: Vec::new() })
+        let descriptor = counter.as_fd().as_raw_fd();
+        MmapOptions::new().len(page_size() + size).map_raw(descriptor).map(Self::new)
     }
 
     #[cfg(test)]
     pub fn in_memory() -> Self {
-        let map = MmapOptions::new().len(2 * page_size()).map_anon().unwrap().into();
-        Self { map, joined: Vec::new() }
+        Self::new(MmapOptions::new().len(2 * page_size()).map_anon().unwrap().into())
+    }
+
+    fn new(map: MmapRaw) -> Self {
+        Self { shared: Arc::new(Shared { map, tail_lock: Mutex::new(()) }), joined: Vec::new() }
     }
 
     pub fn mapped_size(&self) -> usize {
-        self.map.len()
+        self.shared.map.len()
     }
 
     /// The control word at an offset in the first page.
     pub fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset.is_multiple_of(8) && offset < page_size());
-        // SAFETY: it is aligned and mapped, and control words are only used atomically.
-        unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
+        assert!(offset < page_size());
+        word(&self.shared.map, offset)
+    }
+
+    pub fn view(&self) -> RingView {
+        RingView { shared: Arc::clone(&self.shared), seen: AtomicU64::new(0) }
     }
 
     /// How the kernel's own clock follows the time stamp counter, if it does.
@@ -79,9 +100,55 @@ impl Ring {
         let head = self.word(DATA_HEAD).load(Ordering::Acquire);
         // SAFETY: the kernel does not write between the tail and the head until the tail moves.
         let [first, second] =
-            unsafe { bytes_before(&self.map, page_size(), head, head.wrapping_sub(tail)) };
+            unsafe { bytes_before(&self.shared.map, page_size(), head, head.wrapping_sub(tail)) };
         visit_records(first, second, &mut self.joined, &mut visit);
+        let _moving = lock(&self.shared.tail_lock);
         self.word(DATA_TAIL).store(head, Ordering::Release);
+    }
+}
+
+/// Lets a second thread look at the records in a ring, and leave them there.
+pub(crate) struct RingView {
+    shared: Arc<Shared>,
+    /// The position up to which it has looked.
+    seen: AtomicU64,
+}
+
+impl RingView {
+    /// The first thing that `visit` finds in the samples that have come since the last look, and
+    /// have not been drained.
+    pub fn find_sample<T>(&self, mut visit: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        let _fixed = lock(&self.shared.tail_lock);
+        let [tail, head] = self.bounds();
+        let start = self.seen.swap(head, Ordering::Relaxed).max(tail);
+        // SAFETY: the bytes lie between the tail and the head, and the tail cannot move.
+        let [first, second] =
+            unsafe { bytes_before(&self.shared.map, page_size(), head, head - start) };
+        let mut result = None;
+        visit_records(first, second, &mut Vec::new(), &mut |record| {
+            if result.is_none() && record.starts_with(&kind::SAMPLE.to_le_bytes()) {
+                result = visit(record);
+            }
+        });
+        result
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        let [tail, head] = self.bounds();
+        head - tail >= self.size() / 2
+    }
+
+    /// Whether a quarter of a ring has come since the last look.
+    pub fn is_behind(&self) -> bool {
+        self.bounds()[1].saturating_sub(self.seen.load(Ordering::Relaxed)) >= self.size() / 4
+    }
+
+    fn size(&self) -> u64 {
+        (self.shared.map.len() - page_size()) as u64
+    }
+
+    fn bounds(&self) -> [u64; 2] {
+        [DATA_TAIL, DATA_HEAD].map(|offset| word(&self.shared.map, offset).load(Ordering::Acquire))
     }
 }
 
@@ -107,7 +174,7 @@ pub(crate) unsafe fn bytes_before(
     })
 }
 
-/// A ring that the kernel overwrites without end, of which only the position is read.
+/// A ring of one page that the kernel overwrites without end. It keeps its event open.
 pub(crate) struct Odometer(MmapRaw);
 
 impl Odometer {
@@ -118,9 +185,12 @@ impl Odometer {
 
     /// How many bytes were ever written to it.
     pub fn bytes(&self) -> u64 {
-        // SAFETY: the word is aligned and lies in the first page, and a relaxed load only reads.
-        let head = unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(DATA_HEAD).cast()) };
-        head.load(Ordering::Relaxed)
+        word(&self.0, DATA_HEAD).load(Ordering::Relaxed)
+    }
+
+    /// The word at a position among those bytes, unless a later one has taken its place.
+    pub fn word_at(&self, position: u64) -> u64 {
+        word(&self.0, page_size() + position as usize % page_size()).load(Ordering::Relaxed)
     }
 }
 

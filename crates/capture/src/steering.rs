@@ -30,6 +30,8 @@ const MOST_IGNORED_REQUESTS: usize = 8;
 pub(crate) struct Meter {
     pub samples: AtomicU64,
     pub copied_bytes: AtomicU64,
+    /// Those of the readers that hold samples.
+    pub wakes: AtomicU64,
     /// The nanoseconds between samples that a budget allows, or 0.
     pub budgeted_interval: AtomicU64,
 }
@@ -236,11 +238,12 @@ impl Steering {
 
     /// Totals since the start.
     fn progress(&self) -> Stint {
+        let waking = self.controller.cost_of_interrupts(self.meter.wakes.load(Ordering::Relaxed));
         Stint {
             seconds: self.stats.time_on.as_secs_f64(),
             samples: self.meter.samples.load(Ordering::Relaxed) as f64,
             copied_bytes: self.meter.copied_bytes.load(Ordering::Relaxed) as f64,
-            own_seconds: own_cpu_time().as_secs_f64(),
+            own_seconds: own_cpu_time().as_secs_f64() + waking,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, DirEntry};
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
@@ -63,4 +64,9 @@ pub(crate) fn thread_cpu_time() -> Duration {
 pub(crate) fn may_read(pid: i32) -> bool {
     let link = fs::read_link(format!("/proc/{pid}/exe"));
     !link.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// A panic elsewhere ends the process, so what it left half done does not matter.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,7 @@
 use bytes::{BufMut, Bytes};
 
 use crate::cursor::{ByteOrder, Cursor, Words};
-use crate::{Attr, AttrFlags, Malformed, RawRecord, Sample, SampleType};
+use crate::{Attr, AttrFlags, HeldRead, Malformed, RawRecord, Sample, SampleType};
 
 /// Records from the running kernel, on their way from the rings to a reader.
 #[derive(Clone, Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Batch {
     pub records: Bytes,
     /// Samples whose copies of the stack outgrow a record. Only their chains can be written.
     pub oversized: Vec<RawRecord>,
+    /// For samples of this batch or of earlier ones.
+    pub held: Vec<HeldRead>,
     /// No later batch has a record from before this time.
     pub watermark: u64,
 }
@@ -19,7 +21,9 @@ pub struct Batch {
 impl Batch {
     /// In bytes.
     pub fn size(&self) -> usize {
-        self.records.len() + self.oversized.iter().map(|sample| sample.bytes.len()).sum::<usize>()
+        let oversized: usize = self.oversized.iter().map(|sample| sample.bytes.len()).sum();
+        let held: usize = self.held.iter().map(|read| size_of_val(&*read.words)).sum();
+        self.records.len() + oversized + held
     }
 }
 

@@ -140,9 +140,13 @@ pub struct Quality {
     /// Those of them with inferred frames.
     #[prost(uint64, tag = 6)]
     pub inferred: u64,
-    /// The truncated ones by the code of their cause. Tag 7 is taken: it held one cause.
+    /// The truncated ones whose module is not known, by the code of their cause. Tag 7 is taken: it
+    /// held one cause.
     #[prost(uint64, repeated, tag = 20)]
     pub cuts: Vec<u64>,
+    /// The other truncated ones.
+    #[prost(message, repeated, tag = 50)]
+    pub module_cuts: Vec<ModuleCuts>,
     /// The samples without a name for the function that was running.
     #[prost(uint64, optional, tag = 8)]
     pub unnamed: Option<u64>,
@@ -167,6 +171,17 @@ pub struct Quality {
     /// The target's CPU time outside its binding, where it was not sampled, and all of it.
     #[prost(message, optional, tag = 49)]
     pub strayed: Option<TimeShare>,
+}
+
+/// The truncated stacks whose outermost frame is in one module.
+#[derive(Clone, PartialEq, Message)]
+pub struct ModuleCuts {
+    /// Its short name.
+    #[prost(string, tag = 1)]
+    pub module: String,
+    /// By the code of their cause.
+    #[prost(uint64, repeated, tag = 2)]
+    pub cuts: Vec<u64>,
 }
 
 /// A part of an event's weight.

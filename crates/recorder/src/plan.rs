@@ -7,7 +7,6 @@ use tison_binary::{Arch, PerfRegisters};
 use tison_capture::{Control, Sampling, Schedule, Scope, Stacks, Target};
 use tison_events::{Catalog, Event, Group};
 use tison_format::{AttrFlags, SampleType};
-use tison_replay::TouchPages;
 
 use crate::source::TracePlan;
 use crate::{CallGraph, Config, Notice, SamplerKind, TraceConfig, rates};
@@ -15,18 +14,12 @@ use crate::{CallGraph, Config, Notice, SamplerKind, TraceConfig, rates};
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StackCopies {
-    /// They are unwound, and untouched pages that cut them short are read once.
-    Prefaulted,
+    /// They are unwound, and the memory that they lack is read from the processes.
+    Extended,
     /// They are unwound as far as they go.
     Unwound,
     /// They go into the file.
     Kept,
-}
-
-impl StackCopies {
-    pub(crate) fn touch(self) -> Option<TouchPages> {
-        if self == Self::Prefaulted { Some(tison_capture::touch_pages) } else { None }
-    }
 }
 
 /// What a [`Session`](crate::Session) is opened from.
@@ -69,7 +62,7 @@ impl Plan {
         let copies = if config.keeps_stack_copies {
             StackCopies::Kept
         } else if has_copies && !config.spares_memory {
-            StackCopies::Prefaulted
+            StackCopies::Extended
         } else {
             StackCopies::Unwound
         };

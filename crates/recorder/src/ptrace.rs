@@ -66,10 +66,6 @@ impl Plan {
             self.sampling.stacks = Stacks::Copied { size: None };
         }
         self.sampling.registers = unwinding_registers()?;
-        // Our copy passes untouched pages.
-        if self.copies == StackCopies::Prefaulted {
-            self.copies = StackCopies::Unwound;
-        }
         let opened =
             PtraceSampler::open(event, &self.sampling, scope, self.copies == StackCopies::Kept);
         let sampler = opened.map_err(|error| match (error, refusal.clone()) {

@@ -7,13 +7,18 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use tison_capture::{
-    Drain, PtraceSampler, Rounds, Sampler, Sampling, Schedule, Target, Tracer, Tracing,
+    Drain, Holding, PtraceSampler, Rounds, Sampler, Sampling, Schedule, Target, Tracer, Tracing,
+    Walker,
 };
 use tison_format::{Batch, Header, PtInfo};
-use tison_replay::Live;
+use tison_replay::{Access, Live, LiveSpaces};
 
 use crate::accounting::Account;
 use crate::{Finished, Notice, RecordingWriter, Source, SourceStats, StackCopies, merge};
+
+/// The share of a CPU's time that held reads may take, and that when the user chose a rate.
+const USUAL_HOLD_BUDGET: f64 = 0.1;
+const LARGEST_HOLD_BUDGET: f64 = 0.4;
 
 /// Events that are open, and not yet running.
 pub struct Session {
@@ -54,7 +59,7 @@ pub enum Sink<'a> {
 pub struct Running {
     header: Header,
     target: Target,
-    copies: StackCopies,
+    access: Option<Access>,
     source: Started,
     account_before: Option<Account>,
     start: Instant,
@@ -115,22 +120,28 @@ impl Session {
         let Self { header, target, sampling, copies, schedule, source, .. } = self;
         let account_before = Account::read(&target);
         let has_pauses = schedule.has_pauses();
+        let spaces = LiveSpaces::default();
+        let holding =
+            (copies == StackCopies::Extended).then(|| holding(&header, &sampling, &spaces));
         let source = match source {
             Opened::Samples(sampler) => {
-                let (drain, batches) =
-                    sampler.start(schedule, copies == StackCopies::Prefaulted)?;
+                let (drain, batches) = sampler.start(schedule, holding)?;
                 Started::Samples(drain, vec![Box::new(batches)])
             }
             Opened::Ptrace(sampler) => {
-                let (drain, batches) = sampler.start(schedule)?;
+                let (drain, batches) = sampler.start(schedule, holding)?;
                 Started::Samples(drain, vec![Box::new(batches)])
             }
             Opened::Trace(tracer, _) => Started::Trace(Box::new(tracer.start(schedule)?)),
         };
+        let hold = match &source {
+            Started::Samples(drain, _) => drain.hold_request(),
+            Started::Trace(_) => None,
+        };
         Ok(Running {
             header,
             target,
-            copies,
+            access: hold.map(|hold| Access { touch: tison_capture::touch_pages, hold, spaces }),
             source,
             account_before,
             start: Instant::now(),
@@ -152,7 +163,8 @@ impl Running {
         let target = &self.target;
         let (supervised, stopped, stats) = match self.source {
             Started::Samples(drain, sources) => {
-                let feed = || feed_samples(header, self.copies, merge(sources), &drain, sink);
+                let feed =
+                    || feed_samples(header, self.access.as_ref(), merge(sources), &drain, sink);
                 let (supervised, stopped, fed) = beside(target, &|| drain.stop(), feed, supervise)?;
                 let stats = drain.finish().map_err(Into::into);
                 (supervised, stopped, fed.and(stats).map(SourceStats::Samples))
@@ -177,6 +189,15 @@ impl Running {
             has_pauses: self.has_pauses,
         };
         Ok((supervised, finished))
+    }
+}
+
+fn holding(header: &Header, sampling: &Sampling, spaces: &LiveSpaces) -> Holding {
+    let header = header.clone();
+    let spaces = spaces.clone();
+    Holding {
+        new_walker: Box::new(move || -> Walker { Box::new(spaces.walker(&header)) }),
+        budget: if sampling.is_rate_chosen { LARGEST_HOLD_BUDGET } else { USUAL_HOLD_BUDGET },
     }
 }
 
@@ -211,13 +232,13 @@ fn beside<T, U: Send>(
 
 fn feed_samples(
     header: &Header,
-    copies: StackCopies,
+    access: Option<&Access>,
     batches: impl Iterator<Item = Batch> + Send,
     drain: &Drain,
     sink: Sink,
 ) -> Result<()> {
     match sink {
-        Sink::Recording(writer) => writer.write_samples(header, batches, &|| drain.stop()),
+        Sink::Recording(writer) => writer.write_samples(header, batches, access, &|| drain.stop()),
         Sink::Live(live) => {
             let mut counted = 0;
             let batches = batches.inspect(|_| {
@@ -225,7 +246,7 @@ fn feed_samples(
                 live.add_lost(lost.saturating_sub(counted));
                 counted = counted.max(lost);
             });
-            if let Some(damage) = live.follow(header, batches, copies.touch()) {
+            if let Some(damage) = live.follow(header, batches, access) {
                 return Err(damage.into());
             }
         }

@@ -75,7 +75,7 @@ impl Decoded {
 pub(crate) struct Decoder<'a> {
     header: &'a Header,
     options: &'a Options,
-    unwinder: StackUnwinder<'a>,
+    unwinder: StackUnwinder,
     /// perf prints the callers that it unwinds itself one byte back, inside the call.
     steps_into_calls: bool,
     chain: Vec<u64>,
@@ -182,10 +182,9 @@ impl<'a> Decoder<'a> {
 
         let is_rebuilt = if must_unwind {
             let copy_size = attr.sample_stack_user;
-            let cut = self.unwinder.unwind(sample, copy_size, &context.user, &mut self.chain);
-            if let Some(cut) = cut {
-                decoded.quality.cuts.add(cut, 1);
-            }
+            let held = chunk.held.get(&index);
+            let cuts = &mut decoded.quality.cuts;
+            self.unwinder.unwind(sample, copy_size, held, &context.user, &mut self.chain, cuts);
             true
         } else if let Some(Record::DeferredChain { chain: frames, .. }) = deferred {
             self.rebuild(sample, [context::USER].into_iter().chain(frames.iter()));

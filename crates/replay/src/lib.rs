@@ -5,6 +5,7 @@
 //! nothing depends on how many there are. [`profile`] sums the samples, [`stream`] shows each in
 //! turn, [`rewrite`] turns a live kernel's records into those of a file, and [`Live`] sums them.
 
+mod access;
 mod aggregate;
 mod chain;
 mod command_lines;
@@ -17,7 +18,6 @@ mod machine;
 mod options;
 mod order;
 mod pipeline;
-mod prefault;
 mod quality;
 mod rewrite;
 mod sequence;
@@ -32,12 +32,12 @@ mod trace_state;
 mod unsampled;
 mod unwind;
 
+pub use access::{Access, LiveSpaces};
 pub use aggregate::{profile, profile_among_many};
 pub use core_types::core_types;
 pub use decode::ResolvedAddress;
 pub use live::{Live, LiveOptions, Snapshot, Window};
 pub use options::{Options, Outcome, Slicing};
-pub use prefault::TouchPages;
 pub use quality::{quality_of_section, quality_section, stored_quality};
 pub use rewrite::{Next, Sink, StackCopies, rewrite};
 pub use stream::{Entry, SampleEntry, Streamed, Wanted, stream};

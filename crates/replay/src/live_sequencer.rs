@@ -6,10 +6,9 @@ use tison_binary::Search;
 use tison_format::{Batch, ByteOrder, Header, RawRecord};
 use tison_symbolize::Images;
 
+use crate::Access;
 use crate::early_pass::EarlyPass;
-use crate::prefault::{Prefaulter, TouchPages};
 use crate::sequence::{Chunk, Consumer, Sequencer, Totals};
-use crate::unwind::StackUnwinder;
 
 /// Waking the workers costs more than a few samples do.
 const CHUNK_NANOSECONDS: u64 = 90_000_000;
@@ -20,7 +19,7 @@ const CHUNK_NANOSECONDS: u64 = 90_000_000;
 pub(crate) fn sequence(
     header: &Header,
     search: &Search,
-    touch: Option<TouchPages>,
+    access: Option<&Access>,
     batches: impl Iterator<Item = Batch>,
     images: &mut Images,
     send: &mut dyn FnMut((Chunk, u64)) -> bool,
@@ -30,15 +29,15 @@ pub(crate) fn sequence(
     let consumer = Consumer { send, wants_records: true, is_live: true };
     let mut sequencer = Sequencer::new(header, consumer);
     images.is_live = true;
+    images.may_read_memory = access.is_some();
     std::mem::swap(images, sequencer.images());
-    let unwinder = StackUnwinder::new(header, search);
-    let prefaulter = touch.map(|touch| Prefaulter { header, unwinder, touch });
-    let mut early_pass = EarlyPass::new(header, search, prefaulter);
+    let mut early_pass = EarlyPass::new(header, search, access);
     let mut arrived = Vec::new();
-    for Batch { mut records, oversized, watermark } in batches {
+    for Batch { mut records, oversized, held, watermark } in batches {
         let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
         arrived.extend(std::iter::from_fn(next).chain(oversized));
-        early_pass.see(&arrived, sequencer.images());
+        early_pass.see(&mut arrived, &held, sequencer.images());
+        sequencer.add_held(held);
         sequencer.command_lines().append(&mut early_pass.command_lines.lines);
         arrived.drain(..).for_each(|record| sequencer.push(record));
         if watermark.saturating_sub(released.get()) >= CHUNK_NANOSECONDS {

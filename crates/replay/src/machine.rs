@@ -140,6 +140,12 @@ impl Machine {
         self.processes.get(&pid).map(|process| &process.space)
     }
 
+    /// Whether any of its threads has not ended.
+    pub fn is_running(&self, pid: i32) -> bool {
+        let mut tids = self.processes.get(&pid).into_iter().flat_map(|process| &process.tids);
+        tids.any(|tid| self.live.get(tid).is_some_and(|thread| !thread.has_ended))
+    }
+
     /// The table of threads, with the last name of each.
     pub fn finish(mut self) -> Table<ThreadId, Thread> {
         for thread in std::mem::take(&mut self.live).values() {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tison_format::{Header, trailer};
+use tison_format::Header;
+use tison_format::trailer::{self, ModuleCuts};
 use tison_profile::{Cuts, Quality, Share, TimeShare};
 
 /// The trailer's section for `quality`.
@@ -12,6 +13,9 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
         whole: whole.as_nanos() as u64,
     };
     let share = |Share { part, whole }| trailer::Share { part, whole };
+    let cuts = quality.cuts.to_codes();
+    let cuts = cuts.map(|(module, cuts)| ModuleCuts { module: module.into(), cuts: cuts.into() });
+    let (mut unknown, module_cuts): (Vec<_>, Vec<_>) = cuts.partition(|it| it.module.is_empty());
     trailer::Quality {
         samples: quality.samples,
         lost: quality.lost,
@@ -23,7 +27,8 @@ pub fn quality_section(quality: &Quality) -> trailer::Quality {
         unwound: quality.unwound,
         truncated: quality.truncated,
         inferred: quality.inferred,
-        cuts: quality.cuts.to_codes(),
+        cuts: unknown.pop().unwrap_or_default().cuts,
+        module_cuts,
         unnamed: quality.unnamed,
         hidden_kernel: quality.hidden_kernel.map(time),
         paranoid_level: quality.paranoid_level,
@@ -44,6 +49,9 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
         whole: Duration::from_nanos(whole),
     };
     let share = |trailer::Share { part, whole }| Share { part: part.min(whole), whole };
+    let mut cuts = Cuts::default();
+    cuts.add_codes("", &stored.cuts);
+    stored.module_cuts.iter().for_each(|it| cuts.add_codes(&it.module, &it.cuts));
     Quality {
         samples: stored.samples,
         lost: stored.lost,
@@ -55,7 +63,7 @@ pub fn quality_of_section(stored: &trailer::Quality) -> Quality {
         unwound: stored.unwound,
         truncated: stored.truncated,
         inferred: stored.inferred,
-        cuts: Cuts::from_codes(&stored.cuts),
+        cuts,
         unnamed: stored.unnamed,
         hidden_kernel: stored.hidden_kernel.map(time),
         paranoid_level: stored.paranoid_level,

@@ -8,22 +8,22 @@ use tison_format::trailer::CommandLine;
 use tison_format::{Batch, Error, Header, RawRecord, Record, Tracepoints, kind};
 use tison_symbolize::Images;
 
+use crate::Access;
 use crate::command_lines::MOST_COMMAND_LINES;
 use crate::decode::{Decoded, Decoder};
 use crate::live_sequencer::sequence;
 use crate::options::Options;
 use crate::pipeline;
-use crate::prefault::TouchPages;
 use crate::sequence::Chunk;
 use crate::summary::SegmentSummary;
 use crate::synthesize_state::StateSynthesizer;
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy)]
-pub enum StackCopies {
-    /// They become call chains, as `Attr::unwound` describes. Given a way to touch the processes'
-    /// pages, later copies pass those that the processes never touched.
-    Unwind(Option<TouchPages>),
+pub enum StackCopies<'a> {
+    /// They become call chains, as `Attr::unwound` describes. With access to the processes, they
+    /// are followed beyond the copy.
+    Unwind(Option<&'a Access>),
     /// They stay. They are still unwound, to learn which names the trailer needs.
     Keep,
 }
@@ -73,8 +73,8 @@ pub fn rewrite(
 ) -> (SegmentSummary, Option<Error>) {
     let options = &Options::live();
     let tracepoints = &Tracepoints::from_header(header);
-    let (touch, keeps_copies) = match copies {
-        StackCopies::Unwind(touch) => (touch, false),
+    let (access, keeps_copies) = match copies {
+        StackCopies::Unwind(access) => (access, false),
         StackCopies::Keep => (None, true),
     };
     let search = &options.symbols.search;
@@ -84,7 +84,7 @@ pub fn rewrite(
     }
     let totals = pipeline::run(
         sink.most_workers(),
-        |send| sequence(header, search, touch, batches, &mut Images::new(header), send),
+        |send| sequence(header, search, access, batches, &mut Images::new(header), send),
         || {
             let mut decoder = Decoder::live(header, options);
             move |(chunk, until)| {

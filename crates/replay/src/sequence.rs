@@ -2,9 +2,13 @@
 
 mod tagger;
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use tison_format::trailer::CommandLine;
-use tison_format::{Attr, AttrFlags, Form, Header, Malformed, RawRecord, Reader, SampleId, kind};
+use tison_format::{
+    Attr, AttrFlags, Form, Header, HeldRead, Malformed, RawRecord, Reader, SampleId, kind,
+};
 use tison_profile::{Table, Thread, ThreadId};
 use tison_symbolize::Images;
 
@@ -24,6 +28,8 @@ pub(crate) struct Chunk {
     pub contexts: Vec<Context>,
     /// The records that hold the user frames of items with deferred call chains.
     pub deferred: HashMap<usize, RawRecord>,
+    /// By item, what was read beside its copy of the stack.
+    pub held: HashMap<usize, HeldRead>,
     /// Those that a live recording has read since the last chunk.
     pub command_lines: Vec<CommandLine>,
     /// By item, up to the last that has one. Few recordings do, and items should be small.
@@ -80,6 +86,8 @@ pub(crate) struct Sequencer<'a> {
     is_ordered: bool,
     queue: Queue<Stamped>,
     queued_bytes: usize,
+    /// By the time and the thread of their samples.
+    held: BTreeMap<(u64, i32), HeldRead>,
     tagger: Tagger<'a>,
 }
 
@@ -91,7 +99,14 @@ impl<'a> Sequencer<'a> {
         let is_ordered =
             header.form == Form::Pipe || first.is_some_and(|first| has_times(&first.attr));
         let tagger = Tagger::new(header, consumer);
-        Self { header, is_ordered, queue: Queue::new(), queued_bytes: 0, tagger }
+        Self {
+            header,
+            is_ordered,
+            queue: Queue::new(),
+            queued_bytes: 0,
+            held: BTreeMap::new(),
+            tagger,
+        }
     }
 
     pub fn read(mut self, mut reader: Reader, options: &Options) -> Totals {
@@ -158,6 +173,11 @@ impl<'a> Sequencer<'a> {
         Ok(())
     }
 
+    /// Their samples must not have been released yet.
+    pub fn add_held(&mut self, reads: Vec<HeldRead>) {
+        self.held.extend(reads.into_iter().map(|read| ((read.time, read.tid), read)));
+    }
+
     pub fn images(&mut self) -> &mut Images {
         &mut self.tagger.images
     }
@@ -183,8 +203,19 @@ impl<'a> Sequencer<'a> {
     pub fn release(&mut self, limit: u64) {
         for stamped in self.queue.release(limit) {
             self.queued_bytes -= stamped.record.bytes.len() + size_of::<Stamped>();
+            if !self.held.is_empty()
+                && stamped.record.kind == kind::SAMPLE
+                && let Ok(stamp) = self.header.stamp(&stamped.record, stamped.event as usize)
+                && let Some(read) = self.held.remove(&(stamp.time.unwrap_or(0), stamped.thread.1))
+            {
+                // A live sample becomes the next item.
+                let chunk = &mut self.tagger.chunk;
+                chunk.held.insert(chunk.items.len(), read);
+            }
             self.tagger.take(stamped);
         }
+        // The samples of these were dropped.
+        self.held.retain(|&(time, _), _| time > limit);
     }
 
     /// Sends the current chunk, even an empty one.

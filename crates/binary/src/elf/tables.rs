@@ -2,7 +2,9 @@
 
 use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::{
+    Dyn, FileHeader, GnuHashTable, HashTable, ProgramHeader, SectionHeader, Sym,
+};
 
 use super::{Elf, c_string, headers};
 use crate::ElfAddress;
@@ -80,6 +82,9 @@ fn visit_symbols<'a, H: FileHeader>(
     mut visit: impl FnMut(RawSymbol<'a>),
 ) -> Option<()> {
     let (header, endian, sections) = headers::<H>(file.bytes())?;
+    if file.sections.is_empty() && table == SymbolTable::Dynamic {
+        return visit_exported::<H>(file, visit);
+    }
     let kind = if table == SymbolTable::Full { elf::SHT_SYMTAB } else { elf::SHT_DYNSYM };
     let symbols = sections.symbols(endian, file.bytes(), kind).ok()?;
     let strings =
@@ -87,10 +92,7 @@ fn visit_symbols<'a, H: FileHeader>(
     // On 32-bit Arm the lowest bit of a function's address selects the instruction set.
     let mode_bit = u64::from(header.e_machine(endian) == elf::EM_ARM);
     for (index, symbol) in symbols.enumerate().filter(|(_, it)| !it.is_undefined(endian)) {
-        let text = strings.get(symbol.st_name(endian) as usize..).unwrap_or_default();
-        let Some(name @ [_, ..]) = c_string(&text[..text.len().min(MAX_SYMBOL_SIZE)]) else {
-            continue;
-        };
+        let Some(name) = symbol_name(strings, symbol.st_name(endian)) else { continue };
         let section = symbols.symbol_section(endian, symbol, index).ok().flatten();
         let can_be_code =
             matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE);
@@ -109,4 +111,48 @@ fn visit_symbols<'a, H: FileHeader>(
         });
     }
     Some(())
+}
+
+/// The dynamic symbols of a file without sections, as the dynamic linker finds them.
+fn visit_exported<'a, H: FileHeader>(
+    file: &'a Elf,
+    mut visit: impl FnMut(RawSymbol<'a>),
+) -> Option<()> {
+    let data = file.bytes();
+    let (header, endian, _) = headers::<H>(data)?;
+    let mut segments = header.program_headers(endian, data).ok()?.iter();
+    let dynamic = segments.find_map(|segment| segment.dynamic(endian, data).ok()?)?;
+    let table = |tag| {
+        let address = dynamic.iter().find(|entry| entry.d_tag(endian) == tag)?.val(endian);
+        // glibc relocates these entries, and musl does not.
+        Some(file.bytes_from(ElfAddress(address.checked_sub(file.load_bias).unwrap_or(address))))
+    };
+    let count = match table(elf::DT_GNU_HASH) {
+        Some(hash) => GnuHashTable::<H>::parse(endian, hash).ok()?.symbol_table_length(endian)?,
+        None => HashTable::<H>::parse(endian, table(elf::DT_HASH)?).ok()?.symbol_table_length(),
+    };
+    let (symbols, _) =
+        object::pod::slice_from_bytes::<H::Sym>(table(elf::DT_SYMTAB)?, count as usize).ok()?;
+    let strings = table(elf::DT_STRTAB)?;
+    for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(endian)) {
+        let Some(name) = symbol_name(strings, symbol.st_name(endian)) else { continue };
+        let address: u64 = symbol.st_value(endian).into();
+        let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        let code = file.segments.iter().filter(|segment| segment.is_code && is_function);
+        let mut code = code.map(|it| it.address..it.address.saturating_add(it.file_size));
+        visit(RawSymbol {
+            name,
+            address,
+            size: symbol.st_size(endian).into(),
+            binding: symbol.st_bind(),
+            code_end: code.find(|range| range.contains(&address)).map(|range| range.end),
+            is_variable: symbol.st_type() == elf::STT_OBJECT,
+        });
+    }
+    Some(())
+}
+
+fn symbol_name(strings: &[u8], offset: u32) -> Option<&[u8]> {
+    let text = strings.get(offset as usize..)?;
+    c_string(&text[..text.len().min(MAX_SYMBOL_SIZE)]).filter(|name| !name.is_empty())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::jit::{Function, Line};
+use crate::jit::{Function, Line, UnwindTable};
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_SIZE: usize = 40;
@@ -16,6 +16,7 @@ const FLAG_ARCH_TIMESTAMP: u64 = 1;
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 const CODE_DEBUG_INFO: u32 = 2;
+const CODE_UNWINDING_INFO: u32 = 4;
 /// perf turns each function into an ELF file with the code at this offset, and does not allow for
 /// it in the line table. So V8 and others add it to the addresses of their lines.
 const PERF_TEXT_OFFSET: u64 = 0x40;
@@ -82,6 +83,7 @@ pub(crate) fn parse(bytes: &[u8], keeps_times: bool) -> Option<Vec<Function>> {
             CODE_LOAD => dump.load(time, body),
             CODE_MOVE => dump.relocate(time, body),
             CODE_DEBUG_INFO => dump.note_lines(body),
+            CODE_UNWINDING_INFO => dump.note_unwinding(body),
             _ => None,
         };
     }
@@ -98,6 +100,8 @@ struct Dump {
     /// Lines come before their code. They wait here under its address.
     lines: HashMap<u64, Vec<Line>>,
     files: HashSet<Arc<str>>,
+    /// That of the next function.
+    eh_frame: Vec<u8>,
 }
 
 impl Dump {
@@ -127,7 +131,10 @@ impl Dump {
         self.by_index.insert(index, self.functions.len());
         let settled = self.settled(time);
         let lines = lines.into();
-        self.functions.push(Function { start, size, time, settled, name, lines, code });
+        let eh_frame = std::mem::take(&mut self.eh_frame);
+        let unwind_table = UnwindTable::new(self.machine, start, size, &eh_frame);
+        let function = Function { start, size, time, settled, name, lines, code, unwind_table };
+        self.functions.push(function);
         Some(())
     }
 
@@ -138,8 +145,18 @@ impl Dump {
         let start = body.u64()?;
         let size = body.u64()?;
         let index = body.u64()?;
-        let moved = self.functions[*self.by_index.get(&index)?].clone();
+        let mut moved = self.functions[*self.by_index.get(&index)?].clone();
+        moved.unwind_table.iter_mut().for_each(|table| table.start = start);
         self.functions.push(Function { start, size, time, settled: self.settled(time), ..moved });
+        Some(())
+    }
+
+    /// The table's index follows it, and is not needed.
+    fn note_unwinding(&mut self, mut body: Cursor) -> Option<()> {
+        let size = body.u64()?;
+        let index_size = body.u64()?;
+        let _mapped_size = body.u64()?;
+        self.eh_frame = body.take(size.checked_sub(index_size)? as usize)?.rest.into();
         Some(())
     }
 

@@ -4,9 +4,12 @@
 
 mod jitdump;
 mod perf_map;
+mod unwind_table;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+pub use self::unwind_table::UnwindTable;
 
 /// A piece of generated code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +28,8 @@ pub struct Function {
     lines: Arc<[Line]>,
     /// ELF's number for the instruction set, and the machine code.
     code: Option<(u32, Arc<[u8]>)>,
+    /// Only a jitdump file can have one.
+    pub unwind_table: Option<UnwindTable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -27,6 +27,7 @@ pub(crate) fn parse(text: &str, growth: &[Growth]) -> Vec<Function> {
                 name,
                 lines,
                 code: None,
+                unwind_table: None,
             });
             ends.push(end);
         }

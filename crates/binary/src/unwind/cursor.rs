@@ -28,6 +28,9 @@ const X86_FROM_PERF: [Option<u8>; 24] = {
     table
 };
 
+/// DWARF numbers the registers of 32-bit x86 in another order.
+const X86_FROM_I386: [u8; 9] = [0, 2, 1, 3, 7, 6, 4, 5, PC];
+
 /// The registers that a sample needs for its stack to be unwound.
 pub trait PerfRegisters {
     /// The value for `sample_regs_user`.
@@ -43,7 +46,7 @@ pub(super) trait Abi {
     fn sp(self) -> u8;
     fn fp(self) -> u8;
     /// The cursor's index for a DWARF register, if it is one that unwinding can depend on.
-    fn register(self, register: gimli::Register) -> Option<u8>;
+    fn register(self, register: gimli::Register, is_32_bit: bool) -> Option<u8>;
     /// Removes the code that pointer authentication puts above a 48-bit address.
     fn without_signature(self, address: u64) -> u64;
 }
@@ -81,8 +84,9 @@ impl Abi for Arch {
         }
     }
 
-    fn register(self, register: gimli::Register) -> Option<u8> {
+    fn register(self, register: gimli::Register, is_32_bit: bool) -> Option<u8> {
         match (self, register.0) {
+            (_, number) if is_32_bit => X86_FROM_I386.get(usize::from(number)).copied(),
             (Arch::X86_64, number @ 0..16) | (Arch::Arm64, number @ 0..32) => Some(number as u8),
             (Arch::X86_64, 16) | (Arch::Arm64, 32) => Some(PC),
             (Arch::Arm64, ARM64_VG) => Some(VG),
@@ -109,7 +113,10 @@ pub struct Cursor {
     spilled: u64,
     is_exact: bool,
     pub(super) arch: Arch,
+    pub(super) is_32_bit: bool,
     pub(super) has_loose_sp: bool,
+    /// Whether the walk has passed Go's scheduler.
+    pub(super) is_in_scheduler: bool,
     pub(super) stack_switches: u8,
     /// The frame's rule, if checking the last step found it to be of the common kind.
     pub(super) rule: Option<Offsets>,
@@ -129,14 +136,16 @@ impl Cursor {
             spilled: 0,
             is_exact: true,
             arch,
+            is_32_bit: false,
             has_loose_sp: false,
+            is_in_scheduler: false,
             stack_switches: 0,
             rule: None,
         };
         for (bit, value) in bits(mask).zip(values) {
             let register = match arch {
                 Arch::X86_64 => X86_FROM_PERF.get(usize::from(bit)).copied().flatten(),
-                Arch::Arm64 => arch.register(gimli::Register(bit.into())),
+                Arch::Arm64 => arch.register(gimli::Register(bit.into()), false),
             };
             if let Some(register) = register {
                 cursor.set(register, value);
@@ -144,6 +153,19 @@ impl Cursor {
         }
         let essential = 1 << PC | 1 << arch.sp();
         (cursor.known & essential == essential).then_some(cursor)
+    }
+
+    /// The same registers as those of a 32-bit task. Only x86 has such stacks unwound.
+    pub fn of_32_bits(mut self) -> Option<Cursor> {
+        self.is_32_bit = true;
+        self.values.iter_mut().for_each(|value| *value &= u64::from(u32::MAX));
+        (self.arch == Arch::X86_64).then_some(self)
+    }
+
+    /// An address in the frame's instruction, which is the call if the frame is not exact.
+    #[inline]
+    pub fn instruction(&self) -> u64 {
+        self.pc().wrapping_sub(u64::from(!self.is_exact))
     }
 
     /// The address being executed, or the return address if the frame is not exact.
@@ -185,7 +207,7 @@ impl Cursor {
     /// Restores a register from memory. Missing memory matters only if the register is used.
     #[inline]
     pub(super) fn load(&mut self, register: u8, address: u64, memory: &mut impl Memory) {
-        match memory.read_u64(address) {
+        match memory.peek_u64(address) {
             Some(value) => self.set(register, value),
             None => {
                 self.values[usize::from(register)] = address;

@@ -14,7 +14,6 @@ use super::{Caller, Cursor, Memory, Step, Transfer, read};
 use crate::cfi::Fde;
 use crate::{Arch, ElfAddress};
 
-const ENCODING: Encoding = Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
 /// Real expressions have a dozen operations, but the language has loops.
 const MAX_OPERATIONS: u32 = 256;
 const MAX_EXPRESSION_SIZE: usize = 256;
@@ -49,6 +48,8 @@ pub(super) fn compile(
     context: &mut UnwindContext<usize>,
 ) -> Option<Rule> {
     let row = fde.row(address, context)?;
+    let is_32_bit = fde.entry.cie().address_size() == 4;
+    let number = |register| arch.register(register, is_32_bit);
     let column = fde.entry.cie().return_address_register();
     let return_rule = row.register(column).filter(|rule| *rule != RegisterRule::SameValue);
     if return_rule == Some(RegisterRule::Undefined) {
@@ -56,27 +57,24 @@ pub(super) fn compile(
     }
     let others = || {
         let rules = row.registers().filter(|it| it.0 != column && it.1 != RegisterRule::SameValue);
-        rules.filter_map(|(register, rule)| {
-            Some((arch.register(*register).filter(|&it| it < 32)?, rule))
-        })
+        rules.filter_map(|(register, rule)| Some((number(*register).filter(|&it| it < 32)?, rule)))
     };
     let is_signal_frame = fde.entry.is_signal_trampoline();
     let is_in_link_register = arch == Arch::Arm64 && column.0 == ARM64_LR.into();
     if !is_signal_frame
+        && !is_32_bit
         && (return_rule.is_some() || is_in_link_register)
         && let Some(offsets) = compact(arch, row, return_rule.as_ref(), others())
     {
         return Some(Rule::Offsets(offsets));
     }
 
-    let formula = |expression| Formula::decode(arch, fde.expression(expression)?);
+    let formula = |expression| Formula::decode(arch, is_32_bit, fde.expression(expression)?);
     let recovery = |rule: &RegisterRule<usize>| {
         Some(match *rule {
             RegisterRule::Offset(offset) => Recovery::SavedAt(Formula::Cfa(offset)),
             RegisterRule::ValOffset(offset) => Recovery::Is(Formula::Cfa(offset)),
-            RegisterRule::Register(other) => {
-                Recovery::Is(Formula::Register(arch.register(other)?, 0))
-            }
+            RegisterRule::Register(other) => Recovery::Is(Formula::Register(number(other)?, 0)),
             RegisterRule::Expression(expression) => Recovery::SavedAt(formula(expression)?),
             RegisterRule::ValExpression(expression) => Recovery::Is(formula(expression)?),
             _ => return None,
@@ -89,7 +87,7 @@ pub(super) fn compile(
     Some(Rule::Dwarf(Arc::new(DwarfRule {
         cfa: match *row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
-                Formula::Register(arch.register(register)?, offset)
+                Formula::Register(number(register)?, offset)
             }
             CfaRule::Expression(expression) => formula(expression)?,
         },
@@ -118,7 +116,8 @@ fn compact<'a>(
         Some(rule) => Some(slot(rule)?),
         None => None,
     };
-    let offsets = Offsets::new(arch.register(register)?, offset.try_into().ok()?, return_address);
+    let offsets =
+        Offsets::new(arch.register(register, false)?, offset.try_into().ok()?, return_address);
     others.try_fold(offsets, |offsets, (register, rule)| {
         offsets.with(register, slot(rule).filter(|_| register != arch.sp())?)
     })
@@ -173,12 +172,12 @@ impl Recovery {
 }
 
 impl Formula {
-    fn decode(arch: Arch, program: &[u8]) -> Option<Formula> {
+    fn decode(arch: Arch, is_32_bit: bool, program: &[u8]) -> Option<Formula> {
         let mut rest = EndianSlice::new(program, LittleEndian);
         if let Operation::RegisterOffset { register, offset, .. } =
-            Operation::parse(&mut rest, ENCODING).ok()?
+            Operation::parse(&mut rest, encoding(is_32_bit)).ok()?
         {
-            let register = arch.register(register)?;
+            let register = arch.register(register, is_32_bit)?;
             if rest.is_empty() {
                 return Some(Formula::Register(register, offset));
             } else if rest.slice() == [gimli::DW_OP_deref.0] {
@@ -208,14 +207,32 @@ impl Formula {
     }
 }
 
+fn encoding(is_32_bit: bool) -> Encoding {
+    let address_size = if is_32_bit { 4 } else { 8 };
+    Encoding { address_size, format: gimli::Format::Dwarf32, version: 4 }
+}
+
+/// Gives the words of a 32-bit task.
+pub(super) struct HalfWords<'a, M>(pub &'a mut M);
+
+impl<M: Memory> Memory for HalfWords<'_, M> {
+    fn read_u64(&mut self, address: u64) -> Option<u64> {
+        self.0.read_u64(address).map(|word| word & u64::from(u32::MAX))
+    }
+
+    fn peek_u64(&mut self, address: u64) -> Option<u64> {
+        self.0.peek_u64(address).map(|word| word & u64::from(u32::MAX))
+    }
+}
+
 fn run(
     program: &[u8],
     frame: &Cursor,
     cfa: Option<u64>,
     memory: &mut impl Memory,
 ) -> Result<u64, Step> {
-    let mut evaluation =
-        gimli::Expression(EndianSlice::new(program, LittleEndian)).evaluation(ENCODING);
+    let mut evaluation = gimli::Expression(EndianSlice::new(program, LittleEndian))
+        .evaluation(encoding(frame.is_32_bit));
     evaluation.set_max_iterations(MAX_OPERATIONS);
     if let Some(cfa) = cfa {
         evaluation.set_initial_value(cfa);
@@ -225,7 +242,8 @@ fn run(
         state = match state.map_err(|_| Step::Lost)? {
             EvaluationResult::Complete => break,
             EvaluationResult::RequiresRegister { register, .. } => {
-                let value = frame.get(frame.arch.register(register).ok_or(Step::Lost)?, memory)?;
+                let register = frame.arch.register(register, frame.is_32_bit);
+                let value = frame.get(register.ok_or(Step::Lost)?, memory)?;
                 evaluation.resume_with_register(Value::Generic(value))
             }
             EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => {

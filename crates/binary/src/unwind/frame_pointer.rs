@@ -1,7 +1,7 @@
-//! Steps by frame pointer, through JIT code and across Go's stacks.
+//! Steps by frame pointer, through JIT code.
 //!
 //! A frame pointer that the function did not set belongs to some caller, and following it would
-//! silently skip frames. JIT code cannot be read, so the evidence has to come from the stack: a
+//! silently skip frames. The evidence comes from the stack: a
 //! frame that would be skipped has left its return address below the frame pointer.
 
 use std::ops::Range;
@@ -28,12 +28,18 @@ pub enum JitRuntime {
     V8,
     /// HotSpot with `-XX:+PreserveFramePointer` sets it before a method makes a call.
     HotSpotWithFramePointers,
+    /// HotSpot without that flag.
+    HotSpot,
     /// Nothing is known.
     Other,
 }
 
 /// Reads the frame record, which holds the caller's frame pointer and then the return address.
-fn pop_record(cursor: &mut Cursor, fp: u64, memory: &mut impl Memory) -> Result<Caller, Step> {
+pub(super) fn pop_record(
+    cursor: &mut Cursor,
+    fp: u64,
+    memory: &mut impl Memory,
+) -> Result<Caller, Step> {
     let sp = fp.checked_add(16).filter(|_| fp != 0 && fp.is_multiple_of(8)).ok_or(Step::Lost)?;
     let outer = read(memory, fp)?;
     let pc = read(memory, fp + 8)?;
@@ -41,21 +47,6 @@ fn pop_record(cursor: &mut Cursor, fp: u64, memory: &mut impl Memory) -> Result<
     cursor.set(cursor.arch.fp(), outer);
     let kind = if cursor.arch == Arch::Arm64 { Transfer::CallWithLooseSp } else { Transfer::Call };
     Ok(Caller { pc, sp, kind })
-}
-
-pub(super) fn follow_across_stacks(
-    locals: u32,
-    cursor: &mut Cursor,
-    memory: &mut impl Memory,
-) -> Result<Caller, Step> {
-    let fp = cursor.get(cursor.arch.fp(), memory)?;
-    // A function stopped in its prologue or epilogue holds its caller's frame pointer.
-    if cursor.is_exact() && fp.wrapping_sub(cursor.sp()) != locals.into() {
-        return Err(Step::Lost);
-    }
-    // The other stack is seldom in the copy, and a larger copy would not hold it either.
-    let caller = pop_record(cursor, fp, memory).map_err(|_| Step::Lost)?;
-    Ok(Caller { kind: Transfer::CallAcrossStacks, ..caller })
 }
 
 /// The places where the return address can be if the frame pointer is not the function's own.
@@ -77,7 +68,7 @@ impl Suspects {
         let is_exact = cursor.is_exact();
         let on_stack = |stack| Suspects { stack, registers: &[], is_called_from_jit: false };
         Ok(match runtime {
-            JitRuntime::Other => on_stack(sp..fp),
+            JitRuntime::HotSpot | JitRuntime::Other => on_stack(sp..fp),
             _ if cursor.arch == Arch::Arm64 => on_stack(sp..sp),
             JitRuntime::V8 => {
                 let has_pushed_fp = read(memory, sp)? == fp;
@@ -125,7 +116,9 @@ impl Unwinder {
             let can_return_there = match at {
                 CodeAt::Jit => true,
                 _ if suspects.is_called_from_jit => false,
-                CodeAt::Binary { .. } => self.site(at, arch, false).is_some_and(|it| it.is_return),
+                CodeAt::Binary { .. } => {
+                    self.site(at, cursor, false).is_some_and(|it| it.is_return)
+                }
                 CodeAt::Unreadable => true,
                 CodeAt::Unmapped => false,
             };

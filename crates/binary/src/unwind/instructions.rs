@@ -59,7 +59,7 @@ fn follows(elf: &Elf, pc: ElfAddress, code: &[u8]) -> bool {
 
 /// The target of the call that ends at `pc`, if the bytes there can be a direct one.
 pub(crate) fn direct_call_before(elf: &Elf, pc: ElfAddress) -> Option<ElfAddress> {
-    let distance = match elf.arch? {
+    let distance = match elf.arch.or(elf.is_i386.then_some(Arch::X86_64))? {
         Arch::X86_64 => match *before(elf, pc, 5)? {
             [0xe8, a, b, c, d] => i32::from_le_bytes([a, b, c, d]),
             _ => return None,
@@ -74,9 +74,17 @@ pub(crate) fn direct_call_before(elf: &Elf, pc: ElfAddress) -> Option<ElfAddress
 
 /// Whether the bytes before `pc` can be a call.
 pub(super) fn follows_call(elf: &Elf, arch: Arch, pc: ElfAddress) -> bool {
-    if direct_call_before(elf, pc).is_some() {
-        return true;
-    }
+    direct_call_before(elf, pc).is_some() || follows_indirect_call(elf, arch, pc)
+}
+
+/// Whether they can be a call of a function that the compiler did not know.
+pub(super) fn follows_call_of_pointer(elf: &Elf, arch: Arch, pc: ElfAddress) -> bool {
+    let is_through_table = matches!(before(elf, pc, 6), Some([0xff, 0x15, ..]));
+    let is_named = is_through_table || direct_call_before(elf, pc).is_some();
+    !is_named && follows_indirect_call(elf, arch, pc)
+}
+
+fn follows_indirect_call(elf: &Elf, arch: Arch, pc: ElfAddress) -> bool {
     if arch == Arch::Arm64 {
         let word = before(elf, pc, 4).and_then(|code| arm64_instructions(code).next());
         return word.is_some_and(|word| word & 0xfeff_f000 == 0xd63f_0000);

@@ -7,19 +7,24 @@ mod cursor;
 mod dwarf_rule;
 mod flow;
 mod frame_pointer;
+mod go;
 mod instructions;
+mod jit;
 mod rule;
 mod site;
 
 use foldhash::HashMap;
 
 pub use self::cursor::{Cursor, PerfRegisters};
+use self::dwarf_rule::HalfWords;
 pub use self::frame_pointer::JitRuntime;
 pub(crate) use self::instructions::{direct_call_before, landing};
+use self::jit::Findings;
 use self::rule::{Offsets, Rule};
 use self::site::{Examiner, Site};
+use crate::jit::UnwindTable;
 use crate::unwind::cursor::Abi;
-use crate::{Arch, Binary, FileOffset};
+use crate::{Binary, FileOffset};
 
 /// The cache starts afresh at this many addresses, which is about 15 MB.
 const MAX_CACHED_SITES: usize = 200_000;
@@ -30,6 +35,12 @@ const MAX_STACK_SWITCHES: u8 = 64;
 pub trait Memory {
     /// The little-endian word at a runtime address, if it is available.
     fn read_u64(&mut self, address: u64) -> Option<u64>;
+
+    /// The same for a word that is seldom needed. It may be left out where reading is costly.
+    #[inline]
+    fn peek_u64(&mut self, address: u64) -> Option<u64> {
+        self.read_u64(address)
+    }
 }
 
 /// What is mapped at a runtime address.
@@ -44,7 +55,7 @@ pub enum CodeAt<'a> {
         /// The address's position in it.
         offset: FileOffset,
     },
-    /// Executable memory without a file, which is unwound by frame pointer.
+    /// Executable memory without a file.
     Jit,
     /// Code from a file that cannot be read. A walk reports such a frame and ends there.
     Unreadable,
@@ -59,6 +70,11 @@ pub trait CodeMap {
 
     /// What makes the process's JIT code.
     fn jit_runtime(&self) -> JitRuntime;
+
+    /// The table that a jitdump file has for the JIT code at `address`.
+    fn jit_table(&self, _address: u64) -> Option<UnwindTable> {
+        None
+    }
 }
 
 /// The outcome of a step. All but `Caller` leave the cursor unchanged.
@@ -94,6 +110,7 @@ pub enum Obstacle {
 pub struct Unwinder {
     sites: HashMap<Place, Site>,
     examiner: Examiner,
+    findings: Findings,
 }
 
 /// An address in a file. A return address is looked up one byte early, and has rules of its own.
@@ -102,6 +119,7 @@ struct Place {
     offset: FileOffset,
     key: u32,
     is_exact: bool,
+    is_32_bit: bool,
 }
 
 /// Where a rule says that the caller is. Its other registers are already in the cursor.
@@ -138,14 +156,16 @@ impl Unwinder {
                 cursor.enter(landed, &caller);
                 Ok(())
             });
-            return moved.err().unwrap_or(Step::Caller);
+            if moved != Err(Step::Lost) {
+                return moved.err().unwrap_or(Step::Caller);
+            }
         }
         self.step_slowly(cursor, code, memory).err().unwrap_or(Step::Caller)
     }
 
-    /// What kind of code the cursor is in, after a step has returned [`Step::Lost`].
+    /// What kind of code the cursor is in, after a step has failed.
     pub fn obstacle(&mut self, cursor: &Cursor, code: &impl CodeMap) -> Obstacle {
-        let at = code.code_at(cursor.pc().wrapping_sub(u64::from(!cursor.is_exact())));
+        let at = code.code_at(cursor.instruction());
         let (binary, offset) = match at {
             CodeAt::Binary { binary, offset, .. } => (binary, offset),
             CodeAt::Jit => return Obstacle::Jit,
@@ -167,31 +187,79 @@ impl Unwinder {
         code: &impl CodeMap,
         memory: &mut impl Memory,
     ) -> Result<(), Step> {
-        let address = cursor.pc().wrapping_sub(u64::from(!cursor.is_exact()));
-        let rule = match code.code_at(address) {
-            CodeAt::Jit => Rule::FramePointer(code.jit_runtime()),
-            at => self.site(at, cursor.arch, cursor.is_exact()).ok_or(Step::Lost)?.rule.clone(),
-        };
         let mut next = cursor.clone();
-        let caller = match rule {
-            Rule::Root => return Err(Step::Root),
-            Rule::Lost => return Err(Step::Lost),
-            Rule::Offsets(rule) => rule.apply(&mut next, memory)?,
-            Rule::Dwarf(rule) => rule.apply(cursor, &mut next, memory)?,
-            Rule::SignalReturn => rule::return_from_signal(&mut next, memory)?,
-            Rule::SwitchedStack { locals } => {
-                frame_pointer::follow_across_stacks(locals, &mut next, memory)?
+        let caller = match code.code_at(cursor.instruction()) {
+            CodeAt::Jit if !cursor.is_32_bit => {
+                self.leave_jit_code(cursor, &mut next, code, memory)?
             }
-            Rule::Injected(rule) => {
-                Caller { kind: Transfer::Signal, ..rule.apply(&mut next, memory)? }
-            }
-            Rule::FramePointer(runtime) => {
-                self.follow_frame_pointer(runtime, &mut next, code, memory)?
+            at => {
+                let rule = self.site(at, cursor, cursor.is_exact()).ok_or(Step::Lost)?.rule.clone();
+                self.apply(rule, cursor, &mut next, code, memory)?
             }
         };
-        next.enter(self.check(cursor, &caller, code)?, &caller);
+        match self.check(cursor, &caller, code) {
+            Ok(landed) => next.enter(landed, &caller),
+            Err(_) if self.is_uncalled(cursor, &caller, code, memory) => return Err(Step::Root),
+            Err(step) => return Err(step),
+        }
         *cursor = next;
         Ok(())
+    }
+
+    /// Leaves the caller's registers in `next`, which is a copy of `cursor`.
+    fn apply(
+        &mut self,
+        rule: Rule,
+        cursor: &Cursor,
+        next: &mut Cursor,
+        code: &impl CodeMap,
+        memory: &mut impl Memory,
+    ) -> Result<Caller, Step> {
+        match rule {
+            Rule::Root => Err(Step::Root),
+            Rule::Lost => Err(Step::Lost),
+            Rule::Offsets(rule) => rule.apply(next, memory),
+            Rule::Dwarf(rule) if cursor.is_32_bit => {
+                rule.apply(cursor, next, &mut HalfWords(memory))
+            }
+            Rule::Dwarf(rule) => rule.apply(cursor, next, memory),
+            Rule::SignalReturn => rule::return_from_signal(next, memory),
+            Rule::Indirect { register, offset, frame } => {
+                let address = cursor.get(register, memory)?.wrapping_add_signed(offset.into());
+                next.set(Rule::SCRATCH, read(memory, address)?);
+                frame.apply(next, memory)
+            }
+            Rule::Go(rule) => rule.apply(next, memory),
+            Rule::FramePointer(runtime) => self.follow_frame_pointer(runtime, next, code, memory),
+        }
+    }
+
+    /// Whether the frame is the first of a fiber. In place of a return address, those who make one
+    /// leave zero or the start of a function. Wrong tables can lead to such a word too, so the
+    /// function's instructions must agree.
+    #[cold]
+    fn is_uncalled(
+        &mut self,
+        cursor: &Cursor,
+        caller: &Caller,
+        code: &impl CodeMap,
+        memory: &mut impl Memory,
+    ) -> bool {
+        let is_marker = match code.code_at(caller.pc) {
+            CodeAt::Binary { binary, offset, .. } => {
+                binary.function_around(offset).is_some_and(|function| function.start == offset)
+            }
+            _ => caller.pc == 0,
+        };
+        let CodeAt::Binary { key, binary, offset } = code.code_at(cursor.instruction()) else {
+            return false;
+        };
+        let place = Place { offset, key, is_exact: cursor.is_exact(), is_32_bit: cursor.is_32_bit };
+        is_marker
+            && caller.kind == Transfer::Call
+            && (self.examiner.frame_from_entry(binary, cursor.arch, place))
+                .and_then(|frame| frame.caller(cursor, memory).ok())
+                .is_some_and(|shown| (shown.pc, shown.sp) == (caller.pc, caller.sp))
     }
 
     /// Makes sure that the stack advances and that the caller is in code, after a call. Returns its
@@ -216,7 +284,7 @@ impl Unwinder {
         if !advances || matches!(at, CodeAt::Unmapped) {
             return Err(Step::Lost);
         }
-        match self.site(at, cursor.arch, is_exact) {
+        match self.site(at, cursor, is_exact) {
             Some(site) if !is_exact && !site.is_return => Err(Step::Lost),
             Some(&Site { rule: Rule::Offsets(rule), .. }) => Ok((pc, Some(rule))),
             _ => Ok((pc, None)),
@@ -225,13 +293,14 @@ impl Unwinder {
 
     /// What is known about an address, if it is in a file.
     #[inline(always)]
-    fn site(&mut self, at: CodeAt<'_>, arch: Arch, is_exact: bool) -> Option<&Site> {
+    fn site(&mut self, at: CodeAt<'_>, cursor: &Cursor, is_exact: bool) -> Option<&Site> {
         let CodeAt::Binary { key, binary, offset } = at else { return None };
         if self.sites.len() >= MAX_CACHED_SITES {
             *self = Self::default();
         }
-        let examine = || self.examiner.examine((key, binary), arch, offset, is_exact);
-        Some(self.sites.entry(Place { offset, key, is_exact }).or_insert_with(examine))
+        let place = Place { offset, key, is_exact, is_32_bit: cursor.is_32_bit };
+        let examine = || self.examiner.examine(binary, cursor.arch, place);
+        Some(self.sites.entry(place).or_insert_with(examine))
     }
 }
 

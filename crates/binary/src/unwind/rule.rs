@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::cursor::{ARM64_LR, Abi, bits};
 use super::dwarf_rule::DwarfRule;
+use super::go::GoRule;
 use super::{Caller, Cursor, JitRuntime, Memory, Step, Transfer, read};
 use crate::Arch;
 
@@ -12,17 +13,22 @@ pub(super) enum Rule {
     Offsets(Offsets),
     Dwarf(Arc<DwarfRule>),
     SignalReturn,
-    /// As `Offsets`, for a function that returns to an instruction that a signal interrupted.
-    Injected(Offsets),
+    /// As `Offsets` from [`Self::SCRATCH`], which takes the word at `offset` from `register`.
+    Indirect {
+        register: u8,
+        offset: i32,
+        frame: Offsets,
+    },
     /// The frame pointer, where the stack shows that it is the function's own.
     FramePointer(JitRuntime),
-    /// The function has set up a frame pointer above this many bytes of locals, and may since have
-    /// moved to another stack.
-    SwitchedStack {
-        locals: u32,
-    },
+    Go(GoRule),
     Root,
     Lost,
+}
+
+impl Rule {
+    /// No caller expects this register to be kept.
+    pub const SCRATCH: u8 = 0;
 }
 
 /// The rule of nearly every frame: the caller's stack pointer, called the CFA, is a register plus

@@ -3,15 +3,15 @@
 use foldhash::HashMap;
 use gimli::UnwindContext;
 
-use super::flow::{Frames, Origin};
-use super::instructions::{Landing, follows_call, landing, prologue_before};
+use super::flow::{Ahead, Frames, Origin, frame_ahead};
+use super::instructions::{
+    Landing, direct_call_before, follows_call, follows_call_of_pointer, landing, prologue_before,
+};
 use super::rule::{Offsets, Rule};
-use super::{JitRuntime, dwarf_rule};
+use super::{JitRuntime, Place, dwarf_rule, go};
 use crate::cfi::Fde;
-use crate::go::GoFunction;
 use crate::symbols::{Extent, Symbol};
-use crate::unwind::cursor::Abi;
-use crate::{Arch, Binary, ElfAddress, FileOffset, plt};
+use crate::{Arch, Binary, ElfAddress, plt};
 
 /// Where C libraries start a process, a thread or a context, for those that do not say so in
 /// their call frame information.
@@ -25,12 +25,10 @@ const ENTRIES: [&[u8]; 6] = [
 ];
 /// These start a thread when they make a call, and are ordinary functions otherwise.
 const CLONES: [&[u8]; 4] = [b"clone", b"__clone", b"clone3", b"__clone3"];
-/// The Go functions that call on a thread's system stack for a goroutine, whose frames are elsewhere.
-const GO_STACK_SWITCHES: [&[u8]; 4] =
-    [b"runtime.mcall", b"runtime.morestack", b"runtime.systemstack", b"runtime.asmcgocall"];
-/// The Go functions whose call a signal handler makes up. They return to the interrupted instruction.
-const GO_INJECTED: [&[u8]; 3] =
-    [b"runtime.asyncPreempt", b"runtime.sigpanic", b"runtime.sigpanic0"];
+/// The function of a fiber that Boost.Context made returns into this one, as do those of its ports.
+const FIBER_MAKER: &[u8] = b"make_fcontext";
+/// How many instructions are looked at on the way to a return.
+const MAX_INSTRUCTIONS_AHEAD: usize = 30_000;
 /// A bound on the size of the assembly code at a file's entry point.
 const MAX_ENTRY_SIZE: u64 = 96;
 
@@ -57,40 +55,84 @@ struct Subject<'a> {
     is_exact: bool,
 }
 
-impl Examiner {
-    /// `offset` is the instruction's if `is_exact`, or else one less than a return address.
-    pub fn examine(
-        &mut self,
-        (key, binary): (u32, &Binary),
-        arch: Arch,
-        offset: FileOffset,
-        is_exact: bool,
-    ) -> Site {
+impl<'a> Subject<'a> {
+    fn new(binary: &'a Binary, arch: Arch, place: Place) -> Option<Self> {
+        let Place { key, offset, is_exact, is_32_bit } = place;
         let elf = &binary.elf;
-        let address = elf.address_of(offset).filter(|_| elf.arch == Some(arch) && elf.is_intact());
-        let Some(address) = address else { return Site { rule: Rule::Lost, is_return: true } };
-        let pc = ElfAddress(address.0.saturating_add(u64::from(!is_exact)));
+        let fits = if is_32_bit { elf.is_i386 } else { elf.arch == Some(arch) };
+        let address = elf.address_of(offset).filter(|_| fits && elf.is_intact())?;
+        Some(Self { key, binary, arch, address, is_exact })
+    }
+
+    /// The instruction, or the return address.
+    fn pc(&self) -> ElfAddress {
+        ElfAddress(self.address.0.saturating_add(u64::from(!self.is_exact)))
+    }
+}
+
+impl Examiner {
+    pub fn examine(&mut self, binary: &Binary, arch: Arch, place: Place) -> Site {
+        let Some(subject) = Subject::new(binary, arch, place) else {
+            return Site { rule: Rule::Lost, is_return: true };
+        };
+        let elf = &binary.elf;
+        let pc = subject.pc();
+        let follows_call = follows_call(elf, arch, pc);
         let rule = match landing(elf, pc) {
             Some(Landing::SignalReturn) => Some(Rule::SignalReturn),
-            Some(Landing::ContextEnd) if !is_exact => Some(Rule::Root),
-            _ => self.rule(&Subject { key, binary, arch, address, is_exact }),
+            Some(Landing::ContextEnd) if !place.is_exact => Some(Rule::Root),
+            _ if !place.is_exact && !follows_call && is_in_fiber_maker(&subject) => {
+                Some(Rule::Root)
+            }
+            _ if elf.is_i386 => self.rule_of_32_bits(&subject),
+            _ => self.rule(&subject),
         };
         let rule = rule.unwrap_or(Rule::Lost);
         let is_return = match &rule {
             Rule::SignalReturn | Rule::Root => true,
             Rule::Dwarf(rule) if rule.is_signal_frame => true,
-            _ => follows_call(elf, arch, pc),
+            _ => follows_call,
         };
         // The file may have been overwritten while it was read.
         Site { rule: if elf.was_cut() { Rule::Lost } else { rule }, is_return }
     }
 
-    fn rule(&mut self, subject: &Subject) -> Option<Rule> {
+    /// The frame as the instructions from its function's entry show it, whatever the tables say.
+    pub fn frame_from_entry(
+        &mut self,
+        binary: &Binary,
+        arch: Arch,
+        place: Place,
+    ) -> Option<Offsets> {
+        let subject = &Subject::new(binary, arch, place).filter(|_| !place.is_32_bit)?;
+        let (start, origin) = match binary.fde_at(subject.address) {
+            Some(fde) => (fde.addresses().start, Origin::Function(fde.entry.len())),
+            None => entry_of(&binary.symbols().find(subject.address)?)?,
+        };
+        self.frames(subject, start, origin).at(subject.address)
+    }
+
+    /// The rule from a table that is not a binary's.
+    pub fn compile(&mut self, arch: Arch, fde: &Fde<'_>, address: ElfAddress) -> Option<Rule> {
+        dwarf_rule::compile(arch, fde, address, &mut self.context)
+    }
+
+    fn rule_of_32_bits(&mut self, subject: &Subject) -> Option<Rule> {
         let Subject { binary, arch, address, .. } = *subject;
+        match binary.fde_at(address) {
+            Some(fde) => self.compile(arch, &fde, address),
+            None => {
+                is_entry(subject, binary.symbols().find(address).as_ref()).then_some(Rule::Root)
+            }
+        }
+    }
+
+    fn rule(&mut self, subject: &Subject) -> Option<Rule> {
+        let Subject { binary, arch, address, is_exact, .. } = *subject;
         if let Some(pushed) = plt::pushed_at(&binary.elf, address) {
             Some(Rule::Offsets(Offsets::frame(arch, pushed)))
         } else if let Some(function) = binary.go_function_at(address) {
-            go_rule(subject, &function)
+            go::rule(&binary.elf, arch, &function, address, is_exact)
         } else if let Some(fde) = binary.fde_at(address) {
             self.described_rule(subject, &fde)
         } else {
@@ -104,13 +146,16 @@ impl Examiner {
     }
 
     fn described_rule(&mut self, subject: &Subject, fde: &Fde<'_>) -> Option<Rule> {
-        let rule = dwarf_rule::compile(subject.arch, fde, subject.address, &mut self.context)?;
+        let rule = self.compile(subject.arch, fde, subject.address)?;
         if !matches!(rule, Rule::Offsets(_)) || !fde.is_empty() {
             return Some(rule);
         }
         // Assembly such as OpenBLAS's opens a description, and leaves its frame out of it.
         let frames = self.frames(subject, fde.addresses().start, Origin::Function(fde.entry.len()));
-        if frames.needs_frame { frames.at(subject.address).map(Rule::Offsets) } else { Some(rule) }
+        if !frames.needs_frame {
+            return Some(rule);
+        }
+        frames.at(subject.address).map(Rule::Offsets).or_else(|| rule_ahead(subject))
     }
 
     /// The rule for code that has no call frame information.
@@ -121,21 +166,24 @@ impl Examiner {
         if is_entry(subject, bounded) {
             return Some(Rule::Root);
         }
-        if let Some(symbol) = &symbol
-            && let Some(frame) = self.frames(subject, symbol.start, origin_of(symbol)).at(address)
+        if let Some((start, origin)) = symbol.as_ref().and_then(entry_of)
+            && let Some(frame) = self.frames(subject, start, origin).at(address)
         {
             return Some(Rule::Offsets(frame));
         }
-        if is_exact
-            && let Some(frame) =
-                Frames::of(&binary.elf, arch, address, Origin::Instruction).at(address)
-        {
-            return Some(Rule::Offsets(frame));
+        // V8's builtins drop their arguments as they return, and all keep a frame pointer.
+        let is_builtin = bounded.is_none() && binary.embeds_v8();
+        let is_wanted = |rule: &Rule| match *rule {
+            Rule::Offsets(frame) if is_exact && frame == Offsets::frame(arch, 0) => true,
+            _ => !is_builtin,
+        };
+        if let Some(rule) = rule_ahead(subject).filter(is_wanted) {
+            return Some(rule);
         }
         if bounded.is_some() {
             return None;
         }
-        if binary.embeds_v8() {
+        if is_builtin {
             return Some(Rule::FramePointer(JitRuntime::V8));
         }
         match arch {
@@ -149,42 +197,37 @@ impl Examiner {
     }
 }
 
-fn origin_of(symbol: &Symbol<'_>) -> Origin {
-    // The cold part of a function is entered by a jump, with the frame in place.
-    let is_cold_part = memchr::memmem::find(symbol.name, b".cold").is_some();
-    match symbol.extent {
-        Extent::Sized if !is_cold_part => Origin::Function(symbol.end.0 - symbol.start.0),
-        Extent::Sized => Origin::Instruction,
+/// The cold part of a function has none. It is entered by a jump, with the frame in place.
+fn entry_of(symbol: &Symbol<'_>) -> Option<(ElfAddress, Origin)> {
+    let origin = match symbol.extent {
+        _ if memchr::memmem::find(symbol.name, b".cold").is_some() => return None,
+        Extent::Sized => Origin::Function(symbol.end.0 - symbol.start.0),
         Extent::UpToNext | Extent::Unknown => Origin::Label,
-    }
+    };
+    Some((symbol.start, origin))
 }
 
-fn go_rule(subject: &Subject, function: &GoFunction<'_>) -> Option<Rule> {
-    let Subject { arch, address, is_exact, .. } = *subject;
-    if function.is_top_frame() && function.name != b"runtime.sigtramp" {
-        return Some(Rule::Root);
-    }
-    let size = function.frame_size(address)?;
-    if function.writes_sp() && function.start != address {
-        return match size {
-            _ if !is_exact && function.name == b"runtime.clone" => Some(Rule::Root),
-            _ if GO_STACK_SWITCHES.contains(&function.name) => None,
-            8.. if arch == Arch::X86_64 => Some(Rule::SwitchedStack { locals: size as u32 - 8 }),
-            _ => None,
-        };
-    }
-    let frame = match arch {
-        _ if size == 0 => Offsets::frame(arch, 0),
-        Arch::X86_64 => Offsets::frame(arch, size).with(arch.fp(), -2)?,
-        // The link register is saved at the bottom of the frame.
-        Arch::Arm64 => Offsets::new(arch.sp(), size, Some((size / -8).try_into().ok()?)),
+fn rule_ahead(subject: &Subject) -> Option<Rule> {
+    let Subject { binary, arch, is_exact, .. } = *subject;
+    let elf = &binary.elf;
+    let fetch = |address, bytes: &mut [u8; 16]| {
+        let code = elf.bytes_from(ElfAddress(address));
+        bytes.iter_mut().zip(code).for_each(|(byte, &code)| *byte = code);
+        !code.is_empty()
     };
-    match arch {
-        _ if !GO_INJECTED.contains(&function.name) => Some(Rule::Offsets(frame)),
-        Arch::X86_64 => Some(Rule::Injected(frame)),
-        // The handler has pushed the link register too, which no table describes.
-        Arch::Arm64 => None,
-    }
+    let code = &mut Ahead { arch, fetch, budget: MAX_INSTRUCTIONS_AHEAD };
+    let pc = subject.pc();
+    let (rule, is_empty) = frame_ahead(code, pc.0)?;
+    // If the call never returns, what follows is other code. The next function's frame is empty.
+    let is_own_code = is_exact
+        || direct_call_before(elf, pc).is_some_and(|callee| code.can_return(callee.0))
+        || (follows_call_of_pointer(elf, arch, pc) && !is_empty);
+    is_own_code.then_some(rule)
+}
+
+fn is_in_fiber_maker(subject: &Subject) -> bool {
+    let symbol = subject.binary.symbols().find(subject.address);
+    symbol.is_some_and(|it| it.extent != Extent::Unknown && it.name.ends_with(FIBER_MAKER))
 }
 
 fn is_entry(subject: &Subject, symbol: Option<&Symbol<'_>>) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tison_proc::{Stat, process_of, schedule_times};
@@ -11,7 +11,7 @@ use tison_proc::{Stat, process_of, schedule_times};
 use super::ledger::{Ledger, Look, Usage};
 use crate::child::reaped_cpu_time;
 use crate::family::children_of;
-use crate::system::threads_of;
+use crate::system::{lock, threads_of};
 use crate::{Target, now};
 
 /// A look takes about 20 microseconds. With many threads each is looked at less often, so that
@@ -34,7 +34,7 @@ pub(super) struct Thread {
 
 impl Thread {
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.ledger)
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
-use tison_format::{Attr, Comm, CpuMode, Mmap, NewSample, RawRecord, Remainder, SampleId, Task};
+use tison_format::{
+    Attr, Batch, Comm, CpuMode, HeldRead, Mmap, NewSample, RawRecord, Remainder, SampleId, Task,
+};
 use tison_proc::Stat;
 
 use super::census::Thread;
@@ -42,6 +44,7 @@ pub(super) struct Journal {
     pub attr: Attr,
     records: Vec<u8>,
     oversized: Vec<RawRecord>,
+    held: Vec<HeldRead>,
     /// The bytes that the reader has yet to take.
     backlog: usize,
     processes: HashMap<i32, Process>,
@@ -62,6 +65,7 @@ impl Journal {
             attr,
             records: Vec::new(),
             oversized: Vec::new(),
+            held: Vec::new(),
             backlog: 0,
             processes: HashMap::new(),
             build_ids: BuildIds::default(),
@@ -83,7 +87,9 @@ impl Journal {
     pub fn send(&mut self, sender: &Sender, is_last: bool) -> bool {
         let watermark = if is_last { u64::MAX } else { Clock::of(&self.attr).now() };
         self.backlog = sender.backlog();
-        sender.send_with(&mut self.records, std::mem::take(&mut self.oversized), watermark)
+        let oversized = std::mem::take(&mut self.oversized);
+        let held = std::mem::take(&mut self.held);
+        sender.send(&mut self.records, Batch { oversized, held, watermark, ..Batch::default() })
     }
 
     pub fn is_full(&self) -> bool {
@@ -164,10 +170,11 @@ impl Journal {
         true
     }
 
-    /// `sample` needs no time, and nothing that follows from the event.
-    pub fn add_sample(&mut self, sample: NewSample) {
+    /// `sample` needs no time, and nothing that follows from the event. `words` were read with it.
+    pub fn add_sample(&mut self, sample: NewSample, words: Option<Vec<(u64, u64)>>) {
         let time = Clock::of(&self.attr).now();
         let sample = NewSample { mode: CpuMode::User, id: ID, time, ..sample };
+        self.held.extend(words.map(|words| HeldRead { tid: sample.tid, time, words }));
         self.samples += 1;
         self.coverage.sampled += sample.period;
         self.backlog += sample.user_stack.len();

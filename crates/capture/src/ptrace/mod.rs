@@ -4,6 +4,7 @@
 //! signals through us, wake it for those that it ignores, and take set-user-ID from its children.
 //! So threads, processes and mappings are found in /proc.
 
+mod beyond;
 mod census;
 mod journal;
 mod ledger;
@@ -22,14 +23,15 @@ use tison_events::Event;
 use tison_format::features::Features;
 use tison_format::{Attr, AttrFlags, EventDesc, NewSample, SampleType};
 
+use self::beyond::Beyond;
 use self::census::Census;
 use self::journal::Journal;
 use self::workers::{Pacing, Workers};
 use crate::drain::Stop;
 use crate::queue::Sender;
 use crate::{
-    Batches, CaptureStats, Clock, Drain, Error, Pace, Permissions, Rate, Sampling, Schedule, Scope,
-    Stacks, Target, queue,
+    Batches, CaptureStats, Clock, Drain, Error, Holding, Pace, Permissions, Rate, Sampling,
+    Schedule, Scope, Stacks, Target, queue,
 };
 
 /// The most of a stack that is copied: the usual limit on its size.
@@ -105,13 +107,19 @@ impl PtraceSampler {
     }
 
     /// Starts sampling; a launched target starts at its exec.
-    pub fn start(self, schedule: Schedule) -> Result<(Drain, Batches), Error> {
+    pub fn start(
+        self,
+        schedule: Schedule,
+        holding: Option<Holding>,
+    ) -> Result<(Drain, Batches), Error> {
         let stop = Stop::new()?;
         let (sender, batches) = queue::new();
         let name = self.event.name;
         let census = Census::new(&self.target, self.inherits);
         let journal = Journal::new(self.event.attr);
-        let workers = Workers::start(census, journal, self.pacing, stop.clone())?;
+        let beyond = holding.map(|holding| Arc::new(Beyond::new((holding.new_walker)())));
+        let hold = beyond.clone().map(|beyond| Arc::new(move |tid, _| beyond.want(tid)) as _);
+        let workers = Workers::start(census, journal, beyond, self.pacing, stop.clone())?;
         // Set here, so that a brief command is not over before the other thread has begun.
         workers.is_on.store(schedule.windows.is_none(), Ordering::SeqCst);
 
@@ -121,7 +129,7 @@ impl PtraceSampler {
         let period = self.pacing.period;
         let drain = stop.spawn("drain", move |stop| Ok(drain(&workers, &sender, stop, period)));
         let drain = drain.inspect_err(|_| stop.raise())?;
-        Ok((Drain::new(stop, drain, steering), batches))
+        Ok((Drain::new(stop, hold, drain, steering), batches))
     }
 }
 

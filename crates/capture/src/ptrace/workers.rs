@@ -5,7 +5,7 @@
 //! then stays with that thread, and another leads.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -13,6 +13,7 @@ use rustix::thread::sched_getcpu;
 use tison_format::{AttrFlags, NewSample};
 use tison_proc::Stat;
 
+use super::beyond::Beyond;
 use super::census::{self, Census, Sighting, Thread};
 use super::journal::{Journal, Maps};
 use super::ledger::{Look, Usage, Weight};
@@ -23,7 +24,7 @@ use crate::drain::Stop;
 use crate::error::During;
 use crate::memory::read_memory;
 use crate::rate_levels::random;
-use crate::system::thread_cpu_time;
+use crate::system::{lock, thread_cpu_time};
 use crate::{Error, now, sched_priority};
 
 const MOST_WORKERS: usize = 64;
@@ -62,6 +63,7 @@ pub(super) struct Workers {
     stop: Stop,
     lead: Mutex<Lead>,
     journal: Mutex<Journal>,
+    beyond: Option<Arc<Beyond>>,
     /// The workers, and those of them that have a tracee.
     count: AtomicUsize,
     busy: AtomicUsize,
@@ -74,6 +76,8 @@ type Turn<'a> = Option<MutexGuard<'a, Lead>>;
 struct Reading {
     registers: Registers,
     stack: Vec<u8>,
+    /// What the stack needs beside that, if anything.
+    words: Option<Vec<(u64, u64)>>,
     weight: Weight,
     /// Its own, and the mappings of its process if they may have changed.
     stat: Stat,
@@ -84,6 +88,7 @@ impl Workers {
     pub fn start(
         census: Census,
         journal: Journal,
+        beyond: Option<Arc<Beyond>>,
         pacing: Pacing,
         stop: Stop,
     ) -> Result<Arc<Self>, Error> {
@@ -93,6 +98,7 @@ impl Workers {
             stop,
             lead: Mutex::new(Lead { census, offset: None, was_on: true, reviewed: now() }),
             journal: Mutex::new(journal),
+            beyond,
             count: AtomicUsize::new(0),
             busy: AtomicUsize::new(0),
         });
@@ -101,11 +107,11 @@ impl Workers {
     }
 
     pub fn journal(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.journal)
     }
 
     fn lead(&self) -> MutexGuard<'_, Lead> {
-        self.lead.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.lead)
     }
 
     fn hire(self: &Arc<Self>) -> io::Result<()> {
@@ -291,7 +297,13 @@ impl Workers {
             let process = process.as_ref().unwrap_or(&stat);
             let needs_maps = self.journal().may_have_new_code(thread.pid, process, registers[PC]);
             let maps = needs_maps.then(|| read_maps(thread));
-            reading = Some(Reading { registers, stack, weight, stat, maps });
+            let words = self.beyond.as_ref().and_then(|beyond| {
+                let attr = self.journal().attr.clone();
+                let user_registers = &registers::for_sample(&registers, attr.sample_regs_user);
+                let sample = NewSample { user_registers, user_stack: &stack, ..sample_of(thread) };
+                beyond.read(&sample, &attr)
+            });
+            reading = Some(Reading { registers, stack, words, weight, stat, maps });
         }
         let stopped = now() - start;
         let cost = thread_cpu_time() - own_start;
@@ -317,7 +329,7 @@ impl Workers {
     }
 
     fn write(&self, thread: &Thread, reading: Reading) {
-        let Reading { registers, stack, weight, stat, maps } = reading;
+        let Reading { registers, stack, words, weight, stat, maps } = reading;
         let mut journal = self.journal();
         journal.name(thread, &stat.name);
         if weight.is_estimate {
@@ -327,17 +339,20 @@ impl Workers {
             return journal.add_unsampled(Some(thread), weight.time);
         }
         let user_registers = &registers::for_sample(&registers, journal.attr.sample_regs_user);
-        journal.add_sample(NewSample {
+        let sample = NewSample {
             ip: registers[PC],
-            pid: thread.pid,
-            tid: thread.tid,
             cpu: stat.cpu,
             period: weight.time,
             user_registers,
             user_stack: &stack,
-            ..NewSample::default()
-        });
+            ..sample_of(thread)
+        };
+        journal.add_sample(sample, words);
     }
+}
+
+fn sample_of(thread: &Thread) -> NewSample<'static> {
+    NewSample { pid: thread.pid, tid: thread.tid, ..NewSample::default() }
 }
 
 /// Gives up the lead unless the thread stops at once.

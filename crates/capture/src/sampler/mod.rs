@@ -12,6 +12,7 @@ use self::opening::Opening;
 use crate::cost::{Cost, Effort};
 use crate::elsewhere::Everywhere;
 use crate::event_plan::{EventPlan, Slot, shown_events};
+use crate::hold::Holder;
 use crate::intake::Intake;
 use crate::node::Node;
 use crate::policy::{self, Demand, FULL_RATE_THREADS, Layout, Rings, SPARE_DESCRIPTORS, Start};
@@ -23,7 +24,8 @@ use crate::system::threads_of;
 use crate::thread_counts::{ThreadCounts, TwinPlan};
 use crate::threads::Threads;
 use crate::{
-    Batches, Clock, Drain, Error, Pace, Sampling, Schedule, Scope, Target, queue, synthesize,
+    Batches, Clock, Drain, Error, Holding, Pace, Sampling, Schedule, Scope, Target, queue,
+    synthesize,
 };
 
 /// Where a [`Sampler`] had to settle for less.
@@ -45,6 +47,8 @@ pub struct Sampler {
     sources: Sources,
     /// In the order of the CPUs in `sources`.
     rings: Vec<Ring>,
+    /// Empty if the rings are those of threads.
+    cpus: Vec<u32>,
     thread_counts: ThreadCounts,
     controller: RateController,
     cost: Option<Cost>,
@@ -101,6 +105,7 @@ impl Sampler {
                 sources: Sources { slots, by_cpu: Vec::new(), twins: Vec::new(), everywhere: None },
                 thread_counts: ThreadCounts::default(),
                 rings: Vec::new(),
+                cpus: Vec::new(),
                 fallbacks: Fallbacks {
                     ring_size: (ring_size < layout.sizes.enough).then_some(ring_size),
                     cannot_steer: budget.is_some() && levels.len() == 1,
@@ -132,6 +137,7 @@ impl Sampler {
                     }
                     if let Rings::OnCpus(cpus) = &layout.rings {
                         sampler.open_twins(scope, cpus, &node, needed);
+                        sampler.cpus.clone_from(cpus);
                     }
                     return Ok(sampler);
                 }
@@ -190,9 +196,13 @@ impl Sampler {
     }
 
     /// Starts sampling; a launched target starts at its exec. The first batch describes what
-    /// existed before, with records of time 0. With `is_prompt`, batches are milliseconds apart
-    /// after a task or a mapping starts.
-    pub fn start(self, schedule: Schedule, is_prompt: bool) -> Result<(Drain, Batches), Error> {
+    /// existed before, with records of time 0. With `holding`, batches are milliseconds apart after
+    /// a task or a mapping starts.
+    pub fn start(
+        self,
+        schedule: Schedule,
+        holding: Option<Holding>,
+    ) -> Result<(Drain, Batches), Error> {
         let header = Arc::new(Header::new(self.events(), Features::default()));
         let (sender, mut batches) = queue::new();
         let slots_by_id = self.sources.iter().map(|(source, _)| (source.id, source.slot));
@@ -202,8 +212,13 @@ impl Sampler {
         let describe =
             || batches.start_with(synthesize::existing_state(&self.target, header.events()));
         let steering = Steering::new(self.sources, self.controller, schedule, self.starts_at_exec);
+        let new_holder = |holding| {
+            let sources = Arc::clone(&steering.sources);
+            Holder::new(Arc::clone(&header), sources, &self.cpus, &self.rings, holding)
+        };
+        let holder = holding.map(new_holder).transpose()?.map(Arc::new);
         let drain =
-            Drain::spawn(self.rings, steering, intake, sender, self.cost, is_prompt, describe)?;
+            Drain::spawn(self.rings, steering, intake, sender, self.cost, holder, describe)?;
         Ok((drain, batches))
     }
 }

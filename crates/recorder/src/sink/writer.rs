@@ -11,7 +11,7 @@ use tison_capture::{Clock, Round};
 use tison_files::cannot_write;
 use tison_format::{Batch, Header, PtInfo, Writer};
 use tison_profile::Quality;
-use tison_replay::{Naming, Next, SegmentSummary, Sink, TraceState};
+use tison_replay::{Access, Naming, Next, SegmentSummary, Sink, TraceState};
 use tison_symbolize::EmbeddedCode;
 
 use super::closing::{FinishedFile, ShutdownDeadline, UnfinishedFile};
@@ -156,11 +156,12 @@ impl RecordingWriter {
         &mut self,
         header: &Header,
         batches: impl Iterator<Item = Batch> + Send,
+        access: Option<&Access>,
         stop_sources: &dyn Fn(),
     ) {
         let copies = match self.copies {
             StackCopies::Kept => tison_replay::StackCopies::Keep,
-            unwound => tison_replay::StackCopies::Unwind(unwound.touch()),
+            _ => tison_replay::StackCopies::Unwind(access),
         };
         let mut sink = Copying { writer: self, stop_sources };
         let (summary, damage) = tison_replay::rewrite(header, batches, copies, &mut sink);

@@ -121,11 +121,11 @@ impl Records {
 
     /// No later batch of its source has a record from before `time`.
     pub fn until(self, time: u64) -> Batch {
-        Batch { records: self.0.into(), oversized: Vec::new(), watermark: time * SECOND }
+        Batch { records: self.0.into(), watermark: time * SECOND, ..Batch::default() }
     }
 
     pub fn last(self) -> Batch {
-        Batch { records: self.0.into(), oversized: Vec::new(), watermark: u64::MAX }
+        Batch { records: self.0.into(), watermark: u64::MAX, ..Batch::default() }
     }
 }
 

@@ -34,7 +34,7 @@ fn record(
     batches: impl IntoIterator<Item = Batch, IntoIter: Send>,
 ) -> Written {
     let mut writer = begin(destination);
-    writer.write_samples(&header(), batches.into_iter(), &|| {});
+    writer.write_samples(&header(), batches.into_iter(), None, &|| {});
     writer.finish(&Usage::default(), None).unwrap()
 }
 
@@ -134,7 +134,7 @@ fn a_full_file_stops_the_sources_and_takes_nothing_more() {
         [started().sample(3, PID, 0x1000).until(4), records().sample(5, PID, 0x1000).last()];
     let mut writer = begin(&destination);
     let was_stopped = Cell::new(false);
-    writer.write_samples(&header(), batches.into_iter(), &|| was_stopped.set(true));
+    writer.write_samples(&header(), batches.into_iter(), None, &|| was_stopped.set(true));
     let written = writer.finish(&Usage::default(), None).unwrap();
     assert!(was_stopped.get());
     assert_eq!(written.notices, [Notice::SizeLimit]);
@@ -146,7 +146,12 @@ fn a_recording_that_is_never_finished_has_its_samples() {
     let directory = TempDir::new().unwrap();
     let destination = destination(&directory);
     let mut writer = begin(&destination);
-    writer.write_samples(&header(), [started().sample(3, PID, 0x1000).last()].into_iter(), &|| {});
+    writer.write_samples(
+        &header(),
+        [started().sample(3, PID, 0x1000).last()].into_iter(),
+        None,
+        &|| {},
+    );
     drop(writer);
     assert_eq!(rows(&profile(&destination.path)), ["app first.so 1"]);
 }

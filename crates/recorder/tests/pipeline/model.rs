@@ -26,8 +26,8 @@ fn a_threads_state_and_a_samples_data_reach_the_profile() {
     let mut writer =
         RecordingWriter::begin(output.unwrap(), &header, StackCopies::Unwound, None, drop).unwrap();
     writer.publish();
-    let batch = Batch { records: records.into(), oversized: Vec::new(), watermark: u64::MAX };
-    writer.write_samples(&header, [batch].into_iter(), &|| {});
+    let batch = Batch { records: records.into(), watermark: u64::MAX, ..Batch::default() };
+    writer.write_samples(&header, [batch].into_iter(), None, &|| {});
     writer.finish(&Usage::default(), None).unwrap();
 
     let rows = |accesses| {

@@ -18,9 +18,9 @@ pub use self::snapshot::Snapshot;
 use self::sums::{Amount, Key, Task};
 pub use self::windows::Window;
 use self::windows::Windows;
+use crate::Access;
 use crate::decode::{Decoded, Decoder};
 use crate::live_sequencer::sequence;
-use crate::prefault::TouchPages;
 use crate::sequence::{Chunk, Item};
 use crate::{Options, pipeline};
 
@@ -79,13 +79,13 @@ impl Live {
     }
 
     /// Adds `batches` until they end, and returns the damage in them if there was any. It can be
-    /// called again for the same events, opened anew. With `touch`, later copies of the stack pass
-    /// the pages that a process never touched.
+    /// called again for the same events, opened anew. With `access`, stacks are followed beyond
+    /// their copies.
     pub fn follow(
         &self,
         header: &Header,
         batches: impl Iterator<Item = Batch> + Send,
-        touch: Option<TouchPages>,
+        access: Option<&Access>,
     ) -> Option<Error> {
         let options = &Options::live();
         let search = &options.symbols.search;
@@ -93,7 +93,7 @@ impl Live {
         let mut damage = None;
         let totals = pipeline::run(
             cpus.div_ceil(CPUS_PER_WORKER),
-            |send| sequence(header, search, touch, batches, &mut lock(&self.images), send),
+            |send| sequence(header, search, access, batches, &mut lock(&self.images), send),
             || {
                 let mut decoder = Decoder::live(header, options);
                 move |(chunk, _)| self.decode(&mut decoder, &chunk)

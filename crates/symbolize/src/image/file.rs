@@ -8,15 +8,15 @@ use std::time::SystemTime;
 use tison_binary::{Binary, Missing, Search};
 use tison_format::{FileIdentity, Mmap};
 
-use super::Image;
 use super::process::{below, root_of};
+use super::{Image, embedded};
 
 /// A process that has the file mapped, and where.
 #[derive(Clone, Copy)]
 pub(super) struct Mapper {
-    pid: i32,
-    start: u64,
-    end: u64,
+    pub pid: i32,
+    pub start: u64,
+    pub end: u64,
 }
 
 impl Mapper {
@@ -60,7 +60,7 @@ pub(super) fn has_inode(file: &Metadata, identity: &FileIdentity) -> bool {
     }
 }
 
-fn places(image: &Image, mapper: Option<Mapper>) -> impl Iterator<Item = PathBuf> {
+pub(super) fn places(image: &Image, mapper: Option<Mapper>) -> impl Iterator<Item = PathBuf> {
     let through_process = mapper.into_iter().flat_map(|mapper| mapper.places(image));
     [image.file_path().to_owned()].into_iter().chain(through_process)
 }
@@ -80,13 +80,17 @@ pub(super) fn find(
     search: &Search,
 ) -> Result<(Binary, Option<Version>), Missing> {
     let path = image.file_path();
-    let by_search = || search.find_binary(path, image.build_id()).map(|binary| (binary, None));
+    let (_, start) = embedded::split(&image.path);
+    let by_search = || match start {
+        1.. if image.build_id().is_none() => Err(Missing::NotFound),
+        _ => search.find_binary(path, image.build_id()).map(|binary| (binary, None)),
+    };
     if search.symfs.is_some() || !path.is_absolute() {
         return by_search();
     }
     let mut missing = Missing::NotFound;
     for place in places(image, mapper) {
-        let Some((binary, file)) = Binary::open(&place, path) else { continue };
+        let Some((binary, file)) = Binary::open_at(&place, start, path) else { continue };
         let is_newer = written_by.zip(file.modified().ok()).is_some_and(|(by, time)| time > by);
         let is_right = match image.build_id() {
             Some(id) => binary.has_build_id(id),

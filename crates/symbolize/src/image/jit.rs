@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use rustix::fs::OFlags;
 use tison_binary::Search;
 use tison_binary::SourceFrame;
-use tison_binary::jit::Functions;
+use tison_binary::jit::{Functions, UnwindTable};
 use tison_format::{FileIdentity, RuntimeFunction};
 use tison_profile::Unnamed;
 
@@ -170,6 +170,15 @@ impl Jit {
             return 0;
         }
         self.dump(search).ok().and_then(|dump| Some(dump.at(address, time).ok()?.time)).unwrap_or(0)
+    }
+
+    /// The table of the code that was at `address` at `time`. While recording there is none, since
+    /// the runtime may not yet have written that it has replaced the code.
+    pub fn unwind_table(&self, address: u64, time: u64, search: &Search) -> Option<UnwindTable> {
+        if self.is_witnessed.load(Ordering::Relaxed) {
+            return None;
+        }
+        self.dump(search).ok()?.at(address, time).ok()?.unwind_table.clone()
     }
 
     /// While recording: the files that tell when an address got new code, the jitdump file first.

@@ -1,9 +1,11 @@
 //! The things that get mapped: files, the vDSO, generated code and the kernel's parts.
 
+mod embedded;
 mod file;
 mod jit;
 mod jvm;
 mod map_growth;
+mod memory;
 mod process;
 mod registry;
 
@@ -15,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tison_binary::{Binary, Missing, Search};
-use tison_format::FileIdentity;
+use tison_format::{FileIdentity, Mmap};
 use tison_profile::{Module, ModuleKind};
 
 use self::file::{Mapper, Version};
@@ -49,6 +51,21 @@ pub struct Image {
     version: OnceLock<Option<Version>>,
     /// Two programs without build-ids ran from this inode, and no record tells them apart.
     was_rewritten: AtomicBool,
+}
+
+/// What an mmap record should say, where the kernel does not know what the code is.
+pub struct Correction {
+    path: Vec<u8>,
+    identity: FileIdentity,
+    file_offset: u64,
+}
+
+impl Correction {
+    /// `mmap` as it should be.
+    pub fn apply<'a>(&'a self, mmap: &Mmap<'a>) -> Mmap<'a> {
+        let Self { ref path, ref identity, file_offset } = *self;
+        Mmap { path, identity: identity.clone(), file_offset, ..mmap.clone() }
+    }
 }
 
 /// The kinds of things that get mapped.
@@ -129,7 +146,7 @@ impl Image {
     }
 
     /// As `report` prints it.
-    pub(crate) fn short_name(&self) -> String {
+    pub fn short_name(&self) -> String {
         let base = self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy();
         match self.kind {
             ImageKind::Jit { pid, .. } => format!("[JIT] tid {pid}"),
@@ -141,7 +158,7 @@ impl Image {
 
     /// Where its file is, or was.
     pub fn file_path(&self) -> &Path {
-        without_deleted(&self.path)
+        without_deleted(embedded::split(&self.path).0)
     }
 
     /// Whether another program has run from its file, with nothing to tell their samples apart.
@@ -157,8 +174,40 @@ impl Image {
         self.binary.get_or_init(|| self.open(search).map(Arc::new)).as_ref().map_err(|&why| why)
     }
 
+    /// While recording: the binary inside its file whose code `mmap` has mapped, if that is so.
+    pub fn find_embedded(&self, mmap: &Mmap, search: &Search) -> Option<Correction> {
+        let offsets = mmap.file_offset..mmap.file_offset.saturating_add(mmap.length);
+        let is_candidate =
+            self.kind == ImageKind::File && mmap.is_executable() && mmap.file_offset > 0;
+        if !is_candidate || self.binary(search).is_ok_and(|binary| binary.has_code_in(offsets)) {
+            return None;
+        }
+        embedded::find(self, mmap)
+    }
+
+    /// While recording: its own mapping, if the anonymous memory of `mmap` holds a copy of its code
+    /// from `offset` on. This reads the process's memory.
+    pub fn find_copied(&self, mmap: &Mmap, offset: u64, search: &Search) -> Option<Correction> {
+        memory::find_original(mmap, self, offset, search)
+    }
+
+    fn copy_from(&self, mapper: Mapper, search: &Search) -> Option<Arc<Binary>> {
+        let binary = match self.kind {
+            ImageKind::Vdso { .. } => memory::copy_vdso(mapper),
+            _ => memory::copy_binary(mapper, self.file_path()),
+        };
+        let is_right = |binary: &Binary| self.build_id().is_none_or(|id| binary.has_build_id(id));
+        Some(Arc::new(binary.filter(is_right)?.with_search(search)))
+    }
+
     /// Opens the file of a process that is being recorded, and has just mapped it.
-    fn witness(&self, mapper: Mapper, mapped_at: Option<SystemTime>, search: &Search) {
+    fn witness(
+        &self,
+        mapper: Mapper,
+        mapped_at: Option<SystemTime>,
+        may_read_memory: bool,
+        search: &Search,
+    ) {
         if self.binary.get().is_none() {
             // While the process runs, no other file can have taken over the inode.
             let written_by = mapped_at.filter(|_| !mapper.is_running());
@@ -166,9 +215,13 @@ impl Image {
                 Ok((binary, version)) => {
                     let _ = (self.binary.set(Ok(Arc::new(binary))), self.version.set(version));
                 }
-                Err(why) if self.build_id.is_none() => drop(self.binary.set(Err(why))),
-                // Another process may still lead to it.
-                Err(_) => {}
+                Err(why) => match may_read_memory.then(|| self.copy_from(mapper, search)).flatten()
+                {
+                    Some(copy) => drop(self.binary.set(Ok(copy))),
+                    None if self.build_id.is_none() => drop(self.binary.set(Err(why))),
+                    // Another process may still lead to it.
+                    None => {}
+                },
             }
         } else if let (None, Some(Some(opened))) = (&self.build_id, self.version.get())
             && file::current_version(self, mapper).is_some_and(|now| now != *opened)

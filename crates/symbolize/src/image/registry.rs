@@ -49,6 +49,8 @@ pub struct Images {
     jit_dirs: JitDirs,
     /// When reading, which images survive would depend on how far the workers have come.
     pub is_live: bool,
+    /// Whether [`Self::witness`] may copy code out of a process.
+    pub may_read_memory: bool,
 }
 
 struct Stored {
@@ -83,6 +85,7 @@ impl Images {
             jits: HashMap::default(),
             jit_dirs: JitDirs::default(),
             is_live: false,
+            may_read_memory: false,
         };
         header.features.build_ids().iter().for_each(|entry| images.add_build_id(entry));
         images
@@ -145,7 +148,15 @@ impl Images {
         match &image.jit {
             Some(jit) => self.jit_dirs.witness(jit, mapped_at, search),
             None if image.kind == ImageKind::File => {
-                image.witness(Mapper::of(mmap), mapped_at, search)
+                let may_read_memory = self.may_read_memory && mmap.is_executable();
+                image.witness(Mapper::of(mmap), mapped_at, may_read_memory, search)
+            }
+            None if image.kind == (ImageKind::Vdso { is_local: false }) && self.may_read_memory => {
+                if image.binary.get().is_none()
+                    && let Some(copy) = image.copy_from(Mapper::of(mmap), search)
+                {
+                    drop(image.binary.set(Ok(copy)));
+                }
             }
             None => {}
         }

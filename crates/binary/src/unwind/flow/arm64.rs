@@ -29,7 +29,8 @@ fn flow(word: u32, address: u64) -> Flow {
     match word {
         NOP => Flow::Padding,
         _ if word >> 26 == 0x05 => Flow::Jump(target(0, 26)),
-        _ if word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000 => Flow::Call,
+        _ if word >> 26 == 0x25 => Flow::Call(Some(target(0, 26))),
+        _ if word & 0xfeff_f000 == 0xd63f_0000 => Flow::Call(None),
         // b.cond, cbz and cbnz
         _ if word >> 24 == 0x54 || word >> 25 & 0x3f == 0x1a => Flow::Branch(target(5, 19)),
         // tbz and tbnz

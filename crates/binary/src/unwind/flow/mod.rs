@@ -3,6 +3,7 @@
 //! From an address at which the frame is empty, this follows the stack pointer and the saved
 //! registers along every path. Where two paths disagree, nothing is known.
 
+mod ahead;
 mod arm64;
 mod state;
 mod x86;
@@ -10,6 +11,7 @@ mod x86;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+pub(super) use self::ahead::{Ahead, frame_ahead};
 use self::state::State;
 use super::rule::Offsets;
 use crate::elf::Elf;
@@ -17,8 +19,6 @@ use crate::{Arch, ElfAddress};
 
 /// Bounds the time and the memory for one function.
 const MAX_INSTRUCTIONS: usize = 50_000;
-/// The same for a search from a sampled instruction, which serves no other address.
-const MAX_INSTRUCTIONS_TO_RETURN: usize = 1000;
 
 /// What is known about the address that the paths start from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,8 +27,6 @@ pub(super) enum Origin {
     Function(u64),
     /// It may be an entry. It is taken for one if its paths return with an empty frame.
     Label,
-    /// It is any instruction. Its frame is empty if it returns that way without making a call.
-    Instruction,
 }
 
 /// What an instruction does to the general registers and the stack. Registers have their DWARF
@@ -46,7 +44,8 @@ enum Flow {
     Next,
     /// An instruction without effect, as compilers put between blocks.
     Padding,
-    Call,
+    /// With its target, if that is in the instruction.
+    Call(Option<u64>),
     Branch(u64),
     Jump(u64),
     IndirectJump,
@@ -62,11 +61,22 @@ struct Instruction {
 }
 
 impl Instruction {
+    fn decode(arch: Arch, bytes: &[u8], address: u64) -> Self {
+        match arch {
+            Arch::X86_64 => x86::decode(bytes, address),
+            Arch::Arm64 => arm64::decode(bytes, address),
+        }
+    }
+
+    fn is_call(&self) -> bool {
+        matches!(self.flow, Flow::Call(_))
+    }
+
     /// The addresses that can run next, as far as this instruction at `address` tells.
     fn successors(&self, address: u64) -> impl Iterator<Item = u64> {
         let next = address.wrapping_add(self.length);
         let successors = match self.flow {
-            Flow::Next | Flow::Padding | Flow::Call => [Some(next), None],
+            Flow::Next | Flow::Padding | Flow::Call(_) => [Some(next), None],
             Flow::Branch(target) => [Some(next), Some(target)],
             Flow::Jump(target) => [Some(target), None],
             Flow::IndirectJump | Flow::Return | Flow::Stop => [None, None],
@@ -87,14 +97,14 @@ impl Frames {
     pub fn of(elf: &Elf, arch: Arch, start: ElfAddress, origin: Origin) -> Frames {
         let limits = match origin {
             Origin::Function(size) => start.0..start.0.saturating_add(size),
-            Origin::Label | Origin::Instruction => 0..u64::MAX,
+            Origin::Label => 0..u64::MAX,
         };
-        let code = Code { elf, arch, origin, limits };
+        let code = Code { elf, arch, limits };
         let entry = State::at_entry(arch);
         let mut paths = Paths::default();
         let is_complete = code.follow(start.0, entry.clone(), &mut paths, &Paths::default());
         let moves_sp = paths.0.values().any(|(_, state)| state.sp() != entry.sp());
-        let links = arch == Arch::Arm64 && paths.states_at(Flow::Call).next().is_some();
+        let links = arch == Arch::Arm64 && paths.0.values().any(|(it, _)| it.is_call());
         let needs_frame = moves_sp || links;
 
         if !is_complete || !paths.is_balanced(&entry) {
@@ -172,27 +182,18 @@ impl Paths {
 struct Code<'a> {
     elf: &'a Elf,
     arch: Arch,
-    origin: Origin,
     /// A path that leaves these addresses is a tail call.
     limits: Range<u64>,
 }
 
 impl Code<'_> {
     fn decode(&self, address: u64) -> Instruction {
-        let bytes = self.elf.bytes_from(ElfAddress(address));
-        match self.arch {
-            Arch::X86_64 => x86::decode(bytes, address),
-            Arch::Arm64 => arm64::decode(bytes, address),
-        }
+        Instruction::decode(self.arch, self.elf.bytes_from(ElfAddress(address)), address)
     }
 
     /// Adds the paths from `start` to `paths`. They end where they meet `settled`. Returns false
     /// if they are too long, or meet it with another stack pointer.
     fn follow(&self, start: u64, state: State, paths: &mut Paths, settled: &Paths) -> bool {
-        let most = match self.origin {
-            Origin::Instruction => MAX_INSTRUCTIONS_TO_RETURN,
-            _ => MAX_INSTRUCTIONS,
-        };
         // The lowest address comes first, so that most blocks are visited once.
         let mut pending = BTreeMap::from([(start, state)]);
         while let Some((address, mut state)) = pending.pop_first() {
@@ -207,7 +208,7 @@ impl Code<'_> {
                     continue;
                 }
                 state = known.clone();
-            } else if paths.0.len() < most {
+            } else if paths.0.len() < MAX_INSTRUCTIONS {
                 paths.0.insert(address, (self.decode(address), state.clone()));
             } else {
                 return false;
@@ -215,10 +216,6 @@ impl Code<'_> {
 
             let (instruction, _) = &paths.0[&address];
             state.execute(instruction);
-            // It may never return, and what follows is then another function.
-            if instruction.flow == Flow::Call && self.origin == Origin::Instruction {
-                continue;
-            }
             for successor in instruction.successors(address).filter(|it| self.limits.contains(it)) {
                 pending.entry(successor).or_insert_with(|| state.clone()).merge(&state);
             }

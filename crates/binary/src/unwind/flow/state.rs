@@ -1,13 +1,13 @@
 //! What the registers and the stack hold at one instruction, in terms of the function's entry.
 
-use super::{Effect, Flow, Instruction};
+use super::{Effect, Instruction};
 use crate::Arch;
 use crate::unwind::cursor::{ARM64_LR, Abi};
 use crate::unwind::rule::Offsets;
 
 /// x86-64 has no register with this number, so it stands for the return address there too.
 const RETURN_ADDRESS: u8 = ARM64_LR;
-const REGISTER_COUNT: u8 = 32;
+pub(super) const REGISTER_COUNT: u8 = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Value {
@@ -27,7 +27,7 @@ pub(super) struct State {
 }
 
 /// The registers that a function must give back unchanged.
-fn callee_saved(arch: Arch) -> &'static [u8] {
+pub(super) fn callee_saved(arch: Arch) -> &'static [u8] {
     match arch {
         Arch::X86_64 => &[3, 6, 12, 13, 14, 15],
         Arch::Arm64 => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29],
@@ -86,7 +86,7 @@ impl State {
         for &effect in &instruction.effects {
             self.apply(effect);
         }
-        if instruction.flow == Flow::Call {
+        if instruction.is_call() {
             for register in 0..REGISTER_COUNT {
                 if register != self.arch.sp() && !callee_saved(self.arch).contains(&register) {
                     self.set(register, Value::Unknown);

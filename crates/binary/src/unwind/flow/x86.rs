@@ -25,7 +25,7 @@ pub(super) fn decode(bytes: &[u8], address: u64) -> Instruction {
         (FlowControl::IndirectBranch, _) => Flow::IndirectJump,
         // A call of the next instruction only pushes its address.
         (FlowControl::Call, Some(target)) if target == decoded.next_ip() => Flow::Next,
-        (FlowControl::Call, Some(_)) | (FlowControl::IndirectCall, _) => Flow::Call,
+        (FlowControl::Call, Some(_)) | (FlowControl::IndirectCall, _) => Flow::Call(target),
         (FlowControl::Return, _) => Flow::Return,
         _ if decoded.mnemonic() == Mnemonic::Nop => Flow::Padding,
         _ if decoded.mnemonic() == Mnemonic::Hlt => Flow::Stop,
@@ -34,7 +34,7 @@ pub(super) fn decode(bytes: &[u8], address: u64) -> Instruction {
         _ => Flow::Stop,
     };
     let effects = match flow {
-        Flow::Call | Flow::Return => Vec::new(),
+        Flow::Call(_) | Flow::Return => Vec::new(),
         _ => exact_effects(&decoded).unwrap_or_else(|| other_effects(&decoded)),
     };
     Instruction { length, effects, flow }
