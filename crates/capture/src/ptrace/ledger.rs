@@ -5,7 +5,7 @@
 //!
 //! If it has not slept since its last sample, the weight is its CPU time since then. Otherwise that
 //! would be larger late in a burst of work, and the weight is the time between looks, scaled so that
-//! the earlier such weights add up to their CPU time.
+//! the earlier such weights add up to their CPU time. What they are off by is taken from the next.
 
 /// A thread that hardly gets a CPU is still looked at now and then.
 const LEAST_SHARE: f64 = 1.0 / 16.0;
@@ -13,6 +13,10 @@ const LEAST_SHARE: f64 = 1.0 / 16.0;
 const MOST_INTERVALS: u64 = 32;
 /// The scale follows about this many samples. It starts as if a quarter as many had been right.
 const MEMORY: f64 = 32.0;
+/// An error in the sum of the estimates is spread over about this many more.
+const REPAYMENT: f64 = 4.0;
+/// A look that is later than this many usual intervals stands for no more than the thread has run.
+const LATEST: f64 = 4.0;
 /// From preempting a thread to beginning the round, in nanoseconds.
 const WAKING: u64 = 50_000;
 
@@ -45,6 +49,37 @@ pub(super) struct Weight {
     pub is_estimate: bool,
 }
 
+/// Moving means over a thread's estimated samples.
+#[derive(Clone, Copy, Default)]
+struct Estimates {
+    count: f64,
+    /// The CPU time before a sample.
+    running: f64,
+    /// The time between looks.
+    interval: f64,
+    /// The sum of the weights, less that of the CPU times.
+    excess: f64,
+}
+
+impl Estimates {
+    /// The weight of one more sample, and the means with it.
+    fn next(self, running: f64, interval: f64) -> (u64, Self) {
+        let start = Self { count: MEMORY / 4.0, running: interval, interval, excess: 0.0 };
+        let old = if self.count == 0.0 { start } else { self };
+        let interval = interval.min(running.max(LATEST * old.interval));
+        let count = MEMORY.min(old.count + 1.0);
+        let scaled = interval * (old.running / old.interval).min(1.25);
+        let weight = (scaled - old.excess / REPAYMENT).clamp(scaled / 4.0, 2.0 * scaled);
+        let new = Self {
+            count,
+            excess: old.excess + weight - running,
+            running: old.running + (running - old.running) / count,
+            interval: old.interval + (interval - old.interval) / count,
+        };
+        (weight as u64, new)
+    }
+}
+
 /// Times are in nanoseconds.
 pub(super) struct Ledger {
     /// At the last sample.
@@ -55,15 +90,15 @@ pub(super) struct Ledger {
     share: f64,
     /// Its kernel time that no sample has taken.
     kernel_left: u64,
-    /// Fading sums over the estimates: of the CPU time before each, and of the time between looks.
-    estimated: [f64; 2],
+    estimates: Estimates,
     /// What the last two stops cost.
     costs: [u64; 2],
 }
 
 impl Ledger {
     pub fn new(last: Usage) -> Self {
-        Self { last, stopped: 0, share: 1.0, kernel_left: 0, estimated: [0.0; 2], costs: [0; 2] }
+        let estimates = Estimates::default();
+        Self { last, stopped: 0, share: 1.0, kernel_left: 0, estimates, costs: [0; 2] }
     }
 
     /// The least time between looks, if stops may cost the share `budget` of its CPU time. One slow
@@ -87,20 +122,15 @@ impl Ledger {
         // The end of a pause can have settled the account since the stop.
         let elapsed = usage.time.saturating_sub(self.last.time);
         let has_slept = runnable + self.stopped < elapsed / 10 * 9;
-        let interval = look.interval as f64;
-        let [ran, looked] = self.estimated;
-        let prior = MEMORY / 4.0 * interval;
-        let estimate = interval * ((ran + prior) / (looked + prior)).min(1.25);
-        let time =
-            if has_slept { estimate as u64 } else { running.min(MOST_INTERVALS * look.interval) };
+        let (estimate, estimates) = self.estimates.next(running as f64, look.interval as f64);
+        let time = if has_slept { estimate } else { running.min(MOST_INTERVALS * look.interval) };
         let kernel = self.kernel_left + usage.kernel.saturating_sub(self.last.kernel);
         // It may have been woken since the round began, and then is still in the call in which it
         // slept. Such calls get no more than its time in the kernel.
         let is_doubtful = is_in_call && wait > 0;
         self.kernel_left = if is_doubtful { kernel.checked_sub(time)? } else { kernel };
         if has_slept {
-            let fading = 1.0 - 1.0 / MEMORY;
-            self.estimated = [ran * fading + running as f64, looked * fading + interval];
+            self.estimates = estimates;
         }
         self.last = usage;
         self.stopped = 0;
@@ -187,7 +217,15 @@ mod tests {
             ledger.weigh(look, usage, false).unwrap().time
         };
         let weights: Vec<_> = (1..=200).map(sample).collect();
-        assert!(weights[0] == 1000 && (500..=600).contains(&weights[199]), "{weights:?}");
+        assert!(weights[0] == 1000 && (495..=505).contains(&weights[199]), "{weights:?}");
+        assert!(weights[..40].iter().sum::<u64>().abs_diff(40 * 500) < 600, "{weights:?}");
+    }
+
+    #[test]
+    fn a_late_look_does_not_stand_for_time_in_which_the_thread_slept() {
+        let (_, estimates) = Estimates::default().next(1000.0, 1000.0);
+        assert_eq!(estimates.next(1000.0, 100_000.0).0, 4000);
+        assert_eq!(estimates.next(60_000.0, 100_000.0).0, 60_000);
     }
 
     #[test]
