@@ -65,9 +65,9 @@ fn names_the_straggler(library: &str, interface: &str) {
         "export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none
          export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp
          srun --mpi={interface} -N4 -n8 --ntasks-per-node=2 \
-             $T record -g -o srun ./straggler 5 100 >srun.out 2>srun.log
+             $T record -g -o srun ./straggler 5 200 >srun.out 2>srun.log
          sbatch -Q --wait -N4 -n8 --ntasks-per-node=2 -o mpirun.out -e mpirun.log \
-             --wrap 'mpirun.{library} -n 8 $T record -g -o mpirun ./straggler 5 100'
+             --wrap 'mpirun.{library} -n 8 $T record -g -o mpirun ./straggler 5 200'
          ulimit -c 0
          if salloc -Q -N2 -n2 mpirun.{library} -n 2 $T record -o crash ./straggler 1 20 crash \
              >crash.log 2>&1; then exit 1; fi

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::{Scratch, tool};
 
 /// The line of `count`, which is inlined into `spin`.
-const HOT_LINE: u64 = 9;
+const HOT_LINE: u64 = 11;
 
 /// What `report` says of a recording of the 75/25 program.
 struct Truth {

@@ -84,7 +84,10 @@ impl Reader {
 fn recordings() -> Scratch {
     let scratch = Scratch::new();
     let source = include_str!("../programs/split.c");
-    let source = source.replace("sink += step;", &format!("sink += step; // {HOSTILE}\x1b"));
+    let source = source.replace(
+        "sink += step + sink * sink;",
+        &format!("sink += step + sink * sink; // {HOSTILE}\x1b"),
+    );
     fs::write(scratch.path("hostile.c"), [source.as_bytes(), b"// \xff\n"].concat()).unwrap();
     scratch.run("gcc", &["-O2", "-g", "-o", "split", "hostile.c"]).success();
     for (name, milliseconds) in [("0", "100"), ("1", "400"), ("2", "100")] {
@@ -132,7 +135,7 @@ fn a_recording_has_its_totals_and_its_code(reader: &mut Reader, scratch: &Scratc
 
     reader.click(".table .row", "spin");
     reader.click("#details button", "Source");
-    reader.expect(".source", &format!("sink += step; // {HOSTILE}\\x1b"));
+    reader.expect(".source", &format!("sink += step + sink * sink; // {HOSTILE}\\x1b"));
     reader.expect(".assembly .loop", "loop ");
     reader.click(".source .row", "sink += step");
     reader.expect(".assembly .chosen", "hostile.c:9");

@@ -132,3 +132,21 @@ impl Scratch {
         self.run(compiler, &[&common, flags].concat()).success();
     }
 }
+
+/// Runs `work`, and gives the seconds that a hypervisor took from the CPUs meanwhile. A clock event
+/// counts that time, and a program's own CPU time does not.
+pub fn with_stolen_time<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let stolen = || {
+        let text = fs::read_to_string("/proc/stat").unwrap();
+        text.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
+    };
+    let before = stolen();
+    (work(), stolen() - before)
+}
+
+/// Checks that sampled time is within the share `margin` of a program's own, all in seconds.
+#[track_caller]
+pub fn assert_near(sampled: f64, own: f64, margin: f64, stolen: f64) {
+    let allowed = own * (1.0 - margin)..own * (1.0 + margin) + stolen;
+    assert!(allowed.contains(&sampled), "{sampled} s for {own} s, with {stolen} s stolen");
+}

@@ -96,12 +96,12 @@ fn a_known_split_is_found_and_the_commands_end_is_told() {
     let scratch = Scratch::new();
     scratch.compile("split.c", &[]);
     let text =
-        scratch.tison(&["top", "-g", "--inline", "-n", "--since-start", "-d60", "./split", "700"]);
+        scratch.tison(&["top", "-g", "--inline", "-n", "--since-start", "-d60", "./split", "1400"]);
     let table = text.success();
     assert!((65.0..85.0).contains(&share(&table, "heavy")), "{table}");
     let [_, own, samples] = figures(&table, "spin")[..] else { panic!("{table}") };
     // The clock also runs while a hypervisor has the CPU.
-    assert!(own > 95.0 && (280.0..500.0).contains(&samples), "{table}");
+    assert!(own > 95.0 && (560.0..1000.0).contains(&samples), "{table}");
     for expected in
         ["Window: since start", " 0 lost", "own CPU", "count (inlined)", "exited with status 0"]
     {

@@ -27,7 +27,7 @@ __attribute__((noipa)) double carried(double x) {
 }
 
 int main(void) {
-    while (clock() < CLOCKS_PER_SEC * 3 / 10) {
+    while (clock() < CLOCKS_PER_SEC / 2) {
         sink = two_lines(sink, 300000);
         for (int i = 0; i < 100; i++) sink = with_header(sink) + (unsigned long)carried(i);
         for (int i = 0; i < 1000; i++) vectorised(0.5f);

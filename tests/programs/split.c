@@ -3,29 +3,34 @@
 #include <stdlib.h>
 #include <time.h>
 
-static volatile unsigned long sink;
+static volatile unsigned long total;
 
+// In a register, since the speed of a loop through memory changes with each interruption.
 static inline __attribute__((always_inline)) void count(long steps) {
-    for (long step = 0; step < steps; step++) sink += step;
+    unsigned long sink = total;
+    for (long step = 0; step < steps; step++) sink += step + sink * sink;
+    total = sink;
 }
 
 __attribute__((noipa)) void spin(long steps) { count(steps); }
 
 __attribute__((noipa)) void heavy(long steps) {
     spin(3 * steps);
-    sink++;
+    total++;
 }
 
 __attribute__((noipa)) void light(long steps) {
     spin(steps);
-    sink++;
+    total++;
 }
 
 int main(int argc, char **argv) {
     long milliseconds = argc > 1 ? atol(argv[1]) : 300;
-    while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) {
-        heavy(2000000);
-        light(2000000);
+    // The rounds differ in length, so that they keep step with no rate.
+    for (long round = 0; clock() < milliseconds * (CLOCKS_PER_SEC / 1000); round++) {
+        long steps = 500000 + round * 618034 % 1000003;
+        heavy(steps);
+        light(steps);
     }
     return 0;
 }

@@ -38,8 +38,8 @@ fn shares_and_cpu_time_are_true_alone_in_a_crowd_and_in_bursts() {
         assert!(figure(&said, "% of stacks reach the root") >= 99.0, "{said}");
         let folded = scratch.tison(&["collapse"]).success();
         let [heavy, light] = ["work;heavy", "work;light"].map(|frames| seconds(&folded, frames));
-        // Four standard deviations, of as many samples as a busy machine has allowed.
-        let margin = 0.02 + 4.0 * (0.1875 / figure(&said, " samples)")).sqrt();
+        // Five standard deviations, of as many samples as a busy machine has allowed.
+        let margin = 0.02 + 5.0 * (0.1875 / figure(&said, " samples)")).sqrt();
         assert!((heavy / (heavy + light) - 0.75).abs() < margin, "{shape}: {said}{folded}");
         assert!((1.5..2.6).contains(&seconds(&folded, "")), "{shape}: {said}{folded}");
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{figure, header_of, perfs_read, samples_in, summary};
-use crate::support::Scratch;
+use crate::support::{Scratch, assert_near, with_stolen_time};
 
 struct Weighed {
     thread: u32,
@@ -48,14 +48,15 @@ fn periods(samples: &[&Weighed]) -> usize {
 #[test]
 fn a_cycle_of_the_default_or_a_round_period_gives_a_true_profile() {
     for (flags, hertz) in [("", 3989), ("-F 4000", 4000)] {
-        let (scratch, summary, samples) = record_cycles(flags, hertz, 900);
+        let ((scratch, summary, samples), stolen) =
+            with_stolen_time(|| record_cycles(flags, hertz, 900));
         for thread in by_thread(&samples) {
             let of = |name| weight(thread.iter().copied().filter(|sample| sample.function == name));
             let share = of("heavy") / (of("heavy") + of("light"));
             assert!((share - 0.75).abs() < 0.05, "{flags}: {share}");
             assert_eq!(periods(&thread), 2);
         }
-        assert!((weight(&samples) / 3.6e9 - 1.0).abs() < 0.05, "{}", weight(&samples));
+        assert_near(weight(&samples) / 1e9, 3.6, 0.05, stolen);
         assert!(
             summary.contains(&format!("at {hertz} Hz")) && !summary.contains("round"),
             "{summary}"
@@ -68,22 +69,23 @@ fn a_cycle_of_the_default_or_a_round_period_gives_a_true_profile() {
 
 #[test]
 fn samples_and_losses_are_the_cpu_time_times_the_rate() {
-    let (_, summary, samples) = record_cycles("-F 4999", 3989, 200);
+    let ((_, summary, samples), stolen) = with_stolen_time(|| record_cycles("-F 4999", 3989, 200));
     let total = figure(&summary, " samples)") + figure(&summary, " lost.");
-    assert!((total / (0.8 * 4999.0) - 1.0).abs() < 0.05, "{summary}");
+    assert_near(total / 4999.0, 0.8, 0.05, stolen);
     assert!(samples.iter().all(|sample| sample.period == 1_000_000_000 / 4999));
     assert!((0.05..60.0).contains(&figure(&summary, "% in the kernel")), "{summary}");
 }
 
 #[test]
 fn a_budget_lowers_the_rate_of_running_threads_and_keeps_their_weights() {
-    let (_, summary, samples) = record_cycles("-F max --overhead 3", 3989, 400);
+    let ((_, summary, samples), stolen) =
+        with_stolen_time(|| record_cycles("-F max --overhead 3", 3989, 800));
     assert!(figure(&summary, " Hz") < 30_000.0 && summary.contains("an average of"), "{summary}");
     assert!(figure(&summary, "% in the kernel") < 3.0, "{summary}");
     for thread in by_thread(&samples) {
         assert!(periods(&thread) >= 2, "{summary}");
         // What is left of a period at each rate level, on each CPU, is never sampled.
-        assert!((weight(thread) / 0.4e9 - 1.0).abs() < 0.2, "{summary}");
+        assert_near(weight(thread) / 1e9, 0.8, 0.2, stolen);
     }
 }
 

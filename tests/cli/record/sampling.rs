@@ -11,7 +11,7 @@ use crate::support::{Scratch, TISON, root, run, tool};
 #[test]
 fn an_ordinary_user_gets_whole_stacks_in_their_true_shares() {
     let scratch = with_split();
-    let summary = summary(scratch.tison_as_user(&["record", "-g", "--", "./split", "1000"]));
+    let summary = summary(scratch.tison_as_user(&["record", "-g", "--", "./split", "2000"]));
     assert!(figure(&summary, "% of stacks reach the root") >= 99.0, "{summary}");
     assert!(summary.contains("at 997 Hz") && summary.contains("Next: tison report"), "{summary}");
     let stacks = stacks(&scratch, TISON, &[]);
@@ -19,7 +19,7 @@ fn an_ordinary_user_gets_whole_stacks_in_their_true_shares() {
     let heavy = under(&stacks, "heavy") as f64;
     let light = under(&stacks, "light") as f64;
     assert!(
-        heavy + light > 800.0 && (heavy / (heavy + light) - 0.75).abs() < 0.03,
+        heavy + light > 1600.0 && (heavy / (heavy + light) - 0.75).abs() < 0.03,
         "{heavy} {light}"
     );
     assert!(scratch.path("perf.data").metadata().unwrap().len() < 8000 + 200 * stacks.len() as u64);

@@ -61,7 +61,7 @@ fn sigusr2_ends_a_file_that_has_all_that_came_before_it() {
 #[test]
 fn a_timer_switches_staged_files_and_only_the_newest_stay() {
     let scratch = Scratch::new();
-    let line = "mkdir stage; $TISON record --stage stage --switch-output=0.2s --switch-max-files 2 sleep 1.5";
+    let line = "mkdir stage; $TISON record --stage stage --switch-output=0.2s --switch-max-files 2 sleep 2.5";
     let summary = summary(scratch.shell(line));
     let dumps: Vec<_> = summary.lines().filter_map(|line| line.split("Dump ").nth(1)).collect();
     assert!(dumps.len() > 2, "{summary}");

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::Value;
 
 use super::{figure, perfs_read, samples_in, summary, wait_until, with_split};
-use crate::support::{Scratch, TISON};
+use crate::support::{Scratch, TISON, assert_near, with_stolen_time};
 
 /// Runs what follows on the one CPU that the shell is on.
 const ON_ONE_CPU: &str = "taskset -c $(cut -d' ' -f39 /proc/self/stat)";
@@ -34,14 +34,14 @@ fn seconds(scratch: &Scratch) -> BTreeMap<String, f64> {
 
 /// `printed` is the program's own account.
 #[track_caller]
-fn assert_true_times(scratch: &Scratch, printed: &str) {
+fn assert_true_times(scratch: &Scratch, printed: &str, stolen: f64) {
     let truth: Vec<f64> = printed.split_whitespace().map(|word| word.parse().unwrap()).collect();
     let seconds = seconds(scratch);
     let parent = seconds.get("in_parent").unwrap_or(&0.0);
-    assert!((0.8..1.2).contains(&(parent / truth[0])), "{printed} {seconds:?}");
+    assert_near(*parent, truth[0], 0.2, stolen);
     // Starting and ending a thread adds to its time.
     let brief = seconds["[unsampled]"] + seconds.get("in_brief").unwrap_or(&0.0);
-    assert!((0.7..1.5).contains(&(brief / truth[1])), "{printed} {seconds:?}");
+    assert_near(brief, 1.1 * truth[1], 0.37, stolen);
 }
 
 #[test]
@@ -49,9 +49,10 @@ fn a_parent_keeps_its_samples_wherever_it_is_in_the_program() {
     let scratch = with_spawner();
     for (event, parent) in [(":u", "first"), ("", "thread"), (":u", "process")] {
         let record = format!("$TISON record -g -e task-clock{event}");
-        let ran = scratch.shell(&format!("{record} {ON_ONE_CPU} ./spawn_join {parent} 1500"));
+        let line = format!("{record} {ON_ONE_CPU} ./spawn_join {parent} 1500");
+        let (ran, stolen) = with_stolen_time(|| scratch.shell(&line));
         assert!(ran.stderr.contains("of the profile is [unsampled]"), "{}", ran.stderr);
-        assert_true_times(&scratch, &ran.success());
+        assert_true_times(&scratch, &ran.success(), stolen);
     }
 }
 
@@ -65,9 +66,9 @@ fn a_parent_keeps_its_samples_when_attached_to() {
     let flags = ["record", "-q", "-e", "task-clock", "-F997", "-p", &pid];
     let mut recorder = scratch.command(TISON, &flags).spawn().unwrap();
     wait_until(|| scratch.path("perf.data").exists());
-    let printed = target.wait_with_output().unwrap().stdout;
+    let (printed, stolen) = with_stolen_time(|| target.wait_with_output().unwrap().stdout);
     assert!(recorder.wait().unwrap().success());
-    assert_true_times(&scratch, &String::from_utf8(printed).unwrap());
+    assert_true_times(&scratch, &String::from_utf8(printed).unwrap(), stolen);
 }
 
 #[test]
