@@ -201,7 +201,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             rows,
         )
     };
-    let status = monitor.finish();
+    let status = monitor.finish(|notice| message(record::notices::text(notice)));
     shown.and(status)
 }
 

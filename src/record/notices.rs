@@ -8,6 +8,7 @@ use crate::output::{counted, message, tell, warn};
 
 const PTRACE_LIMITS: &str =
     "sees no kernel frames or counters, and little of work briefer than 0.1 ms";
+const NOT_HELD: &str = "Not all memory beyond the kernel's copy could be read";
 const BY_BUILD_ID: &str = "tison finds them by build-id while the binaries exist.";
 
 /// Prints what has happened to a rotated file.
@@ -88,6 +89,15 @@ pub fn text(notice: &Notice) -> String {
         Notice::ThreadsRefused(count) => {
             let threads = counted(count, "privileged thread");
             format!("The recording leaves out {threads}, which may not be watched.")
+        }
+        Notice::MemoryRefused(Refusal { cause, remedy }) => {
+            format!("{NOT_HELD}, since {cause}. To allow that, {remedy}.")
+        }
+        Notice::NoMemoryToHold => {
+            format!("{NOT_HELD}, since locked memory is short. Raise `ulimit -l`.")
+        }
+        Notice::NoTimeToHold => {
+            format!("{NOT_HELD}, since that took too much time. Lower the rate with -F.")
         }
         Notice::SmallSnapshot { size, sync_period } => format!(
             "Decoding can start only about every {sync_period} bytes, so little of a snapshot of \

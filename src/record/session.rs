@@ -124,7 +124,7 @@ impl Request<'_> {
         }
 
         let (stats, traced) = match finished.stats? {
-            SourceStats::Samples(stats) => (stats, None),
+            SourceStats::Samples(stats) => (*stats, None),
             SourceStats::Trace(stats) => (
                 CaptureStats::default(),
                 trace.map(|(tracing, info)| Traced { stats, tracing, info }),

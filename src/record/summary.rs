@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use tison_capture::{CaptureStats, HoldStats, Refusal, Stacks};
+use tison_capture::{CaptureStats, Stacks};
 use tison_load::DEFAULT_RECORDING;
 use tison_profile::printable;
-use tison_recorder::Written;
+use tison_recorder::{Notice, Written};
 use tison_views::quality::{self, percent, seconds};
 
 use super::{Outcome, notices, rates};
@@ -132,16 +132,9 @@ impl Outcome {
 
     /// What kept stacks from being read beyond their copies, if many are truncated.
     fn unheld(&self) -> Option<String> {
-        let HoldStats { refusal, was_over_budget, lacked_memory, .. } = &self.stats.held;
         let quality = &self.written.quality;
-        let reason = match refusal.as_deref() {
-            _ if quality.truncated <= quality.unwound / 100 => return None,
-            Some(Refusal { cause, remedy }) => format!("{cause}. To allow that, {remedy}"),
-            None if *lacked_memory => "locked memory is short. Raise `ulimit -l`".into(),
-            None if *was_over_budget => "that took too much time. Lower the rate with -F".into(),
-            None => return None,
-        };
-        Some(format!("Not all memory beyond the kernel's copy could be read, since {reason}."))
+        let notice = Notice::of_holding(&self.stats.held)?;
+        (quality.truncated > quality.unwound / 100).then(|| notices::text(&notice))
     }
 
     fn cut_stacks(&self) -> Option<String> {

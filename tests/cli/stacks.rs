@@ -1,6 +1,8 @@
 //! Stacks that other profilers lose, against programs whose true stacks are known.
 
+mod held;
 mod runtimes;
+mod without_tables;
 
 use std::collections::BTreeSet;
 
@@ -61,20 +63,6 @@ fn generated_programs_get_no_false_frame_and_miss_no_caller() {
 }
 
 #[test]
-fn what_a_waiting_thread_left_on_its_stack_is_not_taken_for_a_caller() {
-    let scratch = Scratch::new();
-    scratch.compile("pool.c", &["-DLIBRARY", "-shared", "-fPIC"]);
-    std::fs::rename(scratch.path("pool"), scratch.path("libpool.so")).unwrap();
-    scratch.compile("pool.c", &["-pthread", "-L.", "-lpool", "-Wl,-rpath,."]);
-    let recorded = Recorded::new(&scratch, "./pool");
-    let samples = recorded.under("compress");
-    assert!(samples.len() >= 30, "{}", recorded.summary);
-    let is_true =
-        |stack: &&str| *stack == "[truncated];compress" || stack.ends_with(";serve;compress");
-    assert_eq!(samples.into_iter().find(|stack| !is_true(stack)), None);
-}
-
-#[test]
 fn stock_cpython_reaches_its_root() {
     let (Some(_), scratch) = (tool("python3"), Scratch::new()) else { return };
     let program = "import json\nfor _ in range(60000): json.loads(json.dumps({'a': [1.5, None]}))";
@@ -132,7 +120,7 @@ fn signal_handlers_realigned_frames_and_lazy_binding_reach_the_root() {
 }
 
 #[test]
-fn a_stack_that_outgrows_its_copy_is_truncated_and_says_why() {
+fn without_reads_a_stack_that_outgrows_its_copy_is_truncated_and_says_why() {
     let scratch = with_deep();
     let tower = "recurse;".repeat(200) + "spin";
     for (shape, shown) in [
@@ -140,7 +128,7 @@ fn a_stack_that_outgrows_its_copy_is_truncated_and_says_why() {
         ("threads 100", "[truncated];megabyte;spin"),
         ("recurse 100 1000", &tower),
     ] {
-        let recorded = Recorded::new(&scratch, &format!("./deep {shape}"));
+        let recorded = Recorded::new(&scratch, &format!("--no-infer ./deep {shape}"));
         assert_eq!(recorded.whole_share("spin", ";main;"), 0.0, "{shape}");
         assert!(recorded.under("spin").iter().all(|stack| stack.contains(shown)), "{shape}");
         assert!(recorded.summary.contains("outside the kernel's copy"), "{}", recorded.summary);
@@ -150,7 +138,8 @@ fn a_stack_that_outgrows_its_copy_is_truncated_and_says_why() {
 #[test]
 fn a_small_copy_is_named_with_a_remedy_that_works() {
     let scratch = with_deep();
-    let small = Recorded::new(&scratch, "--call-graph dwarf,8192 ./deep recurse 100 100");
+    let small =
+        Recorded::new(&scratch, "--no-infer --call-graph dwarf,8192 ./deep recurse 100 100");
     assert_eq!(small.whole_share("spin", ";main;"), 0.0);
     assert!(small.summary.contains("`--call-graph dwarf,61440`"), "{}", small.summary);
     let large = Recorded::new(&scratch, "--call-graph dwarf,61440 ./deep recurse 100 100");
@@ -167,20 +156,6 @@ fn untouched_pages_are_read_once_unless_that_is_forbidden() {
     let recorded = Recorded::new(&scratch, "--no-infer ./deep untouched 300");
     assert_eq!(recorded.whole_share("spin", ";main;"), 0.0);
     assert!(recorded.summary.contains("never touched"), "{}", recorded.summary);
-}
-
-#[test]
-fn fortran_threads_keep_their_frames_below_large_arrays() {
-    let (Some(_), scratch) = (tool("gfortran"), Scratch::new()) else { return };
-    scratch.compile("arrays.f90", &["-fopenmp", "-fstack-arrays"]);
-    let recorded = Recorded::new(&scratch, "./arrays 50");
-    let samples = recorded.under("solver::relax");
-    assert!(samples.len() >= 30);
-    let is_true = |stack: &&str| {
-        stack.starts_with("[truncated];solver::relax")
-            || stack.contains("[OpenMP region 0];solver::relax")
-    };
-    assert_eq!(samples.into_iter().find(|stack| !is_true(stack)), None);
 }
 
 #[test]

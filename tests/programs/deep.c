@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -76,6 +77,10 @@ APART void megabyte(void (*leaf)(void)) {
     KEEP(local);
 }
 
+APART void of_left(void) { spin_for(1000); }
+APART void of_right(void) { spin_for(1000); }
+APART void left(void) { megabyte(of_left); sink++; }
+APART void right(void) { megabyte(of_right); sink++; }
 APART void handler(int signal) { spin(); sink += signal; }
 APART void interrupted(void) { raise(SIGUSR1); sink++; }
 APART void *thread(void *unused) { megabyte(spin); return unused; }
@@ -89,6 +94,8 @@ int main(int argc, char **argv) {
     if (!strcmp(shape, "untouched_until_read")) untouched(1);
     if (!strcmp(shape, "realigned")) realigned(argc * 100);
     if (!strcmp(shape, "megabyte")) megabyte(spin);
+    if (!strcmp(shape, "turns")) while (has_time()) left(), right();
+    if (!strcmp(shape, "undumpable")) prctl(PR_SET_DUMPABLE, 0), megabyte(spin);
     if (!strcmp(shape, "signal")) signal(SIGUSR1, handler), interrupted();
     if (!strcmp(shape, "threads")) {
         for (int index = 0; index < 2; index++) pthread_create(&threads[index], NULL, thread, NULL);

@@ -255,7 +255,7 @@ mod every_instruction {
     #[test]
     fn through_generated_code() {
         let Some(workshop) = Workshop::with(&["gcc"]) else { return };
-        // At three instructions of the prologue and the epilogue, the frame pointer is the caller's.
+        // The frame pointer is the caller's at three instructions, and the code is not in the sample.
         assert_eq!(step(&workshop, "generated.c", "", "./app").short_walks(), ["?"; 3]);
     }
 

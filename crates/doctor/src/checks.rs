@@ -193,7 +193,8 @@ pub fn highest_rate() -> Finding {
 }
 
 pub fn deep_stacks(permissions: &Permissions) -> Finding {
-    let cut = "stacks are truncated at pages that were never touched, as in a large local array";
+    let cut =
+        "stacks are truncated where they outgrow the kernel's copy, as above a large local array";
     let may_trace = permissions.capabilities().contains(&"CAP_SYS_PTRACE");
     let scope = probe::ptrace_scope();
     match probe::read_a_childs_memory() {

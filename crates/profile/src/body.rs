@@ -47,6 +47,9 @@ impl Body {
     }
 }
 
+/// Stands for a register that could not be read, in a sample that the kernel did not write.
+pub const UNKNOWN_REGISTER: u64 = 0xdead_7150_dead_7150;
+
 /// An instruction set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Arch {

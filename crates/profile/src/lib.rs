@@ -40,7 +40,7 @@ pub use activity::Activity;
 pub use balance::{Balance, FunctionSpread, Member, Spread, Unseen, Whose};
 pub use body::{
     Arch, Body, InlineFrame, LARGEST_BODY, NoCode, Provenance, Source, SourceChange, Span,
-    StoredSource, Target,
+    StoredSource, Target, UNKNOWN_REGISTER,
 };
 pub use code::{Code, Frame, Function, INFERRED, Location, Module, ModuleKind, Privilege, Unnamed};
 pub use core_types::{core_type_of, is_core_type, without_core_type};

@@ -14,7 +14,7 @@ const COARSE_CPU_TIME: Duration = Duration::from_secs(1);
 /// What a source counted.
 pub enum SourceStats {
     /// Of samples.
-    Samples(CaptureStats),
+    Samples(Box<CaptureStats>),
     /// Of an instruction trace.
     Trace(TraceStats),
 }

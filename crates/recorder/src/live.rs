@@ -13,7 +13,7 @@ use tison_format::AttrFlags;
 use tison_replay::{Live, LiveOptions};
 
 use crate::source::UserProcesses;
-use crate::{Config, Handle, Notice, Plan, SamplerKind, Session, Sink, Targets};
+use crate::{Config, Handle, Notice, Plan, SamplerKind, Session, Sink, SourceStats, Targets};
 
 const SCAN_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
@@ -90,19 +90,22 @@ impl LiveSession {
         let mut running = session.start()?;
         let work = move || {
             let _closed_at_the_end = sampling;
+            let mut notice = None;
             loop {
                 let supervise = |handle: &mut Handle| scan(handle, &must_stop, processes.as_mut());
                 let ((), finished) = running.run(Sink::Live(&profile), supervise)?;
-                finished.stats?;
+                if let SourceStats::Samples(stats) = finished.stats? {
+                    notice = notice.or(Notice::of_holding(&stats.held));
+                }
                 // The events are closed by now, so that nothing counts twice.
                 match reopen(&config, &must_stop, processes.as_mut())? {
                     Some(session) => running = session.start()?,
-                    None => return Ok(()),
+                    None => return Ok(notice),
                 }
             }
         };
         let thread = thread::Builder::new().spawn(work).context("cannot start a thread")?;
-        Ok(LiveRun { live, ended, going_on: Some(going_on), thread: Some(thread) })
+        Ok(LiveRun { live, ended, notice: None, going_on: Some(going_on), thread: Some(thread) })
     }
 }
 
@@ -162,9 +165,11 @@ pub struct LiveRun {
     pub live: Arc<Live>,
     /// Can be read once the sampling has ended.
     pub ended: PipeReader,
+    /// What the user should know of the run, once it has been finished.
+    pub notice: Option<Notice>,
     /// Closing it stops the sampling.
     going_on: Option<PipeWriter>,
-    thread: Option<JoinHandle<Result<()>>>,
+    thread: Option<JoinHandle<Result<Option<Notice>>>>,
 }
 
 impl LiveRun {
@@ -172,6 +177,7 @@ impl LiveRun {
     pub fn finish(&mut self) -> Result<()> {
         self.going_on = None;
         let Some(thread) = self.thread.take() else { return Ok(()) };
-        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        self.notice = thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+        Ok(())
     }
 }

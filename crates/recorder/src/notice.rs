@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tison_capture::Refusal;
+use tison_capture::{HoldStats, Refusal};
 
 /// Something that the user should know. The caller puts it in words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +44,12 @@ pub enum Notice {
     RateNotSteered,
     /// This many threads may not be watched.
     ThreadsRefused(usize),
+    /// The target's memory could not be read, where stacks needed that.
+    MemoryRefused(Refusal),
+    /// Some of it was not read, for want of locked memory.
+    NoMemoryToHold,
+    /// Some of it was not read, since that would have slowed the target too much.
+    NoTimeToHold,
     /// A snapshot is small for the distance between the points at which decoding can start.
     SmallSnapshot { size: usize, sync_period: usize },
     /// The file that had the recording's name is now here.
@@ -70,4 +76,15 @@ pub enum Notice {
     FileFailed(String),
     /// An old file of a rotation could not be removed.
     NotRemoved { path: PathBuf, error: String },
+}
+
+impl Notice {
+    /// What kept stacks from being read beyond their copies, if anything.
+    pub fn of_holding(stats: &HoldStats) -> Option<Self> {
+        match stats.refusal.as_deref() {
+            Some(refusal) => Some(Self::MemoryRefused(refusal.clone())),
+            None if stats.lacked_memory => Some(Self::NoMemoryToHold),
+            None => stats.was_over_budget.then_some(Self::NoTimeToHold),
+        }
+    }
 }

@@ -167,7 +167,11 @@ impl Running {
                     || feed_samples(header, self.access.as_ref(), merge(sources), &drain, sink);
                 let (supervised, stopped, fed) = beside(target, &|| drain.stop(), feed, supervise)?;
                 let stats = drain.finish().map_err(Into::into);
-                (supervised, stopped, fed.and(stats).map(SourceStats::Samples))
+                (
+                    supervised,
+                    stopped,
+                    fed.and(stats).map(|stats| SourceStats::Samples(Box::new(stats))),
+                )
             }
             Started::Trace(mut rounds) => {
                 let (must_stop, request) = io::pipe()?;

@@ -186,8 +186,11 @@ impl Monitor {
     }
 
     /// Stops the sampling and the command. One that has ended by itself gives the status.
-    pub fn finish(mut self) -> Result<ExitCode> {
+    pub fn finish(mut self, tell: impl FnOnce(&Notice)) -> Result<ExitCode> {
         let sampled = self.sampling.finish();
+        if let Some(notice) = &self.sampling.notice {
+            tell(notice);
+        }
         // The screen was closed with signals of our own, which are not for the command.
         while self.is_stopping && self.supervisor.take_signal().is_some() {}
         if let Some((command, child)) = self.command {

@@ -143,7 +143,7 @@ fn a_binary_replaced_before_attaching_is_read_through_its_process() {
 }
 
 #[test]
-fn a_library_deleted_before_attaching_is_read_through_map_files() {
+fn a_library_deleted_before_attaching_is_read_from_memory_or_through_map_files() {
     let mut bench = Bench::new();
     let Some(nobody) = bench.as_nobody() else { return };
     bench.run(
@@ -153,8 +153,7 @@ fn a_library_deleted_before_attaching_is_read_through_map_files() {
     bench.run(&format!(
         "mv other lib.so; {nobody} ./tison record -e task-clock:u -g -p {pid} sleep 0.1"
     ));
-    bench.stacks().lacks(&["omega"]);
-    assert_eq!(bench.reason(""), "file_changed");
+    bench.stacks().has(&[";main;alpha"], 0.9).lacks(&["omega"]);
     bench.run(&format!("tison record -e task-clock:u -g -p {pid} sleep 0.2"));
     bench.stacks().has(&[";main;alpha"], 0.9);
 }
@@ -185,4 +184,17 @@ fn a_program_and_its_debug_file_are_found_in_another_namespace() {
          tison record -e task-clock:u -g unshare -rmpf sh -c 'mount -t tmpfs none inside; mv app app.debug inside; inside/app'",
     );
     bench.stacks().has(&[";main;alpha;count"], 0.6).lacks(&["omega"]);
+}
+
+#[test]
+fn code_that_was_deleted_copied_or_mapped_from_an_archive_has_its_names() {
+    let bench = Bench::new();
+    bench.run(
+        "gcc -O2 -DLIBRARY -shared -fPIC $P/moved.c -o library; gcc -O2 $P/moved.c -o app
+         { head -c 65536 /dev/zero; cat library; } >archive",
+    );
+    for way in ["unlinked", "memfd", "copied", "embedded"] {
+        bench.scratch.tison_as_user(&["record", "-g", "./app", way]).success();
+        bench.stacks().has(&[";_start;", ";main;moved "], 0.8);
+    }
 }

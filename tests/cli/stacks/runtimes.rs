@@ -51,12 +51,12 @@ fn java_has_its_true_callers_or_none_and_the_flag_is_advised_only_when_it_is_mis
 }
 
 #[test]
-fn c_called_from_go_is_not_whole_without_its_goroutine() {
+#[cfg(target_arch = "x86_64")]
+fn c_called_from_go_is_under_its_goroutine() {
     let (Some(_), scratch) = (tool("go"), Scratch::new()) else { return };
     scratch.shell(&format!("CGO_ENABLED=1 go build -o into_c {PROGRAMS}/into_c.go")).success();
-    let recorded = Recorded::new(&scratch, "./into_c");
-    assert_eq!(recorded.whole_share("spin", ";main.main;"), 0.0);
-    assert!(recorded.summary.contains("the goroutine's stack"), "{}", recorded.summary);
+    let recorded = Recorded::new(&scratch, "-F499 ./into_c");
+    assert!(recorded.whole_share("spin", ";main.main;main.viaGo;") > 0.3, "{}", recorded.summary);
 }
 
 #[test]
@@ -86,14 +86,4 @@ fn code_at_a_reused_address_has_the_name_of_its_time_or_says_that_it_has_none() 
         seen.insert(round);
     }
     assert!(seen.len() >= 30, "{seen:?}");
-}
-
-#[test]
-#[cfg(target_arch = "x86_64")]
-fn a_32_bit_program_is_told_that_it_is_not_unwound() {
-    let scratch = Scratch::new();
-    let source = format!("{PROGRAMS}/bits32.c");
-    scratch.run("gcc", &["-m32", "-static", "-nostdlib", &source, "-o", "bits32"]).success();
-    let summary = Recorded::new(&scratch, "./bits32").summary;
-    assert!(summary.contains("32-bit code") && !summary.contains("unwind-tables"), "{summary}");
 }

@@ -2,7 +2,7 @@
 package main
 
 /*
-__attribute__((noinline)) static void spin(void) { for (volatile long i = 0; i < 150000000; i++); }
+__attribute__((noinline)) static void spin(void) { for (volatile long i = 0; i < 1000000000; i++); }
 */
 import "C"
 

@@ -1,5 +1,7 @@
 //! The registers of one frame, indexed by their DWARF numbers.
 
+use tison_profile::UNKNOWN_REGISTER;
+
 use super::rule::Offsets;
 use super::{Caller, Memory, Step, Transfer, read};
 use crate::Arch;
@@ -112,6 +114,8 @@ pub struct Cursor {
     /// The registers saved in memory that was not available. `values` has the address.
     spilled: u64,
     is_exact: bool,
+    /// Whether the sample lacked some of its registers.
+    is_partial: bool,
     pub(super) arch: Arch,
     pub(super) is_32_bit: bool,
     pub(super) has_loose_sp: bool,
@@ -135,6 +139,7 @@ impl Cursor {
             known: 0,
             spilled: 0,
             is_exact: true,
+            is_partial: false,
             arch,
             is_32_bit: false,
             has_loose_sp: false,
@@ -147,8 +152,10 @@ impl Cursor {
                 Arch::X86_64 => X86_FROM_PERF.get(usize::from(bit)).copied().flatten(),
                 Arch::Arm64 => arch.register(gimli::Register(bit.into()), false),
             };
-            if let Some(register) = register {
-                cursor.set(register, value);
+            match register {
+                Some(_) if value == UNKNOWN_REGISTER => cursor.is_partial = true,
+                Some(register) => cursor.set(register, value),
+                None => {}
             }
         }
         let essential = 1 << PC | 1 << arch.sp();
@@ -184,6 +191,11 @@ impl Cursor {
     #[inline]
     pub fn is_exact(&self) -> bool {
         self.is_exact
+    }
+
+    /// As when only the stack pointer of a blocked thread is known.
+    pub(super) fn lacks_frame_pointer(&self) -> bool {
+        self.is_partial && (self.known | self.spilled) >> self.arch.fp() & 1 == 0
     }
 
     #[inline]

@@ -53,7 +53,7 @@ fn before(elf: &Elf, pc: ElfAddress, size: usize) -> Option<&[u8]> {
     elf.bytes_from(ElfAddress(pc.0.checked_sub(size as u64)?)).get(..size)
 }
 
-fn follows(elf: &Elf, pc: ElfAddress, code: &[u8]) -> bool {
+pub(super) fn follows(elf: &Elf, pc: ElfAddress, code: &[u8]) -> bool {
     before(elf, pc, code.len()) == Some(code)
 }
 

@@ -10,6 +10,7 @@ mod frame_pointer;
 mod go;
 mod instructions;
 mod jit;
+mod musl;
 mod rule;
 mod site;
 
@@ -194,7 +195,15 @@ impl Unwinder {
             }
             at => {
                 let rule = self.site(at, cursor, cursor.is_exact()).ok_or(Step::Lost)?.rule.clone();
-                self.apply(rule, cursor, &mut next, code, memory)?
+                match self.apply(rule, cursor, &mut next, code, memory) {
+                    Err(Step::Lost) if cursor.lacks_frame_pointer() => {
+                        next = cursor.clone();
+                        self.frame_from_entry(cursor, code)
+                            .ok_or(Step::Lost)?
+                            .apply(&mut next, memory)?
+                    }
+                    applied => applied?,
+                }
             }
         };
         match self.check(cursor, &caller, code) {
@@ -251,15 +260,19 @@ impl Unwinder {
             }
             _ => caller.pc == 0,
         };
-        let CodeAt::Binary { key, binary, offset } = code.code_at(cursor.instruction()) else {
-            return false;
-        };
-        let place = Place { offset, key, is_exact: cursor.is_exact(), is_32_bit: cursor.is_32_bit };
         is_marker
             && caller.kind == Transfer::Call
-            && (self.examiner.frame_from_entry(binary, cursor.arch, place))
+            && (self.frame_from_entry(cursor, code))
                 .and_then(|frame| frame.caller(cursor, memory).ok())
                 .is_some_and(|shown| (shown.pc, shown.sp) == (caller.pc, caller.sp))
+    }
+
+    fn frame_from_entry(&mut self, cursor: &Cursor, code: &impl CodeMap) -> Option<Offsets> {
+        let CodeAt::Binary { key, binary, offset } = code.code_at(cursor.instruction()) else {
+            return None;
+        };
+        let place = Place { offset, key, is_exact: cursor.is_exact(), is_32_bit: cursor.is_32_bit };
+        self.examiner.frame_from_entry(binary, cursor.arch, place)
     }
 
     /// Makes sure that the stack advances and that the caller is in code, after a call. Returns its

@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 use gimli::UnwindContext;
 
-use super::flow::{Ahead, Frames, Origin, frame_ahead};
+use super::flow::{Ahead, Base, Frames, Origin, frame_ahead};
 use super::instructions::{
     Landing, direct_call_before, follows_call, follows_call_of_pointer, landing, prologue_before,
 };
 use super::rule::{Offsets, Rule};
-use super::{JitRuntime, Place, dwarf_rule, go};
+use super::{JitRuntime, Place, dwarf_rule, go, musl};
 use crate::cfi::Fde;
 use crate::symbols::{Extent, Symbol};
 use crate::{Arch, Binary, ElfAddress, plt};
@@ -43,7 +43,9 @@ pub(super) struct Site {
 pub(super) struct Examiner {
     context: UnwindContext<usize>,
     /// By the key of the binary and the start of the paths.
-    frames: HashMap<(u32, u64, Origin), Frames>,
+    frames: HashMap<(u32, u64, Origin, Base), Frames>,
+    /// By the key of the binary.
+    musl_entries: HashMap<u32, musl::Entries>,
 }
 
 /// The address being examined.
@@ -84,6 +86,7 @@ impl Examiner {
             _ if !place.is_exact && !follows_call && is_in_fiber_maker(&subject) => {
                 Some(Rule::Root)
             }
+            _ if !place.is_exact && musl::follows_thread_start(elf, pc) => Some(Rule::Root),
             _ if elf.is_i386 => self.rule_of_32_bits(&subject),
             _ => self.rule(&subject),
         };
@@ -98,6 +101,7 @@ impl Examiner {
     }
 
     /// The frame as the instructions from its function's entry show it, whatever the tables say.
+    /// It is counted from the stack pointer where that can be done.
     pub fn frame_from_entry(
         &mut self,
         binary: &Binary,
@@ -106,10 +110,16 @@ impl Examiner {
     ) -> Option<Offsets> {
         let subject = &Subject::new(binary, arch, place).filter(|_| !place.is_32_bit)?;
         let (start, origin) = match binary.fde_at(subject.address) {
-            Some(fde) => (fde.addresses().start, Origin::Function(fde.entry.len())),
+            Some(fde) => {
+                // The cold part of a function starts with its frame in place.
+                let start = fde.addresses().start;
+                let first = self.compile(arch, &fde, start)?;
+                let is_entry = matches!(first, Rule::Offsets(it) if it == Offsets::frame(arch, 0));
+                is_entry.then_some((start, Origin::Function(fde.entry.len())))?
+            }
             None => entry_of(&binary.symbols().find(subject.address)?)?,
         };
-        self.frames(subject, start, origin).at(subject.address)
+        self.frames_from(subject, start, origin, Base::StackPointer).at(subject.address)
     }
 
     /// The rule from a table that is not a binary's.
@@ -141,8 +151,18 @@ impl Examiner {
     }
 
     fn frames(&mut self, subject: &Subject, start: ElfAddress, origin: Origin) -> &Frames {
-        let follow = || Frames::of(&subject.binary.elf, subject.arch, start, origin);
-        self.frames.entry((subject.key, start.0, origin)).or_insert_with(follow)
+        self.frames_from(subject, start, origin, Base::FramePointer)
+    }
+
+    fn frames_from(
+        &mut self,
+        subject: &Subject,
+        start: ElfAddress,
+        origin: Origin,
+        base: Base,
+    ) -> &Frames {
+        let follow = || Frames::of(&subject.binary.elf, subject.arch, start, origin, base);
+        self.frames.entry((subject.key, start.0, origin, base)).or_insert_with(follow)
     }
 
     fn described_rule(&mut self, subject: &Subject, fde: &Fde<'_>) -> Option<Rule> {
@@ -185,6 +205,15 @@ impl Examiner {
         }
         if is_builtin {
             return Some(Rule::FramePointer(JitRuntime::V8));
+        }
+        let entries = self.musl_entries.entry(subject.key);
+        if let Some(function) = entries.or_insert_with(|| musl::Entries::of(binary)).around(address)
+        {
+            let origin = Origin::Function(function.end - function.start);
+            return self
+                .frames(subject, ElfAddress(function.start), origin)
+                .at(address)
+                .map(Rule::Offsets);
         }
         match arch {
             Arch::X86_64 => {

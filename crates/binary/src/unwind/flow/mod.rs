@@ -29,6 +29,14 @@ pub(super) enum Origin {
     Label,
 }
 
+/// The register that a frame is counted from, where both are known.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Base {
+    /// It stays right when a callee pops its own arguments.
+    FramePointer,
+    StackPointer,
+}
+
 /// What an instruction does to the general registers and the stack. Registers have their DWARF
 /// numbers.
 #[derive(Clone, Copy)]
@@ -94,7 +102,7 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    pub fn of(elf: &Elf, arch: Arch, start: ElfAddress, origin: Origin) -> Frames {
+    pub fn of(elf: &Elf, arch: Arch, start: ElfAddress, origin: Origin, base: Base) -> Frames {
         let limits = match origin {
             Origin::Function(size) => start.0..start.0.saturating_add(size),
             Origin::Label => 0..u64::MAX,
@@ -118,7 +126,7 @@ impl Frames {
         {
             paths.0.append(&mut cases.0);
         }
-        Frames { ranges: paths.frames(), needs_frame }
+        Frames { ranges: paths.frames(base), needs_frame }
     }
 
     /// The frame before the instruction that holds `address`.
@@ -142,7 +150,7 @@ impl Paths {
     /// Whether each return whose stack pointer is known goes back to the caller of `entry`.
     fn is_balanced(&self, entry: &State) -> bool {
         let mut returns = self.states_at(Flow::Return).filter(|state| state.sp().is_some());
-        returns.all(|state| state.sp() == entry.sp() && state.frame().is_some())
+        returns.all(|state| state.sp() == entry.sp() && state.frame(Base::StackPointer).is_some())
     }
 
     /// Keeps the instructions that lead to a return whose stack pointer is known.
@@ -165,10 +173,10 @@ impl Paths {
         self.0.retain(|address, _| kept.contains(address));
     }
 
-    fn frames(&self) -> Vec<(Range<u64>, Offsets)> {
+    fn frames(&self, base: Base) -> Vec<(Range<u64>, Offsets)> {
         let mut ranges: Vec<(Range<u64>, Offsets)> = Vec::new();
         for (&address, (instruction, state)) in &self.0 {
-            let Some(frame) = state.frame() else { continue };
+            let Some(frame) = state.frame(base) else { continue };
             let end = address.saturating_add(instruction.length);
             match ranges.last_mut() {
                 Some((range, last)) if range.end == address && *last == frame => range.end = end,

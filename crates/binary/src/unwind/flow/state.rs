@@ -1,6 +1,6 @@
 //! What the registers and the stack hold at one instruction, in terms of the function's entry.
 
-use super::{Effect, Instruction};
+use super::{Base, Effect, Instruction};
 use crate::Arch;
 use crate::unwind::cursor::{ARM64_LR, Abi};
 use crate::unwind::rule::Offsets;
@@ -134,11 +134,13 @@ impl State {
     }
 
     /// The rule that leads from here to the caller, if there is one.
-    pub fn frame(&self) -> Option<Offsets> {
+    pub fn frame(&self, base: Base) -> Option<Offsets> {
         let arch = self.arch;
-        // The frame pointer comes first: it stays right when a callee pops its own arguments.
-        let mut bases =
-            [arch.fp(), arch.sp()].into_iter().chain(callee_saved(arch).iter().copied());
+        let pointers = match base {
+            Base::FramePointer => [arch.fp(), arch.sp()],
+            Base::StackPointer => [arch.sp(), arch.fp()],
+        };
+        let mut bases = pointers.into_iter().chain(callee_saved(arch).iter().copied());
         let (base, distance) = bases.find_map(|base| Some((base, self.address(base, 0)?)))?;
         let return_address = self.slot(RETURN_ADDRESS);
         if return_address.is_none() && self.get(RETURN_ADDRESS) != Value::Entry(RETURN_ADDRESS) {
