@@ -230,8 +230,12 @@ fn unused_recording(svg: &Path) -> anyhow::Result<PathBuf> {
 }
 
 fn draw(source: &StackArgs, mut options: Options, outfile: Outfile) -> anyhow::Result<()> {
-    let folding =
-        tison_folded::Options { keeps_names: true, in_order: options.chart, ..Default::default() };
+    let folding = tison_folded::Options {
+        keeps_names: true,
+        parts_waiting_threads: true,
+        in_order: options.chart,
+        ..Default::default()
+    };
     let stacks = source.read(folding, options.palette.shows_imbalance())?;
     if let Some(loaded @ Loaded { profile, .. }) = &stacks.recording {
         options.limits = Limits::of_profile(profile, loaded.troubles());

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use tison_browser::Settings;
-use tison_format::{BranchType, Header, SampleType};
+use tison_format::{AttrFlags, BranchType, EventDesc, Header, SampleType};
 use tison_load::{Input, Loaded, Needs, functions_called, has_rank_key, no_sample_passes, usage};
 use tison_profile::{FrameKey, Profile, SortKey};
 use tison_views::JsonWriter;
@@ -217,6 +217,12 @@ impl Args {
             has_branches || !self.branch_stack,
             "the recording has no branch records; record with -b, or leave out -b"
         );
+        let has_switches = |event: &EventDesc| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH);
+        ensure!(
+            !options.latency
+                || input.header().is_some_and(|it| it.events().iter().any(has_switches)),
+            "--latency needs to know when threads ran; record with --latency"
+        );
         let neighbours = self.neighbours().is_some();
         let branches = has_branches && !self.no_branch_stack && !neighbours;
         let graphs = options.graph.style != GraphStyle::None && !branches;
@@ -226,6 +232,7 @@ impl Args {
         needs.lines |= graphs && options.graph.key != FrameKey::Function;
         needs.slicing.time = keys.contains(&SortKey::Time).then_some(self.time_quantum);
         needs.slicing.branches = branches;
+        needs.latency = options.latency;
         Ok(needs)
     }
 }

@@ -25,7 +25,7 @@ pub struct Args {
     /// The fields to print, or +FIELD and -FIELD to change the default; hw:, sw:, trace: or raw:
     /// in front limits the list to one type of event.
     ///
-    /// comm, pid, tid, cpu, misc, time, period, event, trace, addr, data_src, weight, ins_lat, ip,
+    /// comm, pid, tid, cpu, misc, time, tod, period, event, trace, addr, data_src, weight, ins_lat, ip,
     /// sym, symoff, dso, dsoff, srcline, iregs, uregs, brstack, brstacksym, brstackoff, phys_addr;
     /// for a trace also flags, callindent, synth, insn, insnlen, disasm, ipc
     #[arg(short = 'F', long, value_name = "FIELD,...", allow_hyphen_values = true)]

@@ -15,12 +15,13 @@ use tison_views::report::Options;
 
 use super::browse;
 use crate::events::{CatalogArgs, EventLists};
-use crate::input::{NameArgs, SourceArgs, SyntaxArgs};
+use crate::input::{NameArgs, SourceArgs, StateArgs, SyntaxArgs};
 use crate::launched::Purpose;
 use crate::output::{Output, message, tell};
 use crate::record::{self, RingSizes, TargetArgs};
 
 const DEFAULT_SORT: &str = "dso,symbol";
+const WALL_SORT: &str = "pid,symbol";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -51,6 +52,10 @@ pub struct Args {
     /// How to find stacks: dwarf[,BYTES] is the same as -g; fp[,FRAMES] and lbr are as in record
     #[arg(long, value_name = "MODE", value_parser = record::parse_call_graph)]
     call_graph: Option<CallGraph>,
+
+    /// Show where threads wait as well as where they run, with whole stacks
+    #[arg(long)]
+    wall: bool,
 
     /// The size of each CPU's buffer, in pages or with B, K, M or G
     #[arg(short, long, value_name = "SIZE", value_parser = record::parse_ring_size)]
@@ -109,7 +114,7 @@ struct ViewArgs {
 
     /// What makes an entry, or +KEY to add to the default [default: dso,symbol]
     ///
-    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent
+    /// comm, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, state
     #[arg(short, long, value_name = "KEY,...")]
     sort: Option<String>,
 
@@ -142,6 +147,9 @@ struct ViewArgs {
     symbols: Vec<String>,
 
     #[command(flatten)]
+    states: StateArgs,
+
+    #[command(flatten)]
     syntax: SyntaxArgs,
 
     #[command(flatten)]
@@ -150,7 +158,7 @@ struct ViewArgs {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let view = &args.view;
-    let options = view.options()?;
+    let options = view.options(if args.wall { WALL_SORT } else { DEFAULT_SORT })?;
     let keys = options.keys().map_err(usage)?;
     let is_available = |key: &SortKey| {
         !key.needs_branches()
@@ -171,6 +179,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         hides_kernel: view.hide_kernel,
         hides_user: view.hide_user,
         hidden_process: None,
+        states: view.states.choice(),
     };
     let window = match (view.zero, view.since_start) {
         (true, _) => Window::LastInterval,
@@ -213,6 +222,7 @@ impl Args {
             frequency: self.frequency,
             period: self.count,
             stacks: self.stacks,
+            wall: self.wall,
             call_graph: self.call_graph,
             target: self.target.clone(),
             command: self.command.clone(),
@@ -225,15 +235,15 @@ impl Args {
 }
 
 impl ViewArgs {
-    fn options(&self) -> anyhow::Result<Options> {
+    fn options(&self, usual_keys: &str) -> anyhow::Result<Options> {
         let selection = Selection {
             comms: self.comms.clone(),
             dsos: self.dsos.clone(),
             symbols: self.symbols.clone(),
             ..Selection::default()
         };
-        let sort = self.sort.as_deref().unwrap_or(DEFAULT_SORT);
-        let added = sort.strip_prefix('+').map(|keys| format!("{DEFAULT_SORT},{keys}"));
+        let sort = self.sort.as_deref().unwrap_or(usual_keys);
+        let added = sort.strip_prefix('+').map(|keys| format!("{usual_keys},{keys}"));
         Ok(Options {
             sort: Some(added.unwrap_or_else(|| sort.into())),
             no_children: self.no_children,

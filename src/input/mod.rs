@@ -15,7 +15,7 @@ use tison_load::{Input, Recording, Selection};
 
 pub use self::itrace::ViewArgs;
 pub use self::progress::Terminal;
-pub use self::selection::SelectionArgs;
+pub use self::selection::{SelectionArgs, StateArgs};
 pub use self::stacks::StackArgs;
 pub use self::symbols::{NameArgs, SourceArgs, SyntaxArgs};
 use crate::output::{is_closed_pipe, print, tell_error};

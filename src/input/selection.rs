@@ -1,6 +1,7 @@
 //! The flags that choose samples.
 
 use tison_load::{Selection, TimeRanges};
+use tison_profile::{StateChoice, ThreadState};
 
 use crate::values::{Ranges, ranges};
 
@@ -47,14 +48,58 @@ pub struct SelectionArgs {
     /// Only these times: START,STOP in seconds as script prints them, or 10%/2, or 0%-50%
     #[arg(long, value_name = "RANGE")]
     time: Option<TimeRanges>,
+
+    #[command(flatten)]
+    states: StateArgs,
+}
+
+#[derive(clap::Args, Clone)]
+pub struct StateArgs {
+    /// Only these states: running, kernel, ready, blocked; or of the last, file, network, pipe,
+    /// fault, lock, futex, timer, child, poll, other
+    #[arg(long, value_name = "STATE,...", value_delimiter = ',', value_parser = states)]
+    state: Vec<Vec<ThreadState>>,
+
+    /// In a wall-clock profile, also show the threads that only waited for work
+    #[arg(long)]
+    idle: bool,
+}
+
+fn states(word: &str) -> Result<Vec<ThreadState>, String> {
+    if word.trim().eq_ignore_ascii_case("blocked") {
+        return Ok(ThreadState::all().filter(|state| state.is_blocked()).collect());
+    }
+    let names = || Vec::from_iter(ThreadState::all().map(ThreadState::name)).join(", ");
+    word.trim()
+        .parse()
+        .map(|state| vec![state])
+        .map_err(|()| format!("expected blocked, {}", names()))
+}
+
+impl StateArgs {
+    pub fn choice(&self) -> StateChoice {
+        StateChoice { states: self.state.concat(), keeps_idle_threads: self.idle }
+    }
 }
 
 impl SelectionArgs {
     pub fn selection(&self) -> Selection {
-        let Self { comms, dsos, symbols, pid, tid, rank, host, cpu, core_type, time } =
+        let Self { comms, dsos, symbols, pid, tid, rank, host, cpu, core_type, time, states } =
             self.clone();
         let rank = rank.map(|ranks| ranks.0);
         let cpu = cpu.map(|cpus| cpus.0);
-        Selection { comms, dsos, symbols, pid, tid, rank, host, cpu, core_type, time }
+        Selection {
+            comms,
+            dsos,
+            symbols,
+            pid,
+            tid,
+            rank,
+            host,
+            cpu,
+            core_type,
+            time,
+            states: states.choice(),
+        }
     }
 }

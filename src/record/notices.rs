@@ -93,6 +93,11 @@ pub fn text(notice: &Notice) -> String {
         Notice::MemoryRefused(Refusal { cause, remedy }) => {
             format!("{NOT_HELD}, since {cause}. To allow that, {remedy}.")
         }
+        Notice::WaitsRefused(Refusal { cause, remedy }) => {
+            format!(
+                "The stacks of blocked threads cannot be read, since {cause}. To allow that, {remedy}."
+            )
+        }
         Notice::NoMemoryToHold => {
             format!("{NOT_HELD}, since locked memory is short. Raise `ulimit -l`.")
         }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use tison_capture::Waits;
 use tison_format::AttrFlags;
 use tison_recorder::{CallGraph, Config, Frequency, SamplerKind, TraceConfig};
 
@@ -39,6 +40,18 @@ pub struct Options {
     #[arg(long, value_name = "MODE", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
 
+    /// Record where threads wait as well as where they run, with whole stacks
+    #[arg(long)]
+    pub wall: bool,
+
+    /// Add the event offcpu-time, for where threads are blocked
+    #[arg(long, conflicts_with = "wall")]
+    pub off_cpu: bool,
+
+    /// Record when threads run, for report --latency
+    #[arg(long, conflicts_with = "wall")]
+    pub latency: bool,
+
     /// Never read the running program's memory, not even where a stack outgrows the kernel's copy
     #[arg(long)]
     pub no_infer: bool,
@@ -75,7 +88,7 @@ impl Options {
     pub fn config(&self) -> Config {
         let sample = &self.sample;
         let sizes = sample.mmap_pages.unwrap_or_default();
-        let has_stacks = self.stacks || self.keep_stacks;
+        let has_stacks = self.stacks || self.keep_stacks || self.wall;
         let mut excluded = AttrFlags::empty();
         excluded.set(AttrFlags::EXCLUDE_KERNEL, sample.all_user);
         excluded.set(AttrFlags::EXCLUDE_USER, sample.all_kernel);
@@ -100,7 +113,8 @@ impl Options {
             branches: sample.branches(),
             clock: sample.clockid,
             has_thread_counts: sample.stat,
-            has_switches: sample.switch_events,
+            has_switches: sample.switch_events || self.latency,
+            waits: self.wall.then_some(Waits::WallClock).or(self.off_cpu.then_some(Waits::OffCpu)),
             ring_size: sizes.records,
             windows: sample.delay.clone().map(|windows| windows.0),
             control: sample.control.clone(),
@@ -130,6 +144,8 @@ impl Options {
             || self.period.is_some()
             || self.call_graph.is_some()
             || self.target.sampler != SamplerKind::Auto
+            || self.wall
+            || self.off_cpu
             || self.user_callchains
             || self.compression_level.is_some()
             || self.sample != SampleArgs::default()

@@ -42,15 +42,28 @@ impl Outcome {
         let first = if self.samples() == 0 { self.why_empty() } else { self.quality() };
         let mut whole_run = self.written.quality.clone();
         self.usage.describe(&mut whole_run, &self.events);
+        whole_run.states = self.stats.waits.times.clone();
+        let states = quality::time_by_state(&whole_run.states).map(|line| line + ".");
+        let refusal = self.stats.waits.refusal.clone().map(Notice::WaitsRefused);
         let remedies = quality::remedies(&whole_run).into_iter();
         let remedies = remedies.map(|(key, remedy)| match key {
             "off_cpu" => self.crowding().unwrap_or(remedy),
             _ => remedy.replace("`tison report", &format!("`tison report{}", self.input_flag())),
         });
-        let remarks = [self.losses(), self.cut_stacks(), self.unheld(), self.code()];
+        let remarks = [
+            refusal.as_ref().map(notices::text),
+            self.losses(),
+            self.cut_stacks(),
+            self.unheld(),
+            self.code(),
+        ];
         let cost = rates::remarks(self);
-        let lines =
-            [self.settings(), first].into_iter().chain(self.absences()).chain(cost).chain(remedies);
+        let lines = [self.settings(), first]
+            .into_iter()
+            .chain(states)
+            .chain(self.absences())
+            .chain(cost)
+            .chain(remedies);
         lines.chain(remarks.into_iter().flatten()).collect()
     }
 
@@ -76,7 +89,9 @@ impl Outcome {
     }
 
     fn settings(&self) -> String {
-        let events = rates::describe(&self.events, &self.sampling, &self.stats);
+        // The last event of a run with waits is not sampled at a rate.
+        let sampled = self.events.len() - usize::from(self.sampling.waits.is_some());
+        let events = rates::describe(&self.events[..sampled], &self.sampling, &self.stats);
         format!("Sampled {events} for {}.", seconds(self.usage.duration))
     }
 

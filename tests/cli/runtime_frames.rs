@@ -4,8 +4,8 @@ use std::path::Path;
 
 use tison_format::features::Features;
 use tison_format::{
-    Attr, AttrFlags, Batch, Comm, CpuMode, EventDesc, Header, NewSample, RuntimeFunction, SampleId,
-    SampleType, context,
+    Announcer, Attr, AttrFlags, Batch, Comm, CpuMode, EventDesc, Header, NewSample, Runtime,
+    RuntimeFunction, SampleId, SampleType, context,
 };
 use tison_recorder::{Destination, Output, RecordingWriter, StackCopies, Usage};
 
@@ -30,22 +30,25 @@ fn header() -> Header {
 
 /// `serve` at line 30 calls `Parser.feed` at line 7.
 fn samples(attr: &Attr) -> Batch {
-    let serve = RuntimeFunction { id: 0, name: "serve".into(), file: "app.py".into() };
-    let feed = RuntimeFunction { id: 1, name: "Parser.feed".into(), file: "parse.py".into() };
     let stamp = SampleId { thread: Some((PID, PID)), time: Some(1), ..SampleId::default() };
     let mut records = Vec::new();
     Comm { pid: PID, tid: PID, name: b"app", is_exec: true }.encode(attr, &stamp, &mut records);
-    serve.encode(attr, &stamp, &mut records);
-    feed.encode(attr, &stamp, &mut records);
+    let mut announcer = Announcer::default();
+    let [serve, feed] =
+        [("serve", "app.py", 30), ("Parser.feed", "parse.py", 7)].map(|(name, file, line)| {
+            let function =
+                RuntimeFunction { runtime: Runtime::Python, name: name.into(), file: file.into() };
+            announcer.address(&function, line, attr, &stamp, &mut records)
+        });
     for time in 2..2 + SAMPLES {
         let sample = NewSample {
             mode: CpuMode::User,
-            ip: feed.address(7),
+            ip: feed,
             pid: PID,
             tid: PID,
             time,
             period: 1000,
-            chain: &[context::USER, feed.address(7), serve.address(30)],
+            chain: &[context::USER, feed, serve],
             ..NewSample::default()
         };
         sample.encode(attr, &mut records);

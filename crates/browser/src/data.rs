@@ -8,8 +8,7 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use tison_annotate::percent;
 use tison_profile::{
-    CallFrame, EventId, Filter, FlatStacks, FunctionId, ModuleKind, Profile, Row, Symbol, Thread,
-    Weight,
+    CallFrame, EventId, Filter, FlatStacks, FunctionId, Profile, Row, Symbol, Thread, Weight,
 };
 use tison_views::report::Names;
 
@@ -217,7 +216,7 @@ impl Data {
     /// Empty for a frame such as `[truncated]`.
     pub fn module_name(&self, symbol: Symbol) -> &str {
         let module = &self.profile.code.modules[symbol.module(&self.profile.code)];
-        if module.kind == ModuleKind::Marker { "" } else { &module.name }
+        if module.kind.is_note() { "" } else { &module.name }
     }
 
     /// The same for a frame in every snapshot.

@@ -1,14 +1,15 @@
 //! The thread that empties the rings. It does nothing else, so that it is never late.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use tison_format::{Batch, EventDesc};
+use tison_profile::OFF_CPU;
 
 use crate::cost::{Cost, Effort};
 use crate::elsewhere::Everywhere;
@@ -22,9 +23,10 @@ use crate::ring::Ring;
 use crate::sampling::interrupts;
 use crate::sources::{Source, Sources};
 use crate::steering::{Meter, Steering};
-use crate::system::now;
+use crate::system::{lock, now};
 use crate::{
-    Clock, ControlStats, Coverage, Error, HoldRequest, HoldStats, Strayed, sched_priority,
+    Clock, ControlStats, Coverage, Error, HoldRequest, HoldStats, Strayed, WaitStats,
+    sched_priority,
 };
 
 const BATCH_NANOSECONDS: u64 = 100_000_000;
@@ -36,7 +38,7 @@ const SLOWEST_PROMPT_NANOSECONDS: u64 = 50_000_000;
 const BATCH_BYTES: usize = 4 << 20;
 /// The kernel stamps a record before it publishes it. That takes microseconds, unless the
 /// hypervisor takes the CPU away in between.
-const PUBLISHING_NANOSECONDS: u64 = 100_000_000;
+pub(crate) const PUBLISHING_NANOSECONDS: u64 = 100_000_000;
 
 /// What a run cost and missed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,6 +65,8 @@ pub struct CaptureStats {
     pub control: ControlStats,
     /// What reading beyond the copies of the stack did.
     pub held: HoldStats,
+    /// What became of the time in which threads did not run.
+    pub waits: WaitStats,
     /// Set if the samples were taken through ptrace.
     pub ptrace: Option<Box<PtraceStats>>,
     /// For each event, the samples that the kernel took, the lost ones too.
@@ -94,7 +98,8 @@ impl CaptureStats {
         let mut seconds = 0.0;
         let mut byte = 0.0_f64;
         for kind in [true, false] {
-            let alike = events.iter().zip(&self.taken);
+            // No event is opened for offcpu-time.
+            let alike = events.iter().zip(&self.taken).filter(|(event, _)| event.name != OFF_CPU);
             let alike = alike.filter(|(event, _)| interrupts(&event.attr) == kind);
             let (alike, taken): (Vec<_>, Vec<u64>) = alike.map(|(e, n)| (e.clone(), n)).unzip();
             if let taken @ 1.. = taken.iter().sum::<u64>() {
@@ -113,7 +118,9 @@ impl CaptureStats {
 /// The handle of the drain thread, and of the one that steers.
 pub struct Drain {
     stop: Stop,
-    lost: Arc<AtomicU64>,
+    pub(crate) lost: Arc<AtomicU64>,
+    /// Set when another thread follows the waits.
+    pub(crate) waits: Option<Arc<Mutex<WaitStats>>>,
     hold: Option<HoldRequest>,
     drain: JoinHandle<Result<CaptureStats, Error>>,
     steering: JoinHandle<Result<ControlStats, Error>>,
@@ -169,7 +176,7 @@ impl Drain {
         drain: JoinHandle<Result<CaptureStats, Error>>,
         steering: JoinHandle<Result<ControlStats, Error>>,
     ) -> Self {
-        Self { stop, lost: Arc::default(), hold, drain, steering }
+        Self { stop, lost: Arc::default(), waits: None, hold, drain, steering }
     }
 
     pub(crate) fn spawn(
@@ -206,7 +213,14 @@ impl Drain {
         let begun = steering.begin(describe);
         let steering = begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.as_fd())));
         let hold = holder.map(|it| Arc::new(move |tid, address| it.hold(tid, address)) as _);
-        Ok(Self { steering: steering.inspect_err(|_| stop.raise())?, stop, lost, hold, drain })
+        Ok(Self {
+            steering: steering.inspect_err(|_| stop.raise())?,
+            stop,
+            lost,
+            waits: None,
+            hold,
+            drain,
+        })
     }
 
     /// Set if the source was started with a [`Holding`](crate::Holding).
@@ -232,7 +246,11 @@ impl Drain {
         self.stop();
         let control = join(self.steering);
         let stats = join(self.drain);
-        Ok(CaptureStats { control: control?, ..stats? })
+        let mut stats = CaptureStats { control: control?, ..stats? };
+        if let Some(waits) = self.waits {
+            stats.waits = lock(&waits).clone();
+        }
+        Ok(stats)
     }
 }
 
@@ -269,7 +287,7 @@ impl Worker {
             let watermark = self.clock.now().saturating_sub(PUBLISHING_NANOSECONDS);
             self.empty_rings();
             if time >= due || self.intake.records.len() >= BATCH_BYTES {
-                if std::mem::take(&mut self.intake.has_new_code_or_task) {
+                if std::mem::take(&mut self.intake.has_new_code_or_task) || self.intake.is_urgent {
                     last_busy = time;
                 }
                 if !self.send(watermark) {

@@ -118,7 +118,10 @@ impl EventPlan<'_> {
         let flags = &mut slots[0].event.attr.flags;
         *flags |= TRACKING;
         flags.set(AttrFlags::MMAP_DATA, self.sampling.fields.contains(SampleType::ADDR));
-        flags.set(AttrFlags::CONTEXT_SWITCH, self.sampling.has_switches);
+        flags.set(
+            AttrFlags::CONTEXT_SWITCH,
+            self.sampling.has_switches || self.sampling.waits.is_some(),
+        );
         slots
     }
 
@@ -148,7 +151,7 @@ impl EventPlan<'_> {
         Sampling { inherits: leader.inherits && !self.is_per_thread, ..own }
             .apply(attr, self.ring_size);
         attr.sample_max_stack = event.overrides.max_stack.unwrap_or(0);
-        let is_alone = self.groups.len() == 1 && group.len() == 1;
+        let is_alone = self.groups.len() == 1 && group.len() == 1 && self.sampling.waits.is_none();
         attr.sample_type.set(SampleType::IDENTIFIER, self.is_attaching || !is_alone);
         attr.flags.set(AttrFlags::DISABLED, rank == 0);
         if is_read || event.samples_group {

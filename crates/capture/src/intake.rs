@@ -28,6 +28,8 @@ pub(crate) struct Intake {
     pub records: Vec<u8>,
     /// Set by each mmap, comm and fork record.
     pub has_new_code_or_task: bool,
+    /// Whether every batch is needed at once.
+    pub is_urgent: bool,
     /// For each event, the samples dropped here.
     pub dropped: Vec<u64>,
     /// For each event, the sum of the kernel's `LOST` records.
@@ -50,6 +52,7 @@ impl Intake {
             header,
             records: Vec::new(),
             has_new_code_or_task: false,
+            is_urgent: false,
             dropped: zeros.clone(),
             reported_lost: zeros.clone(),
             trimmed: 0,

@@ -53,6 +53,7 @@ mod target;
 mod thread_counts;
 mod threads;
 mod trace;
+mod waits;
 mod watch;
 mod witness;
 
@@ -90,4 +91,5 @@ pub use system::{highest_frequency, now, own_cpu_time, paranoid_level};
 pub use target::Target;
 pub use tison_proc::CpuTime;
 pub use trace::{Round, Rounds, Snapshots, TraceStats, Tracer, Tracing};
+pub use waits::{WaitStats, Waits};
 pub use watch::{Watch, shell_code};

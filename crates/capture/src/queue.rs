@@ -2,7 +2,9 @@
 //! looking at the backlog.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tison_format::Batch;
@@ -11,9 +13,12 @@ use tison_format::Batch;
 const SPARE_BUFFERS: usize = 8;
 
 pub(crate) fn new() -> (Sender, Batches) {
+    with_backlog(Arc::default())
+}
+
+fn with_backlog(backlog: Arc<AtomicUsize>) -> (Sender, Batches) {
     let (sender, receiver) = mpsc::channel();
     let (home, spares) = mpsc::sync_channel(SPARE_BUFFERS);
-    let backlog = Arc::new(AtomicUsize::new(0));
     let batches = Batches { first: None, receiver, backlog: Arc::clone(&backlog) };
     (Sender { sender, backlog, home, spares }, batches)
 }
@@ -74,16 +79,26 @@ impl Batches {
     pub(crate) fn start_with(&mut self, records: Vec<u8>) {
         self.first = Some(Batch { records: records.into(), ..Batch::default() });
     }
+
+    /// A queue for passing these batches on. Both count as one backlog.
+    pub(crate) fn next_stage(&self) -> (Sender, Self) {
+        with_backlog(Arc::clone(&self.backlog))
+    }
+
+    pub(crate) fn next_within(&mut self, time: Duration) -> Result<Batch, RecvTimeoutError> {
+        if let Some(first) = self.first.take() {
+            return Ok(first);
+        }
+        let batch = self.receiver.recv_timeout(time)?;
+        self.backlog.fetch_sub(batch.size(), Ordering::Relaxed);
+        Ok(batch)
+    }
 }
 
 impl Iterator for Batches {
     type Item = Batch;
 
     fn next(&mut self) -> Option<Batch> {
-        self.first.take().or_else(|| {
-            let batch = self.receiver.recv().ok()?;
-            self.backlog.fetch_sub(batch.size(), Ordering::Relaxed);
-            Some(batch)
-        })
+        self.next_within(Duration::MAX).ok()
     }
 }

@@ -3,7 +3,7 @@
 use tison_events::{CallGraph, Event};
 use tison_format::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
 
-use crate::Clock;
+use crate::{Clock, Waits};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -77,6 +77,8 @@ pub struct Sampling {
     pub has_thread_counts: bool,
     /// Whether context switches are recorded.
     pub has_switches: bool,
+    /// How the time in which threads do not run is recorded, if it is.
+    pub waits: Option<Waits>,
     /// The bytes in each ring, a power of two. `None` to suit the rate.
     pub ring_size: Option<usize>,
 }
@@ -98,6 +100,7 @@ impl Sampling {
             inherits: true,
             has_thread_counts: false,
             has_switches: false,
+            waits: None,
             ring_size: None,
         }
     }

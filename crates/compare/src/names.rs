@@ -1,5 +1,7 @@
 //! Names without the parts that change from build to build.
 
+use tison_profile::ThreadState;
+
 /// What compilers add to a function that they copy, split or rename. A number follows.
 const NUMBERED: [&str; 8] =
     ["isra", "constprop", "part", "cold", "lto_priv", "llvm", "__uniq", "specialized"];
@@ -8,6 +10,12 @@ const HASH_DIGITS: usize = 16;
 
 /// The name of the function in the source.
 pub fn function(mut name: &str) -> String {
+    // Thread ids differ from run to run.
+    if let Some((state, detail)) = ThreadState::of_frame(name)
+        && detail.starts_with(ThreadState::HELD_BY)
+    {
+        return state.frame("");
+    }
     while let Some(shorter) = without_suffix(name).filter(|shorter| !shorter.is_empty()) {
         name = shorter;
     }

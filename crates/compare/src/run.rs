@@ -162,6 +162,7 @@ fn context_of(profile: &Profile, row: &Row, options: &Options) -> Context {
         SortKey::Host => Some(profile.job.rank(thread.rank?)?.host.clone()),
         SortKey::Cpu => row.cpu.map(|cpu| format!("{cpu:03}")),
         SortKey::Parent => Some(parent(profile, row).unwrap_or("[other]").to_owned()),
+        SortKey::State => Some(profile.state_of(row).0.name().into()),
         _ => Some(String::new()),
     };
     let allows = |ids: &[i32], id| ids.is_empty() || ids.contains(&id);

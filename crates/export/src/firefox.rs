@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use serde_json::{Value as Json, json};
-use tison_profile::{LocationId, Module, ModuleId, ModuleKind, Row, StackId, Thread};
+use tison_profile::{LocationId, Module, ModuleId, ModuleKind, Row, StackId, Thread, ThreadState};
 
 use crate::samples::{Numbers, thread_title};
 use crate::{EXPORTER, Samples};
@@ -14,19 +14,20 @@ const PROCESSED_VERSION: u32 = 49;
 const GECKO_VERSION: u32 = 24;
 const LIBRARY_RESOURCE: u8 = 1;
 /// Names and colours, in the order of [`category`]. The profiler needs a grey one.
-const CATEGORIES: [(&str, &str); 5] = [
+const CATEGORIES: [(&str, &str); 6] = [
     ("Other", "grey"),
     ("Application", "yellow"),
     ("Library", "blue"),
     ("Kernel", "orange"),
     ("JIT", "green"),
+    ("Idle", "transparent"),
 ];
 
 /// Writes a track for each thread. Rows without a time are laid end to end.
 pub fn write_firefox(samples: &Samples, output: &mut dyn Write) -> io::Result<()> {
     let libraries: Vec<_> = samples.profile.code.modules.values().iter().map(library).collect();
     write!(output, r#"{{"meta":{},"libs":{},"threads":["#, meta(samples), Json::from(libraries))?;
-    let start = samples.rows.iter().filter_map(|row| row.time).min().unwrap_or(0);
+    let start = samples.rows.iter().filter_map(|row| start_of(samples, row)).min().unwrap_or(0);
     let mean_period = samples.mean_period();
     // One at a time, since a value takes many times the memory of its text.
     for (index, (thread, rows)) in samples.by_thread().into_iter().enumerate() {
@@ -74,8 +75,13 @@ fn library(module: &Module) -> Json {
     })
 }
 
-fn category(module: &Module) -> usize {
+fn category(module: &Module, function: &str) -> usize {
     match module.kind {
+        ModuleKind::State => match ThreadState::of_frame(function) {
+            Some((ThreadState::Kernel, _)) => 3,
+            Some((ThreadState::Running | ThreadState::Unknown, _)) | None => 0,
+            Some(_) => 5,
+        },
         ModuleKind::Unknown | ModuleKind::Marker => 0,
         ModuleKind::Application => 1,
         ModuleKind::Library => 2,
@@ -84,16 +90,23 @@ fn category(module: &Module) -> usize {
     }
 }
 
+/// The profiler draws a sample from its time on, and a wait is sampled at its end.
+fn start_of(samples: &Samples, row: &Row) -> Option<u64> {
+    let length = if samples.event.is_wall_clock() { row.weight.period } else { 0 };
+    Some(row.time?.saturating_sub(length))
+}
+
 /// The profiler knows weights as milliseconds or as samples, so other events weigh mean periods.
 fn timeline(samples: &Samples, rows: &[&Row], start: u64, mean_period: f64) -> Json {
     let (kind, unit) =
         if samples.is_time() { ("tracing-ms", 1e6) } else { ("samples", mean_period) };
     let weight = |row: &&Row| row.weight.period as f64 / unit.max(1.0);
     let weights: Vec<f64> = rows.iter().map(weight).collect();
-    let mut end = 0.0;
+    let mut end: f64 = 0.0;
     let times = rows.iter().zip(&weights).map(|(row, weight)| {
-        end += weight;
-        row.time.map_or(end, |time| (time - start) as f64 / 1e6)
+        end = start_of(samples, row)
+            .map_or(end + weight, |time| end.max((time - start) as f64 / 1e6));
+        end
     });
     let times: Vec<f64> = times.collect();
     json!({"length": rows.len(), "time": times, "weight": weights, "weightType": kind})
@@ -141,13 +154,13 @@ impl<'a> Tables<'a> {
     fn add_frames(&mut self, samples: &Samples<'a>, location: LocationId) {
         let first = self.frames.len();
         for (inline_depth, frame) in samples.frames_at(location).into_iter().enumerate() {
+            let category = category(&samples.profile.code.modules[frame.module], &frame.name);
             let key = (self.strings.of(frame.name).0, self.resources.of(frame.module).0);
             let (function, is_new) = self.functions.of(key);
             let file = frame.file.map(|file| self.strings.of(file.into()).0);
             self.files.extend(is_new.then_some(file));
             // The profiler would show a line of another file in this one.
             let line = frame.line.filter(|_| self.files[function] == file);
-            let category = category(&samples.profile.code.modules[frame.module]);
             self.frames.push(Frame { function, line, inline_depth, category });
         }
         self.frames_at.insert(location, first..self.frames.len());

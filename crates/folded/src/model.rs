@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use tison_profile::Unit;
+use tison_profile::{StateGroup, Unit};
 
 use crate::Count;
 
@@ -78,6 +78,8 @@ pub enum Kind {
     Kernel,
     /// Code generated at run time.
     Jit,
+    /// No code: what the thread was doing, at the end of a stack.
+    State(StateGroup),
     /// A function inlined into its caller.
     Inlined,
     /// A caller that an earlier version of tison inferred, and that may be wrong.

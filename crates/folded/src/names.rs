@@ -1,6 +1,6 @@
 //! The names that threads and symbols have in folded text.
 
-use tison_profile::{INFERRED, printable};
+use tison_profile::{INFERRED, ThreadState, printable};
 
 use crate::builder::Builder;
 use crate::origin::{file_name, is_bpf, kind_of_module};
@@ -33,16 +33,26 @@ pub(crate) fn kind_of_name(name: &str) -> Kind {
         b"[unknown]" | b"[truncated]" | b"-" | b"--" => Kind::Unknown,
         _ if name.starts_with("[unknown <") => Kind::Unknown,
         _ if name.ends_with(INFERRED) => Kind::Inferred,
-        _ => Kind::Unmarked,
+        _ => kind_of_state(name).unwrap_or(Kind::Unmarked),
     }
+}
+
+fn kind_of_state(name: &str) -> Option<Kind> {
+    ThreadState::of_frame(name).map(|(state, _)| Kind::State(state.group()))
 }
 
 impl Builder<'_> {
     /// The frame at the root of a thread's stacks.
-    pub fn thread_frame(&mut self, comm: &str, pid: Option<i32>, tid: Option<i32>) -> u32 {
+    pub fn thread_frame(
+        &mut self,
+        label: ThreadLabel,
+        comm: &str,
+        pid: Option<i32>,
+        tid: Option<i32>,
+    ) -> u32 {
         let id = |id: Option<i32>| id.map_or("?".to_owned(), |id| id.to_string());
         let comm = self.root_name(comm);
-        let name = match self.options.thread_label {
+        let name = match label {
             ThreadLabel::Name if comm.is_empty() => UNKNOWN.to_owned(),
             ThreadLabel::Name => comm,
             ThreadLabel::Pid => format!("{comm}-{}", id(pid)),
@@ -83,6 +93,10 @@ impl Builder<'_> {
         }
         if symbol.name == "[truncated]" {
             return stack.push(self.frame(symbol.name, Kind::Unknown));
+        }
+        if let Some(kind) = kind_of_state(symbol.name) {
+            let separator = if self.options.keeps_names { ";" } else { ":" };
+            return stack.push(self.frame(&symbol.name.replace(';', separator), kind));
         }
         // Java's perf maps spell inlining `outer->inner`. Elsewhere an arrow is part of the name.
         // A recording's names are those of `report`, which does not split them.

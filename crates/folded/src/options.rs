@@ -13,6 +13,8 @@ pub struct Options {
     pub filter: Filter,
     /// The name of each stack's first frame.
     pub thread_label: ThreadLabel,
+    /// Gives each thread of a wall-clock profile a first frame of its own.
+    pub parts_waiting_threads: bool,
     /// Puts the command line of each process before that frame. Only a profile has them.
     pub command_lines: bool,
     /// Keeps names as the recording or the script text has them. Otherwise they lose what the

@@ -1,12 +1,12 @@
 //! Folds a profile.
 
 use hashbrown::{HashMap, HashSet};
-use tison_profile::{Code, EventId, LocationId, ModuleKind, Profile, Table};
+use tison_profile::{Code, EventId, LocationId, ModuleKind, Profile, Table, Thread};
 
 use crate::builder::Builder;
 use crate::decode::text_of;
 use crate::names::{Symbol, UNKNOWN, is_java};
-use crate::{Cost, Error, Folded, Kind, Measure, Options};
+use crate::{Cost, Error, Folded, Kind, Measure, Options, ThreadLabel};
 
 /// Folds one event of a profile, with the frames that its `script` text would give.
 pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Error> {
@@ -16,6 +16,10 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
     // The frames of each location, for each way of naming.
     let mut namings = HashMap::new();
     let mut stack = Vec::new();
+    let has_own_frames = options.parts_waiting_threads && profile.has_wall_clock();
+    let label = |thread: &Thread| {
+        if has_own_frames && thread.tid > 0 { ThreadLabel::Tid } else { options.thread_label }
+    };
     let has_namesake = later_namesakes(profile);
     for (position, row) in (0..).zip(&profile.rows) {
         if has_namesake[row.event] || !options.filter.accepts(profile, row) {
@@ -27,7 +31,15 @@ pub fn from_profile(profile: &Profile, options: &Options) -> Result<Folded, Erro
         let &mut (process, name) = roots.entry(row.thread).or_insert_with(|| {
             let line = thread.command_line.as_deref();
             let process = options.command_lines.then(|| builder.process_frame(line));
-            (process, builder.thread_frame(&thread.comm, Some(thread.pid), Some(thread.tid)))
+            (
+                process,
+                builder.thread_frame(
+                    label(thread),
+                    &thread.comm,
+                    Some(thread.pid),
+                    Some(thread.tid),
+                ),
+            )
         });
         stack.extend(process);
         stack.push(name);
@@ -75,7 +87,7 @@ fn frames_at(
         ModuleKind::Library => Kind::Library,
         ModuleKind::Kernel => Kind::Kernel,
         ModuleKind::Jit => Kind::Jit,
-        ModuleKind::Unknown | ModuleKind::Marker => Kind::Unknown,
+        ModuleKind::Unknown | ModuleKind::Marker | ModuleKind::State => Kind::Unknown,
     });
     let name = &names.next().unwrap_or(UNKNOWN.into());
     let module = &text_of(module.path.as_bytes());

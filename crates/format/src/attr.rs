@@ -103,6 +103,8 @@ impl Attr {
     pub const TYPE_BREAKPOINT: u32 = 5;
     /// `PERF_COUNT_SW_DUMMY`.
     pub const CONFIG_DUMMY: u64 = 9;
+    /// The software event whose samples a BPF program writes.
+    pub const CONFIG_BPF_OUTPUT: u64 = 10;
 
     /// Whether it is cpu-clock or task-clock, which count nanoseconds.
     pub fn is_clock(&self) -> bool {

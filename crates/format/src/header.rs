@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::cursor::{ByteOrder, Cursor};
-use crate::features::Features;
+use crate::features::{self, Features};
 use crate::trailer::{Metadata, Placement, Trailer};
 use crate::{
     AttrFlags, EventDesc, Malformed, PtInfo, RawRecord, Record, Sample, SampleId, SampleType, kind,
@@ -63,6 +63,13 @@ impl Header {
         }
     }
 
+    /// What to add to a record's time to get the nanoseconds since 1970, if the recording tells.
+    pub fn epoch(&self) -> Option<u64> {
+        let mut clocks = Cursor::new(self.features.get(features::CLOCK_DATA)?, self.order);
+        let _version_and_clock = clocks.u64();
+        clocks.u64().ok()?.checked_sub(clocks.u64().ok()?)
+    }
+
     /// Its place in a cluster job, if it has one.
     pub fn placement(&self) -> Option<&Placement> {
         self.metadata.as_ref()?.placement.as_ref()
@@ -117,6 +124,10 @@ impl Header {
         if record.kind != kind::SAMPLE {
             return SampleId::parse(record.body(), attr, self.order);
         }
+        if self.events[event].has_samples_within() {
+            let Sample { pid, tid, time, id, .. } = self.sample(record, event)?;
+            return Ok(SampleId { thread: Some((pid, tid)), time, id, cpu: None });
+        }
         let has = |field| attr.sample_type.contains(field);
         let mut cursor = Cursor::new(record.body(), self.order);
         let mut stamp =
@@ -132,7 +143,8 @@ impl Header {
     /// Decodes a sample record that `event` made.
     #[inline]
     pub fn sample<'a>(&self, record: &'a RawRecord, event: usize) -> Result<Sample<'a>, Malformed> {
-        Sample::parse(record.misc, record.body(), &self.events[event].attr, self.order)
+        let mut sample = Sample::default();
+        self.sample_into(record, event, &mut sample).map(|()| sample)
     }
 
     /// As [`Self::sample`], in place. A sample is large enough that moving it shows in a profile.
@@ -143,7 +155,9 @@ impl Header {
         event: usize,
         sample: &mut Sample<'a>,
     ) -> Result<(), Malformed> {
-        sample.replace(record.misc, record.body(), &self.events[event].attr, self.order)
+        let event = &self.events[event];
+        sample.replace(record.misc, record.body(), &event.attr, self.order)?;
+        if event.has_samples_within() { sample.unwrap_off_cpu(self.order) } else { Ok(()) }
     }
 
     /// Decodes any record. A sample of an unknown event is [`Record::Other`].

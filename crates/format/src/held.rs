@@ -7,6 +7,8 @@ pub struct HeldRead {
     pub tid: i32,
     /// The sample's time.
     pub time: u64,
+    /// Whether the thread was running, and not blocked.
+    pub is_of_interrupt: bool,
     /// Each address with its value, sorted.
     pub words: Vec<(u64, u64)>,
 }

@@ -46,7 +46,7 @@ pub use record::{
     Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, Record, SampleId, Switch, Task,
 };
 pub use remainder::Remainder;
-pub use runtime_function::RuntimeFunction;
+pub use runtime_function::{Announcer, Runtime, RuntimeFunction};
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};
 pub use source::FileWatch;
 pub use trace::{Aux, AuxTrace, PtInfo, TimeConversion, TraceStart};

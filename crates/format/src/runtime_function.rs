@@ -1,4 +1,4 @@
-//! Functions that have no machine code of their own, such as an interpreter's.
+//! Frames that have no machine code of their own: a thread's state, or an interpreter's function.
 //!
 //! Each gets a range of addresses that no process can have. An `MMAP` record for that range carries
 //! its name, so the name is in the data from its first use: perf reads it, and so does any reader
@@ -6,20 +6,40 @@
 
 use std::borrow::Cow;
 
+use foldhash::{HashMap, HashSet};
+
 use crate::{Attr, CpuMode, Mmap, SampleId};
 
 /// Above the addresses of user space, and below those that perf takes for the kernel's.
 const FIRST_ADDRESS: u64 = 1 << 60;
-/// Each line has two addresses, since a caller is looked up one byte before its own.
-const RANGE_SIZE: u64 = 1 << 24;
-const PATH_PREFIX: &str = "[function] ";
 const READ_AND_EXECUTE: u32 = 5;
 
-/// A function of a runtime, in one process.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Where a [`RuntimeFunction`] comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Runtime {
+    /// The recorder, which says what a thread was doing.
+    State,
+    /// CPython.
+    Python,
+}
+
+impl Runtime {
+    const ALL: [Self; 2] = [Self::State, Self::Python];
+
+    /// What its paths start with.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::State => "[state]",
+            Self::Python => "[python]",
+        }
+    }
+}
+
+/// A function of a runtime.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RuntimeFunction<'a> {
-    /// Chosen by the source. It never stands for another function in that process.
-    pub id: u32,
+    /// Whose it is.
+    pub runtime: Runtime,
     /// As the runtime's users know it.
     pub name: Cow<'a, str>,
     /// Its source file, or empty.
@@ -27,47 +47,95 @@ pub struct RuntimeFunction<'a> {
 }
 
 impl<'a> RuntimeFunction<'a> {
-    /// The first of its addresses.
-    pub fn start(&self) -> u64 {
-        FIRST_ADDRESS + u64::from(self.id) * RANGE_SIZE
-    }
+    /// How many addresses it has. Each line has two, since a caller is looked up one byte early.
+    pub const SIZE: u64 = 1 << 24;
 
-    /// What stands for one of its lines in a call chain. Line 0 is unknown, as are those past 8 million.
-    pub fn address(&self, line: u32) -> u64 {
+    /// The distance of a line from the first address. Line 0 is unknown, as are those past 8 million.
+    pub fn offset_of(line: u32) -> u64 {
         let offset = 2 * u64::from(line);
-        self.start() + if offset < RANGE_SIZE { offset + 1 } else { 1 }
+        if offset < Self::SIZE { offset + 1 } else { 1 }
     }
 
-    /// The id and the line that an address stands for, if it is in such a function.
-    pub fn locate(address: u64) -> Option<(u32, u32)> {
-        let offset = address.checked_sub(FIRST_ADDRESS)?;
-        Some(((offset / RANGE_SIZE).try_into().ok()?, (offset % RANGE_SIZE / 2) as u32))
+    /// The reverse, for any address or offset in a function.
+    pub fn line_at(address: u64) -> u32 {
+        (address % Self::SIZE / 2) as u32
     }
 
-    /// Appends the record that must come before the first sample in it. `stamp` names the process.
-    pub fn encode(&self, attr: &Attr, stamp: &SampleId, out: &mut Vec<u8>) {
-        let (pid, tid) = stamp.thread.unwrap_or_default();
-        let path = format!("{PATH_PREFIX}{}\t{}", self.name.replace('\t', " "), self.file);
-        let mmap = Mmap {
-            mode: CpuMode::User,
-            pid,
-            tid,
-            start: self.start(),
-            length: RANGE_SIZE,
-            protection: READ_AND_EXECUTE,
-            path: path.as_bytes(),
-            ..Mmap::default()
-        };
-        mmap.encode(attr, stamp, out);
+    /// Whether `address` is in such a function.
+    #[inline]
+    pub fn has(address: u64) -> bool {
+        address.wrapping_sub(FIRST_ADDRESS) / Self::SIZE <= u32::MAX.into()
     }
 
     /// The function that `mmap` announces, if it is such a record.
     pub fn of(mmap: &Mmap<'a>) -> Option<Self> {
-        let (id, _) = Self::locate(mmap.start)?;
-        let mut parts =
-            mmap.path.strip_prefix(PATH_PREFIX.as_bytes())?.splitn(2, |&it| it == b'\t');
-        let name = String::from_utf8_lossy(parts.next()?);
-        let file = String::from_utf8_lossy(parts.next().unwrap_or_default());
-        Some(Self { id, name, file })
+        let path = Self::has(mmap.start).then_some(mmap.path)?;
+        let (runtime, rest) = Runtime::ALL.into_iter().find_map(|runtime| {
+            Some((runtime, path.strip_prefix(runtime.label().as_bytes())?.strip_prefix(b" ")?))
+        })?;
+        let mut parts = rest.splitn(2, |&it| it == b'\t').map(String::from_utf8_lossy);
+        Some(Self { runtime, name: parts.next()?, file: parts.next().unwrap_or_default() })
+    }
+}
+
+/// Gives functions their addresses, and tells each process of them once. A runtime must have only
+/// one in a recording.
+#[derive(Default)]
+pub struct Announcer {
+    starts: HashMap<RuntimeFunction<'static>, u64>,
+    /// By process.
+    told: HashMap<i32, HashSet<u64>>,
+}
+
+impl Announcer {
+    /// The address that stands for a line of `function` in a call chain. If the process of `stamp`
+    /// has not had it, the record that announces it is appended to `out`.
+    pub fn address(
+        &mut self,
+        function: &RuntimeFunction<'static>,
+        line: u32,
+        attr: &Attr,
+        stamp: &SampleId,
+        out: &mut Vec<u8>,
+    ) -> u64 {
+        let start = self.starts.get(function).copied().unwrap_or_else(|| {
+            let id = self.starts.len() * Runtime::ALL.len() + function.runtime as usize;
+            let start = FIRST_ADDRESS + id as u64 * RuntimeFunction::SIZE;
+            *self.starts.entry(function.clone()).or_insert(start)
+        });
+        let (pid, tid) = stamp.thread.unwrap_or_default();
+        if self.told.entry(pid).or_default().insert(start) {
+            let RuntimeFunction { runtime, name, file } = function;
+            let tab = if file.is_empty() { "" } else { "\t" };
+            let path = format!("{} {}{tab}{file}", runtime.label(), name.replace('\t', " "));
+            let path = path.replace('\0', " ");
+            let mmap = Mmap {
+                mode: CpuMode::User,
+                pid,
+                tid,
+                start,
+                length: RuntimeFunction::SIZE,
+                protection: READ_AND_EXECUTE,
+                path: path.as_bytes(),
+                ..Mmap::default()
+            };
+            mmap.encode(attr, stamp, out);
+        }
+        start + RuntimeFunction::offset_of(line)
+    }
+
+    /// How many functions have addresses.
+    pub fn count(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// Whether `function` is one of them.
+    pub fn knows(&self, function: &RuntimeFunction<'static>) -> bool {
+        self.starts.contains_key(function)
+    }
+
+    /// Call it when a process loses its mappings: at its exec, and when it ends.
+    pub fn forget(&mut self, pid: i32) {
+        self.told.remove(&pid);
     }
 }

@@ -6,7 +6,9 @@ use bytes::BufMut;
 
 use crate::cursor::{ByteOrder, Cursor, Words};
 use crate::raw::{HEADER_SIZE, LARGEST_RECORD, frame};
-use crate::{Attr, AttrFlags, BranchType, Malformed, ReadFormat, SampleType, kind};
+use crate::{
+    Attr, AttrFlags, BranchType, CpuMode, EventDesc, Malformed, ReadFormat, SampleType, kind,
+};
 
 /// Values in a call chain that are no addresses, but give the mode of those that follow.
 pub mod context {
@@ -260,6 +262,20 @@ impl<'a> Sample<'a> {
         Ok(())
     }
 
+    /// Takes the thread, the period and the chain from the raw data.
+    #[cold]
+    pub(crate) fn unwrap_off_cpu(&mut self, order: ByteOrder) -> Result<(), Malformed> {
+        let cursor = &mut Cursor::new(std::mem::take(&mut self.raw), order);
+        self.pid = cursor.i32()?;
+        self.tid = cursor.i32()?;
+        self.period = cursor.u64()?;
+        let length = cursor.u64()?;
+        self.chain = cursor.words(length)?;
+        self.ip = self.chain.get(1).unwrap_or(0);
+        self.misc = CpuMode::User as u16;
+        Ok(())
+    }
+
     /// The counters that were read with the sample: all of its group, or its own.
     pub fn counters(&self) -> impl Iterator<Item = CounterValue> + use<'a> {
         let words = self.counters;
@@ -307,6 +323,24 @@ impl<'a> Sample<'a> {
             out.put_slice(&self.body[self.chain_span.end..self.user_span.start]);
             out.put_slice(&self.body[self.user_span.end..]);
         });
+    }
+}
+
+impl EventDesc {
+    /// Whether it is `offcpu-time` from perf 6.16 or later, whose raw data is the real sample.
+    #[inline]
+    pub fn has_samples_within(&self) -> bool {
+        let attr = &self.attr;
+        (attr.kind, attr.config) == (Attr::TYPE_SOFTWARE, Attr::CONFIG_BPF_OUTPUT)
+            && attr.sample_type.contains(SampleType::RAW)
+            && self.name.starts_with("offcpu-time")
+    }
+
+    /// Whether its samples have stacks, or what stacks are made from.
+    pub fn has_stacks(&self) -> bool {
+        self.attr.sample_type.contains(SampleType::CALLCHAIN)
+            || self.attr.has_stack_copies()
+            || self.has_samples_within()
     }
 }
 

@@ -38,6 +38,10 @@ impl Loaded {
         let quality = &self.profile.quality;
         if selection.has_filter() && quality.samples > 0 {
             no_sample_passes(name)
+        } else if !selection.states.states.is_empty() && quality.samples > 0 {
+            format!(
+                "{name} has no chosen samples in those states; waits need `tison record --wall`, and idle threads --idle"
+            )
         } else if let Some(core_type) = &selection.core_type {
             format!("{name} has no chosen samples on {core_type}; leave out --core-type")
         } else if selection.time.is_some() || selection.cpu.is_some() {

@@ -14,6 +14,8 @@ pub struct Needs {
     pub lines: bool,
     /// Which samples of a thread are kept apart.
     pub slicing: Slicing,
+    /// Periods that are divided by the number of running threads.
+    pub latency: bool,
     /// Whose rows are kept apart in a job.
     pub apart: Apart,
     /// Each rank's totals by function.
@@ -28,6 +30,7 @@ impl Needs {
     /// `options`, with stacks and lines only where they are needed.
     pub(crate) fn apply(self, mut options: tison_replay::Options) -> tison_replay::Options {
         options.stacks = self.stacks;
+        options.weighs_latency = self.latency;
         options.symbols.lines = self.lines;
         options
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use tison_compare::source_name;
 use tison_format::{Header, SampleType};
-use tison_profile::{Filter, Profile};
+use tison_profile::{Filter, Profile, StateChoice};
 
 use crate::job::RankSelection;
 use crate::times::TimeRanges;
@@ -38,6 +38,8 @@ pub struct Selection {
     pub core_type: Option<String>,
     /// Times.
     pub time: Option<TimeRanges>,
+    /// States, and whether idle threads are wanted.
+    pub states: StateChoice,
 }
 
 impl Selection {
@@ -65,7 +67,17 @@ impl Selection {
 
     /// Whether some samples are passed over while reading.
     pub fn skips_samples(&self) -> bool {
-        self.time.is_some() || self.cpu.is_some() || self.core_type.is_some()
+        self.time.is_some()
+            || self.cpu.is_some()
+            || self.core_type.is_some()
+            || !self.states.states.is_empty()
+    }
+
+    /// A thread that was asked for is wanted even if it was idle.
+    pub(crate) fn state_choice(&self) -> StateChoice {
+        let is_named = !self.comms.is_empty() || !self.pid.is_empty() || !self.tid.is_empty();
+        let keeps_idle_threads = self.states.keeps_idle_threads || is_named;
+        StateChoice { keeps_idle_threads, ..self.states.clone() }
     }
 
     /// The positions of the events that `--core-type` chooses. Empty without that flag.

@@ -77,6 +77,8 @@ impl SymbolOptions {
             events: selection.events(header)?,
             cpus: selection.cpus(header)?,
             times: selection.times(header)?,
+            states: selection.state_choice(),
+            weighs_latency: false,
             trace: self.trace,
             progress: None,
         })
@@ -89,6 +91,8 @@ pub fn flag_for_recordings(names: &SymbolOptions, selection: &Selection) -> Opti
         ("--cpu", selection.cpu.is_some()),
         ("--core-type", selection.core_type.is_some()),
         ("--time", selection.time.is_some()),
+        ("--state", !selection.states.states.is_empty()),
+        ("--idle", selection.states.keeps_idle_threads),
         ("--symfs", names.symfs.is_some()),
         ("--vmlinux", names.vmlinux.is_some()),
         ("--kallsyms", names.kallsyms.is_some()),

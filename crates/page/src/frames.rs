@@ -2,7 +2,9 @@
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use tison_profile::{Code, INFERRED, LocationId, ModuleKind, Symbol, Table};
+use tison_profile::{
+    Code, INFERRED, LocationId, ModuleKind, StateGroup, Symbol, Table, ThreadState,
+};
 
 /// As in `report`, a function's inlined copies are one frame and its symbol another. As in a flame
 /// graph, the addresses of a module that have no name are one frame.
@@ -60,8 +62,16 @@ fn describe(code: &Code, symbol: Symbol) -> Value {
         (_, ModuleKind::Library) => "library",
         (_, ModuleKind::Kernel) => "kernel",
         (_, ModuleKind::Jit) => "jit",
+        (_, ModuleKind::State) => match ThreadState::of_frame(&name).map(|it| it.0.group()) {
+            Some(StateGroup::Kernel) => "kernel",
+            Some(StateGroup::Ready) => "ready",
+            Some(StateGroup::InputOutput) => "io",
+            Some(StateGroup::Lock) => "lock",
+            Some(StateGroup::Sleep) => "sleep",
+            Some(StateGroup::Unknown) | None => "unknown",
+        },
         (_, ModuleKind::Unknown | ModuleKind::Marker) => "unknown",
     };
-    let module = if module.kind == ModuleKind::Marker { "" } else { &module.name };
+    let module = if module.kind.is_note() { "" } else { &module.name };
     json!({"name": name, "module": module, "kind": kind})
 }

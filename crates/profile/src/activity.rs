@@ -1,6 +1,6 @@
 //! Telling a program's own work from the time that its runtimes spend, mostly in waiting for others.
 
-use crate::{Code, Location, LocationId, ModuleKind, Table};
+use crate::{Code, Location, LocationId, ModuleKind, Table, ThreadState};
 
 /// What a sample was doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,7 +11,7 @@ pub enum Activity {
     Mpi,
     /// The OpenMP runtime itself, and not the regions that it runs.
     OpenMp,
-    /// The kernel, or a call that waits, in a sample whose stack does not tell for whom.
+    /// A wait; or the kernel, in a sample whose stack does not tell for whom.
     System,
 }
 
@@ -63,6 +63,8 @@ enum Owner {
     OpenMp,
     /// Code that works for its caller. The flag says whether that is likely to be a waiting loop.
     Servant(bool),
+    /// The frame of a thread that is off its CPU.
+    Waiting,
 }
 
 pub(crate) struct Activities(Table<LocationId, Owner>);
@@ -86,6 +88,13 @@ impl Activities {
         let of_location = |location: &Location| {
             let name = location.symbol().map_or("", |symbol| &code.functions[symbol].name);
             match modules[location.module] {
+                _ if code.modules[location.module].kind == ModuleKind::State => {
+                    match ThreadState::of_frame(name) {
+                        Some((ThreadState::Running, _)) => Owner::Servant(false),
+                        Some((ThreadState::Kernel, _)) => Owner::Servant(true),
+                        _ => Owner::Waiting,
+                    }
+                }
                 // A runtime that is linked statically has only its names to show for it.
                 Owner::Program if starts(name, &MPI_FUNCTIONS) => Owner::Mpi,
                 Owner::Program if starts(name, &OPENMP_FUNCTIONS) => Owner::OpenMp,
@@ -101,8 +110,9 @@ impl Activities {
         if owners().any(|owner| owner == Owner::Mpi) {
             return Activity::Mpi;
         }
-        match owners().find(|owner| !matches!(owner, Owner::Servant(_))) {
+        match owners().find(|owner| !matches!(owner, Owner::Servant(_) | Owner::Waiting)) {
             Some(Owner::OpenMp) => Activity::OpenMp,
+            _ if owners().next() == Some(Owner::Waiting) => Activity::System,
             None if owners().any(|owner| owner == Owner::Servant(true)) => Activity::System,
             _ => Activity::Computation,
         }

@@ -26,7 +26,7 @@ impl Code {
             ModuleKind::Application | ModuleKind::Library => NoCode::FileMissing,
             ModuleKind::Kernel => NoCode::KernelUnreadable,
             ModuleKind::Jit => NoCode::Generated,
-            ModuleKind::Unknown | ModuleKind::Marker => NoCode::NoFunction,
+            ModuleKind::Unknown | ModuleKind::Marker | ModuleKind::State => NoCode::NoFunction,
         });
         for store in self.stores.of(module) {
             let is_stored = store.stored_starts().map(|starts| starts.contains(&start));
@@ -51,7 +51,7 @@ impl Code {
     pub fn piece_of(&self, location: LocationId) -> Option<Piece> {
         let location = &self.locations[location];
         let start = location.offset.wrapping_sub(location.symbol_offset);
-        let has_code = self.modules[location.module].kind != ModuleKind::Marker;
+        let has_code = !self.modules[location.module].kind.is_note();
         let function = location.symbol().filter(|_| has_code)?;
         Some(Piece { module: location.module, function, start })
     }
@@ -85,6 +85,15 @@ pub enum ModuleKind {
     Unknown,
     /// No code: the home of frames such as `[truncated]`, which stand at the root of a stack.
     Marker,
+    /// No code: the home of the frames that end a stack with its thread's state.
+    State,
+}
+
+impl ModuleKind {
+    /// Whether its frames stand for no place in a program.
+    pub fn is_note(self) -> bool {
+        matches!(self, Self::Marker | Self::State)
+    }
 }
 
 /// Ends the name of a frame that an earlier version of tison inferred, and that may be wrong. Such a

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use crate::{Code, FileId, FunctionId, ModuleId, ModuleKind, Privilege, Profile, ThreadId};
+use crate::{
+    Code, FileId, FunctionId, ModuleId, ModuleKind, Privilege, Profile, ThreadId, ThreadState,
+};
 
 /// A property by which samples are grouped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +27,8 @@ pub enum SortKey {
     Time,
     /// The function in the stack that is one of the [`Query`](crate::Query)'s parents.
     Parent,
+    /// What the thread was doing.
+    State,
     /// The code that ran.
     Code(Aspect),
     /// The code that took a branch.
@@ -91,6 +95,8 @@ pub enum Value {
     Time(u64),
     /// Yes or no.
     Flag(bool),
+    /// A thread's state.
+    State(ThreadState),
     /// A parent.
     Function(FunctionId),
     /// The first module with the name.
@@ -180,6 +186,7 @@ impl Value {
             Self::Task(id, _) => (false, "", id.into()),
             Self::Number(number) => (false, "", number.into()),
             Self::Time(time) => (false, "", time.into()),
+            Self::State(state) => (false, "", state as i128),
             Self::Flag(flag) => (false, "", flag.into()),
             Self::Function(function) => symbol(Symbol::Called(function), 0),
             Self::Module(module) => {

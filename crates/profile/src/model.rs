@@ -72,33 +72,13 @@ pub struct Event {
     pub lost: u64,
 }
 
-impl Event {
-    /// The state in which its samples found their threads. perf gives waiting an event of its own.
-    pub fn state(&self) -> ThreadState {
-        if self.name.starts_with("offcpu-time") {
-            ThreadState::Waiting
-        } else {
-            ThreadState::Running
-        }
-    }
-}
-
-/// What a thread was doing when it was sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ThreadState {
-    /// It was on a CPU.
-    Running,
-    /// It was off the CPU.
-    Waiting,
-}
-
 /// What an event's period counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unit {
     /// Occurrences of the event.
     #[default]
     Events,
-    /// Nanoseconds on a CPU.
+    /// Nanoseconds.
     Nanoseconds,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::Cuts;
+use crate::{Cuts, StateTimes};
 
 /// The name of the frame that holds the weight which no sample covers.
 pub const UNSAMPLED: &str = "[unsampled]";
@@ -47,6 +47,8 @@ pub struct Quality {
     pub off_cpu: Option<TimeShare>,
     /// The part of a bound command's CPU time that was outside its binding, and so not sampled.
     pub strayed: Option<TimeShare>,
+    /// For a wall-clock profile, where the threads' time went.
+    pub states: StateTimes,
     /// The places where an instruction trace could not be followed, counted by their cause.
     pub gaps: Option<BTreeMap<String, u64>>,
 }
@@ -105,6 +107,7 @@ impl Quality {
             whole: first.whole.saturating_add(second.whole),
         };
         self.add_counts(other);
+        self.states.merge(&other.states);
         self.paranoid_level = self.paranoid_level.or(other.paranoid_level);
         self.missed = sum(self.missed, other.missed, u64::saturating_add);
         self.unnamed = sum(self.unnamed, other.unnamed, u64::saturating_add);

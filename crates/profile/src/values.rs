@@ -75,6 +75,7 @@ impl<'a> Values<'a> {
             SortKey::Cpu => row.cpu.map(Value::Number),
             SortKey::Time => row.time.map(Value::Time),
             SortKey::Parent => self.parent(row).map(Value::Function),
+            SortKey::State => Some(Value::State(self.profile.state_of(row).0)),
             SortKey::Code(_) => None,
             SortKey::From(aspect) => branch.map(|branch| self.of_location(aspect, branch.from)),
             SortKey::To(aspect) => branch.map(|branch| self.of_location(aspect, branch.to)),

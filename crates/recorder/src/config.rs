@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tison_capture::{Clock, Snapshots};
+use tison_capture::{Clock, Snapshots, Waits};
 use tison_events::{EventList, Settings};
 use tison_format::trailer::Placement;
 use tison_format::{AttrFlags, BranchType, SampleType};
@@ -59,6 +59,8 @@ pub struct Config {
     pub has_thread_counts: bool,
     /// Whether context switches are recorded.
     pub has_switches: bool,
+    /// How the time in which threads do not run is recorded, if it is.
+    pub waits: Option<Waits>,
     /// The bytes of each CPU's ring.
     pub ring_size: Option<usize>,
     /// When to sample, from the start. Empty waits for the control channel.

@@ -18,6 +18,7 @@ mod sink;
 mod source;
 mod targets;
 mod usage;
+mod waits;
 
 pub use config::{CallGraph, Config, Destination, Frequency, SamplerKind, Switch, TraceConfig};
 pub use finished::{Finished, SourceStats};

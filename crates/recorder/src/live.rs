@@ -32,6 +32,7 @@ impl LiveSession {
     pub fn open(mut config: Config, held: Option<i32>) -> Result<Self> {
         config.is_for_screen = true;
         let has_target = held.is_some() || config.targets.is_given();
+        ensure!(has_target || config.waits.is_none(), "--wall needs a command, or -p PID");
         // Nobody who asked for a look at the machine expects all their processes to be traced.
         if !has_target && config.sampler == SamplerKind::Auto {
             config.sampler = SamplerKind::Perf;
@@ -95,7 +96,8 @@ impl LiveSession {
                 let supervise = |handle: &mut Handle| scan(handle, &must_stop, processes.as_mut());
                 let ((), finished) = running.run(Sink::Live(&profile), supervise)?;
                 if let SourceStats::Samples(stats) = finished.stats? {
-                    notice = notice.or(Notice::of_holding(&stats.held));
+                    let refusal = stats.waits.refusal.map(Notice::WaitsRefused);
+                    notice = notice.or(refusal).or(Notice::of_holding(&stats.held));
                 }
                 // The events are closed by now, so that nothing counts twice.
                 match reopen(&config, &must_stop, processes.as_mut())? {

@@ -46,6 +46,8 @@ pub enum Notice {
     ThreadsRefused(usize),
     /// The target's memory could not be read, where stacks needed that.
     MemoryRefused(Refusal),
+    /// The same where threads were blocked.
+    WaitsRefused(Refusal),
     /// Some of it was not read, for want of locked memory.
     NoMemoryToHold,
     /// Some of it was not read, since that would have slowed the target too much.

@@ -4,12 +4,12 @@ use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 use tison_binary::{Arch, PerfRegisters};
-use tison_capture::{Control, Sampling, Schedule, Scope, Stacks, Target};
+use tison_capture::{Control, Sampling, Schedule, Scope, Stacks, Target, Waits};
 use tison_events::{Catalog, Event, Group};
 use tison_format::{AttrFlags, SampleType};
 
 use crate::source::TracePlan;
-use crate::{CallGraph, Config, Notice, SamplerKind, TraceConfig, rates};
+use crate::{CallGraph, Config, Notice, SamplerKind, TraceConfig, rates, waits};
 
 /// What becomes of the samples' copies of the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,9 +44,13 @@ pub struct Plan {
 impl Plan {
     /// Refuses what cannot be done on any machine, and opens the control channel and the cgroups.
     pub fn new(config: &Config) -> Result<Self> {
+        waits::check(config)?;
         let schedule = schedule(config)?;
         let catalog = Catalog::new(config.catalog.clone());
         let mut groups = catalog.parse_lists(&config.events)?;
+        if config.waits == Some(Waits::WallClock) {
+            groups = catalog.parse("task-clock")?;
+        }
         let mut notices = Vec::new();
         for event in groups.iter_mut().flatten() {
             admit(event, config.is_frequency_strict, &mut notices)?;
@@ -54,6 +58,7 @@ impl Plan {
         let mut sampling = sampling(config, &mut notices)?;
         let is_copied = |sampling: &Sampling| matches!(sampling.stacks, Stacks::Copied { .. });
         let has_copies = is_copied(&sampling)
+            || config.waits.is_some()
             || groups.iter().flatten().any(|event| is_copied(&sampling.for_event(event)));
         ensure!(
             has_copies || !config.keeps_stack_copies,
@@ -70,6 +75,9 @@ impl Plan {
         let sizes = if groups.is_empty() { vec![1] } else { groups.iter().map(Vec::len).collect() };
         let scope = config.targets.scope(&sizes, &mut notices)?;
         if scope.as_ref().is_some_and(|scope| matches!(scope.target, Target::Cpus(_))) {
+            if let Some(flag) = config.waits.map(waits::flag) {
+                bail!("{flag} follows threads, and not CPUs; give a command, -p, -t or -u");
+            }
             sampling.fields |= SampleType::CPU;
         }
         let mut plan = Self {
@@ -115,6 +123,7 @@ impl Plan {
             self.groups.concat().len() == 1,
             "intel_pt is recorded alone; leave out the other events"
         );
+        ensure!(config.waits.is_none(), "intel_pt is recorded alone; leave out --off-cpu");
         ensure!(
             config.sampler != SamplerKind::Ptrace,
             "intel_pt needs perf events; leave out --sampler"
@@ -205,6 +214,7 @@ fn sampling(config: &Config, notices: &mut Vec<Notice>) -> Result<Sampling> {
         inherits: !config.targets.omits_children,
         has_thread_counts: config.has_thread_counts,
         has_switches: config.has_switches,
+        waits: config.waits,
         ring_size: config.ring_size,
         ..Sampling::new(rate)
     })

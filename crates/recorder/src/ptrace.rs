@@ -75,7 +75,7 @@ impl Plan {
         self.notices.insert(0, Notice::Ptrace(refusal));
         let mut features = tison_capture::machine_features();
         sampler.describe(&mut features);
-        let header = Header::new(vec![sampler.event().clone()], features);
+        let header = Header::new(sampler.events(), features);
         Ok((sampler, header))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use tison_format::{Header, HeldRead, RawRecord, Sample, kind};
+use tison_format::{Header, HeldRead, RawRecord, RuntimeFunction, Sample, kind};
 use tison_symbolize::lock;
 
 use crate::Options;
@@ -68,11 +68,14 @@ impl Prober<'_> {
         for record in records.iter().filter(|record| record.kind == kind::SAMPLE) {
             let Some(event) = header.event_of(record) else { continue };
             let Ok(sample) = header.sample(record, event) else { continue };
-            let Some(sp) = self.unwinder.stack_pointer(&sample) else { continue };
+            // A blocked thread was read as far as it could be.
+            let sp =
+                self.unwinder.stack_pointer(&sample).filter(|_| !RuntimeFunction::has(sample.ip));
+            let Some(sp) = sp else { continue };
             let entry = chosen.entry(sample.tid).or_insert((record, record, sp));
             *entry = if sp <= entry.2 { (record, record, sp) } else { (record, entry.1, entry.2) };
         }
-        for read in held {
+        for read in held.iter().filter(|read| read.is_of_interrupt) {
             chosen.remove(&read.tid);
         }
         for (newest, deepest, _) in chosen.into_values() {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tison_format::{BranchType, Header, Reader, SampleType};
 use tison_profile::{
-    Branch, DataAccess, Event, EventId, Filter, LocationId, Profile, Row, Stacks, Sums, Table,
-    Unit, Weight,
+    Branch, DataAccess, Event, EventId, Filter, LocationId, OFF_CPU, Profile, Row, Stacks, Sums,
+    Table, Unit, Weight,
 };
 use tison_symbolize::{NameCache, Symbolizer};
 
@@ -83,6 +83,7 @@ pub fn profile_among_many(
         job: Default::default(),
     };
     unsampled::add_rows(&mut profile, totals.unsampled, header, options, slicing);
+    profile.choose_states(&options.states);
     skid::mark_skid(&mut profile, header);
     if profile.quality.unnamed.is_some() {
         profile.quality.unnamed_weight = profile.unnamed_weight(&Filter::default());
@@ -162,12 +163,15 @@ pub(crate) fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {
             let has_branch_records = attr.sample_type.contains(SampleType::BRANCH_STACK);
             Event {
                 name: desc.name.clone(),
-                unit: if attr.is_clock() { Unit::Nanoseconds } else { Unit::Events },
+                unit: if attr.is_clock() || desc.name.starts_with(OFF_CPU) {
+                    Unit::Nanoseconds
+                } else {
+                    Unit::Events
+                },
                 core_type: core_types[index as usize].clone(),
                 leader: group.map(|group| EventId(group.leader)),
                 group_name: group.map(|group| group.name.clone()),
-                has_stacks: attr.sample_type.contains(SampleType::CALLCHAIN)
-                    || attr.has_stack_copies(),
+                has_stacks: desc.has_stacks(),
                 has_branches: has_branch_records
                     && !attr.branch_sample_type.contains(BranchType::CALL_STACK),
                 is_dummy: attr.is_dummy(),

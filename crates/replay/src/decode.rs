@@ -5,8 +5,8 @@ mod locations;
 use std::ops::Range;
 
 use tison_format::{
-    AttrFlags, BranchType, CpuMode, Error, Header, Record, Sample, SampleType, Tracepoints,
-    context, kind,
+    AttrFlags, BranchType, CpuMode, Error, Header, Record, RuntimeFunction, Sample, SampleType,
+    Tracepoints, context, kind,
 };
 use tison_profile::{Privilege, Quality};
 use tison_symbolize::Ending;
@@ -173,8 +173,9 @@ impl<'a> Decoder<'a> {
         // simpleperf can unwind as it records, and then leaves the copy empty.
         let has_user_frames =
             || chain::kernel_part(sample.chain.iter()).count() + 1 < sample.chain.len();
-        let must_unwind =
-            attr.has_stack_copies() && !(sample.user_stack.is_empty() && has_user_frames());
+        let has_state = RuntimeFunction::has(sample.ip);
+        let must_unwind = attr.has_stack_copies()
+            && (has_state || !(sample.user_stack.is_empty() && has_user_frames()));
         let has_branch_calls = attr.sample_type.contains(SampleType::BRANCH_STACK)
             && attr.branch_sample_type.contains(BranchType::CALL_STACK);
         let deferred =
@@ -212,8 +213,9 @@ impl<'a> Decoder<'a> {
             chain::walk(sample.chain.iter(), push)
         };
         let metadata = self.header.metadata.as_ref();
-        if must_unwind || metadata.is_some_and(|metadata| metadata.unwound_events.contains(&event))
-        {
+        if has_state && self.stack.len() == 1 {
+            // It stands for time whose stack was not caught.
+        } else if must_unwind || metadata.is_some_and(|it| it.unwound_events.contains(&event)) {
             self.apply_marks(marks, decoded);
         } else if !has_branch_calls && !attr.has_stack_copies() {
             let has_user_part = is_rebuilt || has_user_frames();

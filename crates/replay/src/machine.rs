@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tison_format::{Comm, CpuMode, Header, Ksymbol, Mmap, Record, Task};
+use tison_format::{Comm, CpuMode, Header, Ksymbol, Mmap, Record, RuntimeFunction, Task};
 use tison_profile::{Table, Thread, ThreadId};
 use tison_symbolize::{Image, ImageKind, Images};
 
@@ -174,6 +174,9 @@ impl Machine {
                 let offset = match image.kind {
                     ImageKind::File => mmap.file_offset,
                     ImageKind::Vdso { .. } => 0,
+                    ImageKind::Runtime(_) => {
+                        image.functions.offset_of(&RuntimeFunction::of(mmap)?.name)
+                    }
                     _ => start,
                 };
                 let pid = self.thread(mmap.pid, mmap.tid).pid;

@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 
 use tison_format::{Error, Sample};
+use tison_profile::StateChoice;
 
 use crate::synthesis::Synthesis;
 
@@ -22,6 +23,10 @@ pub struct Options {
     pub events: Vec<u32>,
     /// Only samples from these times in nanoseconds, unless it is empty.
     pub times: Vec<RangeInclusive<u64>>,
+    /// Which states and threads a profile keeps.
+    pub states: StateChoice,
+    /// Whether a sample's period is divided by the number of threads that were running.
+    pub weighs_latency: bool,
     /// What a profile takes from an Intel PT trace. With `None` it is not decoded.
     pub trace: Option<Synthesis>,
     /// Called now and then with the number of bytes read.
@@ -36,7 +41,7 @@ impl Options {
 
     /// Whether every sample is read.
     pub fn selects_all(&self) -> bool {
-        self.events.is_empty() && self.cpus.is_empty() && self.times.is_empty()
+        [self.events.len(), self.cpus.len(), self.times.len(), self.states.states.len()] == [0; 4]
     }
 
     pub(crate) fn selects(&self, event: u32, sample: &Sample) -> bool {

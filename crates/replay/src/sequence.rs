@@ -110,6 +110,7 @@ impl<'a> Sequencer<'a> {
     }
 
     pub fn read(mut self, mut reader: Reader, options: &Options) -> Totals {
+        self.tagger.running = options.weighs_latency.then(Default::default);
         let mut count = 0_u32;
         while self.tagger.is_open
             && let Some(record) = reader.next()

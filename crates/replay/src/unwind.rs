@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use tison_binary::unwind::{Cursor, Obstacle, Step, Unwinder};
 use tison_binary::{Arch, Search};
-use tison_format::{CpuMode, Header, HeldRead, Sample, context, features};
+use tison_format::{CpuMode, Header, HeldRead, RuntimeFunction, Sample, context, features};
 use tison_profile::{Cut, Cuts};
 use tison_symbolize::Ending;
 
@@ -78,10 +78,16 @@ impl StackUnwinder {
         cuts: &mut Cuts,
     ) {
         chain.clear();
-        chain.extend(chain::kernel_part(sample.chain.iter()));
+        let has_state = RuntimeFunction::has(sample.ip);
+        if has_state {
+            chain.extend(sample.chain.iter());
+        } else {
+            chain.extend(chain::kernel_part(sample.chain.iter()));
+        }
         let mut cursor = self.cursor(sample);
         let cut = match &mut cursor {
             Some(cursor) => self.follow(cursor, sample, copy_size, held, space, chain),
+            None if has_state => None,
             None if CpuMode::from_misc(sample.misc) == CpuMode::User => {
                 chain::push_frame(chain, sample.ip, true);
                 Some(Cut::OtherArchitecture)

@@ -70,7 +70,7 @@ impl AddressWriter<'_> {
     ) {
         let Some(frame) = frame else { return out.push_str("[unknown]") };
         out.push_str(&printable(&self.code.functions[frame.function].name));
-        if has_offset && self.code.modules[location.module].kind != ModuleKind::Marker {
+        if has_offset && !self.code.modules[location.module].kind.is_note() {
             put!(out, "+{:#x}", location.symbol_offset);
         }
     }

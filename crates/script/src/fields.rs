@@ -6,7 +6,7 @@ use tison_format::{Attr, EventDesc, SampleType};
 bitflags! {
     /// Each is named as on the command line.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub(crate) struct Field: u32 {
+    pub(crate) struct Field: u64 {
         const COMM = 1;
         const PID = 1 << 1;
         const TID = 1 << 2;
@@ -39,6 +39,7 @@ bitflags! {
         const INSNLEN = 1 << 29;
         const DISASM = 1 << 30;
         const IPC = 1 << 31;
+        const TOD = 1 << 32;
     }
 }
 
@@ -55,7 +56,7 @@ const NEEDS: [(Field, SampleType, &str); 12] = [
     (Field::TRACED, SampleType::AUX, "-e intel_pt//u"),
     (Field::PID.union(Field::TID), SampleType::TID, "its defaults"),
     (Field::CPU, SampleType::CPU, "--sample-cpu"),
-    (Field::TIME, SampleType::TIME, "-T"),
+    (Field::TIME.union(Field::TOD), SampleType::TIME, "-T"),
     (Field::IP, SampleType::IP, "its defaults"),
     (Field::ADDR, SampleType::ADDR, "-d"),
     (Field::DATA_SRC, SampleType::DATA_SRC, "-d"),
@@ -82,6 +83,11 @@ pub enum FieldError {
     /// A list both replaces and changes the defaults.
     #[error("-F {0}: put + or - before every field, or before none")]
     Mixed(String),
+    /// The recording does not relate its clock to the time of day.
+    #[error(
+        "cannot print the field `tod`: the recording has no time of day; give perf record -k mono"
+    )]
+    NoTimeOfDay,
     /// The samples lack what a field shows.
     #[error(
         "cannot print the field `{field}`: the samples of {event} do not have it; record with {flag}"

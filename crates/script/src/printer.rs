@@ -6,9 +6,10 @@ mod trace;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
+use chrono::{Local, TimeZone};
 use foldhash::HashMap;
 use tison_format::{Header, RawRecord, Reader, SampleId, SampleType, Tracepoints};
-use tison_profile::{Filter, Quality, printable};
+use tison_profile::{Filter, Quality, StateChoice, printable};
 use tison_replay::{
     Entry, Made, Options, Outcome, ResolvedAddress, Streamed, Synthesis, Wanted, trace_event,
 };
@@ -81,6 +82,8 @@ pub struct Printer<'a> {
     tracepoints: Tracepoints,
     registers: RegisterNames,
     time_origin: Option<u64>,
+    epoch: u64,
+    states: StateChoice,
     /// Most of the output is the same few stack lines over and over.
     stack_lines: HashMap<(ResolvedAddress, Field), Box<str>>,
     /// The index of the layout for each kind of event that is made of a trace.
@@ -111,10 +114,13 @@ impl<'a> Printer<'a> {
                 _ => {}
             }
         }
+        let epoch = header.epoch();
+        if epoch.is_none() && fields.iter().any(|fields| fields.contains(Field::TOD)) {
+            return Err(FieldError::NoTimeOfDay);
+        }
         let layouts = events.iter().zip(fields).map(|(event, fields)| {
             let name = printable(&event.name);
-            let has_stacks = event.attr.sample_type.contains(SampleType::CALLCHAIN)
-                || event.attr.has_stack_copies();
+            let has_stacks = event.has_stacks();
             let label = format!("{}{name}: ", " ".repeat(width - name.len()));
             Layout { fields, label, shows_stack: has_stacks && !settings.hides_stacks }
         });
@@ -127,6 +133,8 @@ impl<'a> Printer<'a> {
             tracepoints: Tracepoints::from_header(header),
             registers: RegisterNames::from_header(header),
             time_origin: None,
+            epoch: epoch.unwrap_or(0),
+            states: StateChoice::default(),
             stack_lines: HashMap::default(),
         })
     }
@@ -147,7 +155,9 @@ impl<'a> Printer<'a> {
             || used.intersects(
                 Field::CALLINDENT | Field::SYM | Field::SRCLINE | Field::BRSTACKSYM | Field::TRACE,
             )
-            || !self.settings.filter.symbols.is_empty();
+            || !self.settings.filter.symbols.is_empty()
+            || !options.states.states.is_empty();
+        self.states = options.states.clone();
         let wanted = Wanted {
             records: !self.settings.records.is_empty(),
             branches: used.intersects(Field::BRANCHES),
@@ -226,6 +236,12 @@ impl<'a> Printer<'a> {
         }
         if fields.contains(Field::MISC) {
             raw::write_misc(kind, misc, out);
+        }
+        if fields.contains(Field::TOD) {
+            let since_1970 = self.epoch.saturating_add(stamp.time.unwrap_or(0));
+            let time = Local.timestamp_nanos(since_1970.try_into().unwrap_or(i64::MAX));
+            let layout = if self.settings.shows_nanoseconds { "%F %T%.9f" } else { "%F %T%.6f" };
+            put!(out, "{} ", time.format(layout));
         }
         if fields.contains(Field::TIME) {
             let time = self.shown_time(stamp.time.unwrap_or(0));

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 use tison_binary::{Binary, Search};
-use tison_format::{AttrFlags, Cursor, Header, build_id_in_notes, features};
+use tison_format::{AttrFlags, Header, build_id_in_notes, features};
 
 /// Where and when a recording was made, as far as its header tells.
 #[derive(Default)]
@@ -28,13 +28,7 @@ impl Recorded {
         let is = |feature, local: &[u8]| {
             header.features.string(feature).is_some_and(|it| it.as_bytes() == local)
         };
-        let epoch = || {
-            let mut clocks = Cursor::new(header.features.get(features::CLOCK_DATA)?, header.order);
-            let _version_and_clock = clocks.u64();
-            let wall = clocks.u64().ok()?;
-            let own = clocks.u64().ok()?;
-            SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(wall.checked_sub(own)?))
-        };
+        let epoch = || SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(header.epoch()?));
         let attr = header.events().first().map(|event| &event.attr);
         Self {
             has_local_release: is(features::OSRELEASE, system.release().to_bytes())

@@ -1,5 +1,6 @@
 //! What a profile cannot show, in words: for the summary of a recording, and for reports.
 
+mod states;
 mod truncation;
 
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Map, Value as Json, json};
 use tison_profile::{Quality, Share, TimeShare};
 
+pub use self::states::time_by_state;
 use self::truncation::{inference, truncation};
 
 /// Shares of time are not worth a remark in a run shorter than this.
@@ -45,6 +47,7 @@ pub fn figures(quality: &Quality) -> Vec<String> {
         time("Hidden Kernel Time:", quality.hidden_kernel, "of CPU time"),
         // Threads that ran at once leave more of the run in which none did.
         time("Time Off CPU: at least", quality.off_cpu, "elapsed"),
+        time_by_state(&quality.states),
     ];
     lines.into_iter().flatten().chain(trace_gaps(quality)).collect()
 }
@@ -70,6 +73,8 @@ pub fn remedies(quality: &Quality) -> Vec<(&'static str, String)> {
         ("frame_pointers", frame_pointers(quality)),
         ("hidden_kernel", hidden_kernel(quality)),
         ("off_cpu", waiting(quality)),
+        ("uncaught", states::uncaught(&quality.states)),
+        ("idle_threads", states::idle_threads(&quality.states)),
         ("strayed", straying(quality.strayed)),
     ];
     remedies.into_iter().filter_map(|(key, remedy)| Some((key, remedy?))).collect()
@@ -101,6 +106,8 @@ pub(crate) fn json(quality: &Quality) -> Json {
         "hidden_kernel": quality.hidden_kernel.map(time),
         "off_cpu": quality.off_cpu.map(time),
         "strayed": quality.strayed.map(time),
+        "states": states::json(&quality.states),
+        "idle_threads": (!quality.states.all.is_empty()).then_some(quality.states.idle_threads),
         "gaps": gaps,
         "remedies": remedies.collect::<Map<_, _>>(),
     })
@@ -225,7 +232,8 @@ fn waiting(quality: &Quality) -> Option<String> {
     (whole >= NOTICEABLE && part > whole / 2).then(|| {
         format!(
             "It mostly waited, asleep or for a free CPU, and used {} of CPU time in {}. The \
-             profile cannot show at least {:.0}% of the run.",
+             profile cannot show at least {:.0}% of the run. `tison flamegraph --wall -- COMMAND` \
+             shows where it waited.",
             seconds(whole.saturating_sub(part)),
             seconds(whole),
             (100.0 * part.div_duration_f64(whole)).floor()

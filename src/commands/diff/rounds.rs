@@ -67,6 +67,10 @@ pub struct RoundArgs {
     #[arg(long, value_name = "MODE", default_value = "dwarf", requires = "before")]
     call_graph: String,
 
+    /// Compare where threads wait as well as where they run
+    #[arg(long, requires = "before")]
+    wall: bool,
+
     /// What takes the samples, as for record: auto, perf or ptrace
     #[arg(long, value_name = "KIND", requires = "before")]
     sampler: Option<String>,
@@ -157,7 +161,7 @@ impl RoundArgs {
         ];
         let flags =
             flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
-        parse(events.chain(flags))
+        parse(events.chain(flags).chain(self.wall.then(|| "--wall".into())))
     }
 }
 

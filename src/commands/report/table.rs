@@ -11,7 +11,7 @@ use crate::values::share;
 pub struct TableArgs {
     /// What makes an entry, or +KEY to add to the default [default: comm,dso,symbol]
     ///
-    /// comm, cmdline, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, time, rank, host; overhead,
+    /// comm, cmdline, pid, tid, tgid, cpu, dso, symbol, srcline, srcfile, parent, state, time, rank, host; overhead,
     /// overhead_children, sample, period; and for branches dso_from, dso_to, symbol_from,
     /// symbol_to, srcline_from, srcline_to, addr_from, addr_to, mispredict, in_tx, abort, cycles
     #[arg(short, long, value_name = "KEY,...")]
@@ -92,6 +92,10 @@ pub struct TableArgs {
     #[arg(long)]
     full_source_path: bool,
 
+    /// Weigh each sample by its share of the elapsed time, so that serial code stands out
+    #[arg(long)]
+    latency: bool,
+
     /// Show times to the nanosecond
     #[arg(long)]
     ns: bool,
@@ -138,6 +142,7 @@ impl TableArgs {
             exclude_other: self.exclude_other,
             hide_unresolved: self.hide_unresolved,
             full_source_path: self.full_source_path,
+            latency: self.latency,
             nanoseconds: self.ns,
             time: selection.time.clone().map(|times| times.0),
         })

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crossterm::event::KeyCode;
 use ratatui::style::{Modifier, Style};
 use tison_annotate::percent;
-use tison_profile::{FunctionId, ModuleKind, Symbol, Weight, printable};
+use tison_profile::{FunctionId, ModuleKind, StateGroup, Symbol, ThreadState, Weight, printable};
 
 use super::list::movement;
 use super::{Hint, Pane, Reply, nothing_to_show};
@@ -197,6 +197,16 @@ impl Flame {
             _ if self.is_found(node) => [FOUND; 2],
             _ if self.tree.nodes[node].depth < self.tree.nodes[self.zoomed()].depth => [252; 2],
             (ModuleKind::Unknown | ModuleKind::Marker, _) | (_, Symbol::Unnamed(..)) => [249, 251],
+            (ModuleKind::State, Symbol::Called(function) | Symbol::Inlined(function)) => {
+                match ThreadState::of_frame(&code.functions[function].name).map(|it| it.0.group()) {
+                    Some(StateGroup::Kernel) => [111, 117],
+                    Some(StateGroup::Ready) => [203, 210],
+                    Some(StateGroup::InputOutput) => [80, 116],
+                    Some(StateGroup::Lock) => [141, 147],
+                    Some(StateGroup::Sleep) => [103, 146],
+                    Some(StateGroup::Unknown) | None => [249, 251],
+                }
+            }
             (ModuleKind::Kernel, _) => [111, 117],
             (ModuleKind::Jit, _) => [114, 115],
             (_, Symbol::Inlined(_)) => [223, 224],

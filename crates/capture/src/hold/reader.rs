@@ -192,7 +192,12 @@ impl<'a> Reader<'a> {
         let top = &mut [0; COMPARED_BYTES][..sample.user_stack.len().min(COMPARED_BYTES)];
         let is_same =
             read_into(tid, stack_pointer, top) == top.len() && sample.user_stack.starts_with(top);
-        (is_same && log.last_switches() == switches).then_some(HeldRead { tid, time, words })
+        (is_same && log.last_switches() == switches).then_some(HeldRead {
+            tid,
+            time,
+            is_of_interrupt: true,
+            words,
+        })
     }
 }
 

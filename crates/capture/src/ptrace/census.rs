@@ -27,6 +27,8 @@ const LATEST_LOOK: u64 = 100_000_000;
 pub(super) struct Thread {
     pub pid: i32,
     pub tid: i32,
+    /// Its totals at the time from which it counts.
+    pub first_usage: Usage,
     /// Whether a worker is sampling it.
     pub is_taken: AtomicBool,
     ledger: Mutex<Ledger>,
@@ -50,9 +52,10 @@ fn usage_of(times: Option<[Duration; 2]>, stat: &Stat) -> Usage {
 }
 
 /// What a look found.
-#[expect(clippy::large_enum_variant, reason = "it is only returned")]
 pub(super) enum Sighting {
     Runnable(Arc<Thread>, Stat, Look),
+    /// Only if they were asked for.
+    Blocked(Arc<Thread>, Stat, Usage),
     Gone(Arc<Thread>),
 }
 
@@ -76,6 +79,7 @@ struct Process {
 pub(super) struct Census {
     target: Target,
     inherits: bool,
+    pub tells_of_blocked: bool,
     cpus: u64,
     processes: BTreeMap<i32, Process>,
     threads: BTreeMap<i32, Watched>,
@@ -92,6 +96,7 @@ impl Census {
         let mut census = Self {
             target: target.clone(),
             inherits,
+            tells_of_blocked: false,
             cpus,
             processes: BTreeMap::new(),
             threads: BTreeMap::new(),
@@ -127,6 +132,10 @@ impl Census {
         self.threads.is_empty()
     }
 
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.values().map(|watched| &*watched.thread)
+    }
+
     /// Forgets the CPU time so far, as that of a pause.
     pub fn settle(&self) {
         for (&tid, watched) in &self.threads {
@@ -159,7 +168,13 @@ impl Census {
     /// Its time counts from `usage` on.
     fn watch(&mut self, pid: i32, tid: i32, usage: Usage) {
         let ledger = Mutex::new(Ledger::new(usage));
-        let thread = Arc::new(Thread { pid, tid, is_taken: AtomicBool::new(false), ledger });
+        let thread = Arc::new(Thread {
+            pid,
+            tid,
+            first_usage: usage,
+            is_taken: AtomicBool::new(false),
+            ledger,
+        });
         let watched = Watched { thread, looked: usage.time, ran: now(), running: 0 };
         self.threads.insert(tid, watched);
     }
@@ -224,6 +239,9 @@ impl Census {
                 let look = Look { round_start: self.round_start, interval, usage, cpu: stat.cpu };
                 self.runnable.insert(tid);
                 return Some(Sighting::Runnable(Arc::clone(&watched.thread), stat, look));
+            }
+            if self.tells_of_blocked && !is_held && !stat.is_exiting {
+                return Some(Sighting::Blocked(Arc::clone(&watched.thread), stat, usage));
             }
         }
         None

@@ -12,6 +12,7 @@ use tison_proc::Stat;
 use super::census::Thread;
 use crate::queue::Sender;
 use crate::synthesize::{BuildIds, parse_mapping};
+use crate::waits::{Piece, Writer};
 use crate::{CaptureStats, Clock, Coverage, PtraceStats, now};
 
 pub(super) const ID: u64 = 1;
@@ -42,6 +43,8 @@ pub(super) struct Maps {
 
 pub(super) struct Journal {
     pub attr: Attr,
+    /// Set when waits are recorded.
+    waits: Option<Writer>,
     records: Vec<u8>,
     oversized: Vec<RawRecord>,
     held: Vec<HeldRead>,
@@ -60,9 +63,10 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(attr: Attr) -> Self {
+    pub fn new(attr: Attr, waits: Option<Writer>) -> Self {
         Self {
             attr,
+            waits,
             records: Vec::new(),
             oversized: Vec::new(),
             held: Vec::new(),
@@ -119,6 +123,7 @@ impl Journal {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let was_named = process.threads.remove(&tid).is_some();
         if pid == tid {
+            self.waits.iter_mut().for_each(|waits| waits.forget(pid));
             self.processes.remove(&pid);
         }
         if was_named || pid == tid {
@@ -161,6 +166,9 @@ impl Journal {
         if is_exec || name.as_ref() != Some(&maps.stat.name) {
             self.write_name(pid, pid, &maps.stat.name, is_exec);
         }
+        if is_exec {
+            self.waits.iter_mut().for_each(|waits| waits.forget(pid));
+        }
         for (line, mut mmap) in mappings {
             if is_exec || !earlier.contains_key(line) {
                 self.build_ids.identify(tid, &mut mmap);
@@ -171,17 +179,44 @@ impl Journal {
     }
 
     /// `sample` needs no time, and nothing that follows from the event. `words` were read with it.
-    pub fn add_sample(&mut self, sample: NewSample, words: Option<Vec<(u64, u64)>>) {
+    pub fn add_sample(
+        &mut self,
+        sample: NewSample,
+        words: Option<Vec<(u64, u64)>>,
+        is_in_call: bool,
+    ) {
         let time = Clock::of(&self.attr).now();
         let sample = NewSample { mode: CpuMode::User, id: ID, time, ..sample };
-        self.held.extend(words.map(|words| HeldRead { tid: sample.tid, time, words }));
         self.samples += 1;
         self.coverage.sampled += sample.period;
         self.backlog += sample.user_stack.len();
+        let mut chain = Vec::new();
+        if let Some(waits) = &mut self.waits {
+            let stamp = SampleId {
+                thread: Some((sample.pid, sample.tid)),
+                time: Some(time),
+                id: Some(ID),
+                cpu: None,
+            };
+            chain = waits.note_running(&stamp, sample.period, is_in_call, &mut self.records);
+        }
+        let sample =
+            NewSample { ip: chain.last().copied().unwrap_or(sample.ip), chain: &chain, ..sample };
+        let tid = sample.tid;
+        self.held.extend(words.map(|words| HeldRead { tid, time, is_of_interrupt: true, words }));
         if sample.user_stack.len() > RECORD_COPY as usize {
             self.oversized.push(sample.to_oversized(&self.attr));
         } else {
             sample.encode(&self.attr, &mut self.records);
+        }
+    }
+
+    pub fn add_waits(&mut self, thread: &Thread, pieces: Vec<Piece>) {
+        let time = Clock::of(&self.attr).now();
+        let Some(waits) = &mut self.waits else { return };
+        for piece in pieces {
+            let piece = Piece { time, ..piece };
+            waits.write((thread.pid, thread.tid), &piece, &mut self.records, &mut self.held);
         }
     }
 
@@ -209,6 +244,7 @@ impl Journal {
         stats.time_running = Duration::from_nanos(sampled + unsampled);
         stats.coverage = vec![Some(self.coverage)];
         stats.survivors = survivors;
+        stats.waits.times = self.waits.as_ref().map(|it| it.times.clone()).unwrap_or_default();
         stats.ptrace = Some(Box::new(PtraceStats {
             time_stopped: self.time_stopped,
             mean_level: if sampled == 0 {

@@ -86,6 +86,8 @@ pub(super) struct Ledger {
     last: Usage,
     /// How long it has stood still since.
     stopped: u64,
+    /// The same since the start.
+    pub all_stopped: u64,
     /// The share of its runnable time in which it has a CPU.
     share: f64,
     /// Its kernel time that no sample has taken.
@@ -98,7 +100,15 @@ pub(super) struct Ledger {
 impl Ledger {
     pub fn new(last: Usage) -> Self {
         let estimates = Estimates::default();
-        Self { last, stopped: 0, share: 1.0, kernel_left: 0, estimates, costs: [0; 2] }
+        Self {
+            last,
+            stopped: 0,
+            all_stopped: 0,
+            share: 1.0,
+            kernel_left: 0,
+            estimates,
+            costs: [0; 2],
+        }
     }
 
     /// The least time between looks, if stops may cost the share `budget` of its CPU time. One slow
@@ -145,6 +155,7 @@ impl Ledger {
     /// The thread stood still for `stopped`, and we worked for `cost` of that.
     pub fn note_stop(&mut self, stopped: u64, cost: u64) {
         self.stopped += stopped;
+        self.all_stopped += stopped;
         self.costs = [self.costs[1], cost];
     }
 }

@@ -10,6 +10,7 @@ mod journal;
 mod ledger;
 mod registers;
 mod repair;
+mod sleepers;
 mod switch;
 mod tracee;
 mod workers;
@@ -26,9 +27,11 @@ use tison_format::{Attr, AttrFlags, EventDesc, NewSample, SampleType};
 use self::beyond::Beyond;
 use self::census::Census;
 use self::journal::Journal;
+use self::sleepers::Sleepers;
 use self::workers::{Pacing, Workers};
 use crate::drain::Stop;
 use crate::queue::Sender;
+use crate::waits::{Catcher, Events, Writer};
 use crate::{
     Batches, CaptureStats, Clock, Drain, Error, Holding, Pace, Permissions, Rate, Sampling,
     Schedule, Scope, Stacks, Target, queue,
@@ -44,6 +47,7 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(50);
 /// A clock on a target that may be traced. It is not yet running.
 pub struct PtraceSampler {
     event: EventDesc,
+    waits: Option<Events>,
     target: Target,
     inherits: bool,
     pacing: Pacing,
@@ -88,17 +92,19 @@ impl PtraceSampler {
             _ => USUAL_BUDGET,
         };
         let attr = attr(&event.attr, sampling, fits_records);
+        let event = EventDesc { name: event.name.clone(), attr, ids: vec![journal::ID] };
         Ok(Self {
-            event: EventDesc { name: event.name.clone(), attr, ids: vec![journal::ID] },
+            waits: Events::new(vec![event.clone()], sampling),
+            event,
             target: scope.target.clone(),
             inherits: sampling.inherits,
             pacing: Pacing { period: period.max(1), budget, gives_way: !sampling.is_rate_chosen },
         })
     }
 
-    /// The event as the recording has it.
-    pub fn event(&self) -> &EventDesc {
-        &self.event
+    /// The events of the batches.
+    pub fn events(&self) -> Vec<EventDesc> {
+        self.waits.as_ref().map_or_else(|| vec![self.event.clone()], |waits| waits.shown.clone())
     }
 
     /// Sets the sections that tell of the clock.
@@ -116,10 +122,13 @@ impl PtraceSampler {
         let (sender, batches) = queue::new();
         let name = self.event.name;
         let census = Census::new(&self.target, self.inherits);
-        let journal = Journal::new(self.event.attr);
+        let sleepers = self.waits.as_ref().zip(holding.as_ref()).map(|(events, holding)| {
+            Sleepers::new(Catcher::new(events.of_waits().attr.clone(), (holding.new_walker)()))
+        });
+        let journal = Journal::new(self.event.attr, self.waits.map(Writer::new));
         let beyond = holding.map(|holding| Arc::new(Beyond::new((holding.new_walker)())));
         let hold = beyond.clone().map(|beyond| Arc::new(move |tid, _| beyond.want(tid)) as _);
-        let workers = Workers::start(census, journal, beyond, self.pacing, stop.clone())?;
+        let workers = Workers::start(census, sleepers, journal, beyond, self.pacing, stop.clone())?;
         // Set here, so that a brief command is not over before the other thread has begun.
         workers.is_on.store(schedule.windows.is_none(), Ordering::SeqCst);
 
@@ -137,10 +146,12 @@ impl PtraceSampler {
 fn drain(workers: &Workers, sender: &Sender, stop: &Stop, period: u64) -> CaptureStats {
     while !stop.is_raised_within(BATCH_INTERVAL) && workers.journal().send(sender, false) {}
     stop.raise();
-    let survivors = workers.finish();
+    let (survivors, refusal) = workers.finish();
     let mut journal = workers.journal();
     journal.send(sender, true);
-    journal.stats(period, survivors)
+    let mut stats = journal.stats(period, survivors);
+    stats.waits.refusal = refusal;
+    stats
 }
 
 /// Whether this process may trace `pid`, which is neither stopped nor woken by the trial.
@@ -167,6 +178,7 @@ fn attr(clock: &Attr, sampling: &Sampling, fits_records: bool) -> Attr {
         ..Attr::default()
     };
     attr.sample_type |= sampling.fields & NewSample::FIELDS;
+    attr.sample_type.set(SampleType::IDENTIFIER, sampling.waits.is_some());
     attr.flags |= clock.flags & AttrFlags::EXCLUDE_KERNEL;
     attr.flags.set(AttrFlags::INHERIT, sampling.inherits);
     attr.flags.set(AttrFlags::FREQ, matches!(sampling.rate, Rate::Frequency(_)));

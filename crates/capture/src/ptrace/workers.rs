@@ -19,13 +19,14 @@ use super::journal::{Journal, Maps};
 use super::ledger::{Look, Usage, Weight};
 use super::registers::{self, PC, Registers, SP};
 use super::repair::{is_in_call, repair};
+use super::sleepers::Sleepers;
 use super::tracee::{Halt, Tracee};
 use crate::drain::Stop;
 use crate::error::During;
 use crate::memory::read_memory;
 use crate::rate_levels::random;
 use crate::system::{lock, thread_cpu_time};
-use crate::{Error, now, sched_priority};
+use crate::{Error, Refusal, now, sched_priority};
 
 const MOST_WORKERS: usize = 64;
 /// What is copied of a stack whose end is not known, such as a fiber's.
@@ -50,6 +51,7 @@ pub(super) struct Pacing {
 /// What the leader has.
 struct Lead {
     census: Census,
+    sleepers: Option<Sleepers>,
     /// The target's CPU time less the time in the journal, when nothing is missing there. `None` in
     /// a pause.
     offset: Option<i64>,
@@ -79,6 +81,7 @@ struct Reading {
     /// What the stack needs beside that, if anything.
     words: Option<Vec<(u64, u64)>>,
     weight: Weight,
+    is_in_call: bool,
     /// Its own, and the mappings of its process if they may have changed.
     stat: Stat,
     maps: Option<io::Result<Maps>>,
@@ -86,17 +89,25 @@ struct Reading {
 
 impl Workers {
     pub fn start(
-        census: Census,
+        mut census: Census,
+        sleepers: Option<Sleepers>,
         journal: Journal,
         beyond: Option<Arc<Beyond>>,
         pacing: Pacing,
         stop: Stop,
     ) -> Result<Arc<Self>, Error> {
+        census.tells_of_blocked = sleepers.is_some();
         let workers = Arc::new(Self {
             is_on: AtomicBool::new(false),
             pacing,
             stop,
-            lead: Mutex::new(Lead { census, offset: None, was_on: true, reviewed: now() }),
+            lead: Mutex::new(Lead {
+                census,
+                sleepers,
+                offset: None,
+                was_on: true,
+                reviewed: now(),
+            }),
             journal: Mutex::new(journal),
             beyond,
             count: AtomicUsize::new(0),
@@ -162,7 +173,13 @@ impl Workers {
             let has_successor = self.has_successor();
             let (thread, stat, look) = match lead.census.next(self.pacing.period) {
                 Some(Sighting::Runnable(thread, stat, look)) => (thread, stat, look),
+                Some(Sighting::Blocked(thread, stat, usage)) => {
+                    self.see_waits(lead, &thread, &stat, usage);
+                    continue;
+                }
                 Some(Sighting::Gone(thread)) => {
+                    let pieces = lead.sleepers.as_mut().map(|sleepers| sleepers.end(&thread));
+                    self.journal().add_waits(&thread, pieces.unwrap_or_default());
                     self.journal().end(&thread);
                     continue;
                 }
@@ -173,8 +190,28 @@ impl Workers {
             };
             let is_free = has_successor && !thread.is_taken.load(SeqCst);
             let is_wanted = is_free && self.is_on.load(SeqCst) && !self.journal().is_full();
-            if is_wanted && let Some(tracee) = self.interrupt(&thread, &stat, look) {
+            let tracee = is_wanted.then(|| self.interrupt(&thread, &stat, look)).flatten();
+            self.see_waits(lead, &thread, &stat, look.usage);
+            if let Some(tracee) = tracee {
                 return Some((thread, look, tracee));
+            }
+        }
+    }
+
+    fn see_waits(&self, lead: &mut Lead, thread: &Thread, stat: &Stat, usage: Usage) {
+        let Some(sleepers) = &mut lead.sleepers else { return };
+        // A thread that we have stopped is not blocked.
+        let is_runnable = stat.state == 'R' || thread.is_taken.load(SeqCst);
+        let pieces = sleepers.see(thread, usage, is_runnable);
+        let mut journal = self.journal();
+        journal.name(thread, &stat.name);
+        journal.add_waits(thread, pieces);
+        if let Some(address) = sleepers.new_address(thread.tid) {
+            let process = if stat.threads > 1 { Stat::of_process(thread.pid) } else { None };
+            if journal.may_have_new_code(thread.pid, process.as_ref().unwrap_or(stat), address)
+                && let Ok(maps) = read_maps(thread)
+            {
+                journal.update(thread, &maps);
             }
         }
     }
@@ -246,15 +283,22 @@ impl Workers {
         }
     }
 
-    /// Ends the run, once `stop` has been raised. Returns the processes that it leaves behind.
-    pub fn finish(&self) -> Vec<i32> {
+    /// Ends the run, once `stop` has been raised. Returns the processes that it leaves behind, and
+    /// why blocked threads could not be read.
+    pub fn finish(&self) -> (Vec<i32>, Option<Refusal>) {
         let mut lead = self.lead();
         let deadline = Instant::now() + LAST_WAIT;
         while self.busy.load(SeqCst) > 0 && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
         self.review(&mut lead);
-        lead.census.survivors()
+        let Lead { census, sleepers, .. } = &mut *lead;
+        if let Some(sleepers) = sleepers {
+            census
+                .threads()
+                .for_each(|thread| self.journal().add_waits(thread, sleepers.end(thread)));
+        }
+        (census.survivors(), sleepers.as_ref().and_then(Sleepers::refusal))
     }
 
     /// Waits for the thread to stop, reads it, and lets it go. `None` if there is no sample.
@@ -303,7 +347,7 @@ impl Workers {
                 let sample = NewSample { user_registers, user_stack: &stack, ..sample_of(thread) };
                 beyond.read(&sample, &attr)
             });
-            reading = Some(Reading { registers, stack, words, weight, stat, maps });
+            reading = Some(Reading { registers, stack, words, weight, is_in_call, stat, maps });
         }
         let stopped = now() - start;
         let cost = thread_cpu_time() - own_start;
@@ -329,7 +373,7 @@ impl Workers {
     }
 
     fn write(&self, thread: &Thread, reading: Reading) {
-        let Reading { registers, stack, words, weight, stat, maps } = reading;
+        let Reading { registers, stack, words, weight, is_in_call, stat, maps } = reading;
         let mut journal = self.journal();
         journal.name(thread, &stat.name);
         if weight.is_estimate {
@@ -347,7 +391,7 @@ impl Workers {
             user_stack: &stack,
             ..sample_of(thread)
         };
-        journal.add_sample(sample, words);
+        journal.add_sample(sample, words, is_in_call);
     }
 }
 

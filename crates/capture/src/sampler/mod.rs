@@ -23,9 +23,10 @@ use crate::steering::Steering;
 use crate::system::threads_of;
 use crate::thread_counts::{ThreadCounts, TwinPlan};
 use crate::threads::Threads;
+use crate::waits::Tracker;
 use crate::{
-    Batches, Clock, Drain, Error, Holding, Pace, Sampling, Schedule, Scope, Target, queue,
-    synthesize,
+    Batches, Clock, Drain, Error, Holding, Pace, Sampling, Schedule, Scope, Target,
+    level_that_hides_kernel, queue, synthesize, waits,
 };
 
 /// Where a [`Sampler`] had to settle for less.
@@ -44,6 +45,7 @@ pub struct Fallbacks {
 /// Events that are open and not yet running.
 pub struct Sampler {
     target: Target,
+    sampling: Sampling,
     sources: Sources,
     /// In the order of the CPUs in `sources`.
     rings: Vec<Ring>,
@@ -72,6 +74,14 @@ impl Sampler {
         if let Some(&pid) = gone.filter(|_| !scope.is_lenient) {
             return Err(Error::NoProcess(pid));
         }
+        let mut groups = groups.to_vec();
+        if sampling.waits.is_some()
+            && level_that_hides_kernel().is_none()
+            && sampling.has_kernel_frames
+        {
+            groups.push(waits::switch_event());
+        }
+        let groups = &groups;
         let node = Node::read();
         let start = match scope.target {
             Target::Launched(_) => Start::Launched,
@@ -102,6 +112,7 @@ impl Sampler {
             let needed = layout.places * slots.len() + SPARE_DESCRIPTORS;
             let mut sampler = Self {
                 target: scope.target.clone(),
+                sampling: *sampling,
                 sources: Sources { slots, by_cpu: Vec::new(), twins: Vec::new(), everywhere: None },
                 thread_counts: ThreadCounts::default(),
                 rings: Vec::new(),
@@ -160,8 +171,14 @@ impl Sampler {
         (self.thread_counts, self.sources.twins) = ThreadCounts::open(&plan);
     }
 
-    /// The events as the kernel accepted them. Each stands for all of its levels.
+    /// The events of the batches.
     pub fn events(&self) -> Vec<EventDesc> {
+        let opened = self.opened_events();
+        waits::Events::new(opened.clone(), &self.sampling).map_or(opened, |events| events.shown)
+    }
+
+    /// The events as the kernel accepted them. Each stands for all of its levels.
+    fn opened_events(&self) -> Vec<EventDesc> {
         let mut events = shown_events(&self.sources.slots);
         for (source, slot) in self.sources.iter() {
             events[slot.shown_as].ids.push(source.id);
@@ -203,11 +220,15 @@ impl Sampler {
         schedule: Schedule,
         holding: Option<Holding>,
     ) -> Result<(Drain, Batches), Error> {
-        let header = Arc::new(Header::new(self.events(), Features::default()));
+        let header = Arc::new(Header::new(self.opened_events(), Features::default()));
+        let wait_events = waits::Events::new(self.opened_events(), &self.sampling);
+        let of_waits =
+            wait_events.zip(holding.as_ref()).map(|(events, it)| (events, (it.new_walker)()));
         let (sender, mut batches) = queue::new();
         let slots_by_id = self.sources.iter().map(|(source, _)| (source.id, source.slot));
         let mut intake =
             Intake::new(Arc::clone(&header), self.may_overlap.then(|| slots_by_id.collect()));
+        intake.is_urgent = of_waits.is_some();
         intake.threads = Threads::new(&self.sources, self.thread_counts);
         let describe =
             || batches.start_with(synthesize::existing_state(&self.target, header.events()));
@@ -217,8 +238,17 @@ impl Sampler {
             Holder::new(Arc::clone(&header), sources, &self.cpus, &self.rings, holding)
         };
         let holder = holding.map(new_holder).transpose()?.map(Arc::new);
-        let drain =
+        let start = self.sampling.clock.now();
+        let mut drain =
             Drain::spawn(self.rings, steering, intake, sender, self.cost, holder, describe)?;
+        if let Some((events, walker)) = of_waits {
+            let tracker =
+                Tracker::new(header, events, &self.target, walker, Arc::clone(&drain.lost), start);
+            let (passed_on, stats) =
+                waits::follow(batches, tracker).inspect_err(|_| drain.stop())?;
+            batches = passed_on;
+            drain.waits = Some(stats);
+        }
         Ok((drain, batches))
     }
 }

@@ -77,7 +77,12 @@ impl Folder {
         };
         let by_ids = self.threads.entry_ref(header.comm).or_default();
         self.stack.push(*by_ids.entry(ids).or_insert_with(|| {
-            builder.thread_frame(&String::from_utf8_lossy(header.comm), ids.0, ids.1)
+            builder.thread_frame(
+                builder.options.thread_label,
+                &String::from_utf8_lossy(header.comm),
+                ids.0,
+                ids.1,
+            )
         }));
     }
 

@@ -12,6 +12,10 @@ export const KINDS = new Map([
   ["kernel", "kernel"],
   ["jit", "JIT"],
   ["inlined", "inlined"],
+  ["ready", "waiting for a CPU"],
+  ["io", "blocked on I/O"],
+  ["lock", "blocked on a lock"],
+  ["sleep", "other waits"],
   ["unknown", "truncated or unknown"],
   ["inferred", "inferred, and may be wrong"],
 ]);

@@ -35,19 +35,13 @@ fn a_threads_state_and_a_samples_data_reach_the_profile() {
         let (profile, _) =
             tison_replay::profile(made_up::open(&path), &Options::default(), slicing);
         let rows = profile.rows.iter();
-        Vec::from_iter(
-            rows.map(|it| (profile.events[it.event].state(), it.access, it.weight.samples)),
-        )
+        Vec::from_iter(rows.map(|it| (profile.state_of(it).0, it.access, it.weight.samples)))
     };
     let access = |address, cost| Some(DataAccess { address, cost: Some(cost) });
-    use ThreadState::{Running, Waiting};
+    use ThreadState::{Other, Running};
     assert_eq!(
         rows(true),
-        [
-            (Running, access(0x10, 7), 2),
-            (Running, access(0x20, 9), 1),
-            (Waiting, access(0x30, 0), 1)
-        ]
+        [(Running, access(0x10, 7), 2), (Running, access(0x20, 9), 1), (Other, access(0x30, 0), 1)]
     );
-    assert_eq!(rows(false), [(Running, None, 3), (Waiting, None, 1)]);
+    assert_eq!(rows(false), [(Running, None, 3), (Other, None, 1)]);
 }

@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use tison_format::{Batch, Error, Header, Remainder, kind};
-use tison_profile::Privilege;
+use tison_profile::{Privilege, StateChoice};
 use tison_symbolize::{BackgroundSymbolizer, Images, KeptFiles, RawLocation, Urgency, lock};
 
 use self::locations::LiveLocations;
@@ -30,8 +30,10 @@ const REFRESHES_PER_SWEEP: u64 = 8;
 const CPUS_PER_WORKER: usize = 32;
 
 /// Which samples a [`Live`] profile takes, and what it tells of them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LiveOptions {
+    /// Which states and threads a snapshot keeps.
+    pub states: StateChoice,
     /// Whether names include inlined functions and source lines.
     pub lines: bool,
     /// Whether samples of different CPUs are kept apart.
@@ -196,7 +198,7 @@ impl Live {
 
     /// A window as it was at the last refresh, with the names that are known by now.
     pub fn snapshot(&self, window: Window) -> Snapshot {
-        Snapshot::new(&self.header, &mut lock(&self.state), window)
+        Snapshot::new(&self.header, &mut lock(&self.state), window, &self.options.states)
     }
 }
 

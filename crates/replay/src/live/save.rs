@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use tison_format::{
-    Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, NewSample, ReadFormat, Record,
-    Remainder, SampleId, SampleType, Task, Writer, context,
+    Announcer, Attr, BranchType, Comm, CpuMode, EventDesc, Ksymbol, Mmap, NewSample, ReadFormat,
+    Record, Remainder, RuntimeFunction, SampleId, SampleType, Task, Writer, context,
 };
 use tison_profile::{LocationId, Privilege, Row, Thread};
 use tison_symbolize::{Ending, Image, ImageKind, KERNEL, RawLocation};
@@ -75,6 +75,7 @@ impl Snapshot {
             events: &events,
             images: self.place(),
             now,
+            announcer: Announcer::default(),
             bytes: Vec::new(),
         };
         records.describe_kernel();
@@ -171,6 +172,7 @@ struct Records<'a> {
     images: BTreeMap<u32, Placed<'a>>,
     /// Each record is a nanosecond after the one before, so that readers keep their order.
     now: u64,
+    announcer: Announcer,
     bytes: Vec<u8>,
 }
 
@@ -225,6 +227,7 @@ impl Records<'_> {
         for (key, kind) in kinds {
             match *kind {
                 ImageKind::Jit { pid, birth } => makers.push((birth, pid, key)),
+                ImageKind::Runtime(_) => {}
                 _ => files.push(key),
             }
         }
@@ -263,14 +266,36 @@ impl Records<'_> {
     }
 
     /// A location's address, its mode, and whether it is a return address.
-    fn raw_address(&self, location: LocationId) -> Result<(u64, Privilege, bool), Ending> {
-        match *self.raw_location(location) {
-            RawLocation::Code { ref image, offset, privilege, is_return, .. } => {
-                let base = image.as_ref().map_or(0, |image| self.images[&image.key].base);
-                Ok((base + offset, privilege, is_return))
+    /// A runtime's function is announced to the process of `row`.
+    fn raw_address(
+        &mut self,
+        row: &Row,
+        location: LocationId,
+    ) -> Result<(u64, Privilege, bool), Ending> {
+        let snapshot = self.snapshot;
+        let (image, offset, privilege, is_return) =
+            match snapshot.locations[usize::from(location)].raw {
+                RawLocation::Code { ref image, offset, privilege, is_return, .. } => {
+                    (image, offset, privilege, is_return)
+                }
+                RawLocation::Cut(ending) => return Err(ending),
+            };
+        let address = match image.as_ref().and_then(|image| image.function_at(offset)) {
+            Some(function) => {
+                let Thread { pid, tid, .. } = snapshot.profile.threads[row.thread];
+                let stamp = self.stamp(pid, tid);
+                let line = RuntimeFunction::line_at(offset);
+                self.announcer.address(
+                    &function,
+                    line,
+                    &self.events[0].attr,
+                    &stamp,
+                    &mut self.bytes,
+                )
             }
-            RawLocation::Cut(ending) => Err(ending),
-        }
+            None => image.as_ref().map_or(0, |image| self.images[&image.key].base) + offset,
+        };
+        Ok((address, privilege, is_return))
     }
 
     fn add_remainder(&mut self, row: &Row) {
@@ -283,7 +308,8 @@ impl Records<'_> {
     }
 
     fn add_sample(&mut self, row: &Row, period: u64) {
-        let Ok((address, privilege, _)) = self.raw_address(row.leaf) else { return };
+        let Ok((address, privilege, _)) = self.raw_address(row, row.leaf) else { return };
+        let chain = &self.chain(row);
         let thread = &self.snapshot.profile.threads[row.thread];
         let event = &self.events[usize::from(row.event)];
         self.now += 1;
@@ -296,16 +322,16 @@ impl Records<'_> {
             time: self.now,
             cpu: row.cpu.unwrap_or(u32::MAX),
             period,
-            chain: &self.chain(row),
+            chain,
             ..NewSample::default()
         };
         sample.encode(&event.attr, &mut self.bytes);
     }
 
-    fn chain(&self, row: &Row) -> Vec<u64> {
+    fn chain(&mut self, row: &Row) -> Vec<u64> {
         let mut chain = Vec::new();
         for &location in self.snapshot.profile.stacks.get(row.stack) {
-            match self.raw_address(location) {
+            match self.raw_address(row, location) {
                 Ok((address, privilege, is_return)) => {
                     chain.extend((!is_return).then_some(mode_of(privilege).1));
                     chain.push(address);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_format::Header;
-use tison_profile::{EventId, LocationId, Profile, Quality, Row, Thread, Weight};
+use tison_profile::{EventId, LocationId, Profile, Quality, Row, StateChoice, Thread, Weight};
 use tison_symbolize::{AWAITED, LiveLocation};
 
 use super::sums::{Key, Task};
@@ -42,7 +42,12 @@ impl Snapshot {
         profile
     }
 
-    pub(super) fn new(header: &Arc<Header>, state: &mut State, window: Window) -> Self {
+    pub(super) fn new(
+        header: &Arc<Header>,
+        state: &mut State,
+        window: Window,
+        states: &StateChoice,
+    ) -> Self {
         let Stretch { sums, unsampled, quality } = state.windows.get(window);
         let mut profile = Profile::default();
         let mut ids = vec![None; state.locations.slot_count()];
@@ -93,6 +98,7 @@ impl Snapshot {
             remainders.push(Unsampled { event: EventId(*event), thread, time: None, period });
         }
         add_notable_rows(&mut profile, remainders, Slicing::default());
+        profile.choose_states(states);
         let profile = Arc::new(profile);
         let header = Arc::clone(header);
         Self { profile, window, is_thinned: sums.is_thinned(), header, locations }

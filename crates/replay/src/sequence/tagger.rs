@@ -1,6 +1,6 @@
 //! Applying ordered records to the machine, and gathering them into chunks with their contexts.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tison_format::{
     AttrFlags, Header, Malformed, RawRecord, Record, Remainder, SampleType, context, kind,
 };
@@ -39,6 +39,8 @@ pub(super) struct Tagger<'a> {
     /// How many have ever waited, which gives their order, and how many wait now.
     arrivals: usize,
     waiting: usize,
+    /// The threads on CPUs, if periods are to be divided by their number.
+    pub running: Option<HashSet<i32>>,
     pub is_open: bool,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Tagger<'a> {
             awaiting_frames: HashMap::default(),
             arrivals: 0,
             waiting: 0,
+            running: None,
             is_open: true,
         }
     }
@@ -101,7 +104,14 @@ impl<'a> Tagger<'a> {
         let header = self.header;
         let attr = &header.events()[stamped.event as usize].attr;
         if !attr.sample_type.contains(SampleType::READ) || self.consumer.is_live {
-            self.add(stamped, None, frames);
+            let mut share = None;
+            if let Some(running) = &mut self.running {
+                // No record tells of a thread that was running at the start.
+                running.insert(stamped.thread.1);
+                let period = header.sample(&stamped.record, stamped.event as usize)?.period;
+                share = Some((stamped.event, period / running.len() as u64));
+            }
+            self.add(stamped, share, frames);
             return Ok(());
         }
         let tid = if attr.flags.contains(AttrFlags::INHERIT) { stamped.thread.1 } else { -1 };
@@ -137,6 +147,17 @@ impl<'a> Tagger<'a> {
         let is_exit = matches!(record, Record::Exit(_));
         if self.consumer.wants_records && is_exit {
             self.add(stamped.clone(), None, None);
+        }
+        match (&record, &mut self.running) {
+            (Record::Exit(task), Some(running)) => _ = running.remove(&task.tid),
+            (Record::Switch(switch), Some(running)) if switch.is_out => {
+                running.remove(&stamped.thread.1);
+            }
+            // Thread 0 is an idle CPU.
+            (Record::Switch(_), Some(running)) if stamped.thread.1 > 0 => {
+                running.insert(stamped.thread.1);
+            }
+            _ => {}
         }
         match record {
             Record::Lost { count, .. } => {

@@ -71,7 +71,7 @@ impl CodeMap for Code<'_> {
         let image = &*mapping.image;
         match image.kind {
             ImageKind::Jit { .. } => CodeAt::Jit,
-            ImageKind::Anonymous => CodeAt::Unmapped,
+            ImageKind::Anonymous | ImageKind::Runtime(_) => CodeAt::Unmapped,
             _ => image.binary(self.search).map_or(CodeAt::Unreadable, |binary| CodeAt::Binary {
                 key: image.key,
                 binary,

@@ -1,7 +1,7 @@
 //! One line, or one block with a stack, for each recorded sample.
 
 use tison_format::{Attr, SampleId, SampleType, kind};
-use tison_profile::{Code, printable};
+use tison_profile::{Code, ThreadState, printable};
 use tison_replay::{ResolvedAddress, SampleEntry};
 
 use super::{Layout, MOST_CACHED_PLACES, Printer};
@@ -14,9 +14,12 @@ impl Printer<'_> {
         let sample = &entry.sample;
         let filter = &self.settings.filter;
         let Layout { fields, shows_stack, .. } = self.layouts[entry.event];
+        let state =
+            || ThreadState::at(code, entry.leaf.location, &self.header.events()[entry.event].name);
         if fields.is_empty()
             || !filter.accepts_thread(sample.pid, sample.tid, entry.comm)
             || !filter.accepts_location(code, entry.leaf.location)
+            || !(self.states.states.is_empty() || self.states.accepts(state().0))
         {
             return;
         }

@@ -6,15 +6,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use rustix::fs::OFlags;
 use tison_binary::Search;
-use tison_binary::SourceFrame;
 use tison_binary::jit::{Functions, UnwindTable};
-use tison_format::{FileIdentity, RuntimeFunction};
+use tison_format::FileIdentity;
 use tison_profile::Unnamed;
 
 use super::file::has_inode;
@@ -22,7 +21,6 @@ use super::jvm;
 use super::map_growth::MapGrowth;
 use super::process::{Process, below};
 use crate::host::Recorded;
-use crate::lock::lock;
 use crate::text::read_text;
 
 /// The times of files and of processes are each only good to a tick of the clock.
@@ -48,8 +46,6 @@ pub struct Jit {
     dir: OnceLock<Option<JitDir>>,
     /// Whether its options say that a JVM keeps frame pointers. Only a recorder can see them.
     jvm_flag: OnceLock<Option<bool>>,
-    /// Those that the records announce, by id, each without a line.
-    runtime_functions: Mutex<HashMap<u32, SourceFrame>>,
     held_map: OnceLock<File>,
     map_growth: MapGrowth,
     dump_file: OnceLock<(PathBuf, FileIdentity)>,
@@ -136,18 +132,6 @@ impl Jit {
     /// For a JVM, whether it has `-XX:+PreserveFramePointer`, if that is known.
     pub fn jvm_keeps_frame_pointers(&self) -> Option<bool> {
         *self.jvm_flag.get()?
-    }
-
-    pub(super) fn announce_function(&self, function: &RuntimeFunction) {
-        let file = if function.file.is_empty() { None } else { Some((*function.file).into()) };
-        let frame = SourceFrame { name: (*function.name).into(), file, line: 0 };
-        lock(&self.runtime_functions).insert(function.id, frame);
-    }
-
-    /// The frame that `address` stands for, if it is in a [`RuntimeFunction`].
-    pub(crate) fn runtime_frame(&self, address: u64) -> Option<SourceFrame> {
-        let (id, line) = RuntimeFunction::locate(address)?;
-        Some(SourceFrame { line, ..lock(&self.runtime_functions).get(&id)?.clone() })
     }
 
     /// A runtime announces its jitdump file by mapping it.

@@ -8,6 +8,7 @@ mod map_growth;
 mod memory;
 mod process;
 mod registry;
+mod runtime;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -17,12 +18,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tison_binary::{Binary, Missing, Search};
-use tison_format::{FileIdentity, Mmap};
+use tison_format::{FileIdentity, Mmap, Runtime, RuntimeFunction};
 use tison_profile::{Module, ModuleKind};
 
 use self::file::{Mapper, Version};
 pub use self::jit::Jit;
 pub use self::registry::Images;
+use self::runtime::RuntimeNames;
 use crate::host::{self, Recorded};
 
 /// perf's name for the kernel's image.
@@ -44,6 +46,8 @@ pub struct Image {
     binary: OnceLock<Result<Arc<Binary>, Missing>>,
     /// For generated code and for a jitdump file, the files of the process.
     pub jit: Option<Arc<Jit>>,
+    /// For a runtime's functions.
+    pub functions: RuntimeNames,
     /// The first process to map it.
     mapper: Option<Mapper>,
     recorded: Arc<Recorded>,
@@ -85,6 +89,8 @@ pub enum ImageKind {
         /// The time of its fork record, or 0. Pids recur.
         birth: u64,
     },
+    /// The functions of a runtime that are in the source file of its path, or else in none.
+    Runtime(Runtime),
     /// Memory with neither a file nor code.
     #[default]
     Anonymous,
@@ -154,6 +160,15 @@ impl Image {
             ImageKind::KernelModule { .. } => module_name(&base).unwrap_or_else(|| base.into()),
             _ => base.into(),
         }
+    }
+
+    /// For a runtime's image, the function at `offset`.
+    pub fn function_at(&self, offset: u64) -> Option<RuntimeFunction<'static>> {
+        let ImageKind::Runtime(runtime) = self.kind else { return None };
+        let path = self.path.to_string_lossy();
+        let file = if path == runtime.label() { "".into() } else { path.into_owned().into() };
+        let name = self.functions.name_at(offset)?.to_string().into();
+        Some(RuntimeFunction { runtime, name, file })
     }
 
     /// Where its file is, or was.

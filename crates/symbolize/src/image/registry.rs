@@ -116,12 +116,13 @@ impl Images {
         // A memfd that has a build-id holds a program or a library.
         let is_raw_memfd =
             mmap.path.starts_with(b"/memfd:") && !matches!(mmap.identity, FileIdentity::BuildId(_));
-        let function = RuntimeFunction::of(mmap);
-        if (is_anonymous || is_raw_memfd || function.is_some()) && mmap.is_executable() {
+        if let Some(RuntimeFunction { runtime, file, .. }) = RuntimeFunction::of(mmap) {
+            let path = if file.is_empty() { runtime.label() } else { &file };
+            let kind = ImageKind::Runtime(runtime);
+            return self.get(path.as_bytes(), kind, &FileIdentity::None, None, None);
+        }
+        if (is_anonymous || is_raw_memfd) && mmap.is_executable() {
             let jit = self.jit(mmap.pid, birth);
-            if let Some(function) = function {
-                jit.announce_function(&function);
-            }
             let kind = ImageKind::Jit { pid: mmap.pid, birth };
             let path = map_path(mmap.pid);
             return self.get(path.as_bytes(), kind, &FileIdentity::None, None, Some(jit));

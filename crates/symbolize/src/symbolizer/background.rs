@@ -12,7 +12,7 @@ use tison_binary::jit::ANY_TIME;
 use tison_format::Header;
 use tison_profile::{Code, CodeStore, LocationId, Unnamed};
 
-use super::source::{Environment, Source};
+use super::source::{Environment, Source, runtime_name};
 use super::{KeptFiles, Lookup, Name, Symbolizer};
 use crate::location::RawLocation;
 use crate::lock::lock;
@@ -147,7 +147,8 @@ impl BackgroundSymbolizer {
             let name = if image.was_rewritten() {
                 Name::missing(Unnamed::FileChanged)
             } else {
-                lock(&location.name).clone().unwrap_or_else(|| awaited.clone())
+                let known = runtime_name(image, symbolizer.code.locations[id].offset);
+                known.or_else(|| lock(&location.name).clone()).unwrap_or_else(|| awaited.clone())
             };
             symbolizer.assign(id, name);
         }

@@ -44,9 +44,6 @@ impl JitNames {
     }
 
     pub fn name(&mut self, address: u64, time: u64, environment: &Environment) -> Name {
-        if let Some(frame) = self.jit.runtime_frame(address) {
-            return Name { frames: vec![frame], ..Name::default() };
-        }
         match self.dump.as_ref().map(|dump| dump.at(address, time)) {
             Some(Ok(function)) => return name_of(function, address, environment.detail()),
             Some(Err(Miss::Ambiguous)) => return ambiguous(),

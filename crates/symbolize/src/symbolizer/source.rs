@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
-use tison_binary::{Detail, ElfSymbolizer, FileOffset, Missing, Resolved, Search};
-use tison_format::{FileIdentity, Header, features};
+use tison_binary::{Detail, ElfSymbolizer, FileOffset, Missing, Resolved, Search, SourceFrame};
+use tison_format::{FileIdentity, Header, Runtime, RuntimeFunction, features};
 use tison_profile::{CodeStore, ModuleKind, Unnamed};
 
 use super::jit::JitNames;
@@ -145,6 +145,8 @@ impl Source {
         match self.image.kind {
             _ if self.image.is_kernel() => ModuleKind::Kernel,
             ImageKind::Jit { .. } => ModuleKind::Jit,
+            ImageKind::Runtime(Runtime::State) => ModuleKind::State,
+            ImageKind::Runtime(Runtime::Python) => ModuleKind::Jit,
             ImageKind::Anonymous => ModuleKind::Unknown,
             ImageKind::File if is_application() => ModuleKind::Application,
             _ => ModuleKind::Library,
@@ -162,6 +164,9 @@ impl Source {
 
     /// A return address has the name of the call before it, and its own distance from the symbol.
     pub fn name(&mut self, offset: u64, lookup: Lookup, environment: &Environment) -> Name {
+        if let Some(name) = runtime_name(&self.image, offset) {
+            return name;
+        }
         let (offset, load_time) = lookup.key(offset);
         let mut name = match self.stored.as_ref().and_then(|module| module.get(offset, load_time)) {
             None => self.local_name(false, offset, load_time, environment),
@@ -300,12 +305,24 @@ impl Local {
             ImageKind::KernelSymbol { start } => {
                 Self::OneSymbol(image.path.to_string_lossy().into(), start)
             }
-            ImageKind::Jit { .. } | ImageKind::Anonymous => {
+            ImageKind::Jit { .. } | ImageKind::Runtime(_) | ImageKind::Anonymous => {
                 let Some(jit) = &image.jit else { return Self::Nothing(Unnamed::Unmapped) };
                 Self::Jit(JitNames::new(Arc::clone(jit), environment))
             }
         }
     }
+}
+
+/// The name at `offset`, if the image is a runtime's. The records have told it.
+pub(super) fn runtime_name(image: &Image, offset: u64) -> Option<Name> {
+    let RuntimeFunction { name, file, .. } = image.function_at(offset)?;
+    let file = (!file.is_empty()).then(|| file.into());
+    let frame = SourceFrame { name: name.into(), file, line: RuntimeFunction::line_at(offset) };
+    Some(Name {
+        frames: vec![frame],
+        symbol_offset: offset % RuntimeFunction::SIZE,
+        ..Name::default()
+    })
 }
 
 pub(super) fn named_or(resolved: Option<Resolved>, why: Unnamed) -> Name {

@@ -9,7 +9,7 @@ use tison_profile::{CodeStore, LocationId, ModuleKind, Unnamed};
 
 use super::{Known, Lookup, Name, Symbolizer};
 use crate::code::packed_store;
-use crate::image::{Image, identity};
+use crate::image::{Image, ImageKind, identity};
 
 impl Symbolizer {
     /// The symbols so far, as a recording stores them.
@@ -25,7 +25,10 @@ impl Symbolizer {
                 let location = &code.locations[id];
                 (lookup.key(location.offset), u64::from(lookup.is_return), id)
             };
-            let mut locations: Vec<_> = locations.iter().map(looked_up).collect();
+            // A runtime's names are in the records.
+            let is_needed = !matches!(image.kind, ImageKind::Runtime(_));
+            let mut locations: Vec<_> =
+                locations.iter().filter(|_| is_needed).map(looked_up).collect();
             locations.sort_by_key(|&(key, ..)| key);
             locations.dedup_by_key(|&mut (key, ..)| key);
             let mut names = ModuleNames {

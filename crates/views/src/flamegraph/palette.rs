@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use tison_folded::{Frame, Kind};
+use tison_profile::StateGroup;
 
 use super::{Error, Imbalance};
 
@@ -35,6 +36,7 @@ const AQUA: Shades = Shades(0x66c6d2, 0x9adfe2);
 const RED: Shades = Shades(0xee7168, 0xf7998a);
 const PURPLE: Shades = Shades(0xb395e3, 0xd0b5f0);
 const FIRE: Shades = Shades(0xf37d50, 0xfbcb62);
+const SLATE: Shades = Shades(0xa3b4cf, 0xb5c3da);
 const MAUVE: Shades = Shades(0xcdbfd0, 0xdccfde);
 pub(super) const GREY: Shades = Shades(0xbdbfc3, 0xc9cbce);
 pub(super) const SAND: Shades = Shades(0xe6dfd1, 0xede7db);
@@ -138,7 +140,14 @@ impl Palette {
                 return Meaning { order: 0, label: None, shades: GREY };
             }
             (Scheme::Plain(shades), _) => return Meaning { order: 0, label: None, shades },
-            (_, Kind::Unknown) => (8, "truncated or unknown", GREY),
+            (_, Kind::State(StateGroup::Kernel)) => (2, "kernel", BLUE),
+            (_, Kind::State(StateGroup::Ready)) => (10, "waiting for a CPU", RED),
+            (_, Kind::State(StateGroup::InputOutput)) => (11, "blocked on I/O", AQUA),
+            (_, Kind::State(StateGroup::Lock)) => (12, "blocked on a lock", PURPLE),
+            (_, Kind::State(StateGroup::Sleep)) => (13, "other waits", SLATE),
+            (_, Kind::Unknown | Kind::State(StateGroup::Unknown)) => {
+                (8, "truncated or unknown", GREY)
+            }
             (_, Kind::Inferred) => (9, "inferred, and may be wrong", MAUVE),
             (_, Kind::Thread) => (7, "thread", SAND),
             (Scheme::Chain, _) if frame.name.ends_with("_[w]") => (1, "waker", AQUA),

@@ -40,7 +40,11 @@ impl<'a> Cells<'a> {
             let asked = options.widths.get(position).filter(|&&width| width > 0);
             let asked = asked.map(|&width| usize::from(width));
             let own = field == Field::Overhead && layout.overhead_is_self;
-            let heading = if own { "Self" } else { field.heading() };
+            let heading = match field {
+                Field::Overhead if options.latency => "Latency",
+                _ if own => "Self",
+                _ => field.heading(),
+            };
             let (width, detail) = match keys.iter().position(|&key| field == Field::Key(key)) {
                 Some(index) => {
                     let entries = &table.finest().entries;

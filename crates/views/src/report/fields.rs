@@ -36,6 +36,7 @@ const FIELDS: &[(&str, &str, Field)] = &[
     ("rank", "Rank", Field::Key(SortKey::Rank)),
     ("host", "Host", Field::Key(SortKey::Host)),
     ("cmdline", "Command Line", Field::Key(SortKey::CommandLine)),
+    ("state", "State", Field::Key(SortKey::State)),
     ("overhead", "Overhead", Field::Overhead),
     ("overhead_children", "Children", Field::Children),
     ("sample", "Samples", Field::Samples),
@@ -56,6 +57,8 @@ const FIELDS: &[(&str, &str, Field)] = &[
 
 const ALIASES: &[(&str, &str)] =
     &[("samples", "sample"), ("sym_from", "symbol_from"), ("sym_to", "symbol_to")];
+
+pub(super) const USUAL_KEYS: &str = "comm,dso,symbol";
 
 /// Keys of perf's that are refused by name.
 const UNSUPPORTED: &str = "overhead_sys overhead_us overhead_guest_sys overhead_guest_us weight1 \
@@ -134,13 +137,13 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(options: &Options, stacks: bool, branches: bool) -> Result<Self, Error> {
+    pub fn new(options: &Options, stacks: bool, usual_keys: &str) -> Result<Self, Error> {
         if options.hierarchy && options.fields.is_some() {
             return Err(Error::HierarchyWithFields);
         }
         let children = stacks && !options.no_children && !options.hierarchy;
         let only_fields = options.fields.as_ref().is_some_and(|list| !list.starts_with('+'));
-        let groups = sort_groups(options, only_fields, branches)?;
+        let groups = sort_groups(options, only_fields, usual_keys)?;
         let mut sort = groups.concat();
         let mut columns = Vec::new();
         if !only_fields {
@@ -185,10 +188,8 @@ impl Layout {
 fn sort_groups(
     options: &Options,
     only_fields: bool,
-    branches: bool,
+    default: &str,
 ) -> Result<Vec<Vec<Field>>, Error> {
-    let default =
-        if branches { "comm,dso_from,symbol_from,symbol_to,cycles" } else { "comm,dso,symbol" };
     let mut groups = match options.sort.as_deref() {
         None if only_fields => Vec::new(),
         None => parse_list("--sort", default)?,

@@ -120,6 +120,7 @@ fn add_value(object: &mut Object, names: Names, key: SortKey, value: Value) {
         Value::Comm(_)
         | Value::CommandLine(_)
         | Value::Host(_)
+        | Value::State(_)
         | Value::Function(_)
         | Value::Module(_) => names.value(key, value).into(),
         Value::Task(_, thread) => {

@@ -63,6 +63,8 @@ pub struct Options {
     pub hide_unresolved: bool,
     /// `--full-source-path`.
     pub full_source_path: bool,
+    /// `--latency`, which names the column. The reader of the recording applies it.
+    pub latency: bool,
     /// `--ns`.
     pub nanoseconds: bool,
     /// `--time`, to be named in the heading. The reader of the recording applies it.
@@ -74,7 +76,7 @@ impl Options {
     /// Fails on any mistake in the options that can be seen without a profile.
     pub fn keys(&self) -> Result<Vec<SortKey>, Error> {
         table::parent_pattern(self)?;
-        Ok(Layout::new(self, false, false)?.keys())
+        Ok(Layout::new(self, false, fields::USUAL_KEYS)?.keys())
     }
 }
 

@@ -45,6 +45,7 @@ impl<'a> Names<'a> {
             (Value::Flag(false), _) => ".".into(),
             (Value::Flag(true), SortKey::Aborted) => "A".into(),
             (Value::Flag(true), _) => "T".into(),
+            (Value::State(state), _) => state.name().into(),
             (Value::Function(function), _) => code.functions[function].name.as_str().into(),
             (Value::Module(module), _) => code.modules[module].name.as_str().into(),
             (Value::Symbol(symbol, privilege), _) => {
@@ -81,7 +82,7 @@ impl<'a> Names<'a> {
         };
         let code = &self.profile.code;
         let name = &code.functions[function].name;
-        let marker = code.modules[frame.symbol.module(code)].kind == ModuleKind::Marker;
+        let marker = code.modules[frame.symbol.module(code)].kind.is_note();
         match frame.line.filter(|_| !marker) {
             None => format!("{name}{mark}"),
             Some(Line::InFunction(_, offset)) => format!("{name} +{offset}{mark}"),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use tison_profile::{Entry, Filter, Profile, Quality, Query};
 
-use super::fields::{Field, Layout};
+use super::fields::{Field, Layout, USUAL_KEYS};
 use super::{Error, Options, table, unnamed};
 
 /// What [`Options`] come to for one profile.
@@ -52,7 +52,15 @@ impl Plan {
 pub(super) fn layout(profile: &Profile, options: &Options) -> Result<Layout, Error> {
     let branches = profile.rows.iter().any(|row| row.branch.is_some());
     let stacks = !branches && profile.events.values().iter().any(|event| event.has_stacks);
-    let layout = Layout::new(options, stacks, branches)?;
+    let usual_keys = if branches {
+        "comm,dso_from,symbol_from,symbol_to,cycles"
+    } else if profile.has_wall_clock() && profile.job.ranks.is_empty() {
+        // The waits of different threads do not add up to a time that anyone waited.
+        "pid,dso,symbol"
+    } else {
+        USUAL_KEYS
+    };
+    let layout = Layout::new(options, stacks, usual_keys)?;
     match layout.keys().into_iter().find(|key| !branches && key.needs_branches()) {
         Some(key) => Err(Error::NoBranches(Field::Key(key).name())),
         None => Ok(layout),

@@ -12,13 +12,14 @@ use tison_profile::{
 
 use super::{code_of, value_of};
 
-const KINDS: [ModuleKind; 6] = [
+const KINDS: [ModuleKind; 7] = [
     ModuleKind::Application,
     ModuleKind::Library,
     ModuleKind::Kernel,
     ModuleKind::Jit,
     ModuleKind::Unknown,
     ModuleKind::Marker,
+    ModuleKind::State,
 ];
 const PRIVILEGES: [Privilege; 5] = [
     Privilege::User,

@@ -1,0 +1,96 @@
+//! Choosing the threads and states of a wall-clock profile that a view shows.
+
+use hashbrown::{HashMap, HashSet};
+
+use crate::{Event, Profile, Row, StateTimes, ThreadState, WALL_CLOCK};
+
+/// A thread is idle if it worked for less than one part in this many of its life.
+const PARTS_OF_LIFE: u64 = 100;
+/// A program may be hung if all its work is less than one part in this many of the run.
+const PARTS_OF_RUN: u64 = 10;
+
+/// Which waits are wanted.
+#[derive(Clone, Debug, Default)]
+pub struct StateChoice {
+    /// Only samples in these states, unless it is empty.
+    pub states: Vec<ThreadState>,
+    /// Whether threads that only waited for work are kept.
+    pub keeps_idle_threads: bool,
+}
+
+impl StateChoice {
+    /// Whether samples in `state` are wanted.
+    pub fn accepts(&self, state: ThreadState) -> bool {
+        self.states.is_empty() || self.states.contains(&state)
+    }
+}
+
+impl Event {
+    /// Whether its samples cover each thread's whole life.
+    pub fn is_wall_clock(&self) -> bool {
+        self.name.starts_with(WALL_CLOCK)
+    }
+}
+
+#[derive(Default)]
+struct Life {
+    length: u64,
+    work: u64,
+}
+
+impl Profile {
+    /// Whether it has an event that covers each thread's whole life.
+    pub fn has_wall_clock(&self) -> bool {
+        self.events.values().iter().any(Event::is_wall_clock)
+    }
+
+    /// Drops the rows that `choice` does not want, and notes the time of each state in the quality.
+    pub fn choose_states(&mut self, choice: &StateChoice) {
+        if !self.has_wall_clock() && choice.states.is_empty() {
+            return;
+        }
+        let idle = if choice.keeps_idle_threads { HashSet::new() } else { self.idle_threads() };
+        let mut times = StateTimes { idle_threads: idle.len() as u64, ..StateTimes::default() };
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.retain(|row| {
+            let state = self.state_of(row);
+            if self.events[row.event].is_wall_clock() {
+                if idle.contains(&self.threads[row.thread].tid) {
+                    return false;
+                }
+                times.add(state, row.weight.period);
+            }
+            choice.accepts(state.0)
+        });
+        self.rows = rows;
+        self.quality.states = times;
+    }
+
+    fn idle_threads(&self) -> HashSet<i32> {
+        let mut lives = HashMap::<i32, Life>::new();
+        for row in self.rows.iter().filter(|row| self.events[row.event].is_wall_clock()) {
+            let life = lives.entry(self.threads[row.thread].tid).or_default();
+            life.length = life.length.saturating_add(row.weight.period);
+            if self.is_work(row) {
+                life.work = life.work.saturating_add(row.weight.period);
+            }
+        }
+        let run = lives.values().map(|life| life.length).max().unwrap_or(0);
+        let idle = lives.extract_if(|_, life| life.work < life.length / PARTS_OF_LIFE);
+        let idle = idle.map(|(tid, _)| tid).collect();
+        let work = lives.values().fold(0, |sum: u64, life| sum.saturating_add(life.work));
+        if work >= run / PARTS_OF_RUN { idle } else { HashSet::new() }
+    }
+
+    /// Whether the thread had something to do, even if it could not go on.
+    fn is_work(&self, row: &Row) -> bool {
+        use ThreadState::{Child, Futex, Pipe, Poll, Ready, Timer};
+        let thread = &self.threads[row.thread];
+        match self.state_of(row) {
+            (Ready | Futex | Child | Poll | Pipe, _) => false,
+            // A first thread that sleeps holds up the program. Any other keeps time for it.
+            (Timer, _) => thread.pid == thread.tid,
+            (_, detail) => ![ThreadState::LISTENING, ThreadState::SIGNAL].contains(&detail),
+        }
+    }
+}
