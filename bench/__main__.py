@@ -16,12 +16,14 @@ from bench import (
     overhead,
     page,
     ptrace,
+    python,
     reading,
     recording,
     scale,
     top,
     tracing,
     truth,
+    wall,
 )
 from bench.harness import ROOT, Bench
 
@@ -33,6 +35,8 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "truth": truth.run,
     "recorder": recording.recorder,
     "ptrace": ptrace.run,
+    "python": python.run,
+    "wall": wall.run,
     "counting": counting.run,
     "diffing": diffing.run,
     "jobs": jobs.run,

@@ -71,6 +71,20 @@ def fortran(bench: Bench) -> str:
     return "./arrays 300"
 
 
+def ffmpeg(_: Bench) -> str:
+    return "ffmpeg -v quiet -f lavfi -i testsrc2=size=1280x720:duration=3 -c:v libx264 -f null -"
+
+
+def openssl(bench: Bench) -> str:
+    bench.make("zeros", "head -c 200M /dev/zero >$OUT")
+    lines = [
+        "openssl enc -chacha20 -pbkdf2 -k x -in zeros | openssl sha512",
+        "openssl enc -aes-256-ctr -pbkdf2 -k x -in zeros | openssl sha3-256",
+        "openssl speed -seconds 1 rsa2048",
+    ]
+    return f"sh -c '({'; '.join(lines)}) >/dev/null 2>&1'"
+
+
 WORKLOADS: dict[str, Callable[[Bench], str]] = {
     "CPython": cpython,
     "Rust, linked by LLD": rust,
@@ -80,4 +94,6 @@ WORKLOADS: dict[str, Callable[[Bench], str]] = {
     "node": node,
     "Go": go,
     "gfortran with OpenMP and large automatic arrays": fortran,
+    "ffmpeg with x264": ffmpeg,
+    "OpenSSL": openssl,
 }

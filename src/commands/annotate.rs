@@ -172,9 +172,19 @@ impl Args {
         }
         let rows =
             |filter| profile.rows.iter().filter(move |row| Filter::accepts(filter, profile, row));
-        let chosen: HashSet<_> = rows(&filter).map(|row| profile.code.piece_of(row.leaf)).collect();
-        ensure!(!chosen.is_empty(), loaded.why_empty(&selection));
+        let mut chosen: HashSet<_> =
+            rows(&filter).map(|row| profile.code.piece_of(row.leaf)).collect();
         let any_symbol = Filter { symbols: Vec::new(), ..filter.clone() };
+        if profile.code.has_interpreted() {
+            let lines = rows(&any_symbol)
+                .filter_map(|row| profile.code.piece_of(profile.interpreted_line(row)?));
+            let is_chosen = |piece: &Piece| {
+                names.is_empty()
+                    || filter.symbols.contains(&profile.code.functions[piece.function].name)
+            };
+            chosen.extend(lines.filter(is_chosen).map(Some));
+        }
+        ensure!(!chosen.is_empty(), loaded.why_empty(&selection));
         let heat = Heat::new(profile, rows(&any_symbol));
         let mut pieces = heat.pieces();
         pieces.retain(|&piece| chosen.contains(&Some(piece)));

@@ -35,6 +35,10 @@ pub struct NameArgs {
     #[arg(long)]
     pub no_inline: bool,
 
+    /// Among Python's frames, also show those of the interpreter itself
+    #[arg(long)]
+    pub interpreter_frames: bool,
+
     /// Names are always demangled
     #[arg(long, hide = true)]
     pub demangle: bool,
@@ -55,6 +59,7 @@ impl NameArgs {
             debuginfod: if self.no_debuginfod { None } else { Some(debuginfod::client) },
             max_stack: self.max_stack,
             no_inline: self.no_inline,
+            shows_interpreter: self.interpreter_frames,
             no_demangle: self.no_demangle,
             trace: self.trace.for_profile(),
             has_own_trace: self.trace.is_given(),

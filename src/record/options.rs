@@ -88,7 +88,7 @@ impl Options {
     pub fn config(&self) -> Config {
         let sample = &self.sample;
         let sizes = sample.mmap_pages.unwrap_or_default();
-        let has_stacks = self.stacks || self.keep_stacks || self.wall;
+        let has_stacks = self.stacks || self.keep_stacks || self.wall || self.off_cpu;
         let mut excluded = AttrFlags::empty();
         excluded.set(AttrFlags::EXCLUDE_KERNEL, sample.all_user);
         excluded.set(AttrFlags::EXCLUDE_USER, sample.all_kernel);

@@ -12,6 +12,7 @@ use tison_recorder::{Notice, Usage, Written};
 use super::trace_summary::Traced;
 
 pub struct Outcome {
+    pub interpreters: tison_replay::Interpreters,
     /// As the kernel had them.
     pub(super) events: Vec<EventDesc>,
     pub(super) sampling: Sampling,

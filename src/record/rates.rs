@@ -22,7 +22,9 @@ pub fn achieved(event: &EventDesc, sampling: &Sampling, stats: &CaptureStats) ->
 
 /// The mean rate as a multiple of the one asked for, if that was only its limit.
 fn mean_level(sampling: &Sampling, stats: &CaptureStats) -> Option<f64> {
-    let is_steered = matches!(sampling.pace, Pace::Budget(_)) || stats.control.was_lowered;
+    let is_steered = matches!(sampling.pace, Pace::Budget(_))
+        || stats.control.was_lowered
+        || stats.control.was_slowed;
     let steered = is_steered.then_some(stats.control.mean_level);
     stats.ptrace.as_ref().map(|ptrace| ptrace.mean_level).or(steered)
 }

@@ -143,6 +143,7 @@ impl Request<'_> {
             traced,
             finishing_time: tison_capture::own_cpu_time() - finished.own_cpu_time,
             has_command_ended,
+            interpreters: finished.interpreters,
         })
     }
 

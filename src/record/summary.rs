@@ -55,6 +55,7 @@ impl Outcome {
             self.losses(),
             self.cut_stacks(),
             self.unheld(),
+            self.unknown_interpreters(),
             self.code(),
         ];
         let cost = rates::remarks(self);
@@ -145,11 +146,19 @@ impl Outcome {
         })
     }
 
-    /// What kept stacks from being read beyond their copies, if many are truncated.
+    /// What kept stacks from being read beyond their copies, if many are truncated or need that.
     fn unheld(&self) -> Option<String> {
         let quality = &self.written.quality;
         let notice = Notice::of_holding(&self.stats.held)?;
-        (quality.truncated > quality.unwound / 100).then(|| notices::text(&notice))
+        let is_felt = quality.truncated > quality.unwound / 100 || self.interpreters.has_known;
+        is_felt.then(|| notices::text(&notice))
+    }
+
+    fn unknown_interpreters(&self) -> Option<String> {
+        let name = self.interpreters.unknown.first()?;
+        Some(format!(
+            "{name} has only native stacks: tison reads the frames of releases of CPython 3.8 to 3.14."
+        ))
     }
 
     fn cut_stacks(&self) -> Option<String> {

@@ -84,11 +84,17 @@ pub struct Heat {
 }
 
 impl Heat {
-    /// Sums `rows`, which are rows of `profile`, by the instruction that was sampled.
+    /// Sums `rows`, which are rows of `profile`, by the instruction that was sampled. An interpreted
+    /// line also gets the samples in the native code that it called.
     pub fn new<'a>(profile: &Profile, rows: impl IntoIterator<Item = &'a Row>) -> Self {
         let mut sums: HashMap<(LocationId, EventId), Weight> = HashMap::default();
-        rows.into_iter()
-            .for_each(|row| *sums.entry((row.leaf, row.event)).or_default() += row.weight);
+        let has_interpreted = profile.code.has_interpreted();
+        for row in rows {
+            let line = has_interpreted.then(|| profile.interpreted_line(row)).flatten();
+            for location in line.filter(|&line| line != row.leaf).into_iter().chain([row.leaf]) {
+                *sums.entry((location, row.event)).or_default() += row.weight;
+            }
+        }
         let events = Vec::from_iter(BTreeSet::from_iter(sums.keys().map(|&(_, event)| event)));
         let column = |&event: &EventId| {
             let name = profile.events[event].name.clone();

@@ -24,8 +24,8 @@ pub fn json(listing: &Listing) -> String {
         "files": Value::from_iter(listing.source_files().iter().map(|it| file(listing, it))),
     });
     // Each instruction is written at once, as a tree of them all would be many times their text.
-    let instructions =
-        (0..listing.instructions.len()).map(|it| instruction(listing, it).to_string());
+    let count = if listing.is_interpreted() { 0 } else { listing.instructions.len() };
+    let instructions = (0..count).map(|it| instruction(listing, it).to_string());
     let mut text = head.to_string();
     text.pop();
     format!("{text},\"instructions\":[{}]}}", Vec::from_iter(instructions).join(","))

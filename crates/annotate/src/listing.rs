@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use tison_disasm::{Disassembler, Syntax};
-use tison_profile::{Arch, Body, InlineFrame, Piece, Profile, Source, Target};
+use tison_disasm::{Disassembler, Flow, Step, Syntax};
+use tison_profile::{Arch, Body, InlineFrame, Piece, Profile, Source, Span, Target};
 
 pub use self::loops::Loop;
 use crate::warning::skids;
@@ -83,8 +83,10 @@ impl Listing {
         let sources: Vec<_> = paths.into_iter().filter_map(|path| source(&body, path)).collect();
         let columns = heat.columns(piece);
         let is_imprecise = |column: &&Column| skids(&profile.events[column.event]);
-        let imprecise =
-            columns.iter().filter(|column| column.local.samples > 0).filter(is_imprecise);
+        let imprecise = columns
+            .iter()
+            .filter(|column| column.local.samples > 0 && !body.is_interpreted())
+            .filter(is_imprecise);
         let changed = |source: &Arc<Source>| {
             let is_withheld = source.lines.is_empty();
             let warning =
@@ -112,12 +114,12 @@ impl Listing {
         let mut inside = 0_u64;
         let mut past_end = 0_u64;
         for (offset, weights) in samples {
-            if *offset >= self.body.bytes.len() as u64 {
+            if *offset >= self.body.bytes.len() as u64 && !self.body.is_interpreted() {
                 past_end = past_end.saturating_add(weights.samples());
                 continue;
             }
             let next = self.instructions.partition_point(|it| it.offset as u64 <= *offset);
-            let instruction = &mut self.instructions[next - 1];
+            let instruction = &mut self.instructions[next.saturating_sub(1)];
             instruction.weights.add(weights);
             if instruction.offset as u64 != *offset {
                 inside = inside.saturating_add(weights.samples());
@@ -137,6 +139,11 @@ impl Listing {
         let lead = self.lead_column();
         let heat: Vec<_> = self.instructions.iter().map(|it| it.weights.get(lead).period).collect();
         Arrows::new(jumps, &heat)
+    }
+
+    /// Whether it has lines and no machine code.
+    pub fn is_interpreted(&self) -> bool {
+        self.body.is_interpreted()
     }
 
     /// The first column with samples here, which says what is hot.
@@ -231,6 +238,21 @@ fn decode(body: &Body, syntax: Syntax) -> Vec<Instruction> {
         let offset = decoded.step.address.wrapping_sub(body.address) as usize;
         Instruction { decoded, offset, weights: Weights::default(), in_loop: None }
     };
+    if body.is_interpreted() {
+        // Each line stands in for an instruction.
+        let line = |span: &Span| tison_disasm::Instruction {
+            step: Step {
+                address: span.bytes.start as u64,
+                length: 1,
+                flow: Flow::Next,
+                reference: None,
+            },
+            mnemonic: "line".into(),
+            operands: span.frames[0].line.to_string(),
+            arithmetic: None,
+        };
+        return body.spans.iter().map(line).map(place).collect();
+    }
     let decoded = Disassembler::new(body.arch, syntax).all(&body.bytes, body.address);
     decoded.into_iter().map(place).collect()
 }

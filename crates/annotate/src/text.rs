@@ -51,6 +51,8 @@ pub struct TextOptions {
 
 /// The text of a listing. It has no control character but line ends, a tab, and any colours.
 pub fn text(listing: &Listing, options: &TextOptions) -> String {
+    let options =
+        &TextOptions { source_only: options.source_only || listing.is_interpreted(), ..*options };
     let mut writer = Writer { listing, options, out: String::new() };
     // Writing to a string cannot fail.
     let _ = writer.write();
@@ -172,7 +174,9 @@ impl Writer<'_> {
         let listing = self.listing;
         self.remark(margin, "")?;
         let body = &listing.body;
-        self.remark(margin, &format!("     {:016x} <{}>:", body.address, body.name))?;
+        let address =
+            if body.is_interpreted() { String::new() } else { format!("{:016x} ", body.address) };
+        self.remark(margin, &format!("     {address}<{}>:", body.name))?;
         let columns = listing.columns.iter();
         let shares =
             columns.map(|it| format!("{:.2}% of {}", percent(it.local, it.global), it.name));

@@ -10,7 +10,7 @@ use crate::elf::{Elf, OpenError, SymbolTable};
 use crate::go::{GoFunction, GoTable};
 use crate::storage::Storage;
 use crate::symbols::Symbols;
-use crate::{Arch, ElfAddress, FileOffset, Missing, Search};
+use crate::{Arch, ElfAddress, FileOffset, Missing, PythonBuild, Search};
 
 /// An ELF file. Opening it reads only the headers; each table is built on first use.
 pub struct Binary {
@@ -25,6 +25,7 @@ pub struct Binary {
     symbols: OnceLock<Arc<Symbols>>,
     go: OnceLock<Option<GoTable>>,
     embeds_v8: OnceLock<bool>,
+    python: OnceLock<Option<PythonBuild>>,
 }
 
 impl Search {
@@ -79,6 +80,7 @@ impl Binary {
             symbols: OnceLock::new(),
             go: OnceLock::new(),
             embeds_v8: OnceLock::new(),
+            python: OnceLock::new(),
         }
     }
 
@@ -127,6 +129,11 @@ impl Binary {
             }
             is_found
         })
+    }
+
+    /// Its copy of CPython, if it has one.
+    pub fn python(&self) -> Option<&PythonBuild> {
+        self.python.get_or_init(|| PythonBuild::find(self)).as_ref()
     }
 
     /// The architecture, if it is one that can be unwound.

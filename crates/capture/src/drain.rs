@@ -212,7 +212,9 @@ impl Drain {
         // Only now is there a thread to empty the rings.
         let begun = steering.begin(describe);
         let steering = begun.and_then(|()| stop.spawn("steer", |stop| steering.run(stop.as_fd())));
-        let hold = holder.map(|it| Arc::new(move |tid, address| it.hold(tid, address)) as _);
+        let hold = holder.map(|it| {
+            Arc::new(move |tid, address, is_interpreted| it.hold(tid, address, is_interpreted)) as _
+        });
         Ok(Self {
             steering: steering.inspect_err(|_| stop.raise())?,
             stop,
@@ -393,6 +395,8 @@ impl Worker {
         let taken = self.intake.seen.iter().chain(&self.intake.reported_lost).sum();
         self.meter.samples.store(taken, Ordering::Relaxed);
         self.meter.wakes.store(self.holder.as_deref().map_or(0, Holder::wakes), Ordering::Relaxed);
+        let interpreted = self.holder.as_deref().map_or(0, Holder::interpreted);
+        self.meter.interpreted.store(interpreted, Ordering::Relaxed);
         self.meter.copied_bytes.store(self.intake.copied_bytes, Ordering::Relaxed);
     }
 

@@ -28,6 +28,21 @@ pub(crate) fn read_into(thread: i32, address: u64, bytes: &mut [u8]) -> usize {
     if bytes.is_empty() { 0 } else { read(thread, &[remote], bytes).unwrap_or(0) }
 }
 
+/// The same from several ranges, each an address and a length.
+pub(crate) fn gather(thread: i32, ranges: &[(u64, usize)], bytes: &mut [u8]) -> usize {
+    let mut count = 0;
+    for ranges in ranges.chunks(libc::UIO_MAXIOV as usize) {
+        let range = |it: &(u64, usize)| libc::iovec { iov_base: it.0 as *mut _, iov_len: it.1 };
+        let remote: Vec<_> = ranges.iter().map(range).collect();
+        let got = read(thread, &remote, &mut bytes[count..]).unwrap_or(0);
+        count += got;
+        if got < ranges.iter().map(|range| range.1).sum() {
+            break;
+        }
+    }
+    count
+}
+
 fn read(thread: i32, remote: &[libc::iovec], bytes: &mut [u8]) -> io::Result<usize> {
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     #[expect(unsafe_code, reason = "a system call without a safe wrapper")]

@@ -20,6 +20,10 @@ const MEMORY: f64 = 1.5;
 const REPAYMENT: f64 = 5.0;
 /// Debt beyond this many seconds' budget is forgiven, or one burst could spoil the rest of the run.
 const LONGEST_DEBT: f64 = 60.0;
+/// Holding an interpreter costs several times what its sample does. While interpreters use at least
+/// the second's share of a CPU, the default rate is about this much lower.
+const INTERPRETER_LEVEL: f64 = 0.25;
+const LEAST_INTERPRETER_LOAD: f64 = 0.2;
 
 pub(crate) fn random(range: Range<f64>) -> f64 {
     let share = RandomState::new().hash_one(0) as f64 / u64::MAX as f64;
@@ -72,6 +76,8 @@ pub(crate) struct Stint {
     pub seconds: f64,
     pub samples: f64,
     pub copied_bytes: f64,
+    /// The samples that were held for an interpreter.
+    pub interpreted: f64,
     /// The recorder's CPU time.
     pub own_seconds: f64,
 }
@@ -83,6 +89,10 @@ pub(crate) struct RateController {
     budget: Option<Budget>,
     /// The samples a second at a level of 1 above which the lowest level is taken.
     ceiling: Option<f64>,
+    /// The samples a second on a CPU at a level of 1, if the lowest level is taken for interpreters.
+    full_rate: Option<f64>,
+    /// Whether it is taken for that now.
+    pub is_slowed: bool,
     pub level: usize,
     wanted: f64,
     /// The sum over time of the wanted level less the actual one.
@@ -104,6 +114,8 @@ impl RateController {
             levels,
             budget,
             ceiling: None,
+            full_rate: None,
+            is_slowed: false,
             level,
             wanted,
             owed: 0.0,
@@ -118,9 +130,19 @@ impl RateController {
         Self { ceiling: Some(ceiling), ..Self::new(levels, None) }
     }
 
+    /// Has the rate fall while interpreters run, if it can change at all.
+    pub fn sparing_interpreters(mut self, full_rate: f64) -> Self {
+        if self.levels.len() > 1 && self.budget.is_none() {
+            self.full_rate = Some(full_rate);
+            self.levels
+                .extend(self.ceiling.is_none().then(|| INTERPRETER_LEVEL * random(0.96..1.04)));
+        }
+        self
+    }
+
     /// Whether the rate is now lower because of the number of threads.
     pub fn is_lowered(&self) -> bool {
-        self.ceiling.is_some() && self.factor() < 1.0
+        self.ceiling.is_some() && self.factor() < 1.0 && !self.is_slowed
     }
 
     pub fn levels(&self) -> &[f64] {
@@ -143,6 +165,13 @@ impl RateController {
 
     /// Takes the stint that has just ended, which had samples, and chooses the next level.
     pub fn shift(&mut self, stint: Stint) {
+        let of_one_cpu = self.full_rate.map(|rate| rate * self.factor() * stint.seconds);
+        self.is_slowed =
+            of_one_cpu.is_some_and(|it| stint.interpreted >= LEAST_INTERPRETER_LOAD * it);
+        if self.is_slowed {
+            self.level = self.levels.len() - 1;
+            return;
+        }
         if let Some(ceiling) = self.ceiling {
             // A shift reaches every thread on every CPU, so it must not go back and forth.
             let threshold = if self.level == 0 { ceiling } else { ceiling / 2.0 };
@@ -156,7 +185,7 @@ impl RateController {
         self.owed = self.owed.clamp(-limit, limit);
         if let Some(budget) = self.budget {
             self.remember(stint);
-            let Stint { seconds, samples, copied_bytes, own_seconds } = self.recent;
+            let Stint { seconds, samples, copied_bytes, own_seconds, .. } = self.recent;
             let mean_level = self.recent_level_seconds / seconds;
             let running = samples / (budget.full_rate * mean_level);
             let base = running.max(LEAST_BUDGETED_LOAD * seconds);
@@ -211,8 +240,8 @@ mod tests {
             controller.shift(Stint {
                 seconds,
                 samples,
-                copied_bytes: 0.0,
                 own_seconds: samples * own,
+                ..Stint::default()
             });
             factor
         };
@@ -223,6 +252,23 @@ mod tests {
     fn varied_levels_average_to_the_rate() {
         let mut controller = RateController::new(vec![1.07, 0.93], None);
         assert!((mean_level(&mut controller, 0.0) - 1.0).abs() < 0.002);
+    }
+
+    #[test]
+    fn the_rate_is_lower_only_while_an_interpreter_is_busy() {
+        let mut controller =
+            RateController::new(vec![1.05, 0.95], None).sparing_interpreters(1000.0);
+        let is_low = [0.0, 1.0, 1.0, 0.05, 0.0].map(|load| {
+            let samples = 60.0 * controller.factor();
+            controller.shift(Stint {
+                seconds: 0.06,
+                samples,
+                interpreted: load * samples,
+                ..Stint::default()
+            });
+            controller.factor() < 0.3
+        });
+        assert_eq!(is_low, [false, true, true, false, false]);
     }
 
     #[test]
@@ -248,7 +294,7 @@ mod tests {
             let samples = 100.0 * controller.factor();
             let own_seconds = if step % 50 == 49 { 0.035 } else { 0.0 };
             spent += samples * cost.sample + own_seconds;
-            controller.shift(Stint { seconds: 0.1, samples, copied_bytes: 0.0, own_seconds });
+            controller.shift(Stint { seconds: 0.1, samples, own_seconds, ..Stint::default() });
         }
         assert!((0.8..1.0).contains(&spent), "{spent} s of 100 s");
     }

@@ -21,14 +21,23 @@ struct SchedAttr {
 
 /// From Linux 6.12, a thread that asks for short turns gets them sooner, and no larger share. That
 /// needs no privilege. Older kernels ignore the request, and a refusal costs only promptness.
-#[expect(unsafe_code, reason = "a system call without a safe wrapper")]
 pub(crate) fn raise() {
     const KEEP_POLICY: u64 = 8;
     let Ok(nice) = getpriority_process(None) else { return };
     let size = size_of::<SchedAttr>() as u32;
     let flags = KEEP_POLICY;
     let runtime = SHORTEST_SLICE;
-    let mut attr = SchedAttr { size, flags, nice, runtime, ..SchedAttr::default() };
+    set(SchedAttr { size, flags, nice, runtime, ..SchedAttr::default() });
+}
+
+/// Makes the thread one that runs as soon as it wakes. Returns false without the privilege for that.
+pub(crate) fn make_real_time() -> bool {
+    let size = size_of::<SchedAttr>() as u32;
+    set(SchedAttr { size, policy: libc::SCHED_FIFO as u32, priority: 1, ..SchedAttr::default() })
+}
+
+#[expect(unsafe_code, reason = "a system call without a safe wrapper")]
+fn set(mut attr: SchedAttr) -> bool {
     // SAFETY: the struct is as long as it says, and the kernel may write to it.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw mut attr, 0) };
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw mut attr, 0) == 0 }
 }

@@ -32,6 +32,8 @@ pub(crate) struct Meter {
     pub copied_bytes: AtomicU64,
     /// Those of the readers that hold samples.
     pub wakes: AtomicU64,
+    /// Those for samples with an interpreter on their stack.
+    pub interpreted: AtomicU64,
     /// The nanoseconds between samples that a budget allows, or 0.
     pub budgeted_interval: AtomicU64,
 }
@@ -45,6 +47,8 @@ pub struct ControlStats {
     pub mean_level: f64,
     /// Whether the default rate fell because of the number of threads.
     pub was_lowered: bool,
+    /// Whether it fell while an interpreter ran.
+    pub was_slowed: bool,
     /// This process's CPU time in the run.
     pub own_time: Duration,
     /// Whether a `stop` request ended the run.
@@ -183,6 +187,7 @@ impl Steering {
         if self.is_on.contains(&true) && !elapsed.is_zero() {
             self.stats.time_on += elapsed;
             self.stats.was_lowered |= self.controller.is_lowered();
+            self.stats.was_slowed |= self.controller.is_slowed;
             let weight = elapsed.div_duration_f64(self.stats.time_on);
             self.stats.mean_level += weight * (self.controller.factor() - self.stats.mean_level);
         }
@@ -243,6 +248,7 @@ impl Steering {
             seconds: self.stats.time_on.as_secs_f64(),
             samples: self.meter.samples.load(Ordering::Relaxed) as f64,
             copied_bytes: self.meter.copied_bytes.load(Ordering::Relaxed) as f64,
+            interpreted: self.meter.interpreted.load(Ordering::Relaxed) as f64,
             own_seconds: own_cpu_time().as_secs_f64() + waking,
         }
     }
@@ -266,6 +272,7 @@ impl Steering {
             seconds: total.seconds - last.seconds,
             samples: total.samples - last.samples,
             copied_bytes: total.copied_bytes - last.copied_bytes,
+            interpreted: total.interpreted - last.interpreted,
             own_seconds: total.own_seconds - last.own_seconds,
         });
         *last = total;

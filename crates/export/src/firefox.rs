@@ -14,13 +14,14 @@ const PROCESSED_VERSION: u32 = 49;
 const GECKO_VERSION: u32 = 24;
 const LIBRARY_RESOURCE: u8 = 1;
 /// Names and colours, in the order of [`category`]. The profiler needs a grey one.
-const CATEGORIES: [(&str, &str); 6] = [
+const CATEGORIES: [(&str, &str); 7] = [
     ("Other", "grey"),
     ("Application", "yellow"),
     ("Library", "blue"),
     ("Kernel", "orange"),
     ("JIT", "green"),
     ("Idle", "transparent"),
+    ("Python", "purple"),
 ];
 
 /// Writes a track for each thread. Rows without a time are laid end to end.
@@ -87,6 +88,7 @@ fn category(module: &Module, function: &str) -> usize {
         ModuleKind::Library => 2,
         ModuleKind::Kernel => 3,
         ModuleKind::Jit => 4,
+        ModuleKind::Interpreted => 6,
     }
 }
 

@@ -78,6 +78,8 @@ pub enum Kind {
     Kernel,
     /// Code generated at run time.
     Jit,
+    /// A Python function.
+    Python,
     /// No code: what the thread was doing, at the end of a stack.
     State(StateGroup),
     /// A function inlined into its caller.

@@ -31,6 +31,7 @@ pub(crate) fn kind_of_name(name: &str) -> Kind {
         [.., b'_', b'[', b'j', b']'] => Kind::Jit,
         [.., b'_', b'[', b'i', b']'] => Kind::Inlined,
         b"[unknown]" | b"[truncated]" | b"-" | b"--" => Kind::Unknown,
+        _ if name.ends_with(".py)") => Kind::Python,
         _ if name.starts_with("[unknown <") => Kind::Unknown,
         _ if name.ends_with(INFERRED) => Kind::Inferred,
         _ => kind_of_state(name).unwrap_or(Kind::Unmarked),
@@ -65,6 +66,16 @@ impl Builder<'_> {
     pub fn process_frame(&mut self, command_line: Option<&str>) -> u32 {
         let name = self.root_name(command_line.unwrap_or(UNKNOWN));
         self.frame(&name, Kind::Thread)
+    }
+
+    /// Many files have a `<module>` or a `run`, so the file is part of the name.
+    pub fn python_frame(&mut self, name: &str, file: Option<&str>) -> u32 {
+        let file = file.map(|file| format!(" ({file})")).unwrap_or_default();
+        let name = printable(&format!("{name}{file}")).into_owned();
+        self.frame(
+            &if self.options.keeps_names { name } else { name.replace(';', ":") },
+            Kind::Python,
+        )
     }
 
     fn root_name(&self, name: &str) -> String {

@@ -87,9 +87,14 @@ fn frames_at(
         ModuleKind::Library => Kind::Library,
         ModuleKind::Kernel => Kind::Kernel,
         ModuleKind::Jit => Kind::Jit,
+        ModuleKind::Interpreted => Kind::Python,
         ModuleKind::Unknown | ModuleKind::Marker | ModuleKind::State => Kind::Unknown,
     });
     let name = &names.next().unwrap_or(UNKNOWN.into());
+    if module.kind == ModuleKind::Interpreted {
+        let file = code.is_interpreted(id).then_some(module.name.as_str());
+        return vec![builder.python_frame(name, file)];
+    }
     let module = &text_of(module.path.as_bytes());
     let mut frames = Vec::new();
     builder.push_symbol(&Symbol { address, name, module, kind }, java, &mut frames);

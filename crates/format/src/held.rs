@@ -1,6 +1,63 @@
 //! Memory that was read while a sampled thread stood still.
 
-/// The words that a sample's stack needs beside the kernel's copy. It is never written to a file.
+use std::sync::Arc;
+
+use crate::RuntimeFunction;
+
+/// The memory of a process, one of whose threads stands still.
+pub trait Memory {
+    /// A word that unwinding needs. It becomes part of the [`HeldRead`].
+    fn word(&mut self, address: u64) -> Option<u64>;
+
+    /// Fills `bytes` from `ranges`, each an address and a length, up to the first byte that cannot
+    /// be read. Returns how many it read.
+    fn gather(&mut self, ranges: &[(u64, usize)], bytes: &mut [u8]) -> usize;
+}
+
+/// A frame of an interpreter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuntimeFrame {
+    /// What it runs.
+    pub function: Arc<RuntimeFunction<'static>>,
+    /// 0 when unknown.
+    pub line: u32,
+    /// An address on the stack, in the native frame that interprets it.
+    pub stack_address: u64,
+}
+
+/// What came of following a sample's stack through its process's [`Memory`].
+#[derive(Debug, Default)]
+pub struct Walk {
+    /// The sample's.
+    pub stack_pointer: u64,
+    /// Whether the memory led to more frames than the copy has, of any kind.
+    pub has_gained: bool,
+    /// Whether the native frames reach the root.
+    pub is_whole: bool,
+    /// Whether an interpreter is among them.
+    pub is_interpreted: bool,
+    /// The interpreter's, leaf first.
+    pub frames: Vec<RuntimeFrame>,
+}
+
+/// What a sample's stack needs beside the kernel's copy.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Beyond {
+    /// Each address with its value, sorted.
+    pub words: Vec<(u64, u64)>,
+    /// An interpreter's frames, leaf first.
+    pub frames: Vec<RuntimeFrame>,
+}
+
+impl Beyond {
+    /// The word at `address`, if it was read.
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let index = self.words.binary_search_by_key(&address, |&(address, _)| address).ok()?;
+        Some(self.words[index].1)
+    }
+}
+
+/// What was read with a sample. It is never written to a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HeldRead {
     /// The sample's thread.
@@ -9,14 +66,6 @@ pub struct HeldRead {
     pub time: u64,
     /// Whether the thread was running, and not blocked.
     pub is_of_interrupt: bool,
-    /// Each address with its value, sorted.
-    pub words: Vec<(u64, u64)>,
-}
-
-impl HeldRead {
-    /// The word at `address`, if it was read.
-    pub fn word(&self, address: u64) -> Option<u64> {
-        let index = self.words.binary_search_by_key(&address, |&(address, _)| address).ok()?;
-        Some(self.words[index].1)
-    }
+    /// What was read.
+    pub beyond: Beyond,
 }

@@ -22,7 +22,11 @@ impl Batch {
     /// In bytes.
     pub fn size(&self) -> usize {
         let oversized: usize = self.oversized.iter().map(|sample| sample.bytes.len()).sum();
-        let held: usize = self.held.iter().map(|read| size_of_val(&*read.words)).sum();
+        let held: usize = self
+            .held
+            .iter()
+            .map(|read| size_of_val(&*read.beyond.words) + size_of_val(&*read.beyond.frames))
+            .sum();
         self.records.len() + oversized + held
     }
 }

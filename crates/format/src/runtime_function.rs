@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{Attr, CpuMode, Mmap, SampleId};
+use crate::{Attr, CpuMode, FileIdentity, Mmap, SampleId};
 
 /// Above the addresses of user space, and below those that perf takes for the kernel's.
 const FIRST_ADDRESS: u64 = 1 << 60;
@@ -67,6 +67,35 @@ impl<'a> RuntimeFunction<'a> {
         address.wrapping_sub(FIRST_ADDRESS) / Self::SIZE <= u32::MAX.into()
     }
 
+    /// Appends the record that gives it the addresses from `start` on, in the process of `stamp`.
+    /// `identity` is that of its source file.
+    pub fn announce(
+        &self,
+        start: u64,
+        identity: FileIdentity,
+        attr: &Attr,
+        stamp: &SampleId,
+        out: &mut Vec<u8>,
+    ) {
+        let Self { runtime, name, file } = self;
+        let (pid, tid) = stamp.thread.unwrap_or_default();
+        let tab = if file.is_empty() { "" } else { "\t" };
+        let path = format!("{} {}{tab}{file}", runtime.label(), name.replace('\t', " "));
+        let path = path.replace('\0', " ");
+        let mmap = Mmap {
+            mode: CpuMode::User,
+            pid,
+            tid,
+            start,
+            length: Self::SIZE,
+            protection: READ_AND_EXECUTE,
+            identity,
+            path: path.as_bytes(),
+            ..Mmap::default()
+        };
+        mmap.encode(attr, stamp, out);
+    }
+
     /// The function that `mmap` announces, if it is such a record.
     pub fn of(mmap: &Mmap<'a>) -> Option<Self> {
         let path = Self::has(mmap.start).then_some(mmap.path)?;
@@ -98,30 +127,20 @@ impl Announcer {
         stamp: &SampleId,
         out: &mut Vec<u8>,
     ) -> u64 {
-        let start = self.starts.get(function).copied().unwrap_or_else(|| {
+        let start = self.start_of(function);
+        if self.told.entry(stamp.thread.unwrap_or_default().0).or_default().insert(start) {
+            function.announce(start, FileIdentity::None, attr, stamp, out);
+        }
+        start + RuntimeFunction::offset_of(line)
+    }
+
+    /// The first address of `function`, which is the same in every process.
+    pub fn start_of(&mut self, function: &RuntimeFunction<'static>) -> u64 {
+        self.starts.get(function).copied().unwrap_or_else(|| {
             let id = self.starts.len() * Runtime::ALL.len() + function.runtime as usize;
             let start = FIRST_ADDRESS + id as u64 * RuntimeFunction::SIZE;
             *self.starts.entry(function.clone()).or_insert(start)
-        });
-        let (pid, tid) = stamp.thread.unwrap_or_default();
-        if self.told.entry(pid).or_default().insert(start) {
-            let RuntimeFunction { runtime, name, file } = function;
-            let tab = if file.is_empty() { "" } else { "\t" };
-            let path = format!("{} {}{tab}{file}", runtime.label(), name.replace('\t', " "));
-            let path = path.replace('\0', " ");
-            let mmap = Mmap {
-                mode: CpuMode::User,
-                pid,
-                tid,
-                start,
-                length: RuntimeFunction::SIZE,
-                protection: READ_AND_EXECUTE,
-                path: path.as_bytes(),
-                ..Mmap::default()
-            };
-            mmap.encode(attr, stamp, out);
-        }
-        start + RuntimeFunction::offset_of(line)
+        })
     }
 
     /// How many functions have addresses.

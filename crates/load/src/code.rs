@@ -48,10 +48,10 @@ impl SourcePaths {
     }
 }
 
-/// Those of languages that compile to machine code, and of what generates their source.
+/// Those of languages that have listings, and of what generates their source.
 const SOURCE_SUFFIXES: &str = "c h cc cp cpp cxx c++ hh hpp hxx h++ tcc tpp ipp inl inc def i ii m mm \
     cu cuh hip cl ispc s asm f for ftn fpp f77 f90 f95 f03 f08 f18 fypp rs go zig d nim swift ml hs \
-    adb ads pas pp cr v jl pyx pxd pxi y yy l ll rl re upc chpl java kt scala cs js mjs ts lua";
+    adb ads pas pp cr v jl pyx pxd pxi y yy l ll rl re upc chpl java kt scala cs js mjs ts lua py";
 /// Further source files are not read.
 const SOURCE_BUDGET: usize = 256 << 20;
 

@@ -30,6 +30,8 @@ pub struct SymbolOptions {
     pub max_stack: Option<usize>,
     /// Leaves out the frames of inlined functions.
     pub no_inline: bool,
+    /// Keeps an interpreter's own frames.
+    pub shows_interpreter: bool,
     /// Asks for mangled names, which is refused.
     pub no_demangle: bool,
     /// What to make of an Intel PT trace. With `None` it is not decoded.
@@ -74,6 +76,7 @@ impl SymbolOptions {
             symbols,
             stacks: true,
             max_stack: self.max_stack,
+            shows_interpreter: self.shows_interpreter,
             events: selection.events(header)?,
             cpus: selection.cpus(header)?,
             times: selection.times(header)?,
@@ -98,6 +101,7 @@ pub fn flag_for_recordings(names: &SymbolOptions, selection: &Selection) -> Opti
         ("--kallsyms", names.kallsyms.is_some()),
         ("--max-stack", names.max_stack.is_some()),
         ("--no-inline", names.no_inline),
+        ("--interpreter-frames", names.shows_interpreter),
         ("--itrace", names.has_own_trace),
     ];
     flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))

@@ -62,6 +62,7 @@ fn describe(code: &Code, symbol: Symbol) -> Value {
         (_, ModuleKind::Library) => "library",
         (_, ModuleKind::Kernel) => "kernel",
         (_, ModuleKind::Jit) => "jit",
+        (_, ModuleKind::Interpreted) => "python",
         (_, ModuleKind::State) => match ThreadState::of_frame(&name).map(|it| it.0.group()) {
             Some(StateGroup::Kernel) => "kernel",
             Some(StateGroup::Ready) => "ready",

@@ -34,6 +34,11 @@ pub struct Body {
 }
 
 impl Body {
+    /// Whether it is an interpreted function, which has lines and no machine code.
+    pub fn is_interpreted(&self) -> bool {
+        self.bytes.is_empty() && !self.spans.is_empty()
+    }
+
     /// The frames of the byte at `index`, innermost first. Empty without debug information.
     pub fn frames_at(&self, index: usize) -> &[InlineFrame] {
         let span = self.spans.get(self.spans.partition_point(|span| span.bytes.end <= index));

@@ -26,6 +26,9 @@ impl Code {
             ModuleKind::Application | ModuleKind::Library => NoCode::FileMissing,
             ModuleKind::Kernel => NoCode::KernelUnreadable,
             ModuleKind::Jit => NoCode::Generated,
+            ModuleKind::Interpreted => {
+                return self.interpreted_body(module, start, name).ok_or(NoCode::NoFunction);
+            }
             ModuleKind::Unknown | ModuleKind::Marker | ModuleKind::State => NoCode::NoFunction,
         });
         for store in self.stores.of(module) {
@@ -48,10 +51,12 @@ impl Code {
     }
 
     /// The piece that a location is in, at the distance of its `symbol_offset` from the start.
-    pub fn piece_of(&self, location: LocationId) -> Option<Piece> {
-        let location = &self.locations[location];
+    pub fn piece_of(&self, id: LocationId) -> Option<Piece> {
+        let location = &self.locations[id];
         let start = location.offset.wrapping_sub(location.symbol_offset);
-        let has_code = !self.modules[location.module].kind.is_note();
+        let kind = self.modules[location.module].kind;
+        let has_code =
+            if kind == ModuleKind::Interpreted { self.is_interpreted(id) } else { !kind.is_note() };
         let function = location.symbol().filter(|_| has_code)?;
         Some(Piece { module: location.module, function, start })
     }
@@ -81,6 +86,8 @@ pub enum ModuleKind {
     Kernel,
     /// Code generated at run time.
     Jit,
+    /// No machine code: the functions of one source file, which an interpreter runs.
+    Interpreted,
     /// Addresses outside every mapping.
     Unknown,
     /// No code: the home of frames such as `[truncated]`, which stand at the root of a stack.

@@ -25,6 +25,8 @@ pub struct Finished {
     pub stats: Result<SourceStats>,
     /// The recorder's CPU time when the sources stopped.
     pub own_cpu_time: Duration,
+    /// Those that the target has run.
+    pub interpreters: tison_replay::Interpreters,
     /// Whether the target is a command.
     pub is_launched: bool,
     pub(crate) elapsed: Duration,

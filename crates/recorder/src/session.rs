@@ -185,6 +185,10 @@ impl Running {
         let finished = Finished {
             stats,
             own_cpu_time: stopped.own_cpu_time,
+            interpreters: self
+                .access
+                .map(|access| access.spaces.interpreters())
+                .unwrap_or_default(),
             is_launched: matches!(target, Target::Launched(_)),
             elapsed: stopped.time - self.start,
             account: accounts.map(|(before, after)| after.since(before)),
@@ -200,7 +204,10 @@ fn holding(header: &Header, sampling: &Sampling, spaces: &LiveSpaces) -> Holding
     let header = header.clone();
     let spaces = spaces.clone();
     Holding {
-        new_walker: Box::new(move || -> Walker { Box::new(spaces.walker(&header)) }),
+        new_walker: Box::new(move || -> Walker {
+            let mut walker = tison_replay::Walker::new(spaces.clone(), &header);
+            Box::new(move |sample, memory| walker.walk(sample, memory))
+        }),
         budget: if sampling.is_rate_chosen { LARGEST_HOLD_BUDGET } else { USUAL_HOLD_BUDGET },
     }
 }

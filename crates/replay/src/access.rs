@@ -1,12 +1,14 @@
 //! Reading the recorded processes while they run, for stacks that need more than the kernel's copy.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
-use tison_format::{Header, HeldRead, RawRecord, RuntimeFunction, Sample, kind};
+use tison_binary::unwind::Step;
+use tison_format::{Header, HeldRead, RawRecord, RuntimeFunction, kind};
+use tison_runtimes::NativeStack;
 use tison_symbolize::lock;
 
-use crate::Options;
+use crate::interpreter::Interpreter;
 use crate::machine::{AddressSpace, Machine};
 use crate::unwind::StackUnwinder;
 
@@ -17,8 +19,9 @@ const PAGE_SIZE: usize = 4096;
 pub struct Access {
     /// Reads one byte at each address in the process of a thread.
     pub touch: fn(tid: i32, addresses: &[u64]) -> std::io::Result<usize>,
-    /// Asks for held reads of a thread, whose sample lacked the word at an address.
-    pub hold: Arc<dyn Fn(i32, u64) + Send + Sync>,
+    /// Asks for held reads of a thread, whose sample lacked the word at an address. The flag says
+    /// that an interpreter may run on the thread.
+    pub hold: Arc<dyn Fn(i32, u64, bool) + Send + Sync>,
     /// Is kept up to date for the walkers of those reads.
     pub spaces: LiveSpaces,
 }
@@ -26,33 +29,64 @@ pub struct Access {
 /// The address space of each process, a few milliseconds late. That is good enough to choose what
 /// to read: the sample is unwound again with the space of its time.
 #[derive(Clone, Default)]
-pub struct LiveSpaces(Arc<Mutex<HashMap<i32, AddressSpace>>>);
+pub struct LiveSpaces {
+    processes: Arc<Mutex<HashMap<i32, LiveProcess>>>,
+    interpreters: Arc<Mutex<Interpreters>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct LiveProcess {
+    pub space: AddressSpace,
+    /// Set only if its frames can be read.
+    pub interpreter: Option<Arc<Interpreter>>,
+}
+
+/// The interpreters that the recorded processes have mapped.
+#[derive(Clone, Debug, Default)]
+pub struct Interpreters {
+    /// Whether the frames of any can be read.
+    pub has_known: bool,
+    /// The binaries of the others.
+    pub unknown: BTreeSet<String>,
+}
 
 impl LiveSpaces {
-    pub(crate) fn set(&self, pid: i32, space: Option<&AddressSpace>) {
-        // A walker must not wait while the old one is freed.
-        let _old = match space {
-            Some(space) => lock(&self.0).insert(pid, space.clone()),
-            None => lock(&self.0).remove(&pid),
-        };
+    /// Those so far.
+    pub fn interpreters(&self) -> Interpreters {
+        lock(&self.interpreters).clone()
     }
 
-    /// A function that unwinds a sample, and calls its second argument for each word that the copy
-    /// of the stack lacks. It returns the sample's stack pointer if those led to more frames.
-    pub fn walker(
+    pub(crate) fn get(&self, pid: i32) -> Option<LiveProcess> {
+        lock(&self.processes).get(&pid).cloned()
+    }
+
+    /// The process keeps the interpreter that `heir_of` has, while that is mapped. Else it gets `new`.
+    pub(crate) fn set(
         &self,
-        header: &Header,
-    ) -> impl FnMut(&Sample, &mut dyn FnMut(u64) -> Option<u64>) -> Option<u64> + use<> {
-        let spaces = self.clone();
-        let mut unwinder = StackUnwinder::new(header, &Options::live().symbols.search);
-        move |sample, read| {
-            let space = lock(&spaces.0).get(&sample.pid)?.clone();
-            unwinder.walk_beyond_copy(sample, &space, read)
-        }
+        pid: i32,
+        space: Option<&AddressSpace>,
+        heir_of: i32,
+        new: Option<Interpreter>,
+    ) {
+        let new = new.filter(|new| {
+            let mut all = lock(&self.interpreters);
+            all.has_known |= new.version().is_some();
+            all.unknown.extend(new.version().is_none().then(|| new.name()));
+            new.version().is_some()
+        });
+        let process = space.map(|space| {
+            let old = self.get(heir_of).and_then(|it| it.interpreter).filter(|it| it.is_in(space));
+            LiveProcess { space: space.clone(), interpreter: old.or(new.map(Arc::new)) }
+        });
+        // A walker must not wait while the old one is freed.
+        let _old = match process {
+            Some(process) => lock(&self.processes).insert(pid, process),
+            None => lock(&self.processes).remove(&pid),
+        };
     }
 }
 
-/// Finds the threads whose stacks are cut for want of memory.
+/// Finds the threads whose stacks are cut for want of memory, or have an interpreter in them.
 pub(crate) struct Prober<'a> {
     pub header: &'a Header,
     pub unwinder: StackUnwinder,
@@ -90,15 +124,29 @@ impl Prober<'_> {
         let event = self.header.event_of(record)?;
         let sample = self.header.sample(record, event).ok()?;
         let copy_size = self.header.events()[event].attr.sample_stack_user;
-        let lack = self.unwinder.lack(&sample, copy_size, machine.space_of(sample.pid)?)?;
-        if let Some(start) = lack.untouched_from {
+        let space = machine.space_of(sample.pid)?;
+        let interpreter = self.access.spaces.get(sample.pid).and_then(|it| it.interpreter);
+        let mut frames = Vec::new();
+        let last = self.unwinder.walk(&sample, space, &mut |_| None, |cursor| {
+            frames.extend(interpreter.as_ref().map(|it| it.frame_at(cursor, space)));
+        });
+        let stack =
+            NativeStack { tid: sample.tid, frames: &frames, is_whole: last == Step::Root, end: 0 };
+        let is_interpreted = interpreter.is_some() && stack.may_be_interpreted();
+        let start = self.unwinder.stack_pointer(&sample)?;
+        let address = match last {
+            Step::NeedsMemory(address) => address,
+            _ => is_interpreted.then_some(start)?,
+        };
+        let end = start.saturating_add(sample.user_stack.len() as u64);
+        if (1..copy_size.into()).contains(&address.wrapping_sub(start)) {
             // The kernel's copy stops at a page that was never touched. Reading it maps the shared
             // page of zeros there, and later copies go through.
-            let pages = (start..lack.address).step_by(PAGE_SIZE).chain([lack.address]);
+            let pages = (end..address).step_by(PAGE_SIZE).chain([address]);
             // If that is refused, so is the held read, which tells why.
             let _ = (self.access.touch)(sample.tid, &Vec::from_iter(pages));
         }
-        (self.access.hold)(sample.tid, lack.address);
+        (self.access.hold)(sample.tid, address, is_interpreted);
         Some(())
     }
 }

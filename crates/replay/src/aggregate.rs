@@ -45,6 +45,7 @@ pub fn profile_among_many(
         },
         || {
             let mut decoder = Decoder::new(header, options);
+            decoder.hides_interpreter = !options.shows_interpreter;
             move |chunk| sum_chunk(&mut decoder, &chunk, slicing)
         },
         |(mut decoded, (stacks, rows))| {
@@ -70,9 +71,6 @@ pub fn profile_among_many(
     let (code, warnings) = symbolizer.finish();
     totals.outcome.warnings.extend(warnings);
     let (stacks, rows) = sums.finish();
-    let unnamed = rows.iter().filter(|row| code.locations[row.leaf].unnamed.is_some());
-    quality.unnamed = (options.symbols.functions && !slicing.branches)
-        .then(|| unnamed.map(|row| row.weight.samples).sum());
     let mut profile = Profile {
         events,
         threads: totals.threads,
@@ -82,6 +80,14 @@ pub fn profile_among_many(
         quality,
         job: Default::default(),
     };
+    if !options.shows_interpreter {
+        profile.hide_interpreter();
+        options.max_stack.into_iter().for_each(|depth| profile.truncate_stacks(depth));
+    }
+    let unnamed =
+        profile.rows.iter().filter(|row| profile.code.locations[row.leaf].unnamed.is_some());
+    profile.quality.unnamed = (options.symbols.functions && !slicing.branches)
+        .then(|| unnamed.map(|row| row.weight.samples).sum());
     unsampled::add_rows(&mut profile, totals.unsampled, header, options, slicing);
     profile.choose_states(&options.states);
     skid::mark_skid(&mut profile, header);

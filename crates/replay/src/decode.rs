@@ -78,6 +78,8 @@ pub(crate) struct Decoder<'a> {
     unwinder: StackUnwinder,
     /// perf prints the callers that it unwinds itself one byte back, inside the call.
     steps_into_calls: bool,
+    /// Whether an interpreter's own frames will be hidden, which takes all of each stack.
+    pub hides_interpreter: bool,
     chain: Vec<u64>,
     stack: Vec<u32>,
     /// The part of `stack` that the recorder inferred.
@@ -93,6 +95,7 @@ impl<'a> Decoder<'a> {
             options,
             unwinder,
             steps_into_calls: true,
+            hides_interpreter: false,
             chain: Vec::new(),
             stack: Vec::new(),
             inferred: 0..0,
@@ -137,8 +140,11 @@ impl<'a> Decoder<'a> {
             let mut leaf = decoded.raw_locations.code(raw_address, context);
             self.stack.clear();
             self.inferred = 0..0;
-            let is_unwound =
-                self.options.stacks && self.resolve_stack(sample, chunk, index, &mut decoded);
+            let needs_all = self.hides_interpreter && chunk.has_interpreter;
+            let is_unwound = (self.options.stacks || needs_all)
+                && self.resolve_stack(sample, chunk, index, &mut decoded);
+            self.stack
+                .truncate(self.options.max_stack.filter(|_| !needs_all).unwrap_or(usize::MAX));
             if let Some(time) = sample.time.filter(|_| decoded.raw_locations.has_generated_code) {
                 let search = &self.options.symbols.search;
                 for raw_location in self.stack.iter_mut().chain([&mut leaf]) {
@@ -226,7 +232,6 @@ impl<'a> Decoder<'a> {
             // The record with its user frames never came.
             self.stack.push(decoded.raw_locations.cut(Ending::Truncated));
         }
-        self.stack.truncate(self.options.max_stack.unwrap_or(usize::MAX));
         must_unwind
     }
 

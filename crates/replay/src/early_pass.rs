@@ -8,6 +8,7 @@ use tison_symbolize::{Correction, Image, ImageKind, Images};
 
 use crate::access::{Access, Prober};
 use crate::command_lines::CommandLineReader;
+use crate::interpreter::Interpreter;
 use crate::machine::Machine;
 use crate::space::Mapping;
 use crate::unwind::StackUnwinder;
@@ -87,7 +88,16 @@ impl<'a> EarlyPass<'a> {
             _ => return image,
         };
         if let Some(prober) = &self.prober {
-            prober.access.spaces.set(pid, self.machine.space_of(pid).filter(|_| is_running));
+            let space = self.machine.space_of(pid).filter(|_| is_running);
+            let heir_of = if let Record::Fork(task) = &record { task.parent_pid } else { pid };
+            let mapping = match &record {
+                Record::Mmap(mmap) if mmap.is_executable() => {
+                    space.and_then(|it| it.find(mmap.start))
+                }
+                _ => None,
+            };
+            let interpreter = mapping.and_then(|mapping| Interpreter::find(mapping, self.search));
+            prober.access.spaces.set(pid, space, heir_of, interpreter);
         }
         image
     }

@@ -17,6 +17,8 @@ pub struct Options {
     pub stacks: bool,
     /// The most frames to keep of each stack, from the leaf.
     pub max_stack: Option<usize>,
+    /// Whether a profile keeps an interpreter's own frames, where it has those of the program.
+    pub shows_interpreter: bool,
     /// Only samples from these CPUs, unless it is empty.
     pub cpus: Vec<RangeInclusive<u32>>,
     /// Only samples of the events at these positions, unless it is empty.

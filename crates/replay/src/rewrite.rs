@@ -10,7 +10,7 @@ use tison_symbolize::Images;
 
 use crate::Access;
 use crate::command_lines::MOST_COMMAND_LINES;
-use crate::decode::{Decoded, Decoder};
+use crate::decode::{Decoded, Decoder, Resolved};
 use crate::live_sequencer::sequence;
 use crate::options::Options;
 use crate::pipeline;
@@ -131,7 +131,14 @@ impl Rewritten {
             if record.kind != kind::SAMPLE {
                 others.push((records.len(), record.clone()));
             }
-            samples.extend(resolved.as_ref().map(|it| (it.leaf, it.sample.time, it.sample.period)));
+            let leaf_of = |it: &Resolved| {
+                let line =
+                    chunk.has_interpreter.then(|| decoded.raw_locations.line_of_leaf(it.stack));
+                line.flatten().unwrap_or(it.leaf)
+            };
+            samples.extend(
+                resolved.as_ref().map(|it| (leaf_of(it), it.sample.time, it.sample.period)),
+            );
             match resolved.and_then(|resolved| Some((resolved.sample, resolved.unwound?))) {
                 Some((sample, chain)) if !keeps_copies => {
                     sample.encode_unwound(chain, &mut records)

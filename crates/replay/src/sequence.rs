@@ -1,5 +1,6 @@
 //! The serial stage: records in order of time, each tagged with its thread's state.
 
+mod held;
 mod tagger;
 
 use std::collections::BTreeMap;
@@ -7,11 +8,14 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use tison_format::trailer::CommandLine;
 use tison_format::{
-    Attr, AttrFlags, Form, Header, HeldRead, Malformed, RawRecord, Reader, SampleId, kind,
+    Attr, AttrFlags, ByteOrder, Form, Header, HeldRead, Malformed, RawRecord, Reader, SampleId,
+    kind,
 };
 use tison_profile::{Table, Thread, ThreadId};
 use tison_symbolize::Images;
 
+pub(crate) use self::held::Held;
+use self::held::Placer;
 use self::tagger::{Stamped, Tagger};
 use crate::machine::{Context, Machine};
 use crate::order::Queue;
@@ -29,7 +33,9 @@ pub(crate) struct Chunk {
     /// The records that hold the user frames of items with deferred call chains.
     pub deferred: HashMap<usize, RawRecord>,
     /// By item, what was read beside its copy of the stack.
-    pub held: HashMap<usize, HeldRead>,
+    pub held: HashMap<usize, Held>,
+    /// Whether a process has mapped an interpreter by its end.
+    pub has_interpreter: bool,
     /// Those that a live recording has read since the last chunk.
     pub command_lines: Vec<CommandLine>,
     /// By item, up to the last that has one. Few recordings do, and items should be small.
@@ -88,6 +94,7 @@ pub(crate) struct Sequencer<'a> {
     queued_bytes: usize,
     /// By the time and the thread of their samples.
     held: BTreeMap<(u64, i32), HeldRead>,
+    placer: Placer,
     tagger: Tagger<'a>,
 }
 
@@ -105,6 +112,7 @@ impl<'a> Sequencer<'a> {
             queue: Queue::new(),
             queued_bytes: 0,
             held: BTreeMap::new(),
+            placer: Placer::default(),
             tagger,
         }
     }
@@ -209,9 +217,19 @@ impl<'a> Sequencer<'a> {
                 && let Ok(stamp) = self.header.stamp(&stamped.record, stamped.event as usize)
                 && let Some(read) = self.held.remove(&(stamp.time.unwrap_or(0), stamped.thread.1))
             {
+                let attr = &self.header.events()[stamped.event as usize].attr;
+                let space = self.tagger.machine.space_of(stamped.thread.0);
+                let mut records = Vec::new();
+                let held = self.placer.place(read.beyond, space, attr, &stamp, &mut records);
+                let mut records = records.into();
+                while let Ok(Some(record)) =
+                    RawRecord::split_from(&mut records, ByteOrder::Little, 0)
+                {
+                    self.tagger.take(Stamped { record, ..stamped });
+                }
                 // A live sample becomes the next item.
                 let chunk = &mut self.tagger.chunk;
-                chunk.held.insert(chunk.items.len(), read);
+                chunk.held.insert(chunk.items.len(), held);
             }
             self.tagger.take(stamped);
         }

@@ -3,11 +3,9 @@
 mod code;
 mod stack;
 
-use std::cell::Cell;
-
 use tison_binary::unwind::{Cursor, Obstacle, Step, Unwinder};
 use tison_binary::{Arch, Search};
-use tison_format::{CpuMode, Header, HeldRead, RuntimeFunction, Sample, context, features};
+use tison_format::{CpuMode, Header, RuntimeFunction, Sample, context, features};
 use tison_profile::{Cut, Cuts};
 use tison_symbolize::Ending;
 
@@ -15,6 +13,7 @@ use self::code::Code;
 use self::stack::Stack;
 use crate::chain;
 use crate::machine::AddressSpace;
+use crate::sequence::Held;
 
 const ABI_32: u64 = 1;
 const ABI_64: u64 = 2;
@@ -29,13 +28,6 @@ pub(crate) struct StackUnwinder {
     unwinder: Unwinder,
     /// How many bytes of stack the last walk crossed.
     last_depth: usize,
-}
-
-/// A word that a walk needs, and that the copy of the stack does not have.
-pub(crate) struct Lack {
-    pub address: u64,
-    /// Where the copy ends, if it was meant to reach that word.
-    pub untouched_from: Option<u64>,
 }
 
 impl StackUnwinder {
@@ -72,7 +64,7 @@ impl StackUnwinder {
         &mut self,
         sample: &Sample,
         copy_size: u32,
-        held: Option<&HeldRead>,
+        held: Option<&Held>,
         space: &AddressSpace,
         chain: &mut Vec<u64>,
         cuts: &mut Cuts,
@@ -106,48 +98,66 @@ impl StackUnwinder {
         cuts.add(cut, &file.map(|image| image.short_name()).unwrap_or_default(), 1);
     }
 
-    /// Leaves `cursor` at the outermost frame.
+    /// Leaves `cursor` at the outermost frame. An interpreter's frames follow the native frame that
+    /// runs them.
     fn follow(
         &mut self,
         cursor: &mut Cursor,
         sample: &Sample,
         copy_size: u32,
-        held: Option<&HeldRead>,
+        held: Option<&Held>,
         space: &AddressSpace,
         chain: &mut Vec<u64>,
     ) -> Option<Cut> {
         let code = Code::new(space, &self.search, sample.time);
-        let rest = &mut |address| held?.word(address);
+        let rest = &mut |address| held?.beyond.word(address);
         let mut stack = Stack { start: cursor.sp(), copy: sample.user_stack, rest };
         stack.fetch(self.last_depth);
-        let capacity = sample.chain_capacity().saturating_sub(chain::LARGEST_STEP);
+        let mut interpreted = held.map_or(&[][..], |held| &held.frames);
+        // The last step is followed by the frame for a gap.
+        let capacity = sample.chain_capacity().saturating_sub(chain::LARGEST_STEP + 1);
+        let first = chain.len();
+        let mut step = Step::Caller;
         for _ in 0..MOST_FRAMES {
-            if chain.len() >= capacity {
+            if chain.len() + interpreted.len() >= capacity {
                 break;
             }
             chain::push_frame(chain, cursor.pc(), cursor.is_exact());
-            self.last_depth = cursor.sp().wrapping_sub(stack.start) as usize;
-            let is_lost = match self.unwinder.step(cursor, &code, &mut stack) {
-                Step::Caller => continue,
-                Step::Root => return None,
-                Step::Lost => true,
-                Step::NeedsMemory(address) => match stack.why_missing(address, copy_size) {
-                    // The word may be on another stack, or in code.
-                    Cut::BeyondCopy => false,
-                    cut => return Some(cut),
-                },
-            };
-            return Some(match self.unwinder.obstacle(cursor, &code) {
-                Obstacle::Jit if code.jvm_flag() == Some(false) => Cut::JavaWithoutFramePointers,
-                Obstacle::Jit => Cut::JitCode,
-                Obstacle::GoSystemStack => Cut::GoSystemStack,
-                _ if !is_lost => Cut::BeyondCopy,
-                Obstacle::NoTables => Cut::NoTables,
-                Obstacle::BadTables => Cut::BadTables,
-                Obstacle::NoFile => Cut::NoFile,
-            });
+            let sp = cursor.sp();
+            self.last_depth = sp.wrapping_sub(stack.start) as usize;
+            step = self.unwinder.step(cursor, &code, &mut stack);
+            if step != Step::Caller {
+                break;
+            }
+            while let [frame, outer @ ..] = interpreted
+                && (sp..cursor.sp()).contains(&frame.stack_address)
+            {
+                chain.push(frame.address);
+                interpreted = outer;
+            }
         }
-        Some(Cut::TooDeep)
+        let cut = match step {
+            Step::Root if interpreted.is_empty() => return None,
+            Step::Root => {
+                // The reader did not see the same native frames, and a part alone would mislead.
+                let frames = chain.split_off(first);
+                chain.extend(frames.into_iter().filter(|&word| !RuntimeFunction::has(word)));
+                return None;
+            }
+            Step::Caller => Cut::TooDeep,
+            Step::Lost => cause_of_cut(&mut self.unwinder, cursor, &code, true),
+            Step::NeedsMemory(address) => match stack.why_missing(address, copy_size) {
+                // The word may be on another stack, or in code.
+                Cut::BeyondCopy => cause_of_cut(&mut self.unwinder, cursor, &code, false),
+                cut => cut,
+            },
+        };
+        if let Some(held) = held.filter(|_| !interpreted.is_empty()) {
+            let outer = interpreted.iter().map(|frame| frame.address);
+            let room = capacity.saturating_sub(chain.len()) + 1;
+            chain.extend([held.gap].into_iter().chain(outer).take(room));
+        }
+        Some(cut)
     }
 
     /// Replaces `chain` with the sample's frame-pointer chain and the caller that it skips, if it
@@ -178,41 +188,34 @@ impl StackUnwinder {
         })
     }
 
-    /// What keeps the walk through a copy of `copy_size` from going on, if it is memory.
-    pub fn lack(&mut self, sample: &Sample, copy_size: u32, space: &AddressSpace) -> Option<Lack> {
-        let mut cursor = self.cursor(sample)?;
-        let code = Code::new(space, &self.search, sample.time);
-        let mut stack = Stack { start: cursor.sp(), copy: sample.user_stack, rest: &mut |_| None };
-        let mut steps =
-            (0..MOST_FRAMES).map(|_| self.unwinder.step(&mut cursor, &code, &mut stack));
-        let Step::NeedsMemory(address) = steps.find(|&step| step != Step::Caller)? else {
-            return None;
-        };
-        let has_stopped = stack.why_missing(address, copy_size) == Cut::CopyStopped;
-        Some(Lack { address, untouched_from: has_stopped.then(|| stack.end()) })
-    }
-
-    /// Walks the stack with `read` for the words that the copy lacks. Returns the sample's stack
-    /// pointer if they led further.
-    pub fn walk_beyond_copy(
+    /// Walks the stack with `read` for the words that the copy lacks. `visit` gets each frame, leaf
+    /// first. Returns the step that ended the walk.
+    pub fn walk(
         &mut self,
         sample: &Sample,
         space: &AddressSpace,
         read: &mut dyn FnMut(u64) -> Option<u64>,
-    ) -> Option<u64> {
-        let mut cursor = self.cursor(sample)?;
+        mut visit: impl FnMut(&Cursor),
+    ) -> Step {
+        let Some(mut cursor) = self.cursor(sample) else { return Step::Lost };
         let code = Code::new(space, &self.search, sample.time);
-        let has_read = Cell::new(false);
-        let rest = &mut |address| read(address).inspect(|_| has_read.set(true));
-        let mut stack = Stack { start: cursor.sp(), copy: sample.user_stack, rest };
-        let mut has_gained = false;
-        for _ in 0..MOST_FRAMES {
-            let step = self.unwinder.step(&mut cursor, &code, &mut stack);
-            has_gained |= has_read.get() && matches!(step, Step::Caller | Step::Root);
-            if step != Step::Caller {
-                break;
-            }
-        }
-        has_gained.then_some(stack.start)
+        let mut stack = Stack { start: cursor.sp(), copy: sample.user_stack, rest: read };
+        let mut steps = (0..MOST_FRAMES).map(|_| {
+            visit(&cursor);
+            self.unwinder.step(&mut cursor, &code, &mut stack)
+        });
+        steps.find(|&step| step != Step::Caller).unwrap_or(Step::Lost)
+    }
+}
+
+fn cause_of_cut(unwinder: &mut Unwinder, cursor: &Cursor, code: &Code, is_lost: bool) -> Cut {
+    match unwinder.obstacle(cursor, code) {
+        Obstacle::Jit if code.jvm_flag() == Some(false) => Cut::JavaWithoutFramePointers,
+        Obstacle::Jit => Cut::JitCode,
+        Obstacle::GoSystemStack => Cut::GoSystemStack,
+        _ if !is_lost => Cut::BeyondCopy,
+        Obstacle::NoTables => Cut::NoTables,
+        Obstacle::BadTables => Cut::BadTables,
+        Obstacle::NoFile => Cut::NoFile,
     }
 }

@@ -19,7 +19,7 @@ mod text;
 pub use code::{SourceFile, bodies, pack, packed_store};
 pub use host::kernel_build_id;
 pub use hot::{EmbedOptions, EmbeddedCode, HotCode, pack_hottest};
-pub use image::{Correction, Image, ImageKind, Images, Jit, KERNEL};
+pub use image::{Correction, Image, ImageKind, Images, Jit, KERNEL, script_identity};
 pub use location::{Ending, RawLocation};
 pub use lock::lock;
 pub use options::Options;

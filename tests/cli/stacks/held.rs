@@ -69,8 +69,8 @@ fn memory_that_may_not_be_read_is_told_of_once() {
     let recorded = Recorded::new(&scratch, "./deep undumpable 300");
     assert_eq!(recorded.whole_share("spin", ";main;"), 0.0);
     let summary = recorded.summary;
-    assert_eq!(summary.matches("Not all memory beyond").count(), 1, "{summary}");
+    assert_eq!(summary.matches("Not all deep stacks").count(), 1, "{summary}");
     assert!(summary.contains("stop in deep, with callers outside"), "{summary}");
     let top = scratch.tison_as_user(&["top", "--stdio", "-g", "./deep", "undumpable", "300"]);
-    assert_eq!(top.stderr.matches("Not all memory beyond").count(), 1, "{}", top.stderr);
+    assert_eq!(top.stderr.matches("Not all deep stacks").count(), 1, "{}", top.stderr);
 }

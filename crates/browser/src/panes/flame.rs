@@ -209,6 +209,7 @@ impl Flame {
             }
             (ModuleKind::Kernel, _) => [111, 117],
             (ModuleKind::Jit, _) => [114, 115],
+            (ModuleKind::Interpreted, _) => [149, 150],
             (_, Symbol::Inlined(_)) => [223, 224],
             (ModuleKind::Library, _) => [221, 222],
             (ModuleKind::Application, _) => [209, 215],

@@ -1,9 +1,9 @@
 //! Reading words of another process, in few system calls.
 
-use tison_format::Sample;
+use tison_format::{Beyond, Memory, Sample, Walk};
 
 use super::Walker;
-use crate::memory::read_into;
+use crate::memory::{gather, read_into};
 
 const FIRST_SIZE: usize = 4 << 10;
 const LARGEST_SIZE: usize = 64 << 10;
@@ -34,23 +34,43 @@ impl Block {
 #[derive(Default)]
 pub(crate) struct Blocks([Block; 4]);
 
+/// The memory of a thread's process, while `may_read` says so.
+struct Reading<'a, F> {
+    blocks: &'a mut Blocks,
+    thread: i32,
+    may_read: F,
+    words: Vec<(u64, u64)>,
+}
+
+impl<F: FnMut() -> bool> Memory for Reading<'_, F> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        let word = (self.may_read)().then(|| self.blocks.word(self.thread, address))??;
+        self.words.push((address, word));
+        Some(word)
+    }
+
+    fn gather(&mut self, ranges: &[(u64, usize)], bytes: &mut [u8]) -> usize {
+        if (self.may_read)() { gather(self.thread, ranges, bytes) } else { 0 }
+    }
+}
+
 impl Blocks {
-    /// Walks the stack of `sample`, reading while `may_read` says so. If that leads further than
-    /// the copy, it returns the sample's stack pointer, and each word with its address.
+    /// Walks the stack of `sample`, reading while `may_read` says so. With the walk comes what was
+    /// read, if that led further than the copy.
     pub fn walk(
         &mut self,
         walker: &mut Walker,
         sample: &Sample,
-        mut may_read: impl FnMut() -> bool,
-    ) -> Option<(u64, Vec<(u64, u64)>)> {
+        may_read: impl FnMut() -> bool,
+    ) -> (Walk, Option<Beyond>) {
         self.0.iter_mut().for_each(|block| block.length = 0);
-        let mut words = Vec::new();
-        let stack_pointer = walker(sample, &mut |address| {
-            let word = may_read().then(|| self.word(sample.tid, address))??;
-            words.push((address, word));
-            Some(word)
-        })?;
-        Some((stack_pointer, words))
+        let mut reading = Reading { blocks: self, thread: sample.tid, may_read, words: Vec::new() };
+        let mut walk = walker(sample, &mut reading);
+        let mut words = reading.words;
+        words.sort_unstable();
+        let beyond =
+            walk.has_gained.then(|| Beyond { words, frames: std::mem::take(&mut walk.frames) });
+        (walk, beyond)
     }
 
     /// The word at `address` in the process of `thread`.

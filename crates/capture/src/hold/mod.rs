@@ -19,7 +19,7 @@ use std::thread::{self, JoinHandle};
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::param::page_size;
-use tison_format::{Header, HeldRead, Sample};
+use tison_format::{Header, HeldRead, Memory, Sample, Walk};
 use tison_proc::Stat;
 
 pub(crate) use self::blocks::Blocks;
@@ -32,18 +32,19 @@ use crate::{Clock, Error, Permissions, Refusal, now, touch_pages};
 
 /// Reading ends after this many samples in a row for which it gained nothing.
 pub(crate) const MOST_IDLE_SAMPLES: u32 = 250;
+/// With no more CPUs than this, each gets a reader as soon as an interpreter runs on any.
+const FEW_CPUS: usize = 16;
 /// The locked memory that the threads' logs may take. Each takes two pages.
 const LOG_BYTES: usize = 8 << 20;
 /// The log of a thread that has needed nothing for this many nanoseconds makes room for others.
 const LOG_LIFE: u64 = 2_000_000_000;
 
-/// Unwinds a sample, and calls the function for each word that its copy of the stack lacks. Returns
-/// the sample's stack pointer if those words led to more frames.
-pub type Walker = Box<dyn FnMut(&Sample, &mut dyn FnMut(u64) -> Option<u64>) -> Option<u64> + Send>;
+/// Follows a sample's stack, with the memory of its process for what its copy lacks.
+pub type Walker = Box<dyn FnMut(&Sample, &mut dyn Memory) -> Walk + Send>;
 
 /// Asks for the memory that the next samples of a thread need. Its last one lacked the word at the
-/// address.
-pub type HoldRequest = Arc<dyn Fn(i32, u64) + Send + Sync>;
+/// address. The flag says that an interpreter runs on the thread, so that reads are sure to gain.
+pub type HoldRequest = Arc<dyn Fn(i32, u64, bool) + Send + Sync>;
 
 /// How samples are held.
 pub struct Holding {
@@ -80,6 +81,8 @@ pub(crate) struct Holder {
     bell: OwnedFd,
     is_over: AtomicBool,
     wakes: AtomicU64,
+    /// Those for samples with an interpreter on their stack.
+    interpreted: AtomicU64,
     refusal: OnceLock<Refusal>,
     was_over_budget: AtomicBool,
     lacked_memory: AtomicBool,
@@ -128,14 +131,15 @@ impl Holder {
             bell: eventfd(0, flags).during("create an eventfd")?,
             is_over: AtomicBool::default(),
             wakes: AtomicU64::default(),
+            interpreted: AtomicU64::default(),
             refusal: OnceLock::new(),
             was_over_budget: AtomicBool::default(),
             lacked_memory: AtomicBool::default(),
         })
     }
 
-    /// Holds the next samples of `thread`, whose last one lacked the word at `address`.
-    pub fn hold(self: &Arc<Self>, thread: i32, address: u64) {
+    /// Serves a [`HoldRequest`].
+    pub fn hold(self: &Arc<Self>, thread: i32, address: u64, is_interpreted: bool) {
         if let Err(error) = touch_pages(thread, &[address]) {
             if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) {
                 self.refusal.get_or_init(|| Permissions::read().ptrace_blocker(thread, &error));
@@ -143,14 +147,23 @@ impl Holder {
             return;
         }
         let Some(stat) = Stat::of_thread(thread) else { return };
-        let Some(index) = self.cpus.iter().position(|cpu| cpu.number == stat.cpu) else { return };
+        let wants_all = is_interpreted && self.cpus.len() <= FEW_CPUS;
+        for index in
+            (0..self.cpus.len()).filter(|&index| wants_all || self.cpus[index].number == stat.cpu)
+        {
+            self.start_reader(index, thread, is_interpreted);
+        }
+    }
+
+    fn start_reader(self: &Arc<Self>, index: usize, thread: i32, is_interpreted: bool) {
         let cpu = &self.cpus[index];
         let mut reader = lock(&cpu.reader);
         let mut pause = lock(&cpu.pause);
         if let Some(ended) = reader.take_if(|reader| reader.is_finished()) {
             *pause = ended.join().unwrap_or_default();
         }
-        let may_start = now() >= pause.until && !self.is_over.load(SeqCst);
+        let is_rested = now() >= pause.until || (is_interpreted && pause.failures > 0);
+        let may_start = is_rested && !self.is_over.load(SeqCst);
         if may_start && self.log_of(thread).is_some() && reader.is_none() {
             let holder = Arc::clone(self);
             let failures = pause.failures;
@@ -214,10 +227,12 @@ impl Holder {
         self.wakes.load(SeqCst)
     }
 
+    pub fn interpreted(&self) -> u64 {
+        self.interpreted.load(SeqCst)
+    }
+
     pub fn take_reads(&self) -> Vec<HeldRead> {
-        let mut reads = std::mem::take(&mut *lock(&self.reads));
-        reads.iter_mut().for_each(|read| read.words.sort_unstable());
-        reads
+        std::mem::take(&mut *lock(&self.reads))
     }
 
     /// Ends the readers, and waits for them.

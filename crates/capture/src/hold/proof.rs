@@ -3,6 +3,9 @@
 //! The sample's interrupt wakes the reader. If the scheduler then takes the thread off its CPU at
 //! once, the thread has not gone back to its own code. Otherwise it runs until it sleeps or until
 //! another interrupt, and its switch comes well after the wake-up.
+//!
+//! A thread that is sampled in the kernel may go on there for a while. It is sure to leave before its
+//! own code runs again only if the reader has a real-time priority.
 
 use super::switches::{LastSwitches, Switch};
 
@@ -11,6 +14,8 @@ const LONGEST_DELAY: u64 = 2_000;
 /// From the sample to the switch. On a slow machine it is `GAP_FACTOR` times the shortest so far.
 const LONGEST_GAP: u64 = 200_000;
 const GAP_FACTOR: u64 = 4;
+/// A real-time reader that waits longer has been throttled, or the thread has such a priority too.
+const LONGEST_STAY_IN_KERNEL: u64 = 500_000;
 
 /// What the reader knows of its own wake-up.
 #[derive(Clone, Copy)]
@@ -18,6 +23,8 @@ pub(super) struct Wake {
     pub switches: LastSwitches,
     /// How long it then waited for the CPU, in nanoseconds.
     pub waited: u64,
+    /// Whether the sample is of the kernel, and the reader has a real-time priority.
+    pub is_binding: bool,
 }
 
 pub(super) struct Judge {
@@ -43,6 +50,10 @@ impl Judge {
         }
         let woken = resumed.saturating_sub(wake.waited);
         let gap = preempted - sampled;
+        if wake.is_binding && wake.waited <= LONGEST_STAY_IN_KERNEL && gap <= LONGEST_STAY_IN_KERNEL
+        {
+            return true;
+        }
         self.shortest_gap = self.shortest_gap.min(gap);
         preempted <= woken + LONGEST_DELAY && gap <= LONGEST_GAP.max(GAP_FACTOR * self.shortest_gap)
     }
@@ -57,7 +68,7 @@ mod tests {
     fn is_held([previous, last]: [Switch; 2], slept: Switch, waited: u64) -> bool {
         let own = LastSwitches { previous: slept, last: In(1_020_000 + waited), count: 0 };
         let thread = LastSwitches { previous, last, count: 0 };
-        Judge::new().is_held(1_000_000, thread, Wake { switches: own, waited })
+        Judge::new().is_held(1_000_000, thread, Wake { switches: own, waited, is_binding: false })
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use tison_format::{Attr, ByteOrder, HeldRead, Sample};
+use tison_format::{Attr, ByteOrder, CpuMode, HeldRead, Sample};
 
 use super::blocks::Blocks;
 use super::proof::{Judge, Wake};
@@ -88,6 +88,7 @@ struct Reader<'a> {
     own_log: SwitchLog,
     schedstat: File,
     judge: Judge,
+    is_real_time: bool,
     blocks: Blocks,
     /// A copy, so that a slow walk cannot keep the ring from being drained.
     record: Vec<u8>,
@@ -113,6 +114,7 @@ impl<'a> Reader<'a> {
             holder,
             cpu,
             walker: (holder.holding.new_walker)(),
+            is_real_time: sched_priority::make_real_time(),
             own_log,
             schedstat,
             judge: Judge::new(),
@@ -139,7 +141,11 @@ impl<'a> Reader<'a> {
             holder.wakes.fetch_add(1, SeqCst);
             // A kernel that does not count the turn has not timed the wait either.
             let is_timed = switches.count == count + 2 && totals.turns > before.turns;
-            let wake = Wake { switches, waited: totals.waited - before.waited };
+            let wake = Wake {
+                switches,
+                waited: totals.waited - before.waited,
+                is_binding: self.is_real_time,
+            };
             let read = self.take_sample(is_timed.then_some(wake));
             has_gained |= read.is_some();
             idle_wakes = if read.is_some() { 0 } else { idle_wakes + 1 };
@@ -172,6 +178,8 @@ impl<'a> Reader<'a> {
         let sample = parse(record, attr)?;
         let Sample { tid, time, .. } = sample;
         let time = time?;
+        let is_in_kernel = CpuMode::from_misc(sample.misc) == CpuMode::Kernel;
+        let wake = wake.map(|wake| Wake { is_binding: wake.is_binding && is_in_kernel, ..wake });
 
         // Most samples need nothing, so the proof waits for the first word.
         let mut proof = None;
@@ -186,17 +194,19 @@ impl<'a> Reader<'a> {
             judge.is_held(time, switches, wake?).then_some((log, switches))
         };
         let is_held = || proof.get_or_insert_with(&mut prove).is_some();
-        let (stack_pointer, words) = blocks.walk(walker, &sample, is_held)?;
+        let (walk, beyond) = blocks.walk(walker, &sample, is_held);
+        holder.interpreted.fetch_add(walk.is_interpreted.into(), SeqCst);
+        let beyond = beyond?;
 
         let (log, switches) = proof??;
         let top = &mut [0; COMPARED_BYTES][..sample.user_stack.len().min(COMPARED_BYTES)];
-        let is_same =
-            read_into(tid, stack_pointer, top) == top.len() && sample.user_stack.starts_with(top);
+        let is_same = read_into(tid, walk.stack_pointer, top) == top.len()
+            && sample.user_stack.starts_with(top);
         (is_same && log.last_switches() == switches).then_some(HeldRead {
             tid,
             time,
             is_of_interrupt: true,
-            words,
+            beyond,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use tison_format::{Attr, ByteOrder, NewSample, Sample};
+use tison_format::{Attr, Beyond, ByteOrder, NewSample, Sample};
 
 use crate::Walker;
 use crate::hold::{Blocks, MOST_IDLE_SAMPLES};
@@ -12,13 +12,13 @@ use crate::system::lock;
 /// More threads than this are forgotten, and asked for again if they still run.
 const MOST_THREADS: usize = 4096;
 
-pub(super) struct Beyond {
+pub(super) struct BeyondReader {
     reader: Mutex<(Walker, Blocks)>,
     /// For each thread that is wanted, how many more samples may gain nothing.
     chances: Mutex<HashMap<i32, u32>>,
 }
 
-impl Beyond {
+impl BeyondReader {
     pub fn new(walker: Walker) -> Self {
         Self { reader: Mutex::new((walker, Blocks::default())), chances: Mutex::default() }
     }
@@ -31,8 +31,8 @@ impl Beyond {
         chances.insert(thread, MOST_IDLE_SAMPLES);
     }
 
-    /// The words that `sample` needs, sorted, if its thread is wanted.
-    pub fn read(&self, sample: &NewSample, attr: &Attr) -> Option<Vec<(u64, u64)>> {
+    /// What `sample` needs, if its thread is wanted.
+    pub fn read(&self, sample: &NewSample, attr: &Attr) -> Option<Beyond> {
         let tid = sample.tid;
         {
             let mut chances = lock(&self.chances);
@@ -42,9 +42,6 @@ impl Beyond {
         let record = sample.to_oversized(attr);
         let sample = Sample::parse(record.misc, record.body(), attr, ByteOrder::Little).ok()?;
         let (walker, blocks) = &mut *lock(&self.reader);
-        let (_, mut words) = blocks.walk(walker, &sample, || true)?;
-        self.want(tid);
-        words.sort_unstable();
-        Some(words)
+        blocks.walk(walker, &sample, || true).1.inspect(|_| self.want(tid))
     }
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tison_format::{
-    Attr, Batch, Comm, CpuMode, HeldRead, Mmap, NewSample, RawRecord, Remainder, SampleId, Task,
+    Attr, Batch, Beyond, Comm, CpuMode, HeldRead, Mmap, NewSample, RawRecord, Remainder, SampleId,
+    Task,
 };
 use tison_proc::Stat;
 
@@ -178,13 +179,8 @@ impl Journal {
         true
     }
 
-    /// `sample` needs no time, and nothing that follows from the event. `words` were read with it.
-    pub fn add_sample(
-        &mut self,
-        sample: NewSample,
-        words: Option<Vec<(u64, u64)>>,
-        is_in_call: bool,
-    ) {
+    /// `sample` needs no time, and nothing that follows from the event. `beyond` was read with it.
+    pub fn add_sample(&mut self, sample: NewSample, beyond: Option<Beyond>, is_in_call: bool) {
         let time = Clock::of(&self.attr).now();
         let sample = NewSample { mode: CpuMode::User, id: ID, time, ..sample };
         self.samples += 1;
@@ -203,7 +199,12 @@ impl Journal {
         let sample =
             NewSample { ip: chain.last().copied().unwrap_or(sample.ip), chain: &chain, ..sample };
         let tid = sample.tid;
-        self.held.extend(words.map(|words| HeldRead { tid, time, is_of_interrupt: true, words }));
+        self.held.extend(beyond.map(|beyond| HeldRead {
+            tid,
+            time,
+            is_of_interrupt: true,
+            beyond,
+        }));
         if sample.user_stack.len() > RECORD_COPY as usize {
             self.oversized.push(sample.to_oversized(&self.attr));
         } else {

@@ -24,7 +24,7 @@ use tison_events::Event;
 use tison_format::features::Features;
 use tison_format::{Attr, AttrFlags, EventDesc, NewSample, SampleType};
 
-use self::beyond::Beyond;
+use self::beyond::BeyondReader;
 use self::census::Census;
 use self::journal::Journal;
 use self::sleepers::Sleepers;
@@ -126,8 +126,8 @@ impl PtraceSampler {
             Sleepers::new(Catcher::new(events.of_waits().attr.clone(), (holding.new_walker)()))
         });
         let journal = Journal::new(self.event.attr, self.waits.map(Writer::new));
-        let beyond = holding.map(|holding| Arc::new(Beyond::new((holding.new_walker)())));
-        let hold = beyond.clone().map(|beyond| Arc::new(move |tid, _| beyond.want(tid)) as _);
+        let beyond = holding.map(|holding| Arc::new(BeyondReader::new((holding.new_walker)())));
+        let hold = beyond.clone().map(|beyond| Arc::new(move |tid, _, _| beyond.want(tid)) as _);
         let workers = Workers::start(census, sleepers, journal, beyond, self.pacing, stop.clone())?;
         // Set here, so that a brief command is not over before the other thread has begun.
         workers.is_on.store(schedule.windows.is_none(), Ordering::SeqCst);

@@ -105,8 +105,8 @@ impl Sleepers {
             pieces.push(piece(ThreadState::Other, missed, None));
         }
         if let Some((catch, length)) = &mut sleeper.wait {
-            // Chance leaves some waits without a look, so the others may take a little more.
-            let share = owed.min(interval + interval / 4);
+            // More would give it the time of the waits that are too short to be caught.
+            let share = owed.min(interval);
             sleeper.blocked += share;
             *length += share;
             if *length >= FLUSH_INTERVAL.max(LOOKS_IN_FLUSH * interval) {

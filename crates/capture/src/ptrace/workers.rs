@@ -13,7 +13,7 @@ use rustix::thread::sched_getcpu;
 use tison_format::{AttrFlags, NewSample};
 use tison_proc::Stat;
 
-use super::beyond::Beyond;
+use super::beyond::BeyondReader;
 use super::census::{self, Census, Sighting, Thread};
 use super::journal::{Journal, Maps};
 use super::ledger::{Look, Usage, Weight};
@@ -65,7 +65,7 @@ pub(super) struct Workers {
     stop: Stop,
     lead: Mutex<Lead>,
     journal: Mutex<Journal>,
-    beyond: Option<Arc<Beyond>>,
+    beyond: Option<Arc<BeyondReader>>,
     /// The workers, and those of them that have a tracee.
     count: AtomicUsize,
     busy: AtomicUsize,
@@ -79,7 +79,7 @@ struct Reading {
     registers: Registers,
     stack: Vec<u8>,
     /// What the stack needs beside that, if anything.
-    words: Option<Vec<(u64, u64)>>,
+    beyond: Option<tison_format::Beyond>,
     weight: Weight,
     is_in_call: bool,
     /// Its own, and the mappings of its process if they may have changed.
@@ -92,7 +92,7 @@ impl Workers {
         mut census: Census,
         sleepers: Option<Sleepers>,
         journal: Journal,
-        beyond: Option<Arc<Beyond>>,
+        beyond: Option<Arc<BeyondReader>>,
         pacing: Pacing,
         stop: Stop,
     ) -> Result<Arc<Self>, Error> {
@@ -341,13 +341,13 @@ impl Workers {
             let process = process.as_ref().unwrap_or(&stat);
             let needs_maps = self.journal().may_have_new_code(thread.pid, process, registers[PC]);
             let maps = needs_maps.then(|| read_maps(thread));
-            let words = self.beyond.as_ref().and_then(|beyond| {
+            let beyond = self.beyond.as_ref().and_then(|reader| {
                 let attr = self.journal().attr.clone();
                 let user_registers = &registers::for_sample(&registers, attr.sample_regs_user);
                 let sample = NewSample { user_registers, user_stack: &stack, ..sample_of(thread) };
-                beyond.read(&sample, &attr)
+                reader.read(&sample, &attr)
             });
-            reading = Some(Reading { registers, stack, words, weight, is_in_call, stat, maps });
+            reading = Some(Reading { registers, stack, beyond, weight, is_in_call, stat, maps });
         }
         let stopped = now() - start;
         let cost = thread_cpu_time() - own_start;
@@ -373,7 +373,7 @@ impl Workers {
     }
 
     fn write(&self, thread: &Thread, reading: Reading) {
-        let Reading { registers, stack, words, weight, is_in_call, stat, maps } = reading;
+        let Reading { registers, stack, beyond, weight, is_in_call, stat, maps } = reading;
         let mut journal = self.journal();
         journal.name(thread, &stat.name);
         if weight.is_estimate {
@@ -391,7 +391,7 @@ impl Workers {
             user_stack: &stack,
             ..sample_of(thread)
         };
-        journal.add_sample(sample, words, is_in_call);
+        journal.add_sample(sample, beyond, is_in_call);
     }
 }
 

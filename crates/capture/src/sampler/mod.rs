@@ -104,7 +104,11 @@ impl Sampler {
         let budget = budget(&plan)?;
         let mut files_to_inherit = None;
         loop {
-            let controller = controller(&plan, &layout, budget);
+            let mut controller = controller(&plan, &layout, budget);
+            if sampling.may_lower_rate && matches!(sampling.stacks, crate::Stacks::Copied { .. }) {
+                controller =
+                    controller.sparing_interpreters(full_rate(&shown_events(&plan.slots())));
+            }
             let ring_size = layout.sizes.best;
             let is_per_thread = layout.rings == Rings::OnThreads;
             let levels = controller.levels();

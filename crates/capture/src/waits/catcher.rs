@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use rustix::process::{Resource, getrlimit};
-use tison_format::{Attr, ByteOrder, CpuMode, NewSample, Sample};
+use tison_format::{Attr, Beyond, ByteOrder, CpuMode, NewSample, Sample};
 use tison_profile::ThreadState;
 
 use super::call::Call;
@@ -16,13 +16,18 @@ use super::cause::{Cause, Mutex};
 use super::peers::Peers;
 use crate::hold::Blocks;
 use crate::memory::read_memory;
-use crate::{Clock, Permissions, Refusal, Walker};
+use crate::{Clock, Permissions, Refusal, Walker, now};
 
 /// The rest of a stack is read as far as its frames need.
 const COPY_SIZE: usize = 8 << 10;
 /// The files of this many threads are kept open, if the limit on open files is above the second.
 const MOST_OPEN: usize = 256;
 const AMPLE_FILES: u64 = 16 << 10;
+
+/// A stack that could not be followed is read again, since its process's latest mappings may not have
+/// been known. These are the first and the longest delay, in nanoseconds.
+const FIRST_DELAY: u64 = 8_000_000;
+const LONGEST_DELAY: u64 = 1_000_000_000;
 
 /// What a sample needs of a thread.
 #[derive(Clone, Default)]
@@ -33,8 +38,9 @@ pub(crate) struct Stack {
     pub chain: Vec<u64>,
     pub registers: Vec<u64>,
     pub copy: Vec<u8>,
-    /// What it needs beside the copy, sorted.
-    pub words: Vec<(u64, u64)>,
+    pub beyond: Option<Beyond>,
+    /// Whether it was seen to reach the root.
+    pub is_whole: bool,
 }
 
 impl Stack {
@@ -45,7 +51,7 @@ impl Stack {
             chain: sample.chain.iter().collect(),
             registers: sample.user_registers.iter().flat_map(|it| it.values.iter()).collect(),
             copy: sample.user_stack.to_vec(),
-            words: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -117,6 +123,14 @@ fn read_line(file: &File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes[..length]).into())
 }
 
+/// The last catch of a thread.
+struct Caught {
+    /// Its `schedstat`.
+    schedule: String,
+    /// When to read it again, and the delay up to then.
+    retry: Option<(u64, u64)>,
+}
+
 pub(crate) struct Catcher {
     /// That of the event of the waits.
     attr: Attr,
@@ -124,8 +138,7 @@ pub(crate) struct Catcher {
     blocks: Blocks,
     files: HashMap<i32, Arc<Files>>,
     most_open: usize,
-    /// By thread, its `schedstat` when it was last caught.
-    caught: HashMap<i32, String>,
+    caught: HashMap<i32, Caught>,
     peers: Peers,
     pub refusal: Option<Refusal>,
 }
@@ -165,6 +178,11 @@ impl Catcher {
         self.files(tid).ok()?.schedule().ok()?.split(' ').nth(1)?.parse().ok()
     }
 
+    /// Whether it wants to read the thread's present wait once more.
+    pub fn will_retry(&self, tid: i32) -> bool {
+        self.caught.get(&tid).is_some_and(|caught| caught.retry.is_some())
+    }
+
     pub fn look(&mut self, pid: i32, tid: i32) -> Found {
         self.try_look(pid, tid).unwrap_or_else(|error| {
             self.forget(tid);
@@ -186,13 +204,18 @@ impl Catcher {
         let files = self.files(tid)?;
         let schedule = files.schedule()?;
         let Some(call) = files.call()? else { return Ok(Found::Runnable) };
-        if self.caught.get(&tid) == Some(&schedule) {
-            return Ok(Found::Unchanged);
-        }
+        let delay =
+            match self.caught.get(&tid).filter(|it| it.schedule == schedule).map(|it| it.retry) {
+                None => FIRST_DELAY,
+                Some(Some((due, delay))) if due <= now() => 2 * delay,
+                Some(_) => return Ok(Found::Unchanged),
+            };
         let Some((mut catch, cause)) = self.read(pid, tid, &files, &schedule, call)? else {
             return Ok(Found::Runnable);
         };
-        self.caught.insert(tid, schedule);
+        let retry =
+            (!catch.stack.is_whole && delay <= LONGEST_DELAY).then(|| (now() + delay, delay));
+        self.caught.insert(tid, Caught { schedule, retry });
         if let Some(mutex) = cause.mutex {
             let seen_until = AtomicU64::new(catch.time);
             let holder = Arc::new(Holder { mutex, seen_until, doing: OnceLock::new() });
@@ -237,16 +260,22 @@ impl Catcher {
         };
         let record = sample.to_oversized(&self.attr);
         let sample = Sample::parse(record.misc, record.body(), &self.attr, ByteOrder::Little).ok();
-        let beyond = sample.and_then(|sample| self.blocks.walk(&mut self.walker, &sample, || true));
+        let walked = sample.map(|sample| self.blocks.walk(&mut self.walker, &sample, || true));
         if files.call()? != Some(call) || files.schedule()? != schedule {
             return Ok(None);
         }
 
-        let mut words = beyond.map(|(_, words)| words).unwrap_or_default();
-        words.sort_unstable();
+        let (walk, beyond) = walked.unwrap_or_default();
         let peer = cause.socket.map(|inode| self.peers.of(tid, inode).to_owned());
-        let stack =
-            Stack { mode: CpuMode::User, ip: call.pc, chain: Vec::new(), registers, copy, words };
+        let stack = Stack {
+            mode: CpuMode::User,
+            ip: call.pc,
+            chain: Vec::new(),
+            registers,
+            copy,
+            beyond,
+            is_whole: walk.is_whole,
+        };
         let detail = peer.unwrap_or_else(|| cause.detail.clone());
         Ok(Some((Catch { time, state: cause.state, detail, stack, holder: None }, cause)))
     }

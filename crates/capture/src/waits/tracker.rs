@@ -154,6 +154,7 @@ impl Tracker {
             Found::Refused => thread.is_refused = true,
             Found::Gone => thread.gone = thread.gone.or(Some(time)),
         }
+        is_settled &= !self.catcher.will_retry(tid);
         thread.is_listed = !is_settled && !thread.is_refused && thread.gone.is_none();
         thread.is_listed
     }

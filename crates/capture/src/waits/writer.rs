@@ -136,7 +136,7 @@ fn write_sample(
     stack: Option<&Stack>,
 ) {
     let none = Stack::default();
-    let Stack { mut mode, mut ip, ref chain, ref registers, ref copy, ref words } =
+    let Stack { mut mode, mut ip, ref chain, ref registers, ref copy, ref beyond, .. } =
         *stack.unwrap_or(&none);
     let mut chain = chain.clone();
     let id = event.ids[0];
@@ -169,7 +169,10 @@ fn write_sample(
         ..NewSample::default()
     };
     sample.encode(&event.attr, records);
-    if !words.is_empty() {
-        held.push(HeldRead { tid, time, is_of_interrupt: false, words: words.clone() });
-    }
+    held.extend(beyond.clone().map(|beyond| HeldRead {
+        tid,
+        time,
+        is_of_interrupt: false,
+        beyond,
+    }));
 }

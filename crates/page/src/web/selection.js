@@ -11,6 +11,7 @@ export const KINDS = new Map([
   ["library", "library"],
   ["kernel", "kernel"],
   ["jit", "JIT"],
+  ["python", "Python"],
   ["inlined", "inlined"],
   ["ready", "waiting for a CPU"],
   ["io", "blocked on I/O"],

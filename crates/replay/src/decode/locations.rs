@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tison_binary::Search;
+use tison_format::Runtime;
 use tison_profile::{LocationId, Privilege};
-use tison_symbolize::{Ending, Jit, RawLocation, Symbolizer};
+use tison_symbolize::{Ending, ImageKind, Jit, RawLocation, Symbolizer};
 
 use crate::chain::RawAddress;
 use crate::machine::{AddressSpace, Context};
@@ -47,6 +48,15 @@ impl RawLocations {
             *location = symbolizer.locate_inferred(*location);
         }
         locations
+    }
+
+    /// The interpreted line that `stack` is in, if no code but the interpreter's comes before it.
+    pub fn line_of_leaf(&self, stack: &[u32]) -> Option<u32> {
+        let image = |&location: &u32| self.list[location as usize].1.image();
+        let interpreter = image(stack.first()?)?.key;
+        let caller =
+            stack.iter().find(|it| image(it).is_none_or(|image| image.key != interpreter))?;
+        (image(caller)?.kind == ImageKind::Runtime(Runtime::Python)).then_some(*caller)
     }
 
     pub(super) fn with_capacity(count: usize) -> Self {

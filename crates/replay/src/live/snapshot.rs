@@ -33,11 +33,15 @@ impl Snapshot {
         self.profile.code.functions.values().iter().any(|function| function.name == AWAITED)
     }
 
-    /// The profile to show, in which the types of core of a hybrid CPU are one event.
+    /// The profile to show, in which the types of core of a hybrid CPU are one event, and an
+    /// interpreter's own frames are hidden.
     pub fn joined_profile(&self) -> Arc<Profile> {
         let mut profile = Arc::clone(&self.profile);
         if profile.has_core_types() {
             Arc::make_mut(&mut profile).join_core_types();
+        }
+        if profile.code.has_interpreted() {
+            Arc::make_mut(&mut profile).hide_interpreter();
         }
         profile
     }

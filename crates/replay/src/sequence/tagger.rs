@@ -179,7 +179,10 @@ impl<'a> Tagger<'a> {
             Record::Other if stamped.record.kind == kind::READ => self.take_remainder(&stamped)?,
             Record::Other | Record::Switch(_) => {}
             _ => {
-                self.machine.apply(&record, &mut self.images);
+                let image = self.machine.apply(&record, &mut self.images);
+                // Only tison's own recordings have an interpreter's frames.
+                self.chunk.has_interpreter |= self.header.metadata.is_some()
+                    && image.is_some_and(|it| it.is_of_interpreter());
                 if !self.contexts.is_empty() {
                     self.contexts = HashMap::default();
                 }
@@ -233,7 +236,8 @@ impl<'a> Tagger<'a> {
     }
 
     pub fn flush(&mut self) {
-        let next = Chunk { items: Vec::with_capacity(self.chunk.items.len()), ..Chunk::default() };
+        let items = Vec::with_capacity(self.chunk.items.len());
+        let next = Chunk { items, has_interpreter: self.chunk.has_interpreter, ..Chunk::default() };
         let chunk = std::mem::replace(&mut self.chunk, next);
         self.is_open = self.is_open && (self.consumer.send)(chunk);
         self.chunk_bytes = 0;

@@ -23,10 +23,6 @@ impl Stack<'_> {
         black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
     }
 
-    pub fn end(&self) -> u64 {
-        self.start.saturating_add(self.copy.len() as u64)
-    }
-
     /// Why the word at `address` is not in a copy that was meant to have `size` bytes.
     pub fn why_missing(&self, address: u64, size: u32) -> Cut {
         match address.checked_sub(self.start) {

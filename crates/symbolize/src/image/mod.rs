@@ -25,6 +25,7 @@ use self::file::{Mapper, Version};
 pub use self::jit::Jit;
 pub use self::registry::Images;
 use self::runtime::RuntimeNames;
+pub use self::runtime::script_identity;
 use crate::host::{self, Recorded};
 
 /// perf's name for the kernel's image.
@@ -158,8 +159,19 @@ impl Image {
             ImageKind::Jit { pid, .. } => format!("[JIT] tid {pid}"),
             ImageKind::Kernel { .. } if base.contains("vmlinux") => "[kernel.vmlinux]".into(),
             ImageKind::KernelModule { .. } => module_name(&base).unwrap_or_else(|| base.into()),
+            ImageKind::Runtime(_) if base == "__init__.py" => {
+                let package = self.path.parent().and_then(Path::file_name).unwrap_or_default();
+                Path::new(package).join(&*base).to_string_lossy().into()
+            }
             _ => base.into(),
         }
+    }
+
+    /// Whether it holds interpreted functions, or is named like an interpreter.
+    pub fn is_of_interpreter(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().as_bytes();
+        self.kind == ImageKind::Runtime(Runtime::Python)
+            || tison_profile::is_named_like_interpreter(name)
     }
 
     /// For a runtime's image, the function at `offset`.

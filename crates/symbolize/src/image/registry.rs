@@ -118,8 +118,9 @@ impl Images {
             mmap.path.starts_with(b"/memfd:") && !matches!(mmap.identity, FileIdentity::BuildId(_));
         if let Some(RuntimeFunction { runtime, file, .. }) = RuntimeFunction::of(mmap) {
             let path = if file.is_empty() { runtime.label() } else { &file };
-            let kind = ImageKind::Runtime(runtime);
-            return self.get(path.as_bytes(), kind, &FileIdentity::None, None, None);
+            let has_checksum = matches!(mmap.identity, FileIdentity::BuildId(_));
+            let identity = if has_checksum { &mmap.identity } else { &FileIdentity::None };
+            return self.get(path.as_bytes(), ImageKind::Runtime(runtime), identity, None, None);
         }
         if (is_anonymous || is_raw_memfd) && mmap.is_executable() {
             let jit = self.jit(mmap.pid, birth);

@@ -2,12 +2,29 @@
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use tison_format::RuntimeFunction;
+use tison_format::{FileIdentity, RuntimeFunction};
 
+use super::process::Process;
+use crate::code::SourceFile;
 use crate::lock::lock;
+
+/// The kernel tells the start of a process to a tick.
+const TICKS: Duration = Duration::from_millis(50);
+
+/// The checksum of a Python file in place of a build-id, if the process `pid` cannot have read another
+/// text from it.
+pub fn script_identity(path: &str, pid: i32) -> FileIdentity {
+    let file = path.ends_with(".py").then(|| SourceFile::read(path.as_ref())).flatten();
+    let started = || Process::find(pid).map(|process| process.started + TICKS);
+    let unchanged = file.filter(|file| !file.is_newer_than(started()));
+    unchanged.map_or(FileIdentity::None, |file| {
+        FileIdentity::BuildId(file.checksum().to_be_bytes().into())
+    })
+}
 
 /// A function's place follows from its name, so that it is the same in every process and rank.
 #[derive(Default)]

@@ -340,7 +340,8 @@ impl Symbolizer {
         for known in &self.modules {
             let image = &known.source.image;
             let mode = if image.is_kernel() { CpuMode::Kernel } else { CpuMode::User };
-            if let Some(id) = known.source.build_id(&self.environment) {
+            let is_binary = !matches!(image.kind, crate::ImageKind::Runtime(_));
+            if let Some(id) = known.source.build_id(&self.environment).filter(|_| is_binary) {
                 BuildId { mode, id: &id, path: image.path.as_os_str().as_encoded_bytes() }
                     .encode(&mut table);
             }

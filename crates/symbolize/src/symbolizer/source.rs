@@ -146,7 +146,7 @@ impl Source {
             _ if self.image.is_kernel() => ModuleKind::Kernel,
             ImageKind::Jit { .. } => ModuleKind::Jit,
             ImageKind::Runtime(Runtime::State) => ModuleKind::State,
-            ImageKind::Runtime(Runtime::Python) => ModuleKind::Jit,
+            ImageKind::Runtime(Runtime::Python) => ModuleKind::Interpreted,
             ImageKind::Anonymous => ModuleKind::Unknown,
             ImageKind::File if is_application() => ModuleKind::Application,
             _ => ModuleKind::Library,

@@ -32,6 +32,7 @@ const PEACH: Shades = Shades(0xfbcdb4, 0xfddfc8);
 const YELLOW: Shades = Shades(0xefc44f, 0xf7dc7c);
 pub(super) const BLUE: Shades = Shades(0x74aae6, 0x9fc7f2);
 const GREEN: Shades = Shades(0x6cc296, 0x9cdab0);
+const LIME: Shades = Shades(0xa9cf5c, 0xc8e28a);
 const AQUA: Shades = Shades(0x66c6d2, 0x9adfe2);
 const RED: Shades = Shades(0xee7168, 0xf7998a);
 const PURPLE: Shades = Shades(0xb395e3, 0xd0b5f0);
@@ -156,6 +157,7 @@ impl Palette {
             (Scheme::Kind, Kind::Library) => (1, "library", YELLOW),
             (Scheme::Kind, Kind::Kernel) => (2, "kernel", BLUE),
             (Scheme::Kind, Kind::Jit) => (3, "JIT", GREEN),
+            (Scheme::Kind, Kind::Python) => (6, "Python", LIME),
             (Scheme::Kind, Kind::Inlined) => (4, "inlined", PEACH),
             (Scheme::Kind, Kind::Unmarked) => (5, UNMARKED, FIRE),
             (Scheme::Language(_), Kind::Kernel) => (3, "kernel", ORANGE),

@@ -51,7 +51,7 @@ impl Sheet {
     }
 
     pub fn lay_out(&mut self, view: CodeView) {
-        if view != CodeView::Source {
+        if view != CodeView::Source && !self.listing.is_interpreted() {
             let lines = self.listing.lines(view == CodeView::Mixed);
             self.files = Vec::new();
             self.rows = lines.into_iter().map(Row::Code).collect();

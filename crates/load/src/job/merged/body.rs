@@ -12,7 +12,7 @@ use tison_profile::{
 
 use super::{code_of, value_of};
 
-const KINDS: [ModuleKind; 7] = [
+const KINDS: [ModuleKind; 8] = [
     ModuleKind::Application,
     ModuleKind::Library,
     ModuleKind::Kernel,
@@ -20,6 +20,7 @@ const KINDS: [ModuleKind; 7] = [
     ModuleKind::Unknown,
     ModuleKind::Marker,
     ModuleKind::State,
+    ModuleKind::Interpreted,
 ];
 const PRIVILEGES: [Privilege; 5] = [
     Privilege::User,

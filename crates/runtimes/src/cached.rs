@@ -1,0 +1,60 @@
+//! Reading small fields in few system calls.
+
+use tison_format::Memory;
+
+const BLOCK_SIZE: usize = 2048;
+const BLOCKS: usize = 16;
+/// This ends any walk through a list that goes in a circle.
+const MOST_READS: u32 = 100_000;
+
+/// A process's memory, for the length of one sample.
+pub(crate) struct Cached<'a> {
+    pub memory: &'a mut dyn Memory,
+    blocks: Vec<(u64, [u8; BLOCK_SIZE])>,
+    loads: usize,
+    reads: u32,
+}
+
+impl<'a> Cached<'a> {
+    pub fn new(memory: &'a mut dyn Memory) -> Self {
+        Self { memory, blocks: Vec::with_capacity(BLOCKS), loads: 0, reads: 0 }
+    }
+
+    /// The bytes of an aligned field, `offset` into the object at `base`.
+    pub fn field<const SIZE: usize>(&mut self, base: u64, offset: u64) -> Option<[u8; SIZE]> {
+        self.reads = Some(self.reads + 1).filter(|&reads| reads < MOST_READS && base != 0)?;
+        let address = base.checked_add(offset)?;
+        let within = address as usize % BLOCK_SIZE;
+        let start = address - within as u64;
+        let known = self.blocks.iter().position(|block| block.0 == start);
+        let index = known.or_else(|| self.load(start))?;
+        self.blocks[index].1[within..].first_chunk().copied()
+    }
+
+    pub fn word(&mut self, base: u64, offset: u64) -> Option<u64> {
+        self.field(base, offset).map(u64::from_le_bytes)
+    }
+
+    pub fn int(&mut self, base: u64, offset: u64) -> Option<i32> {
+        self.field(base, offset).map(i32::from_le_bytes)
+    }
+
+    pub fn bytes(&mut self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        (self.memory.gather(&[(address, length)], &mut bytes) == length).then_some(bytes)
+    }
+
+    fn load(&mut self, start: u64) -> Option<usize> {
+        let mut bytes = [0; BLOCK_SIZE];
+        if self.memory.gather(&[(start, BLOCK_SIZE)], &mut bytes) < BLOCK_SIZE {
+            return None;
+        }
+        let index = self.loads % BLOCKS;
+        self.loads += 1;
+        match self.blocks.get_mut(index) {
+            Some(block) => *block = (start, bytes),
+            None => self.blocks.push((start, bytes)),
+        }
+        Some(index)
+    }
+}
