@@ -7,7 +7,7 @@ from bench import recording, workloads
 from bench.harness import AS_USER, Bench, print_table
 
 # About the default rate while Python runs.
-HERTZ = 250
+HERTZ = 200
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
@@ -16,10 +16,11 @@ def rows(bench: Bench) -> Iterator[list[str]]:
     tison = f"rm -f ours.data*; {AS_USER} ./tison record -q -g -o ours.data"
     # The peers may fail once their command has gone.
     figure = "| grep '^[0-9]' || true"
+    austin = f"austin -i {10**6 // HERTZ} -o austin.txt"
     lines = {
         "`tison record -g`, at its default rate": f"{tison} {loop}",
         "`py-spy --native`": f"py-spy record -n -r {HERTZ} -f raw -o spy.txt -- {loop} {figure}",
-        "austin, which has no native frames": f"austin -i {10**6 // HERTZ} -o austin.txt {loop} {figure}",
+        "austin, which has no native frames": f"{austin} {loop} {figure}",
     }
 
     def share(line: str) -> float:

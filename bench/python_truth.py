@@ -2,7 +2,7 @@
 
 Usage: python3 -m bench.python_truth TISON SECONDS LEAST_PERCENT PYTHON...
 
-It fails on any false stack, and if fewer than LEAST_PERCENT of a shape's samples have Python frames.
+It fails on any false stack, and if under LEAST_PERCENT of a shape's samples have Python frames.
 Words before `--`, as in `--sampler ptrace -- TISON ...`, are flags for `record`.
 """
 

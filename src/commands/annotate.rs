@@ -176,8 +176,9 @@ impl Args {
             rows(&filter).map(|row| profile.code.piece_of(row.leaf)).collect();
         let any_symbol = Filter { symbols: Vec::new(), ..filter.clone() };
         if profile.code.has_interpreted() {
-            let lines = rows(&any_symbol)
-                .filter_map(|row| profile.code.piece_of(profile.interpreted_line(row)?));
+            let frames = rows(&any_symbol).flat_map(|row| profile.stacks.get(row.stack));
+            let lines = frames.filter(|&&it| profile.code.is_interpreted(it));
+            let lines = lines.filter_map(|&line| profile.code.piece_of(line));
             let is_chosen = |piece: &Piece| {
                 names.is_empty()
                     || filter.symbols.contains(&profile.code.functions[piece.function].name)

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tison_profile::{EventId, LocationId, Piece, Profile, Row, Weight};
 
 /// `part` as a percentage of `whole`, by period.
@@ -73,6 +73,8 @@ impl fmt::Display for Share<'_> {
 struct PieceHeat {
     total: Weights,
     by_offset: Vec<(u64, Weights)>,
+    /// For an interpreted function, the samples in the interpreted ones that each line called.
+    in_callees: Vec<(u64, Weights)>,
 }
 
 /// Where the samples of some rows fell. Each event among the rows is a column.
@@ -88,11 +90,20 @@ impl Heat {
     /// line also gets the samples in the native code that it called.
     pub fn new<'a>(profile: &Profile, rows: impl IntoIterator<Item = &'a Row>) -> Self {
         let mut sums: HashMap<(LocationId, EventId), Weight> = HashMap::default();
-        let has_interpreted = profile.code.has_interpreted();
+        let mut in_callees: HashMap<(LocationId, EventId), Weight> = HashMap::default();
+        let code = &profile.code;
+        let has_interpreted = code.has_interpreted();
+        let mut seen = HashSet::default();
         for row in rows {
-            let line = has_interpreted.then(|| profile.interpreted_line(row)).flatten();
-            for location in line.filter(|&line| line != row.leaf).into_iter().chain([row.leaf]) {
-                *sums.entry((location, row.event)).or_default() += row.weight;
+            *sums.entry((row.leaf, row.event)).or_default() += row.weight;
+            let stack = if has_interpreted { profile.stacks.get(row.stack) } else { &[] };
+            seen.clear();
+            for &line in stack.iter().filter(|&&location| code.is_interpreted(location)) {
+                // A recursive function counts a sample once.
+                let sums = if seen.is_empty() { &mut sums } else { &mut in_callees };
+                if seen.insert(code.piece_of(line)) && line != row.leaf {
+                    *sums.entry((line, row.event)).or_default() += row.weight;
+                }
             }
         }
         let events = Vec::from_iter(BTreeSet::from_iter(sums.keys().map(|&(_, event)| event)));
@@ -103,7 +114,10 @@ impl Heat {
         };
         let columns = events.iter().map(column).collect();
         let mut heat = Self { columns, pieces: HashMap::default(), unnamed: Weights::default() };
-        for ((location, event), weight) in sums {
+        let own = sums.into_iter().map(|sum| (sum, true));
+        for (((location, event), weight), is_own) in
+            own.chain(in_callees.into_iter().map(|sum| (sum, false)))
+        {
             let mut weights = Weights::default();
             weights.add_at(events.partition_point(|&other| other < event), weight);
             let Some(piece) = profile.code.piece_of(location) else {
@@ -111,8 +125,13 @@ impl Heat {
                 continue;
             };
             let piece = heat.pieces.entry(piece).or_default();
-            piece.total.add(&weights);
-            piece.by_offset.push((profile.code.locations[location].symbol_offset, weights));
+            let offset = code.locations[location].symbol_offset;
+            if is_own {
+                piece.total.add(&weights);
+                piece.by_offset.push((offset, weights));
+            } else {
+                piece.in_callees.push((offset, weights));
+            }
         }
         heat
     }
@@ -159,9 +178,16 @@ impl Heat {
     pub(crate) fn columns(&self, piece: Piece) -> Vec<Column> {
         let mut columns = self.columns.clone();
         if let Some(heat) = self.pieces.get(&piece) {
-            columns.iter_mut().zip(&heat.total.0).for_each(|(it, &weight)| it.local = weight);
+            let mut total = heat.total.clone();
+            heat.in_callees.iter().for_each(|(_, weights)| total.add(weights));
+            columns.iter_mut().zip(&total.0).for_each(|(it, &weight)| it.local = weight);
         }
         columns
+    }
+
+    /// As [`Self::within`], for the interpreted functions that its lines called.
+    pub(crate) fn in_callees(&self, piece: Piece) -> &[(u64, Weights)] {
+        self.pieces.get(&piece).map_or(&[], |heat| &heat.in_callees)
     }
 
     /// By distance from the function's start, in no order.

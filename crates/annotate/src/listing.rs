@@ -50,6 +50,8 @@ pub struct Instruction {
     pub(crate) offset: usize,
     /// Its samples.
     pub weights: Weights,
+    /// For an interpreted line, those in the interpreted functions that it called.
+    pub(crate) in_callees: Weights,
     /// The innermost loop that it is in.
     pub in_loop: Option<usize>,
 }
@@ -105,6 +107,11 @@ impl Listing {
             sources,
         };
         listing.weigh(heat.within(piece));
+        for (offset, weights) in heat.in_callees(piece) {
+            if let Some(index) = listing.index_of(*offset) {
+                listing.instructions[index].in_callees.add(weights);
+            }
+        }
         listing.arrows = listing.lay_arrows();
         loops::find(&mut listing);
         listing
@@ -236,7 +243,13 @@ impl Listing {
 fn decode(body: &Body, syntax: Syntax) -> Vec<Instruction> {
     let place = |decoded: tison_disasm::Instruction| {
         let offset = decoded.step.address.wrapping_sub(body.address) as usize;
-        Instruction { decoded, offset, weights: Weights::default(), in_loop: None }
+        Instruction {
+            decoded,
+            offset,
+            weights: Weights::default(),
+            in_callees: Weights::default(),
+            in_loop: None,
+        }
     };
     if body.is_interpreted() {
         // Each line stands in for an instruction.

@@ -36,7 +36,7 @@ pub struct SourceLine {
     pub instruction: Option<usize>,
     /// The samples in its own instructions.
     pub own: Weights,
-    /// Those, and the samples in code that was inlined into it.
+    /// Those, and the samples in code that was inlined into it, or in the interpreted code that it called.
     pub total: Weights,
 }
 
@@ -125,6 +125,7 @@ impl Listing {
                 }
                 if depth == 0 {
                     line.own.add(&instruction.weights);
+                    line.total.add(&instruction.in_callees);
                 }
                 // A line that is inlined into itself counts a sample once.
                 if !instruction.weights.is_empty()

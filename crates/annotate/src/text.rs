@@ -250,7 +250,12 @@ impl Writer<'_> {
     fn source(&mut self, files: &[SourceFile], has_totals: bool, margin: &str) -> fmt::Result {
         if has_totals {
             let width = self.cells_width();
-            let note = "Total adds the code inlined at a line";
+            let added = if self.listing.is_interpreted() {
+                "Python functions called"
+            } else {
+                "code inlined"
+            };
+            let note = format!("Total adds the {added} at a line");
             writeln!(self.out, "{:>width$}{:>width$} :      {note}", "Total", "Self")?;
         }
         let row = |writer: &mut Self, total: &Weights, own: &Weights, text: &str| {

@@ -114,15 +114,6 @@ impl Code {
 }
 
 impl Profile {
-    /// The innermost interpreted line of a row.
-    pub fn interpreted_line(&self, row: &Row) -> Option<LocationId> {
-        self.stacks
-            .get(row.stack)
-            .iter()
-            .copied()
-            .find(|&location| self.code.is_interpreted(location))
-    }
-
     /// Drops the interpreter's own frames from each stack in which it runs the program, so that their
     /// time goes to their callers. Where the program's frames were not read, a frame says so.
     pub fn hide_interpreter(&mut self) {

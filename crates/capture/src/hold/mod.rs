@@ -32,7 +32,7 @@ use crate::{Clock, Error, Permissions, Refusal, now, touch_pages};
 
 /// Reading ends after this many samples in a row for which it gained nothing.
 pub(crate) const MOST_IDLE_SAMPLES: u32 = 250;
-/// With no more CPUs than this, each gets a reader as soon as an interpreter runs on any.
+/// With no more CPUs than this, each gets a reader as soon as one needs it, since threads move.
 const FEW_CPUS: usize = 16;
 /// The locked memory that the threads' logs may take. Each takes two pages.
 const LOG_BYTES: usize = 8 << 20;
@@ -147,7 +147,7 @@ impl Holder {
             return;
         }
         let Some(stat) = Stat::of_thread(thread) else { return };
-        let wants_all = is_interpreted && self.cpus.len() <= FEW_CPUS;
+        let wants_all = self.cpus.len() <= FEW_CPUS;
         for index in
             (0..self.cpus.len()).filter(|&index| wants_all || self.cpus[index].number == stat.cpu)
         {
