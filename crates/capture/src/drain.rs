@@ -289,7 +289,8 @@ impl Worker {
             let watermark = self.clock.now().saturating_sub(PUBLISHING_NANOSECONDS);
             self.empty_rings();
             if time >= due || self.intake.records.len() >= BATCH_BYTES {
-                if std::mem::take(&mut self.intake.has_new_code_or_task) || self.intake.is_urgent {
+                let has_urgent = self.intake.is_urgent && !self.intake.records.is_empty();
+                if std::mem::take(&mut self.intake.has_new_code_or_task) || has_urgent {
                     last_busy = time;
                 }
                 if !self.send(watermark) {
@@ -329,7 +330,9 @@ impl Worker {
         let mean = PROMPT_BATCH_NANOSECONDS.max(interval.saturating_mul(SAMPLES_IN_PROMPT_BATCH));
         let prompt = (mean as f64 * random(0.5..1.5)) as u64;
         let prompt = prompt.saturating_add((time - last_busy) / 3);
-        time + if self.holder.is_some() {
+        time + if self.intake.is_urgent {
+            prompt.min(2 * PROMPT_BATCH_NANOSECONDS)
+        } else if self.holder.is_some() {
             prompt.min(mean.max(SLOWEST_PROMPT_NANOSECONDS)).min(BATCH_NANOSECONDS)
         } else {
             BATCH_NANOSECONDS
