@@ -8,7 +8,7 @@ use crate::output::{counted, message, tell, warn};
 
 const PTRACE_LIMITS: &str =
     "sees no kernel frames or counters, and little of work briefer than 0.1 ms";
-const NOT_HELD: &str = "Not all deep stacks and Python frames could be read";
+const NOT_HELD: &str = "Not all deep stacks and frames of Python or node could be read";
 const BY_BUILD_ID: &str = "tison finds them by build-id while the binaries exist.";
 
 /// Prints what has happened to a rotated file.

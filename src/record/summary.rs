@@ -157,7 +157,7 @@ impl Outcome {
     fn unknown_interpreters(&self) -> Option<String> {
         let name = self.interpreters.unknown.first()?;
         Some(format!(
-            "{name} has only native stacks: tison reads the frames of releases of CPython 3.8 to 3.14."
+            "{name} has only native stacks: tison reads the frames of CPython 3.8 to 3.14, and of node 20, 22 and 24. Another node needs --perf-basic-prof."
         ))
     }
 

@@ -29,7 +29,11 @@ fn record(scratch: &Scratch, flags: &str) -> String {
 }
 
 fn profile(scratch: &Scratch, file: &str) -> Profile {
-    let options = Options { symbols: tison_symbolize::Options::live(false), ..Options::default() };
+    let options = Options {
+        symbols: tison_symbolize::Options::live(false),
+        shows_interpreter: true,
+        ..Options::default()
+    };
     tison_replay::profile(Reader::open(&scratch.path(file)).unwrap(), &options, Default::default())
         .0
 }

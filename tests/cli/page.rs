@@ -51,6 +51,10 @@ impl Reader {
     }
 
     fn click(&mut self, selector: &str, text: &str) {
+        // A list redraws in the frame after it scrolls, and a row that is replaced loses its click.
+        self.0.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))",
+        );
         self.0.click(&holding(selector, text));
     }
 

@@ -78,7 +78,7 @@ fn their_names_and_lines_survive_a_killed_recorder_and_a_stream_and_perf_reads_e
 
     for input in ["-i finished", "-i killed", "-i - <stream"] {
         let folded = scratch.shell(&format!("$TISON collapse {input}")).success();
-        assert_eq!(folded, "app;serve;Parser.feed 20000\n", "{input}");
+        assert_eq!(folded, "app;serve (app.py);Parser.feed (parse.py) 20000\n", "{input}");
         let lines = scratch.shell(&format!("$TISON script -F ip,sym,srcline {input}")).success();
         assert!(lines.contains("parse.py:7") && lines.contains("app.py:30"), "{input}: {lines}");
 

@@ -34,7 +34,8 @@ fn check_each_wait(compiler_flags: &[&str], sampler: &str) {
     let elapsed = start.elapsed().as_secs_f64();
     let threads = scratch.tison(&["script", "-G", "-F", "pid"]).success();
     let first = threads.split_whitespace().next().unwrap();
-    let folded = scratch.tison(&["collapse", "--tid", first]).success();
+    let folded =
+        scratch.shell(&format!("$TISON collapse --idle --tid | grep /{first}';'")).success();
     let mut life = 0.0;
     for ((function, state), line) in STATES.into_iter().zip(timers.lines()) {
         let own: f64 = line.strip_prefix(function).unwrap().trim().parse().unwrap();
@@ -82,6 +83,11 @@ fn views_choose_states_and_show_the_holder_of_a_lock() {
     assert!(shell("$TISON flamegraph -o -").contains("blocked on I/O"));
     let count = |tool| shell(&format!("{tool} script -f -G -F tid | wc -l"));
     assert_eq!(count("perf"), count("$TISON"));
+    let times = shell("$TISON script -G -F time,ip,sym --state child");
+    let end: f64 = times.split(':').next().unwrap().trim().parse().unwrap();
+    let within =
+        shell(&format!("$TISON collapse --state child --time {:.6},{:.6}", end - 0.02, end - 0.01));
+    assert!((0.009..0.011).contains(&seconds(&within, &[])), "{within}");
     let year = shell("date +%Y-");
     assert!(shell("$TISON script -G -F tod,sym").contains(year.trim()));
     assert!(scratch.tison(&["report", "--state", "bored"]).failure().contains("expected blocked"));

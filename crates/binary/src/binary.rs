@@ -131,6 +131,45 @@ impl Binary {
         })
     }
 
+    /// The offset of the exported `function`, and the distance in memory from it to each of the
+    /// exported `variables`. A distance can wrap around.
+    pub fn distances<const COUNT: usize>(
+        &self,
+        function: &str,
+        variables: [&str; COUNT],
+    ) -> Option<(FileOffset, [u64; COUNT])> {
+        let mut start = None;
+        let mut addresses = [0; COUNT];
+        self.elf.is_intact().then_some(())?;
+        self.elf.visit_symbols(SymbolTable::Dynamic, |symbol| {
+            match variables.iter().position(|name| name.as_bytes() == symbol.name) {
+                Some(index) => addresses[index] = symbol.address,
+                None if symbol.name == function.as_bytes() => start = Some(symbol.address),
+                None => {}
+            }
+        });
+        let start = start.filter(|_| !addresses.contains(&0))?;
+        Some((self.elf.offset_of(ElfAddress(start))?, addresses.map(|it| it.wrapping_sub(start))))
+    }
+
+    /// The exported 32-bit numbers whose names start with `prefix`, each with the rest of its name.
+    /// Those that are zero may be missing.
+    pub fn constants(&self, prefix: &str) -> Vec<(String, i32)> {
+        let mut constants = Vec::new();
+        if self.elf.is_intact() {
+            self.elf.visit_symbols(SymbolTable::Dynamic, |symbol| {
+                if let Some(name) = symbol.name.strip_prefix(prefix.as_bytes())
+                    && let Some(&bytes) =
+                        self.elf.bytes_from(ElfAddress(symbol.address)).first_chunk()
+                {
+                    constants
+                        .push((String::from_utf8_lossy(name).into(), i32::from_le_bytes(bytes)));
+                }
+            });
+        }
+        constants
+    }
+
     /// Its copy of CPython, if it has one.
     pub fn python(&self) -> Option<&PythonBuild> {
         self.python.get_or_init(|| PythonBuild::find(self)).as_ref()

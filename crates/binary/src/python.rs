@@ -28,6 +28,11 @@ impl PythonBuild {
         if !(elf.is_application || has_section || has_name) || !elf.is_intact() {
             return None;
         }
+        // Searching the names is far quicker than visiting the symbols of a large program.
+        let lacks_name = |names| memchr::memmem::find(names, b"PyEval_EvalFrame").is_none();
+        if !has_section && elf.section_data(".dynstr").is_some_and(lacks_name) {
+            return None;
+        }
         let mut symbols = HashMap::new();
         for table in [SymbolTable::Dynamic, SymbolTable::Full] {
             if table == SymbolTable::Dynamic || (has_section && symbols.is_empty()) {

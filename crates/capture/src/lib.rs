@@ -74,7 +74,7 @@ pub use hold::{HoldRequest, HoldStats, Holding, Walker};
 pub use inherited::{Inherited, program_signals};
 pub use launcher::{host_name, placement};
 pub use machine::machine_features;
-pub use memory::touch_pages;
+pub use memory::{gather, touch_pages};
 pub use name_service::shun_name_service_modules;
 pub use negotiate::{level_that_hides_kernel, negotiate, refusal_of_all_events};
 pub use permissions::{Container, Permissions, Refusal};

@@ -28,8 +28,8 @@ pub(crate) fn read_into(thread: i32, address: u64, bytes: &mut [u8]) -> usize {
     if bytes.is_empty() { 0 } else { read(thread, &[remote], bytes).unwrap_or(0) }
 }
 
-/// The same from several ranges, each an address and a length.
-pub(crate) fn gather(thread: i32, ranges: &[(u64, usize)], bytes: &mut [u8]) -> usize {
+/// Reads `ranges` in the process of `thread`, as [`tison_format::Memory::gather`] does.
+pub fn gather(thread: i32, ranges: &[(u64, usize)], bytes: &mut [u8]) -> usize {
     let mut count = 0;
     for ranges in ranges.chunks(libc::UIO_MAXIOV as usize) {
         let range = |it: &(u64, usize)| libc::iovec { iov_base: it.0 as *mut _, iov_len: it.1 };

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use tison_folded::{Folded, Kind, Measure};
 use tison_profile::{
     Aspect, EventId, FileId, FunctionId, LocationId, Module, ModuleId, ModuleKind, Profile,
-    Quality, Row, SortKey, Unit,
+    Quality, Row, SortKey, Unit, Weight,
 };
 
 use crate::estimate::Amount;
@@ -12,6 +12,11 @@ use crate::{Facts, Options};
 
 /// What stands for code without a name.
 pub(crate) const UNKNOWN: &str = "[unknown]";
+
+/// Waits of this many nanoseconds are all caught, and timed exactly. They are as certain as samples
+/// at the second's interval would be.
+const LONG_WAIT: u64 = 16_000_000;
+const LOOK_INTERVAL: u64 = 1_000_000;
 
 /// One run of one event. It is far smaller than its profile, which can then be dropped.
 #[derive(Clone, Debug, Default)]
@@ -90,7 +95,14 @@ impl Run {
         for row in profile.rows_of(event) {
             let next = contexts.len();
             let context = *contexts.entry(context_of(profile, row, options)).or_insert(next);
-            let amount = Amount::of_samples(row.weight.samples, row.weight.period as f64);
+            let Weight { mut samples, period } = row.weight;
+            if about.is_wall_clock()
+                && profile.state_of(row).0.is_blocked()
+                && period / samples.max(1) >= LONG_WAIT
+            {
+                samples = period / LOOK_INTERVAL;
+            }
+            let amount = Amount::of_samples(samples, period as f64);
             stacks.push(Stack { context, sites: sites.of_row(row), amount });
         }
         let mut contexts: Vec<_> = contexts.into_iter().collect();

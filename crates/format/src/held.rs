@@ -14,7 +14,7 @@ pub trait Memory {
     fn gather(&mut self, ranges: &[(u64, usize)], bytes: &mut [u8]) -> usize;
 }
 
-/// A frame of an interpreter.
+/// A frame of an interpreter or a virtual machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RuntimeFrame {
     /// What it runs.
@@ -25,19 +25,41 @@ pub struct RuntimeFrame {
     pub stack_address: u64,
 }
 
+/// The registers that say where a frame is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The program counter.
+    pub pc: u64,
+    /// The stack pointer.
+    pub sp: u64,
+    /// The frame pointer's register, if it is known.
+    pub fp: Option<u64>,
+}
+
+/// A step that only a virtual machine's own data shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Jump {
+    /// The stack pointer of the frame that it leaves.
+    pub from: u64,
+    /// That frame's caller.
+    pub to: Place,
+}
+
 /// What came of following a sample's stack through its process's [`Memory`].
 #[derive(Debug, Default)]
 pub struct Walk {
     /// The sample's.
     pub stack_pointer: u64,
-    /// Whether the memory led to more frames than the copy has, of any kind.
+    /// Whether it found frames that could not be found once the thread has run on.
     pub has_gained: bool,
     /// Whether the native frames reach the root.
     pub is_whole: bool,
     /// Whether an interpreter is among them.
     pub is_interpreted: bool,
-    /// The interpreter's, leaf first.
+    /// Those of an interpreter or a virtual machine, leaf first.
     pub frames: Vec<RuntimeFrame>,
+    /// The steps through the latter's.
+    pub jumps: Vec<Jump>,
 }
 
 /// What a sample's stack needs beside the kernel's copy.
@@ -45,8 +67,10 @@ pub struct Walk {
 pub struct Beyond {
     /// Each address with its value, sorted.
     pub words: Vec<(u64, u64)>,
-    /// An interpreter's frames, leaf first.
+    /// The frames of an interpreter or a virtual machine, leaf first.
     pub frames: Vec<RuntimeFrame>,
+    /// The steps through the latter's.
+    pub jumps: Vec<Jump>,
 }
 
 impl Beyond {

@@ -36,7 +36,7 @@ pub use attr::{Attr, AttrFlags, BranchType, EventDesc, ReadFormat, SampleType};
 pub use cursor::{ByteOrder, Cursor, Words};
 pub use error::{Error, Malformed};
 pub use header::{Form, Header};
-pub use held::{Beyond, HeldRead, Memory, RuntimeFrame, Walk};
+pub use held::{Beyond, HeldRead, Jump, Memory, Place, RuntimeFrame, Walk};
 pub use new_sample::NewSample;
 pub use notes::build_id_in_notes;
 pub use ranges::{parse_range_list, parse_ranges, range_list, range_text};

@@ -21,16 +21,22 @@ pub enum Runtime {
     State,
     /// CPython.
     Python,
+    /// HotSpot.
+    Java,
+    /// V8.
+    JavaScript,
 }
 
 impl Runtime {
-    const ALL: [Self; 2] = [Self::State, Self::Python];
+    const ALL: [Self; 4] = [Self::State, Self::Python, Self::Java, Self::JavaScript];
 
     /// What its paths start with.
     pub fn label(self) -> &'static str {
         match self {
             Self::State => "[state]",
             Self::Python => "[python]",
+            Self::Java => "[java]",
+            Self::JavaScript => "[js]",
         }
     }
 }

@@ -30,7 +30,7 @@ pub(crate) fn describe(
         "warnings": Value::from_iter(listing.warnings.iter().map(Warning::to_string)),
         "periods": writer.by_event(|column| listing.columns[column].local.period),
         "files": Value::from_iter(writer.files.iter().map(|file| writer.file(file))),
-        "instructions": writer.instructions(),
+        "instructions": if listing.is_interpreted() { json!([]) } else { writer.instructions().into() },
     })
 }
 

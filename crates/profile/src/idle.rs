@@ -2,10 +2,15 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::{Event, Profile, Row, StateTimes, ThreadState, WALL_CLOCK};
+use crate::{Event, LOCK_HOLDER, Profile, Row, StateTimes, ThreadState, WALL_CLOCK};
 
 /// A thread is idle if it worked for less than one part in this many of its life.
 const PARTS_OF_LIFE: u64 = 100;
+/// Starting and ending take up to this many nanoseconds, which in a short life is up to this part.
+const START_UP: u64 = 10_000_000;
+const PARTS_OF_SHORT_LIFE: u64 = 10;
+/// The others are not idle while a working thread waits for them for one part in this many of the run.
+const PARTS_AWAITED: u64 = 4;
 /// A program may be hung if all its work is less than one part in this many of the run.
 const PARTS_OF_RUN: u64 = 10;
 
@@ -36,9 +41,27 @@ impl Event {
 struct Life {
     length: u64,
     work: u64,
+    asleep: u64,
+    /// For other threads or processes.
+    waiting: u64,
+    has_held_lock: bool,
+}
+
+impl Life {
+    fn is_idle(&self, is_sleep_work: bool) -> bool {
+        let work = self.work.saturating_add(if is_sleep_work { self.asleep } else { 0 });
+        let least =
+            (self.length / PARTS_OF_LIFE).max(START_UP.min(self.length / PARTS_OF_SHORT_LIFE));
+        work < least && !self.has_held_lock
+    }
 }
 
 impl Profile {
+    /// The state of a row's samples, with the detail of its frame.
+    pub fn state_of(&self, row: &Row) -> (ThreadState, &str) {
+        ThreadState::at(&self.code, row.leaf, &self.events[row.event].name)
+    }
+
     /// Whether it has an event that covers each thread's whole life.
     pub fn has_wall_clock(&self) -> bool {
         self.events.values().iter().any(Event::is_wall_clock)
@@ -68,16 +91,27 @@ impl Profile {
 
     fn idle_threads(&self) -> HashSet<i32> {
         let mut lives = HashMap::<i32, Life>::new();
-        for row in self.rows.iter().filter(|row| self.events[row.event].is_wall_clock()) {
+        for row in &self.rows {
             let life = lives.entry(self.threads[row.thread].tid).or_default();
-            life.length = life.length.saturating_add(row.weight.period);
-            if self.is_work(row) {
-                life.work = life.work.saturating_add(row.weight.period);
+            if !self.events[row.event].is_wall_clock() {
+                life.has_held_lock |= self.events[row.event].name == LOCK_HOLDER;
+                continue;
+            }
+            let part = match self.state_of(row).0 {
+                _ if self.is_work(row) => Some(&mut life.work),
+                ThreadState::Timer => Some(&mut life.asleep),
+                ThreadState::Futex | ThreadState::Child => Some(&mut life.waiting),
+                _ => None,
+            };
+            for sum in part.into_iter().chain([&mut life.length]) {
+                *sum = sum.saturating_add(row.weight.period);
             }
         }
         let run = lives.values().map(|life| life.length).max().unwrap_or(0);
-        let idle = lives.extract_if(|_, life| life.work < life.length / PARTS_OF_LIFE);
-        let idle = idle.map(|(tid, _)| tid).collect();
+        let is_awaited =
+            lives.values().any(|life| !life.is_idle(false) && life.waiting > run / PARTS_AWAITED);
+        let idle =
+            lives.extract_if(|_, life| life.is_idle(is_awaited)).map(|(tid, _)| tid).collect();
         let work = lives.values().fold(0, |sum: u64, life| sum.saturating_add(life.work));
         if work >= run / PARTS_OF_RUN { idle } else { HashSet::new() }
     }

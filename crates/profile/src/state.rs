@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use crate::{Code, LocationId, ModuleKind, Privilege, Profile, Row};
+use crate::{Code, LocationId, ModuleKind, Privilege};
 
 /// The event that covers each thread's whole life.
 pub const WALL_CLOCK: &str = "wall-clock";
@@ -188,13 +188,6 @@ impl StateTimes {
 fn add_to(times: &mut BTreeMap<ThreadState, u64>, state: ThreadState, time: u64) {
     let sum = times.entry(state).or_default();
     *sum = sum.saturating_add(time);
-}
-
-impl Profile {
-    /// The state of a row's samples, with the detail of its frame.
-    pub fn state_of(&self, row: &Row) -> (ThreadState, &str) {
-        ThreadState::at(&self.code, row.leaf, &self.events[row.event].name)
-    }
 }
 
 #[cfg(test)]

@@ -141,7 +141,12 @@ impl Session {
         Ok(Running {
             header,
             target,
-            access: hold.map(|hold| Access { touch: tison_capture::touch_pages, hold, spaces }),
+            access: hold.map(|hold| Access {
+                touch: tison_capture::touch_pages,
+                gather: tison_capture::gather,
+                hold,
+                spaces,
+            }),
             source,
             account_before,
             start: Instant::now(),

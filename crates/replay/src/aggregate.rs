@@ -1,6 +1,7 @@
 //! Summing samples into a profile.
 
-use std::ops::ControlFlow;
+use std::num::NonZeroU64;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use tison_format::{BranchType, Header, Reader, SampleType};
@@ -11,9 +12,13 @@ use tison_profile::{
 use tison_symbolize::{NameCache, Symbolizer};
 
 use crate::decode::{Decoded, Decoder, WorkerTotals};
+use crate::options::wait_of;
 use crate::sequence::{Chunk, Consumer, Sequencer};
 use crate::trace::{self, Counts};
 use crate::{Options, Outcome, Slicing, pipeline, skid, unsampled};
+
+/// This bounds the rows that one sample makes.
+const MOST_SLICES_OF_WAIT: u32 = 1000;
 
 /// Reads a recording into a profile. Memory follows the distinct stacks, not the size of the file.
 pub fn profile(reader: Reader, options: &Options, slicing: Slicing) -> (Profile, Outcome) {
@@ -135,6 +140,10 @@ fn sum_chunk(
             }),
             weight: Weight { samples: 1, period: sample.period },
         };
+        if let Some((slice, wait)) = slicing.time.and_then(|slice| Some((slice, wait_of(sample)?)))
+        {
+            return spread(row, wait, slice, &mut sums);
+        }
         if !slicing.branches {
             return sums.add(row);
         }
@@ -153,6 +162,22 @@ fn sum_chunk(
         }
     });
     (decoded, sums.finish())
+}
+
+/// Gives each slice its part of a wait. The last has the sample.
+fn spread(row: Row, mut wait: Range<u64>, slice: NonZeroU64, sums: &mut Sums) {
+    let mut samples = 1;
+    for left in (0..MOST_SLICES_OF_WAIT).rev() {
+        let last = wait.end.saturating_sub(1);
+        let time = last - last % slice;
+        let start = if left == 0 { wait.start } else { wait.start.max(time) };
+        let weight = Weight { samples: std::mem::take(&mut samples), period: wait.end - start };
+        sums.add(Row { time: Some(time), weight, ..row });
+        wait.end = start;
+        if wait.is_empty() {
+            break;
+        }
+    }
 }
 
 pub(crate) fn events(header: &Header, lost: &[u64]) -> Table<EventId, Event> {

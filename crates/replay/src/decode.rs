@@ -140,11 +140,19 @@ impl<'a> Decoder<'a> {
             let mut leaf = decoded.raw_locations.code(raw_address, context);
             self.stack.clear();
             self.inferred = 0..0;
-            let needs_all = self.hides_interpreter && chunk.has_interpreter;
-            let is_unwound = (self.options.stacks || needs_all)
+            let has_runtime = chunk.has_interpreter && !self.options.shows_interpreter;
+            let is_unwound = (self.options.stacks || has_runtime)
                 && self.resolve_stack(sample, chunk, index, &mut decoded);
-            self.stack
-                .truncate(self.options.max_stack.filter(|_| !needs_all).unwrap_or(usize::MAX));
+            if has_runtime {
+                decoded.raw_locations.drop_code_of_methods(&mut self.stack, &mut leaf);
+            }
+            if !(has_runtime && self.hides_interpreter) {
+                self.stack.truncate(if self.options.stacks {
+                    self.options.max_stack.unwrap_or(usize::MAX)
+                } else {
+                    0
+                });
+            }
             if let Some(time) = sample.time.filter(|_| decoded.raw_locations.has_generated_code) {
                 let search = &self.options.symbols.search;
                 for raw_location in self.stack.iter_mut().chain([&mut leaf]) {

@@ -11,7 +11,7 @@ use crate::command_lines::CommandLineReader;
 use crate::interpreter::Interpreter;
 use crate::machine::Machine;
 use crate::space::Mapping;
-use crate::unwind::StackUnwinder;
+use crate::walker::Walker;
 
 /// Sees each batch as it arrives. It opens files while they are still the ones that were mapped,
 /// corrects mmap records, reads command lines, and finds the threads that need held reads.
@@ -21,23 +21,34 @@ pub(crate) struct EarlyPass<'a> {
     /// Ahead of the sequencer's, and in order only within each batch.
     machine: Machine,
     prober: Option<Prober<'a>>,
+    /// The processes that have ended in this batch. Their samples are still to be looked at.
+    ended: Vec<i32>,
     pub command_lines: CommandLineReader,
 }
 
 impl<'a> EarlyPass<'a> {
     pub fn new(header: &'a Header, search: &'a Search, access: Option<&'a Access>) -> Self {
-        let prober =
-            |access| Prober { header, unwinder: StackUnwinder::new(header, search), access };
+        let prober = |access: &'a Access| Prober {
+            header,
+            walker: Walker::new(access.spaces.clone(), header),
+            access,
+        };
         Self {
             header,
             search,
             machine: Machine::new(header),
             prober: access.map(prober),
+            ended: Vec::new(),
             command_lines: CommandLineReader::default(),
         }
     }
 
-    pub fn see(&mut self, records: &mut [RawRecord], held: &[HeldRead], images: &mut Images) {
+    pub fn see(
+        &mut self,
+        records: &mut [RawRecord],
+        held: &mut Vec<HeldRead>,
+        images: &mut Images,
+    ) {
         let header = self.header;
         let mut changes: Vec<&mut RawRecord> =
             records.iter_mut().filter(|record| record.kind != kind::SAMPLE).collect();
@@ -69,6 +80,8 @@ impl<'a> EarlyPass<'a> {
         }
         if let Some(prober) = &mut self.prober {
             prober.see(records, held, &self.machine);
+            let ended = self.ended.drain(..).filter(|&pid| !self.machine.is_running(pid));
+            ended.for_each(|pid| prober.access.spaces.remove(pid));
         }
     }
 
@@ -80,23 +93,24 @@ impl<'a> EarlyPass<'a> {
         if let (Some(image), Record::Mmap(mmap)) = (&image, &record) {
             images.witness(image, mmap, time_of(self.header, raw).unwrap_or(0), self.search);
         }
-        let (pid, is_running) = match &record {
-            Record::Mmap(mmap) => (mmap.pid, true),
-            Record::Comm(comm) => (comm.pid, true),
-            Record::Fork(task) => (task.pid, true),
-            Record::Exit(task) => (task.pid, self.machine.is_running(task.pid)),
+        let pid = match &record {
+            Record::Mmap(mmap) => mmap.pid,
+            Record::Comm(comm) => comm.pid,
+            Record::Fork(task) => task.pid,
+            Record::Exit(task) => {
+                self.ended.extend(self.prober.is_some().then_some(task.pid));
+                return image;
+            }
             _ => return image,
         };
-        if let Some(prober) = &self.prober {
-            let space = self.machine.space_of(pid).filter(|_| is_running);
+        if let Some((prober, space)) = self.prober.as_ref().zip(self.machine.space_of(pid)) {
             let heir_of = if let Record::Fork(task) = &record { task.parent_pid } else { pid };
             let mapping = match &record {
-                Record::Mmap(mmap) if mmap.is_executable() => {
-                    space.and_then(|it| it.find(mmap.start))
-                }
+                Record::Mmap(mmap) if mmap.is_executable() => space.find(mmap.start),
                 _ => None,
             };
-            let interpreter = mapping.and_then(|mapping| Interpreter::find(mapping, self.search));
+            let interpreter =
+                mapping.and_then(|mapping| Interpreter::find(mapping, pid, self.search));
             prober.access.spaces.set(pid, space, heir_of, interpreter);
         }
         image

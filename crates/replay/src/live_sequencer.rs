@@ -33,10 +33,10 @@ pub(crate) fn sequence(
     std::mem::swap(images, sequencer.images());
     let mut early_pass = EarlyPass::new(header, search, access);
     let mut arrived = Vec::new();
-    for Batch { mut records, oversized, held, watermark } in batches {
+    for Batch { mut records, oversized, mut held, watermark } in batches {
         let next = || RawRecord::split_from(&mut records, ByteOrder::Little, 0).ok()?;
         arrived.extend(std::iter::from_fn(next).chain(oversized));
-        early_pass.see(&mut arrived, &held, sequencer.images());
+        early_pass.see(&mut arrived, &mut held, sequencer.images());
         sequencer.add_held(held);
         sequencer.command_lines().append(&mut early_pass.command_lines.lines);
         arrived.drain(..).for_each(|record| sequencer.push(record));

@@ -1,9 +1,9 @@
 //! What a caller asks of a replay, and what it learns about the recording.
 
 use std::num::NonZeroU64;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
-use tison_format::{Error, Sample};
+use tison_format::{Error, RuntimeFunction, Sample};
 use tison_profile::StateChoice;
 
 use crate::synthesis::Synthesis;
@@ -46,11 +46,33 @@ impl Options {
         [self.events.len(), self.cpus.len(), self.times.len(), self.states.states.len()] == [0; 4]
     }
 
-    pub(crate) fn selects(&self, event: u32, sample: &Sample) -> bool {
-        (self.events.is_empty() || self.events.contains(&event))
-            && within(&self.cpus, sample.cpu)
-            && within(&self.times, sample.time)
+    /// Whether the sample is wanted. A wait is cut down to its part within the chosen times.
+    pub(crate) fn selects(&self, event: u32, sample: &mut Sample) -> bool {
+        if !(self.events.is_empty() || self.events.contains(&event))
+            || !within(&self.cpus, sample.cpu)
+        {
+            return false;
+        }
+        let Some(wait) = wait_of(sample).filter(|_| !self.times.is_empty()) else {
+            return within(&self.times, sample.time);
+        };
+        let parts = self
+            .times
+            .iter()
+            .map(|range| wait.start.max(*range.start())..wait.end.min(*range.end()));
+        let parts = parts.filter(|part| !part.is_empty());
+        sample.period =
+            parts.clone().fold(0, |sum: u64, part| sum.saturating_add(part.end - part.start));
+        sample.time = parts.map(|part| part.end).max();
+        sample.time.is_some()
     }
+}
+
+/// The time that a sample stands for, if it is of a thread's state.
+#[inline]
+pub(crate) fn wait_of(sample: &Sample) -> Option<Range<u64>> {
+    let end = sample.time.filter(|_| RuntimeFunction::has(sample.ip))?;
+    Some(end.saturating_sub(sample.period)..end)
 }
 
 pub(crate) fn within<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: Option<T>) -> bool {

@@ -10,12 +10,12 @@ use tison_symbolize::Images;
 
 use crate::Access;
 use crate::command_lines::MOST_COMMAND_LINES;
-use crate::decode::{Decoded, Decoder, Resolved};
+use crate::decode::{Decoded, Decoder};
 use crate::live_sequencer::sequence;
-use crate::options::Options;
+use crate::options::{Options, wait_of};
 use crate::pipeline;
 use crate::sequence::Chunk;
-use crate::summary::SegmentSummary;
+use crate::summary::{Hit, SegmentSummary};
 use crate::synthesize_state::StateSynthesizer;
 
 /// What becomes of the samples' copies of the stack.
@@ -103,8 +103,7 @@ pub fn rewrite(
 struct Rewritten {
     records: Vec<u8>,
     decoded: Decoded,
-    /// The leaf, the time and the period of each.
-    samples: Vec<(u32, Option<u64>, u64)>,
+    samples: Vec<Hit>,
     /// The records other than samples, each with its place in `records`.
     others: Vec<(usize, RawRecord)>,
     command_lines: Vec<CommandLine>,
@@ -131,14 +130,18 @@ impl Rewritten {
             if record.kind != kind::SAMPLE {
                 others.push((records.len(), record.clone()));
             }
-            let leaf_of = |it: &Resolved| {
-                let line =
-                    chunk.has_interpreter.then(|| decoded.raw_locations.line_of_leaf(it.stack));
-                line.flatten().unwrap_or(it.leaf)
-            };
-            samples.extend(
-                resolved.as_ref().map(|it| (leaf_of(it), it.sample.time, it.sample.period)),
-            );
+            samples.extend(resolved.as_ref().map(|it| {
+                Hit {
+                    leaf: it.leaf,
+                    is_hidden: chunk.has_interpreter
+                        && decoded.raw_locations.is_in_interpreter(it.stack),
+                    times: it
+                        .sample
+                        .time
+                        .map(|time| (wait_of(it.sample).map_or(time, |wait| wait.start), time)),
+                    period: it.sample.period,
+                }
+            }));
             match resolved.and_then(|resolved| Some((resolved.sample, resolved.unwound?))) {
                 Some((sample, chain)) if !keeps_copies => {
                     sample.encode_unwound(chain, &mut records)

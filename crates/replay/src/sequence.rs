@@ -184,7 +184,13 @@ impl<'a> Sequencer<'a> {
 
     /// Their samples must not have been released yet.
     pub fn add_held(&mut self, reads: Vec<HeldRead>) {
-        self.held.extend(reads.into_iter().map(|read| ((read.time, read.tid), read)));
+        for read in reads {
+            // A sample of a virtual machine can have a late read as well as a held one.
+            let known = self.held.entry((read.time, read.tid)).or_default();
+            if known.beyond.words.is_empty() {
+                *known = read;
+            }
+        }
     }
 
     pub fn images(&mut self) -> &mut Images {

@@ -24,10 +24,27 @@ pub struct SegmentSummary {
     pub kept_files: Option<KeptFiles>,
     header: Arc<Header>,
     /// Each distinct location, and the samples that hit it.
-    locations: Vec<(RawLocation, Weight)>,
+    locations: Vec<(RawLocation, Hits)>,
     index: HashMap<(Option<u32>, u64, Privilege, bool), usize>,
     /// While the run lasts, with the locations that it was given.
     prefetcher: Option<(BackgroundSymbolizer, Vec<Arc<LiveLocation>>)>,
+}
+
+/// What a summary takes of a sample.
+pub(crate) struct Hit {
+    /// An index into its chunk's locations.
+    pub leaf: u32,
+    /// Whether views show its caller in place of that.
+    pub is_hidden: bool,
+    /// The first and the last that it stands for.
+    pub times: Option<(u64, u64)>,
+    pub period: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Hits {
+    all: Weight,
+    shown: Weight,
 }
 
 /// Which names to look up. A reader looks for the others in the files that it can find.
@@ -69,18 +86,19 @@ impl SegmentSummary {
         self.prefetcher = None;
     }
 
-    /// Takes in `samples`, each as its leaf among `raw_locations`, its time and its period.
     pub(crate) fn add<'a>(
         &mut self,
         raw_locations: impl ExactSizeIterator<Item = &'a RawLocation>,
-        samples: &[(u32, Option<u64>, u64)],
+        samples: &[Hit],
     ) {
-        let mut hits = vec![Weight::default(); raw_locations.len()];
-        for &(leaf, time, period) in samples {
-            hits[leaf as usize] += Weight { samples: 1, period };
-            if let Some(time) = time {
-                let (first, last) = self.time_range.unwrap_or((time, time));
-                self.time_range = Some((first.min(time), last.max(time)));
+        let mut hits = vec![Hits::default(); raw_locations.len()];
+        for &Hit { leaf, is_hidden, times, period } in samples {
+            let weight = Weight { samples: 1, period };
+            hits[leaf as usize].all += weight;
+            hits[leaf as usize].shown += if is_hidden { Weight::default() } else { weight };
+            if let Some((start, end)) = times {
+                let (first, last) = self.time_range.unwrap_or((start, end));
+                self.time_range = Some((first.min(start), last.max(end)));
             }
         }
         let known = self.locations.len();
@@ -91,10 +109,11 @@ impl SegmentSummary {
             };
             let key = (image.as_ref().map(|image| image.key), offset, privilege, is_return);
             let index = *self.index.entry(key).or_insert_with(|| {
-                self.locations.push((raw_location.clone(), Weight::default()));
+                self.locations.push((raw_location.clone(), Hits::default()));
                 self.locations.len() - 1
             });
-            self.locations[index].1 += hits;
+            self.locations[index].1.all += hits.all;
+            self.locations[index].1.shown += hits.shown;
         }
         if let Some((symbolizer, requested)) = &mut self.prefetcher {
             let new = self.locations[known..].iter().map(|(raw_location, _)| raw_location);
@@ -114,7 +133,7 @@ impl SegmentSummary {
 
     /// Reads symbols and debug files. This is the slow part of ending a recording.
     pub fn name(&self, naming: Naming) -> Named {
-        let is_wanted = |(raw_location, _): &&(RawLocation, Weight)| {
+        let is_wanted = |(raw_location, _): &&(RawLocation, Hits)| {
             naming.kernel
                 || !matches!(raw_location, RawLocation::Code { privilege: Privilege::Kernel, .. })
         };
@@ -131,14 +150,14 @@ impl SegmentSummary {
         let hits: Vec<_> = last.zip(locations.map(|&(_, hits)| hits)).collect();
         let unnamed =
             hits.iter().filter(|(id, _)| symbolizer.code().locations[*id].unnamed.is_some());
-        let unnamed: Weight = unnamed.map(|&(_, weight)| weight).sum();
-        let all: Weight = hits.iter().map(|&(_, weight)| weight).sum();
+        let unnamed: Weight = unnamed.map(|(_, hits)| hits.shown).sum();
+        let all: Weight = hits.iter().map(|(_, hits)| hits.all).sum();
         // Which samples are in ambiguous code depends on their times, which only a reader has.
         let is_ambiguous = |location: &Location| location.unnamed == Some(Unnamed::JitAmbiguous);
         let has_ambiguous_code = symbolizer.code().locations.values().iter().any(is_ambiguous);
         let is_complete = ids.len() == self.locations.len() && !has_ambiguous_code;
         let has_one_unit = self.header.events().len() == 1;
-        let hits = hits.into_iter().map(|(id, weight)| (id, weight.samples)).collect();
+        let hits = hits.into_iter().map(|(id, hits)| (id, hits.all.samples)).collect();
         Named {
             trailer: symbolizer.trailer(),
             unnamed_samples: is_complete.then_some(unnamed.samples),

@@ -5,7 +5,7 @@ mod stack;
 
 use tison_binary::unwind::{Cursor, Obstacle, Step, Unwinder};
 use tison_binary::{Arch, Search};
-use tison_format::{CpuMode, Header, RuntimeFunction, Sample, context, features};
+use tison_format::{CpuMode, Header, Memory, Place, RuntimeFunction, Sample, context, features};
 use tison_profile::{Cut, Cuts};
 use tison_symbolize::Ending;
 
@@ -116,16 +116,24 @@ impl StackUnwinder {
         let mut interpreted = held.map_or(&[][..], |held| &held.frames);
         // The last step is followed by the frame for a gap.
         let capacity = sample.chain_capacity().saturating_sub(chain::LARGEST_STEP + 1);
+        let mut jumps = held.map_or(&[][..], |held| &held.beyond.jumps).iter().peekable();
         let first = chain.len();
         let mut step = Step::Caller;
         for _ in 0..MOST_FRAMES {
             if chain.len() + interpreted.len() >= capacity {
                 break;
             }
-            chain::push_frame(chain, cursor.pc(), cursor.is_exact());
             let sp = cursor.sp();
+            let jump = jumps.next_if(|jump| jump.from == sp);
+            // A virtual machine's frames say more than the addresses of its code.
+            if jump.is_none() || cursor.is_exact() {
+                chain::push_frame(chain, cursor.pc(), cursor.is_exact());
+            }
             self.last_depth = sp.wrapping_sub(stack.start) as usize;
-            step = self.unwinder.step(cursor, &code, &mut stack);
+            match jump {
+                Some(jump) => cursor.return_to(jump.to.pc, jump.to.sp, jump.to.fp),
+                None => step = self.unwinder.step(cursor, &code, &mut stack),
+            }
             if step != Step::Caller {
                 break;
             }
@@ -152,6 +160,10 @@ impl StackUnwinder {
                 cut => cut,
             },
         };
+        if cut == Cut::JavaWithoutFramePointers && held.is_some() {
+            // The JVM's own data was read, so frame pointers would not help.
+            return Some(Cut::JitCode);
+        }
         if let Some(held) = held.filter(|_| !interpreted.is_empty()) {
             let outer = interpreted.iter().map(|frame| frame.address);
             let room = capacity.saturating_sub(chain.len()) + 1;
@@ -188,23 +200,34 @@ impl StackUnwinder {
         })
     }
 
-    /// Walks the stack with `read` for the words that the copy lacks. `visit` gets each frame, leaf
-    /// first. Returns the step that ended the walk.
+    /// Walks the stack with `memory` for the words that the copy lacks. `visit` gets each frame, leaf
+    /// first, and may tell its caller. Returns the step that ended the walk.
     pub fn walk(
         &mut self,
         sample: &Sample,
         space: &AddressSpace,
-        read: &mut dyn FnMut(u64) -> Option<u64>,
-        mut visit: impl FnMut(&Cursor),
+        memory: &mut dyn Memory,
+        mut visit: impl FnMut(&Cursor, &mut dyn Memory) -> Option<Place>,
     ) -> Step {
         let Some(mut cursor) = self.cursor(sample) else { return Step::Lost };
         let code = Code::new(space, &self.search, sample.time);
-        let mut stack = Stack { start: cursor.sp(), copy: sample.user_stack, rest: read };
-        let mut steps = (0..MOST_FRAMES).map(|_| {
-            visit(&cursor);
-            self.unwinder.step(&mut cursor, &code, &mut stack)
-        });
-        steps.find(|&step| step != Step::Caller).unwrap_or(Step::Lost)
+        let start = cursor.sp();
+        for _ in 0..MOST_FRAMES {
+            if let Some(Place { pc, sp, fp }) = visit(&cursor, memory) {
+                cursor.return_to(pc, sp, fp);
+                continue;
+            }
+            let rest = &mut |address| memory.word(address);
+            match self.unwinder.step(
+                &mut cursor,
+                &code,
+                &mut Stack { start, copy: sample.user_stack, rest },
+            ) {
+                Step::Caller => {}
+                last => return last,
+            }
+        }
+        Step::Lost
     }
 }
 

@@ -5,7 +5,8 @@ use tison_format::Memory;
 const BLOCK_SIZE: usize = 2048;
 const BLOCKS: usize = 16;
 /// This ends any walk through a list that goes in a circle.
-const MOST_READS: u32 = 100_000;
+const MOST_READS: u32 = 200_000;
+const LONGEST_TEXT: usize = 200;
 
 /// A process's memory, for the length of one sample.
 pub(crate) struct Cached<'a> {
@@ -17,7 +18,7 @@ pub(crate) struct Cached<'a> {
 
 impl<'a> Cached<'a> {
     pub fn new(memory: &'a mut dyn Memory) -> Self {
-        Self { memory, blocks: Vec::with_capacity(BLOCKS), loads: 0, reads: 0 }
+        Self { memory, blocks: Vec::new(), loads: 0, reads: 0 }
     }
 
     /// The bytes of an aligned field, `offset` into the object at `base`.
@@ -37,6 +38,18 @@ impl<'a> Cached<'a> {
 
     pub fn int(&mut self, base: u64, offset: u64) -> Option<i32> {
         self.field(base, offset).map(i32::from_le_bytes)
+    }
+
+    /// The C string that a field points at.
+    pub fn text_at(&mut self, base: u64, offset: u64) -> Option<String> {
+        let address = self.word(base, offset)?;
+        let mut text = Vec::new();
+        while let [byte @ 1..=u8::MAX] = self.field(address, text.len() as u64)?
+            && text.len() < LONGEST_TEXT
+        {
+            text.push(byte);
+        }
+        Some(String::from_utf8_lossy(&text).into())
     }
 
     pub fn bytes(&mut self, address: u64, length: usize) -> Option<Vec<u8>> {

@@ -1,12 +1,31 @@
-//! Frames from an interpreter's memory.
+//! Frames from the memory of an interpreter or a virtual machine.
 //!
-//! The thread whose frames are read must stand still. Other threads may run, and the memory may hold
-//! anything: each read is bounded, and what does not fit together gives no frames at all.
+//! Other threads run meanwhile, and the memory may hold anything. Each read is bounded, and what does
+//! not fit together gives no frames.
 
 mod cached;
+mod java;
+mod javascript;
 mod python;
 
+use tison_format::Place;
+
+pub use java::Java;
+pub use javascript::{JavaScript, V8Layout};
 pub use python::Python;
+
+/// What is known of a frame's registers.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers {
+    /// Its program counter, stack pointer and frame pointer.
+    pub place: Place,
+    /// Whether it was interrupted, and is not in a call.
+    pub is_exact: bool,
+    /// In HotSpot's interpreter, a return address at times.
+    pub rax: Option<u64>,
+    /// In HotSpot's interpreter, the present bytecode.
+    pub r13: Option<u64>,
+}
 
 /// A frame of machine code.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +39,7 @@ pub struct NativeFrame {
 /// What a frame's code is to the interpreter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// The function that runs bytecode.
+    /// Code that runs the program's: Python's eval function, or any of V8's builtins and generated code.
     Eval,
     /// Any other in the interpreter's binary.
     Interpreter,
@@ -57,3 +76,6 @@ impl NativeStack<'_> {
             || last.is_some_and(|it| (it.sp..self.end).contains(&address))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -167,7 +167,8 @@ fn json_has_the_documented_keys() {
         "incomplete_ranks": {},
         "quality": {
             "samples": 0, "lost": 0, "missed": null, "unsampled": null, "throttles": 0, "unwound": 0, "truncated": null, "inferred": null,
-            "unnamed": null, "hidden_kernel": null, "off_cpu": null, "strayed": null, "gaps": null, "remedies": {}
+            "unnamed": null, "hidden_kernel": null, "off_cpu": null, "strayed": null, "states": null, "idle_threads": null,
+            "gaps": null, "remedies": {}
         },
         "events": [{"name": "e", "unit": "events", "samples": 2, "period": 4, "entries": [{
             "thread": {"pid": 7, "tid": 8, "comm": "app"},

@@ -21,33 +21,54 @@ fn record_with_map(scratch: &Scratch, command: &str) -> (Recorded, String) {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn java_has_its_true_callers_or_none_and_the_flag_is_advised_only_when_it_is_missing() {
+fn java_has_its_true_callers_in_every_tier_and_without_flags() {
     let (Some(_), scratch) = (tool("javac"), Scratch::new()) else { return };
     scratch.run("javac", &["-d", ".", &format!("{PROGRAMS}/Layers.java")]).success();
-    let java = "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -Xbatch -XX:-UsePerfData \
-                -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Layers::*";
-    for (flags, keeps_pointers) in [
-        (FRAME_POINTERS, true),
-        ("-XX:+TieredCompilation", false),
-        ("-XX:TieredStopAtLevel=1", false),
+    let java = "java -XX:-UsePerfData -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Layers::inner";
+    for (sampler, tier) in [
+        ("perf", "-Xint"),
+        ("perf", "-XX:TieredStopAtLevel=1"),
+        ("perf", "-Xbatch"),
+        ("ptrace", "-Xmixed"),
     ] {
-        let (recorded, _) = record_with_map(&scratch, &format!("{java} {flags} Layers"));
-        let samples = recorded.under("long Layers.inner(long)");
-        assert!(samples.len() >= 100, "{flags}: {}", recorded.summary);
-        let whole: Vec<_> = samples.iter().filter(|stack| !stack.starts_with('[')).collect();
-        for stack in &whole {
-            // A caller that is not compiled yet is called "Interpreter".
-            let java_frames = stack.rsplit_once("JavaCalls::call_helper").unwrap().1;
-            let mut callers = java_frames.split(';').skip(2);
-            for name in ["main(", "outer(", "middle(", "inner("] {
-                let frame = callers.next().unwrap_or_default();
-                assert!(frame.contains(name) || frame == "Interpreter", "{flags}: {stack}");
-            }
-        }
-        assert_eq!(whole.len() * 2 > samples.len(), keeps_pointers, "{flags}");
-        assert_eq!(recorded.summary.contains(FRAME_POINTERS), !keeps_pointers, "{flags}");
-        assert!(!recorded.summary.contains("unwind-tables"), "{}", recorded.summary);
+        let recorded =
+            Recorded::new(&scratch, &format!("--sampler {sampler} {java} {tier} Layers"));
+        let path = ";JavaCalls::call_helper;Layers.main;Layers.outer;Layers.middle;Layers.inner";
+        assert!(recorded.whole_share("Layers.inner", path) > 0.95, "{tier}: {}", recorded.summary);
     }
+    let lines = scratch.tison(&["script", "-F", "ip,sym,srcline"]).success();
+    assert!(lines.contains("Layers.java:12") && lines.contains("Layers.java:14"), "{lines}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_perf_map_still_names_the_code_of_a_jvm() {
+    let (Some(_), scratch) = (tool("javac"), Scratch::new()) else { return };
+    scratch.run("javac", &["-d", ".", &format!("{PROGRAMS}/Layers.java")]).success();
+    let java = "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-UsePerfData";
+    record_with_map(&scratch, &format!("{java} {FRAME_POINTERS} -XX:-Inline Layers"));
+    let folded = scratch.tison(&["collapse", "--interpreter-frames"]).success();
+    assert!(folded.contains(";Layers.inner;long Layers.inner"), "{folded}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn javascript_has_its_true_callers_in_every_tier_and_without_flags() {
+    let (Some(_), scratch) = (tool("node"), Scratch::new()) else { return };
+    std::fs::copy(format!("{PROGRAMS}/layers.js"), scratch.path("layers.js")).unwrap();
+    for (sampler, tier) in [
+        ("perf", "--max-optimized-bytecode-size=0"),
+        ("perf", "--no-maglev"),
+        ("ptrace", "--jitless"),
+    ] {
+        let recorded =
+            Recorded::new(&scratch, &format!("--sampler {sampler} node {tier} layers.js 2"));
+        let inner = recorded.under("inner");
+        assert!(!inner.is_empty(), "{tier}: {}", recorded.summary);
+        assert_eq!(inner.iter().find(|stack| !stack.contains(";main;outer;middle;inner")), None);
+    }
+    let lines = scratch.tison(&["script", "-F", "ip,sym,srcline"]).success();
+    assert!(lines.contains("layers.js:7"), "{lines}");
 }
 
 #[test]

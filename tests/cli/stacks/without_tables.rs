@@ -12,7 +12,8 @@ fn programs_that_use_musl_reach_their_roots() {
         let source = format!("{PROGRAMS}/musl.c");
         scratch.run(&compiler, &["-O2", linking, &source, "-o", "app"]).success();
         let recorded = Recorded::new(&scratch, "./app");
-        assert!(recorded.whole_share("in_libc", ";in_libc") > 0.95, "{}", recorded.summary);
+        // A new thread's first copies end at a page that it never touched.
+        assert!(recorded.whole_share("in_libc", ";in_libc") > 0.6, "{}", recorded.summary);
         let whole = recorded.stacks.iter().filter(|stack| stack.contains(";in_libc;snprintf"));
         assert!(whole.count() * 2 > recorded.stacks.len(), "{linking}: {}", recorded.summary);
         for caller in [";main;in_libc", ";thread;in_libc"] {

@@ -193,6 +193,23 @@ impl Cursor {
         self.is_exact
     }
 
+    /// The register with this DWARF number, if it is known.
+    pub fn register(&self, number: u8) -> Option<u64> {
+        self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 != 0)
+    }
+
+    /// The frame pointer's register, if it is known.
+    pub fn fp(&self) -> Option<u64> {
+        self.register(self.arch.fp())
+    }
+
+    /// Moves to a caller that was found by other means.
+    pub fn return_to(&mut self, pc: u64, sp: u64, fp: Option<u64>) {
+        self.forget_general_registers();
+        self.enter((pc, None), &Caller { pc, sp, kind: Transfer::Call });
+        fp.into_iter().for_each(|fp| self.set(self.arch.fp(), fp));
+    }
+
     /// As when only the stack pointer of a blocked thread is known.
     pub(super) fn lacks_frame_pointer(&self) -> bool {
         self.is_partial && (self.known | self.spilled) >> self.arch.fp() & 1 == 0

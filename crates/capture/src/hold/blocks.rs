@@ -68,8 +68,11 @@ impl Blocks {
         let mut walk = walker(sample, &mut reading);
         let mut words = reading.words;
         words.sort_unstable();
-        let beyond =
-            walk.has_gained.then(|| Beyond { words, frames: std::mem::take(&mut walk.frames) });
+        let beyond = walk.has_gained.then(|| Beyond {
+            words,
+            frames: std::mem::take(&mut walk.frames),
+            jumps: std::mem::take(&mut walk.jumps),
+        });
         (walk, beyond)
     }
 

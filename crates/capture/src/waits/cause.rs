@@ -139,36 +139,36 @@ impl Cause {
     /// It is right only if the thread has not run by the time that this returns.
     pub fn of(tid: i32, call: &Call) -> Self {
         let Call { number, arguments, .. } = *call;
-        if number < 0 {
+        let Some(kind) = kind_of(number).filter(|_| !call.may_be_32_bit()) else {
             return match Stat::of_thread(tid).map(|stat| stat.state) {
-                Some('D') => Self::new(Fault, ""),
                 Some('T' | 't') => Self::new(Other, "stopped"),
+                _ if number >= 0 => Self::new(Other, format!("system call {number}")),
+                Some('D') => Self::new(Fault, ""),
                 _ => Self::new(Other, ""),
             };
-        }
+        };
         // A C `int` leaves the upper half of its register as it was.
         let [first, second, _, fourth, ..] = arguments.map(|argument| argument as u32);
-        match kind_of(number).filter(|_| !call.may_be_32_bit()) {
-            None => Self::new(Other, format!("system call {number}")),
-            Some(Kind::Plain(state, detail)) => Self::new(state, detail),
-            Some(Kind::Descriptor) => Self::of_descriptor(tid, first),
-            Some(Kind::Transfer) => Self::of_descriptor(tid, first).or_named_pipe(tid),
-            Some(Kind::Path(index)) => {
+        match kind {
+            Kind::Plain(state, detail) => Self::new(state, detail),
+            Kind::Descriptor => Self::of_descriptor(tid, first),
+            Kind::Transfer => Self::of_descriptor(tid, first).or_named_pipe(tid),
+            Kind::Path(index) => {
                 Self::new(File, read_path(tid, arguments[index])).or_named_pipe(tid)
             }
-            Some(Kind::FileLock) => Self::new(Lock, link_of(tid, first)),
-            Some(Kind::Futex) => Self::of_futex(tid, call),
+            Kind::FileLock => Self::new(Lock, link_of(tid, first)),
+            Kind::Futex => Self::of_futex(tid, call),
             // This is `pause` on arm64.
-            Some(Kind::Poll) if second == 0 && arguments[2] == 0 && fourth == 0 => {
+            Kind::Poll if second == 0 && arguments[2] == 0 && fourth == 0 => {
                 Self::new(Other, ThreadState::SIGNAL)
             }
-            Some(Kind::Poll) if second == 0 => Self::new(Timer, ""),
-            Some(Kind::Select) if first == 0 => Self::new(Timer, ""),
-            Some(Kind::Poll) if second == 1 => match read_words(tid, arguments[0]) {
+            Kind::Poll if second == 0 => Self::new(Timer, ""),
+            Kind::Select if first == 0 => Self::new(Timer, ""),
+            Kind::Poll if second == 1 => match read_words(tid, arguments[0]) {
                 Some([descriptor]) => Self::of_descriptor(tid, descriptor),
                 None => Self::new(Poll, ""),
             },
-            Some(Kind::Poll | Kind::Select) => Self::new(Poll, ""),
+            Kind::Poll | Kind::Select => Self::new(Poll, ""),
         }
     }
 

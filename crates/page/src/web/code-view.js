@@ -86,7 +86,8 @@ export class CodeView {
     if (hadFocus) entries[order.indexOf(listing)].focus();
 
     const { name, module } = frames[listing.frame];
-    const share = listing.periods ? ` · ${shareOf(listing)} of all. Shares below are of this function. A line counts what is inlined into it.` : "";
+    const counted = listing.instructions.length ? "what is inlined into it" : "all that it calls";
+    const share = listing.periods ? ` · ${shareOf(listing)} of all. Shares below are of this function. A line counts ${counted}.` : "";
     fill(
       this.#about,
       make("h2", "", clipped(name, "name")),

@@ -50,13 +50,31 @@ impl RawLocations {
         locations
     }
 
-    /// The interpreted line that `stack` is in, if no code but the interpreter's comes before it.
-    pub fn line_of_leaf(&self, stack: &[u32]) -> Option<u32> {
-        let image = |&location: &u32| self.list[location as usize].1.image();
-        let interpreter = image(stack.first()?)?.key;
-        let caller =
-            stack.iter().find(|it| image(it).is_none_or(|image| image.key != interpreter))?;
-        (image(caller)?.kind == ImageKind::Runtime(Runtime::Python)).then_some(*caller)
+    /// Whether no code but the interpreter's comes before an interpreted line in `stack`.
+    pub fn is_in_interpreter(&self, stack: &[u32]) -> bool {
+        let mut images = stack.iter().map(|&location| self.list[location as usize].1.image());
+        let leaf = images.next().flatten().map(|image| image.key);
+        let caller = images.find(|image| image.map(|image| image.key) != leaf).flatten();
+        caller.is_some_and(|image| image.kind == ImageKind::Runtime(Runtime::Python))
+    }
+
+    /// Drops the address in generated code that comes before a virtual machine's own frame.
+    pub(super) fn drop_code_of_methods(&self, stack: &mut Vec<u32>, leaf: &mut u32) {
+        let kind = |location: u32| self.list[location as usize].1.image().map(|image| &image.kind);
+        let is_code = |pair: &[u32]| {
+            matches!(
+                (kind(pair[0]), kind(pair[1])),
+                (
+                    Some(ImageKind::Jit { .. }),
+                    Some(ImageKind::Runtime(Runtime::Java | Runtime::JavaScript))
+                )
+            )
+        };
+        if let Some(index) = stack.windows(2).position(is_code)
+            && stack.remove(index) == *leaf
+        {
+            *leaf = stack[index];
+        }
     }
 
     pub(super) fn with_capacity(count: usize) -> Self {

@@ -18,6 +18,7 @@ use tison_symbolize::{Ending, Image, ImageKind, KERNEL, RawLocation};
 use super::{Snapshot, Window};
 use crate::SegmentSummary;
 use crate::chain;
+use crate::summary::Hit;
 
 /// Above every real address of user space, so files never meet generated code.
 const FIRST_ADDRESS: u64 = 1 << 57;
@@ -95,7 +96,8 @@ impl Snapshot {
                     let count = row.weight.samples.div_ceil(share);
                     for index in 0..count {
                         let period = (row.weight.period + index) / count;
-                        samples.push((row.leaf.0, Some(records.now), period));
+                        let times = Some((records.now, records.now));
+                        samples.push(Hit { leaf: row.leaf.0, is_hidden: false, times, period });
                         records.add_sample(row, period);
                         if records.bytes.len() >= FLUSH_BYTES {
                             writer.push(&std::mem::take(&mut records.bytes));

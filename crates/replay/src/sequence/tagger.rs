@@ -181,7 +181,8 @@ impl<'a> Tagger<'a> {
             _ => {
                 let image = self.machine.apply(&record, &mut self.images);
                 // Only tison's own recordings have an interpreter's frames.
-                self.chunk.has_interpreter |= self.header.metadata.is_some()
+                self.chunk.has_interpreter |= (self.consumer.is_live
+                    || self.header.metadata.is_some())
                     && image.is_some_and(|it| it.is_of_interpreter());
                 if !self.contexts.is_empty() {
                     self.contexts = HashMap::default();

@@ -43,11 +43,6 @@ impl Python {
         Self { minor, runtime, layout: None, threads: HashMap::default(), codes: Codes::default() }
     }
 
-    /// Whether it was made with these.
-    pub fn is_for(&self, minor: u8, runtime: u64) -> bool {
-        (self.minor, self.runtime) == (minor, runtime)
-    }
-
     /// All the Python frames of a thread that stands still, leaf first, or else `None`.
     pub fn frames(
         &mut self,

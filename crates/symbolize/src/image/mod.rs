@@ -167,10 +167,11 @@ impl Image {
         }
     }
 
-    /// Whether it holds interpreted functions, or is named like an interpreter.
+    /// Whether it holds interpreted functions, or is named like an interpreter or a virtual machine.
     pub fn is_of_interpreter(&self) -> bool {
         let name = self.path.file_name().unwrap_or_default().as_bytes();
-        self.kind == ImageKind::Runtime(Runtime::Python)
+        matches!(self.kind, ImageKind::Runtime(runtime) if runtime != Runtime::State)
+            || name == b"libjvm.so"
             || tison_profile::is_named_like_interpreter(name)
     }
 

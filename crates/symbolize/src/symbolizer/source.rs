@@ -144,7 +144,9 @@ impl Source {
         };
         match self.image.kind {
             _ if self.image.is_kernel() => ModuleKind::Kernel,
-            ImageKind::Jit { .. } => ModuleKind::Jit,
+            ImageKind::Jit { .. } | ImageKind::Runtime(Runtime::Java | Runtime::JavaScript) => {
+                ModuleKind::Jit
+            }
             ImageKind::Runtime(Runtime::State) => ModuleKind::State,
             ImageKind::Runtime(Runtime::Python) => ModuleKind::Interpreted,
             ImageKind::Anonymous => ModuleKind::Unknown,

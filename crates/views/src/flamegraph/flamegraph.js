@@ -114,6 +114,12 @@ import { parseSearch } from "../search.js";
   /** A name, then ever shorter forms: its end says more than its namespaces. @param {string} name */
   function* forms(name) {
     yield name;
+    // A wait is told by its cause, which stands in the middle.
+    const cause = /^\[blocked (?:on|in) (?:an? |the )?(.*)\]$/.exec(name)?.[1];
+    if (cause) {
+      yield `[${cause}]`;
+      return;
+    }
     let plain = "";
     let depth = 0;
     for (const letter of name) {

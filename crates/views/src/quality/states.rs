@@ -19,8 +19,11 @@ pub fn time_by_state(times: &StateTimes) -> Option<String> {
     let whole = sum(&times.all, |_| true);
     let mut states = Vec::from_iter(times.all.iter().filter(|&(_, &time)| time >= whole / 100));
     states.sort_by_key(|&(_, time)| Reverse(time));
+    let phrase = |state: ThreadState| {
+        if state == ThreadState::Other { "in other waits" } else { state.phrase() }
+    };
     let parts =
-        states.iter().map(|&(state, &time)| format!("{} {}", percent(time, whole), state.phrase()));
+        states.iter().map(|&(&state, &time)| format!("{} {}", percent(time, whole), phrase(state)));
     let parts = Vec::from_iter(parts).join(", ");
     (whole > 0)
         .then(|| format!("Time of Threads: {}; {parts}", seconds(Duration::from_nanos(whole))))

@@ -99,6 +99,9 @@ impl<'a> Names<'a> {
         let code = &self.profile.code;
         match line {
             Line::Source(file, line) => format!("{}:{line}", self.file(file)),
+            Line::InFunction(id, _) if code.functions[id].name.starts_with('[') => {
+                code.functions[id].name.clone()
+            }
             Line::InFunction(id, offset) => format!("{}+{offset}", code.functions[id].name),
             Line::InModule(module, offset) => match &code.modules[module] {
                 module if module.kind == ModuleKind::Unknown => "??:0".into(),
