@@ -35,7 +35,7 @@ pub struct NameArgs {
     #[arg(long)]
     pub no_inline: bool,
 
-    /// Among Python's frames, also show those of the interpreter itself
+    /// Also show Python's own frames, and the generated code of Java and node
     #[arg(long)]
     pub interpreter_frames: bool,
 

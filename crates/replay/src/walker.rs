@@ -85,6 +85,9 @@ impl Walker {
         let memory = &mut WithCopy { start, copy: sample.user_stack, process, has_read };
         let mut walk = Walk { stack_pointer: start, ..Walk::default() };
         natives.clear();
+        if let Some(Reader::JavaScript(v8)) = &mut reader {
+            v8.begin();
+        }
         let last = unwinder.walk(sample, &space, memory, |cursor, memory| {
             walk.has_gained |= has_read.get();
             let native = interpreter.as_ref().and_then(|it| it.frame_at(cursor, &space));

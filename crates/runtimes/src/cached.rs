@@ -2,23 +2,36 @@
 
 use tison_format::Memory;
 
-const BLOCK_SIZE: usize = 2048;
-const BLOCKS: usize = 16;
+const BLOCK_SIZE: usize = 1024;
+const BLOCKS: usize = 32;
 /// This ends any walk through a list that goes in a circle.
 const MOST_READS: u32 = 200_000;
 const LONGEST_TEXT: usize = 200;
 
-/// A process's memory, for the length of one sample.
+/// What has been read for one sample.
+#[derive(Default)]
+pub(crate) struct Blocks {
+    list: Vec<(u64, [u8; BLOCK_SIZE])>,
+    loads: usize,
+}
+
+impl Blocks {
+    pub fn clear(&mut self) {
+        self.list.clear();
+        self.loads = 0;
+    }
+}
+
+/// A process's memory, with a limit on reading it.
 pub(crate) struct Cached<'a> {
     pub memory: &'a mut dyn Memory,
-    blocks: Vec<(u64, [u8; BLOCK_SIZE])>,
-    loads: usize,
+    blocks: &'a mut Blocks,
     reads: u32,
 }
 
 impl<'a> Cached<'a> {
-    pub fn new(memory: &'a mut dyn Memory) -> Self {
-        Self { memory, blocks: Vec::new(), loads: 0, reads: 0 }
+    pub fn new(memory: &'a mut dyn Memory, blocks: &'a mut Blocks) -> Self {
+        Self { memory, blocks, reads: 0 }
     }
 
     /// The bytes of an aligned field, `offset` into the object at `base`.
@@ -27,9 +40,9 @@ impl<'a> Cached<'a> {
         let address = base.checked_add(offset)?;
         let within = address as usize % BLOCK_SIZE;
         let start = address - within as u64;
-        let known = self.blocks.iter().position(|block| block.0 == start);
+        let known = self.blocks.list.iter().position(|block| block.0 == start);
         let index = known.or_else(|| self.load(start))?;
-        self.blocks[index].1[within..].first_chunk().copied()
+        self.blocks.list[index].1[within..].first_chunk().copied()
     }
 
     pub fn word(&mut self, base: u64, offset: u64) -> Option<u64> {
@@ -62,11 +75,11 @@ impl<'a> Cached<'a> {
         if self.memory.gather(&[(start, BLOCK_SIZE)], &mut bytes) < BLOCK_SIZE {
             return None;
         }
-        let index = self.loads % BLOCKS;
-        self.loads += 1;
-        match self.blocks.get_mut(index) {
+        let index = self.blocks.loads % BLOCKS;
+        self.blocks.loads += 1;
+        match self.blocks.list.get_mut(index) {
             Some(block) => *block = (start, bytes),
-            None => self.blocks.push((start, bytes)),
+            None => self.blocks.list.push((start, bytes)),
         }
         Some(index)
     }

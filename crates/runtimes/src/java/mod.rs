@@ -18,7 +18,7 @@ use self::method::Methods;
 use self::step::Stepper;
 use self::vm::Vm;
 use crate::Registers;
-use crate::cached::Cached;
+use crate::cached::{Blocks, Cached};
 
 /// A JVM that has not been understood after this many tries never will be.
 const MOST_TRIES: u32 = 50;
@@ -63,7 +63,8 @@ impl Java {
         memory: &mut dyn Memory,
         frames: &mut Vec<RuntimeFrame>,
     ) -> Option<Place> {
-        let memory = &mut Cached::new(memory);
+        let blocks = &mut Blocks::default();
+        let memory = &mut Cached::new(memory, blocks);
         if self.vm.is_none() && self.tries < MOST_TRIES {
             self.tries += 1;
             self.vm = Vm::read(Layout::new(&Tables::read(self.tables, memory)?)?, memory);

@@ -18,7 +18,7 @@ use self::heap::Heap;
 use self::layout::FUNCTION_TYPES;
 pub use self::layout::V8Layout;
 use crate::Registers;
-use crate::cached::Cached;
+use crate::cached::{Blocks, Cached};
 
 /// Below the frame pointer. Frames that are not JavaScript's have a number in place of the first.
 const CONTEXT: u64 = 8;
@@ -29,12 +29,23 @@ pub struct JavaScript {
     layout: V8Layout,
     codes: Codes,
     functions: Functions,
+    blocks: Blocks,
 }
 
 impl JavaScript {
     /// For a process with this V8.
     pub fn new(layout: V8Layout) -> Self {
-        Self { layout, codes: Codes::default(), functions: Functions::default() }
+        Self {
+            layout,
+            codes: Codes::default(),
+            functions: Functions::default(),
+            blocks: Blocks::default(),
+        }
+    }
+
+    /// Call it before the first step of each sample.
+    pub fn begin(&mut self) {
+        self.blocks.clear();
     }
 
     /// Appends what a frame of JavaScript on the thread `tid` runs, and returns its caller. The frame's
@@ -58,7 +69,8 @@ impl JavaScript {
         };
         let top = memory.word(sp)?;
 
-        let heap = &mut Heap { layout: &self.layout, memory: &mut Cached::new(memory) };
+        let heap =
+            &mut Heap { layout: &self.layout, memory: &mut Cached::new(memory, &mut self.blocks) };
         let (function, kind) = heap.object(function)?;
         (kind.wrapping_sub(self.layout.function_type) < FUNCTION_TYPES).then_some(())?;
         let shared = heap.child_of_type(function, self.layout.shared, self.layout.shared_type)?;

@@ -18,7 +18,7 @@ use self::frames::Thread;
 use self::layout::{Layout, Linking};
 use self::lines::Encoding;
 use crate::NativeStack;
-use crate::cached::Cached;
+use crate::cached::{Blocks, Cached};
 
 const MOST_THREADS: usize = 4096;
 /// From 3.14, the low bits of a frame's reference to its code are flags.
@@ -32,6 +32,7 @@ pub struct Python {
     /// By thread: its id in its own namespace, and its last thread state.
     threads: HashMap<i32, (i32, u64)>,
     codes: Codes,
+    blocks: Blocks,
 }
 
 impl Python {
@@ -40,7 +41,14 @@ impl Python {
 
     /// For Python 3.`minor`, with `_PyRuntime` at the address `runtime`.
     pub fn new(minor: u8, runtime: u64) -> Self {
-        Self { minor, runtime, layout: None, threads: HashMap::default(), codes: Codes::default() }
+        Self {
+            minor,
+            runtime,
+            layout: None,
+            threads: HashMap::default(),
+            codes: Codes::default(),
+            blocks: Blocks::default(),
+        }
     }
 
     /// All the Python frames of a thread that stands still, leaf first, or else `None`.
@@ -49,7 +57,8 @@ impl Python {
         stack: NativeStack,
         memory: &mut dyn Memory,
     ) -> Option<Vec<RuntimeFrame>> {
-        let memory = &mut Cached::new(memory);
+        self.blocks.clear();
+        let memory = &mut Cached::new(memory, &mut self.blocks);
         self.layout = self.layout.or_else(|| Layout::of(self.minor, self.runtime, memory));
         let layout = self.layout.as_ref()?;
         if self.threads.len() > MOST_THREADS {
