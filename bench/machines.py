@@ -18,7 +18,8 @@ def row(bench: Bench, name: str, layers: str, gaps: str, scope: str) -> list[str
     chain = "".join(f";{scope}{function}" for function in ["main", "outer", "middle", "inner"])
     lines = [line.rsplit(" ", 1) for line in bench.run("tison collapse ours.data").splitlines()]
     true = sum(int(weight) for stack, weight in lines if chain in stack)
-    whole = sum(int(weight) for _, weight in lines)
+    marks = [f";{scope}outer", "[truncated]", "[perf-"]
+    whole = sum(int(weight) for stack, weight in lines if any(mark in stack for mark in marks))
 
     def share(line: str) -> float:
         return statistics.median(float(bench.run(line)) for _ in range(bench.runs))
@@ -41,4 +42,4 @@ def rows(bench: Bench) -> Iterator[list[str]]:
 
 
 def run(bench: Bench) -> None:
-    print_table(["Runtime", "The true chain, of all CPU time", "Slowdown"], rows(bench))
+    print_table(["Runtime", "The true chain", "Slowdown"], rows(bench))

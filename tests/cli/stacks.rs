@@ -67,7 +67,7 @@ fn stock_cpython_reaches_its_root() {
     let (Some(_), scratch) = (tool("python3"), Scratch::new()) else { return };
     let program = "import json\nfor _ in range(60000): json.loads(json.dumps({'a': [1.5, None]}))";
     std::fs::write(scratch.path("busy.py"), program).unwrap();
-    let recorded = Recorded::new(&scratch, "/usr/bin/python3 busy.py");
+    let recorded = Recorded::new(&scratch, "-F997 /usr/bin/python3 busy.py");
     assert!(recorded.whole_share("_PyEval_EvalFrameDefault", ";Py_BytesMain;") >= 0.99);
 }
 

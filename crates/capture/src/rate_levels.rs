@@ -22,7 +22,7 @@ const REPAYMENT: f64 = 5.0;
 const LONGEST_DEBT: f64 = 60.0;
 /// Holding an interpreter costs several times what its sample does. While interpreters use at least
 /// the second's share of a CPU, the default rate is about this much lower.
-const INTERPRETER_LEVEL: f64 = 0.2;
+const INTERPRETER_LEVEL: f64 = 0.1;
 const LEAST_INTERPRETER_LOAD: f64 = 0.2;
 
 pub(crate) fn random(range: Range<f64>) -> f64 {
