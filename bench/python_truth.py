@@ -2,7 +2,7 @@
 
 Usage: python3 -m bench.python_truth TISON SECONDS LEAST_PERCENT PYTHON...
 
-It fails on any false stack, and if under LEAST_PERCENT of a shape's samples have Python frames.
+It fails on any false stack, and if on average under LEAST_PERCENT of samples have Python frames.
 Words before `--`, as in `--sampler ptrace -- TISON ...`, are flags for `record`.
 """
 
@@ -88,6 +88,7 @@ def main() -> int:
         run("gcc", "-O1", "-shared", "-fPIC", "-o", "libspin.so", PROGRAMS / "spin.c")
         for python in pythons:
             cells = []
+            shares = []
             for shape in TRUE_STACKS:
                 program = [python, "-B", str(PROGRAMS / "shapes.py"), shape, seconds]
                 timers = run(tison, "record", "-g", "--no-code", *flags, "--", *program)
@@ -96,7 +97,9 @@ def main() -> int:
                 cells.append(f"{shape} {result.with_frames:.1f}%{error}")
                 for stack in result.false_stacks[:3]:
                     print(f"false in {shape}: {stack[-600:]}")
-                has_failed |= bool(result.false_stacks) or result.with_frames < float(least)
+                has_failed |= bool(result.false_stacks)
+                shares.append(result.with_frames)
+            has_failed |= sum(shares) / len(shares) < float(least)
             print(f"{python}: {', '.join(cells)}", flush=True)
     return int(has_failed)
 

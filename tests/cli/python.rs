@@ -25,7 +25,10 @@ const SQUEEZE: &str = ";<module> (app.py);squeeze (app.py);";
 fn check_shapes(python: Option<PathBuf>, flags: &[&str]) {
     let Some(python) = python else { return };
     let mut check = Command::new(PYTHON);
-    check.args(["-B", "-m", "bench.python_truth"]).args(flags).args(["--", TISON, "0.5", "10"]);
+    check
+        .args(["-B", "-m", "bench.python_truth", "-F499"])
+        .args(flags)
+        .args(["--", TISON, "0.5", "10"]);
     let ran = run(check.arg(python).current_dir(env!("CARGO_MANIFEST_DIR")));
     assert!(ran.status.success(), "{}{}", ran.stdout, ran.stderr);
 }
@@ -54,7 +57,7 @@ fn with_script() -> Option<Scratch> {
 #[test]
 fn views_show_functions_and_lines_without_the_interpreter() {
     let Some(scratch) = with_script().filter(|_| tool("perf").is_some()) else { return };
-    scratch.tison_as_user(&["record", "-g", PYTHON, "app.py", "1.5", "0"]).success();
+    scratch.tison_as_user(&["record", "-gF499", PYTHON, "app.py", "1.5", "0"]).success();
     let shell = |line: &str| scratch.shell(line).success();
     let folded = shell("$TISON collapse");
     assert!(folded.lines().any(|it| it.contains(SQUEEZE) && it.contains(";deflate")), "{folded}");
@@ -95,10 +98,11 @@ fn a_python_that_was_asleep_before_the_recording_has_its_line() {
 #[test]
 fn top_a_job_and_a_merged_file_have_them_too() {
     let Some(scratch) = with_script() else { return };
-    let table = scratch.shell(&format!("$TISON top --stdio -g -d60 {PYTHON} app.py 1 0")).success();
+    let table =
+        scratch.shell(&format!("$TISON top --stdio -gF499 -d60 {PYTHON} app.py 1 0")).success();
     assert!(table.contains("<genexpr>"), "{table}");
     let rank = "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0";
-    scratch.shell(&format!("{rank} $TISON record -g -o job {PYTHON} app.py 1 0")).success();
+    scratch.shell(&format!("{rank} $TISON record -gF499 -o job {PYTHON} app.py 1 0")).success();
     assert!(scratch.shell("$TISON collapse job").success().contains(SQUEEZE));
     let merged = scratch.shell("$TISON merge job -o all.tison && $TISON collapse all.tison");
     assert!(merged.success().contains(SQUEEZE));

@@ -41,8 +41,8 @@ pub struct Place {
 pub struct Jump {
     /// The stack pointer of the frame that it leaves.
     pub from: u64,
-    /// That frame's caller.
-    pub to: Place,
+    /// That frame's caller. With `None` the stack is cut, since other ways would be guesses.
+    pub to: Option<Place>,
 }
 
 /// What came of following a sample's stack through its process's [`Memory`].

@@ -118,9 +118,12 @@ pub(crate) fn is_generated(space: &AddressSpace, address: u64) -> bool {
 
 /// Whether node was asked for a perf map or a jitdump file, which then names its code.
 fn describes_own_code(pid: i32) -> bool {
-    let has_flag = |file| {
-        fs::read(format!("/proc/{pid}/{file}"))
-            .is_ok_and(|text| text.windows(7).any(|it| it == b"--perf-"))
-    };
-    has_flag("cmdline") || has_flag("environ")
+    let read = |file| fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let variables = read("environ");
+    let options =
+        variables.split(|&byte| byte == 0).find_map(|it| it.strip_prefix(b"NODE_OPTIONS="));
+    let is_flag = |word: &[u8]| word == b"--perf-prof" || word.starts_with(b"--perf-basic-prof");
+    [&read("cmdline")[..], options.unwrap_or_default()]
+        .iter()
+        .any(|text| text.split(|&byte| byte == 0 || byte == b' ').any(is_flag))
 }

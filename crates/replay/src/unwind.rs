@@ -5,7 +5,9 @@ mod stack;
 
 use tison_binary::unwind::{Cursor, Obstacle, Step, Unwinder};
 use tison_binary::{Arch, Search};
-use tison_format::{CpuMode, Header, Memory, Place, RuntimeFunction, Sample, context, features};
+use tison_format::{
+    CpuMode, Header, Jump, Memory, Place, RuntimeFunction, Sample, context, features,
+};
 use tison_profile::{Cut, Cuts};
 use tison_symbolize::Ending;
 
@@ -126,14 +128,14 @@ impl StackUnwinder {
             let sp = cursor.sp();
             let jump = jumps.next_if(|jump| jump.from == sp);
             // A virtual machine's frames say more than the addresses of its code.
-            if jump.is_none() || cursor.is_exact() {
+            if jump.is_none_or(|jump| jump.to.is_none()) || cursor.is_exact() {
                 chain::push_frame(chain, cursor.pc(), cursor.is_exact());
             }
             self.last_depth = sp.wrapping_sub(stack.start) as usize;
-            match jump {
-                Some(jump) => cursor.return_to(jump.to.pc, jump.to.sp, jump.to.fp),
-                None => step = self.unwinder.step(cursor, &code, &mut stack),
-            }
+            step = match jump {
+                Some(jump) => take(jump, cursor),
+                None => self.unwinder.step(cursor, &code, &mut stack),
+            };
             if step != Step::Caller {
                 break;
             }
@@ -207,28 +209,35 @@ impl StackUnwinder {
         sample: &Sample,
         space: &AddressSpace,
         memory: &mut dyn Memory,
-        mut visit: impl FnMut(&Cursor, &mut dyn Memory) -> Option<Place>,
+        mut visit: impl FnMut(&Cursor, &mut dyn Memory) -> Option<Jump>,
     ) -> Step {
         let Some(mut cursor) = self.cursor(sample) else { return Step::Lost };
         let code = Code::new(space, &self.search, sample.time);
         let start = cursor.sp();
         for _ in 0..MOST_FRAMES {
-            if let Some(Place { pc, sp, fp }) = visit(&cursor, memory) {
-                cursor.return_to(pc, sp, fp);
-                continue;
-            }
-            let rest = &mut |address| memory.word(address);
-            match self.unwinder.step(
-                &mut cursor,
-                &code,
-                &mut Stack { start, copy: sample.user_stack, rest },
-            ) {
-                Step::Caller => {}
-                last => return last,
+            let step = match visit(&cursor, memory) {
+                Some(jump) => take(&jump, &mut cursor),
+                None => {
+                    let rest = &mut |address| memory.word(address);
+                    self.unwinder.step(
+                        &mut cursor,
+                        &code,
+                        &mut Stack { start, copy: sample.user_stack, rest },
+                    )
+                }
+            };
+            if step != Step::Caller {
+                return step;
             }
         }
         Step::Lost
     }
+}
+
+fn take(jump: &Jump, cursor: &mut Cursor) -> Step {
+    let Some(Place { pc, sp, fp }) = jump.to else { return Step::Lost };
+    cursor.return_to(pc, sp, fp);
+    Step::Caller
 }
 
 fn cause_of_cut(unwinder: &mut Unwinder, cursor: &Cursor, code: &Code, is_lost: bool) -> Cut {

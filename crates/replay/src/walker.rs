@@ -1,12 +1,14 @@
 //! Following a stack with the memory of its running process.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use tison_binary::unwind::{Cursor, Step};
 use tison_format::{Header, Jump, Memory, Place, Sample, Walk};
 use tison_runtimes::{Java, JavaScript, NativeFrame, NativeStack, Python, Registers, Role};
 
 use crate::Options;
-use crate::interpreter::{Language, is_generated};
+use crate::interpreter::{Interpreter, Language, is_generated};
 use crate::processes::{LiveProcess, LiveSpaces};
 use crate::unwind::StackUnwinder;
 
@@ -24,7 +26,7 @@ pub struct Walker {
     spaces: LiveSpaces,
     pub(crate) unwinder: StackUnwinder,
     /// By process.
-    readers: HashMap<i32, (Language, Reader)>,
+    readers: HashMap<i32, (Arc<Interpreter>, Reader)>,
     natives: Vec<NativeFrame>,
     round: u64,
 }
@@ -78,8 +80,7 @@ impl Walker {
         let Some(LiveProcess { space, interpreter }) = spaces.get(sample.pid) else {
             return Walk::default();
         };
-        let mut reader =
-            interpreter.as_ref().and_then(|it| reader_for(readers, sample.pid, it.language));
+        let mut reader = interpreter.as_ref().and_then(|it| reader_for(readers, sample.pid, it));
         let start = unwinder.stack_pointer(sample).unwrap_or(0);
         let has_read = &false.into();
         let memory = &mut WithCopy { start, copy: sample.user_stack, process, has_read };
@@ -95,15 +96,20 @@ impl Walker {
             let is_generated = |address| is_generated(&space, address);
             let to = match reader.as_mut()? {
                 Reader::Java(java) if is_generated(cursor.instruction()) => {
-                    java.step(&registers(cursor), *round, memory, &mut walk.frames)?
+                    let to = java.step(&registers(cursor), *round, memory, &mut walk.frames);
+                    java.is_understood().then_some(to)?
                 }
-                Reader::JavaScript(v8) if native?.role == Role::Eval => {
-                    v8.step(&registers(cursor), sample.tid, is_generated, memory, &mut walk.frames)?
-                }
+                Reader::JavaScript(v8) if native?.role == Role::Eval => Some(v8.step(
+                    &registers(cursor),
+                    sample.tid,
+                    is_generated,
+                    memory,
+                    &mut walk.frames,
+                )?),
                 _ => return None,
             };
             walk.jumps.push(Jump { from: cursor.sp(), to });
-            Some(to)
+            walk.jumps.last().copied()
         });
         walk.is_whole = last == Step::Root;
         walk.has_gained |= walk.is_whole && has_read.get();
@@ -121,16 +127,17 @@ impl Walker {
     }
 }
 
-fn reader_for(
-    readers: &mut HashMap<i32, (Language, Reader)>,
+fn reader_for<'a>(
+    readers: &'a mut HashMap<i32, (Arc<Interpreter>, Reader)>,
     pid: i32,
-    language: Language,
-) -> Option<&mut Reader> {
-    if readers.get(&pid).is_none_or(|known| known.0 != language) {
+    interpreter: &Arc<Interpreter>,
+) -> Option<&'a mut Reader> {
+    // After an exec it is another, even if it is of the same binary.
+    if readers.get(&pid).is_none_or(|known| !Arc::ptr_eq(&known.0, interpreter)) {
         if readers.len() >= MOST_READERS {
             readers.clear();
         }
-        let reader = match language {
+        let reader = match interpreter.language {
             Language::Python { minor, runtime } => {
                 Reader::Python(Python::new(minor, runtime).into())
             }
@@ -138,7 +145,7 @@ fn reader_for(
             Language::JavaScript(layout) => Reader::JavaScript(JavaScript::new(layout).into()),
             Language::Unknown => return None,
         };
-        readers.insert(pid, (language, reader));
+        readers.insert(pid, (Arc::clone(interpreter), reader));
     }
     Some(&mut readers.get_mut(&pid)?.1)
 }

@@ -5,7 +5,9 @@ use tison_format::Memory;
 const BLOCK_SIZE: usize = 1024;
 const BLOCKS: usize = 32;
 /// This ends any walk through a list that goes in a circle.
-const MOST_READS: u32 = 200_000;
+const MOST_READS: usize = 200_000;
+/// A long read counts as one for each this many bytes.
+const BYTES_OF_READ: usize = 256;
 const LONGEST_TEXT: usize = 200;
 
 /// What has been read for one sample.
@@ -26,7 +28,7 @@ impl Blocks {
 pub(crate) struct Cached<'a> {
     pub memory: &'a mut dyn Memory,
     blocks: &'a mut Blocks,
-    reads: u32,
+    reads: usize,
 }
 
 impl<'a> Cached<'a> {
@@ -36,7 +38,7 @@ impl<'a> Cached<'a> {
 
     /// The bytes of an aligned field, `offset` into the object at `base`.
     pub fn field<const SIZE: usize>(&mut self, base: u64, offset: u64) -> Option<[u8; SIZE]> {
-        self.reads = Some(self.reads + 1).filter(|&reads| reads < MOST_READS && base != 0)?;
+        self.spend(1).filter(|()| base != 0)?;
         let address = base.checked_add(offset)?;
         let within = address as usize % BLOCK_SIZE;
         let start = address - within as u64;
@@ -66,8 +68,14 @@ impl<'a> Cached<'a> {
     }
 
     pub fn bytes(&mut self, address: u64, length: usize) -> Option<Vec<u8>> {
+        self.spend(length / BYTES_OF_READ + 1)?;
         let mut bytes = vec![0; length];
         (self.memory.gather(&[(address, length)], &mut bytes) == length).then_some(bytes)
+    }
+
+    fn spend(&mut self, reads: usize) -> Option<()> {
+        self.reads = self.reads.saturating_add(reads);
+        (self.reads < MOST_READS).then_some(())
     }
 
     fn load(&mut self, start: u64) -> Option<usize> {

@@ -62,7 +62,7 @@ fn javascript_has_its_true_callers_in_every_tier_and_without_flags() {
         ("ptrace", "--jitless"),
     ] {
         let recorded =
-            Recorded::new(&scratch, &format!("--sampler {sampler} node {tier} layers.js 2"));
+            Recorded::new(&scratch, &format!("-F499 --sampler {sampler} node {tier} layers.js 2"));
         let inner = recorded.under("inner");
         assert!(!inner.is_empty(), "{tier}: {}", recorded.summary);
         assert_eq!(inner.iter().find(|stack| !stack.contains(";main;outer;middle;inner")), None);

@@ -9,7 +9,8 @@
 
 use super::switches::{LastSwitches, Switch};
 
-/// From the wake-up to the switch, in nanoseconds. Another interrupt would take longer.
+/// How long the reader may wait for the CPU, in nanoseconds. Another interrupt would take longer. If a
+/// third task came between, nothing tells as exactly when the thread left.
 const LONGEST_DELAY: u64 = 2_000;
 /// From the sample to the switch. On a slow machine it is `GAP_FACTOR` times the shortest so far.
 const LONGEST_GAP: u64 = 200_000;
@@ -38,8 +39,7 @@ impl Judge {
 
     /// `sampled` is the time of the first sample since the reader went to sleep.
     pub fn is_held(&mut self, sampled: u64, thread: LastSwitches, wake: Wake) -> bool {
-        let (Switch::Slept(slept), Switch::In(resumed)) =
-            (wake.switches.previous, wake.switches.last)
+        let (Switch::Slept(slept), Switch::In(_)) = (wake.switches.previous, wake.switches.last)
         else {
             return false;
         };
@@ -48,14 +48,13 @@ impl Judge {
         if slept >= sampled || preempted < sampled || has_run_again {
             return false;
         }
-        let woken = resumed.saturating_sub(wake.waited);
         let gap = preempted - sampled;
         if wake.is_binding && wake.waited <= LONGEST_STAY_IN_KERNEL && gap <= LONGEST_STAY_IN_KERNEL
         {
             return true;
         }
         self.shortest_gap = self.shortest_gap.min(gap);
-        preempted <= woken + LONGEST_DELAY && gap <= LONGEST_GAP.max(GAP_FACTOR * self.shortest_gap)
+        wake.waited <= LONGEST_DELAY && gap <= LONGEST_GAP.max(GAP_FACTOR * self.shortest_gap)
     }
 }
 
@@ -72,15 +71,16 @@ mod tests {
     }
 
     #[test]
-    fn a_thread_that_left_at_the_wake_up_is_held_even_if_another_came_between() {
+    fn a_thread_that_left_at_the_wake_up_is_held() {
         assert!(is_held([In(5), Preempted(1_019_000)], Slept(1), 0));
-        assert!(is_held([Unknown, Preempted(1_021_000)], Slept(1), 3_000_000));
+        assert!(is_held([Unknown, Preempted(1_021_000)], Slept(1), 1_500));
     }
 
     #[test]
     fn a_thread_that_may_have_run_is_not() {
         for (thread, slept, waited) in [
             ([In(5), Preempted(1_030_000)], Slept(1), 11_000),
+            ([In(5), Preempted(1_021_000)], Slept(1), 6_000),
             ([In(5), Slept(1_019_000)], Slept(1), 0),
             ([Preempted(1_019_000), In(1_019_500)], Slept(1), 0),
             ([In(1_010_000), Preempted(1_019_000)], Slept(1), 0),

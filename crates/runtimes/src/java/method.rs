@@ -10,7 +10,7 @@ use super::vm::Vm;
 use crate::cached::Cached;
 
 const LONGEST_SYMBOL: u64 = 1000;
-const LARGEST_TABLE: u64 = 16 << 10;
+const LARGEST_TABLE: u64 = 512 << 10;
 const MOST_METHODS: usize = 50_000;
 const HAS_LINES: u64 = 1;
 
@@ -38,7 +38,7 @@ impl Method {
         let pool = layout.pool.read(part, memory)?;
         let holder = layout.holder.read(pool, memory)?;
         let index = layout.name_index.read(part, memory)?;
-        let name = memory.word(pool, layout.pool_size.wrapping_add(8 * index))?;
+        let name = memory.word(pool, layout.pool_size.wrapping_add(index.wrapping_mul(8)))?;
         Some([part, pool, layout.class_name.read(holder, memory)?, name])
     }
 
@@ -54,7 +54,8 @@ impl Method {
         let file = match field.read(owner, memory)? {
             0 => String::new(),
             index => {
-                let file = memory.word(pool, layout.pool_size.wrapping_add(8 * index))?;
+                let file =
+                    memory.word(pool, layout.pool_size.wrapping_add(index.wrapping_mul(8)))?;
                 let package = &class[..class.rfind('/').map_or(0, |slash| slash + 1)];
                 format!("{package}{}", symbol(file, vm, memory)?)
             }
@@ -76,7 +77,18 @@ fn symbol(address: u64, vm: &Vm, memory: &mut Cached) -> Option<String> {
     let length = vm.layout.symbol_length.read(address, memory)?.min(LONGEST_SYMBOL);
     let bytes =
         memory.bytes(address.checked_add(vm.layout.symbol_text.offset)?, length as usize)?;
-    (length > 0 && !bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into())
+    (length > 0 && !bytes.contains(&0)).then(|| decode(&bytes))
+}
+
+/// Java's UTF-8 encodes each half of a surrogate pair by itself.
+fn decode(bytes: &[u8]) -> String {
+    let unit = |bytes: &[u8]| {
+        let first = bytes[0] & (0xff_u16 >> bytes[0].leading_ones()) as u8;
+        bytes[1..].iter().fold(u16::from(first), |unit, byte| unit << 6 | u16::from(byte & 0x3f))
+    };
+    String::from_utf16_lossy(&Vec::from_iter(
+        bytes.chunk_by(|_, next| next & 0xc0 == 0x80).map(unit),
+    ))
 }
 
 /// A byte holds small steps of the index and the line. After 0xff come two signed numbers.

@@ -65,14 +65,13 @@ impl Java {
     ) -> Option<Place> {
         let blocks = &mut Blocks::default();
         let memory = &mut Cached::new(memory, blocks);
-        if self.vm.is_none() && self.tries < MOST_TRIES {
+        let is_new_round = std::mem::replace(&mut self.asked, round) != round;
+        if self.vm.is_none() && is_new_round && self.tries < MOST_TRIES {
             self.tries += 1;
             self.vm = Vm::read(Layout::new(&Tables::read(self.tables, memory)?)?, memory);
         }
         // The last samples of a process are read after its end, with what was known just before.
-        if std::mem::replace(&mut self.asked, round) != round
-            && memory.word(self.tables[0], 0).is_some()
-        {
+        if is_new_round && memory.word(self.tables[0], 0).is_some() {
             self.round = round;
         }
         let round = self.round;

@@ -20,6 +20,7 @@ const BYTECODE: u64 = 64;
 const FIXED_PART: u64 = 72;
 
 const LARGEST_STUB_FRAME: u64 = 1024;
+const LARGEST_STUB: u64 = 16 << 10;
 
 pub(super) struct Stepper<'a, 'b> {
     pub vm: &'a Vm,
@@ -45,12 +46,23 @@ impl Stepper<'_, '_> {
                 self.above(frame.place, Extent::EMPTY)?,
             ));
         }
+        if self.is_of_continuations(pc) {
+            return None;
+        }
         let (scopes, caller) = if self.vm.interpreter.contains(&pc) {
             self.interpreted(frame)?
         } else {
             self.generated(frame)?
         };
-        (caller.sp > sp && self.is_return(caller.pc)).then_some((scopes, caller))
+        let is_sound = self.is_return(caller.pc) || self.is_of_continuations(caller.pc);
+        (caller.sp > sp && is_sound).then_some((scopes, caller))
+    }
+
+    /// A virtual thread returns to such a stub where its callers are still on the heap.
+    fn is_of_continuations(&mut self, pc: u64) -> bool {
+        self.blob(pc).is_some_and(|blob| {
+            blob.compiled.is_none() && blob.function.name.contains("continuation")
+        })
     }
 
     fn stack(&mut self, base: u64, offset: i64) -> Option<u64> {
@@ -153,9 +165,33 @@ impl Stepper<'_, '_> {
         Some((scopes, self.above(place, Extent::whole(size)?)?))
     }
 
+    /// The stub that the call before `pc` goes to, if the call names it.
+    fn callee_of(&mut self, pc: u64) -> Option<u64> {
+        let start = match self.memory.bytes(pc.checked_sub(13)?, 13)?[..] {
+            [0x49, 0xba, ref address @ .., 0x41, 0xff, 0xd2] => {
+                u64::from_le_bytes(address.try_into().ok()?)
+            }
+            [.., 0xe8, a, b, c, d] => {
+                pc.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())
+            }
+            _ => return None,
+        };
+        self.blob(start)
+            .is_some_and(|blob| blob.function.name.contains("StubRoutines"))
+            .then_some(start)
+    }
+
     /// Such a stub has no frame, or keeps a frame pointer.
     fn above_stub(&mut self, frame: &Registers) -> Option<Place> {
         let Place { pc, sp, fp } = frame.place;
+        let by_pointer = fp
+            .filter(|fp| fp.wrapping_sub(sp) < LARGEST_STUB_FRAME)
+            .and_then(|fp| self.above_fp(fp));
+        if by_pointer.is_some_and(|caller| {
+            self.callee_of(caller.pc).is_some_and(|start| pc.wrapping_sub(start) < LARGEST_STUB)
+        }) {
+            return by_pointer;
+        }
         let top = self.stack(sp, 0)?;
         if frame.is_exact && self.is_return(top) {
             // An adapter moves the return address, which matters unless the caller is interpreted.

@@ -9,7 +9,7 @@ const ALIGNMENT: usize = 16;
 const CHUNK: u64 = 4096;
 const LARGEST_CODE: u64 = 256 << 10;
 const LARGEST_TABLE: usize = 256 << 10;
-const MOST_CODES: usize = 2000;
+const MOST_BYTES: usize = 8 << 20;
 const MOST_INLINED: usize = 64;
 const INLINING_SIZE: u64 = 16;
 
@@ -28,17 +28,20 @@ struct Code {
 
 /// By the address of their instruction streams.
 #[derive(Default)]
-pub(super) struct Codes(BTreeMap<u64, Code>);
+pub(super) struct Codes {
+    known: BTreeMap<u64, Code>,
+    bytes: usize,
+}
 
 impl Codes {
     /// Innermost first. `None` unless `address` is in optimised code.
     pub fn scopes(&mut self, address: u64, heap: &mut Heap) -> Option<Vec<Scope>> {
-        let known = self.0.range(..=address).next_back();
+        let known = self.known.range(..=address).next_back();
         let known = known.filter(|&(&stream, code)| {
             address <= code.last && identity(stream, heap) == Some(code.identity)
         });
         let stream = known.map(|(&stream, _)| stream).or_else(|| self.find(address, heap))?;
-        let code = self.0.get(&stream)?;
+        let code = self.known.get(&stream)?;
 
         let layout = heap.layout;
         let (data, _) = heap.child(code.identity[0], layout.deopt_data)?;
@@ -49,9 +52,8 @@ impl Codes {
         // Both fields count from 1, so that 0 stands for none.
         let in_script = |position: u64| ((position >> 1) as u32 & ((1 << 30) - 1)).checked_sub(1);
         let mut scopes = Vec::new();
-        while let Some(inlining) =
-            (position >> 31 & 0xffff).checked_sub(1).filter(|_| scopes.len() < MOST_INLINED)
-        {
+        while let Some(inlining) = (position >> 31 & 0xffff).checked_sub(1) {
+            (scopes.len() < MOST_INLINED).then_some(())?;
             let (inlinings, _) = heap.element(data, layout.inlining_index)?;
             let entry = ARRAY_DATA + inlining * INLINING_SIZE;
             let function = match heap.memory.int(inlinings, entry + 8)?.try_into() {
@@ -89,16 +91,18 @@ impl Codes {
     }
 
     fn add(&mut self, stream: u64, identity: [u64; 2], last: u64, heap: &mut Heap) -> Option<()> {
-        if let Some(known) = self.0.get_mut(&stream).filter(|known| known.identity == identity) {
+        if let Some(known) = self.known.get_mut(&stream).filter(|known| known.identity == identity)
+        {
             known.last = known.last.max(last);
             return Some(());
         }
-        if self.0.len() >= MOST_CODES {
-            self.0.clear();
+        if self.bytes > MOST_BYTES {
+            *self = Self::default();
         }
         let start = heap.memory.word(identity[0], CODE_START)?;
         let positions = positions(&heap.bytes(identity[1] & !3, LARGEST_TABLE).unwrap_or_default());
-        self.0.insert(stream, Code { identity, start, last, positions });
+        self.bytes += size_of::<Code>() + size_of_val(&positions[..]);
+        self.known.insert(stream, Code { identity, start, last, positions });
         Some(())
     }
 }

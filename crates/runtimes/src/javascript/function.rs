@@ -29,10 +29,12 @@ impl Script {
             &heap.string(address, SCRIPT_NAME, LONGEST_PATH).unwrap_or_default(),
         );
         let source = heap.string(address, SCRIPT_SOURCE, LONGEST_SOURCE).unwrap_or_default();
-        let breaks = (0..)
-            .zip(&source)
-            .filter(|&(_, &unit)| unit == u16::from(b'\n'))
-            .map(|(position, _)| position);
+        let is_break = |&position: &u32| match source[position as usize..] {
+            [0x0d, 0x0a, ..] => false,
+            [unit, ..] => [0x0a, 0x0d, 0x2028, 0x2029].contains(&unit),
+            [] => false,
+        };
+        let breaks = (0..source.len() as u32).filter(is_break);
         let offset = heap.integer(address, SCRIPT_LINE_OFFSET).unwrap_or(0);
         Self {
             path: name.strip_prefix("file://").unwrap_or(&name).into(),
@@ -114,6 +116,7 @@ impl Functions {
     }
 }
 
-fn script_of(shared: u64, heap: &mut Heap) -> Option<u64> {
+/// `None` for one of V8's own functions.
+pub(super) fn script_of(shared: u64, heap: &mut Heap) -> Option<u64> {
     heap.child_of_type(shared, heap.layout.script, heap.layout.script_type)
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tison_format::{Memory, Place, RuntimeFrame};
 
 use self::code::{Codes, Scope};
-use self::function::Functions;
+use self::function::{Functions, script_of};
 use self::heap::Heap;
 use self::layout::FUNCTION_TYPES;
 pub use self::layout::V8Layout;
@@ -96,7 +96,7 @@ impl JavaScript {
                     stack_address: sp,
                 }),
                 // A builtin such as `Array.map` is left to the unwinder, since its code has a name.
-                None if scope == shared => return None,
+                None if scope == shared || script_of(scope, heap).is_some() => return None,
                 None => {}
             }
         }

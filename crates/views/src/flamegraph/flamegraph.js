@@ -114,6 +114,11 @@ import { parseSearch } from "../search.js";
   /** A name, then ever shorter forms: its end says more than its namespaces. @param {string} name */
   function* forms(name) {
     yield name;
+    const inScript = /^(.+) \([^()]*\.py\)$/.exec(name)?.[1];
+    if (inScript) {
+      yield inScript;
+      return;
+    }
     // A wait is told by its cause, which stands in the middle.
     const cause = /^\[blocked (?:on|in) (?:an? |the )?(.*)\]$/.exec(name)?.[1];
     if (cause) {
