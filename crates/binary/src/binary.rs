@@ -1,16 +1,19 @@
 //! An executable or a shared library, with the tables that all its users share.
 
+mod python;
+
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+pub use self::python::PythonBuild;
 use crate::cfi::{Fde, FrameTable};
 use crate::elf::{Elf, OpenError, SymbolTable};
 use crate::go::{GoFunction, GoTable};
 use crate::storage::Storage;
 use crate::symbols::Symbols;
-use crate::{Arch, ElfAddress, FileOffset, Missing, PythonBuild, Search};
+use crate::{Arch, ElfAddress, FileOffset, Missing, Search};
 
 /// An ELF file. Opening it reads only the headers; each table is built on first use.
 pub struct Binary {

@@ -14,7 +14,6 @@ mod go;
 mod inventory;
 pub mod jit;
 mod plt;
-mod python;
 mod search;
 mod storage;
 mod symbolizer;
@@ -25,12 +24,11 @@ mod vdso;
 
 use std::sync::Arc;
 
-pub use binary::Binary;
+pub use binary::{Binary, PythonBuild};
 pub use core_file::code_in_core;
 pub use demangle::demangle;
 pub use elf::OpenError;
 pub use inventory::{Coverage, Links};
-pub use python::PythonBuild;
 pub use search::{Artifact, Missing, Search, Server, is_same_build_id};
 pub use symbolizer::{ElfSymbolizer, Resolved, SharedCallee};
 pub use tison_profile::Arch;

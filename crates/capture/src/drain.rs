@@ -17,7 +17,7 @@ use crate::error::During;
 use crate::event_plan::Role;
 use crate::hold::Holder;
 use crate::intake::Intake;
-use crate::queue::Sender;
+use crate::queue::{PUBLISHING_NANOSECONDS, Sender};
 use crate::rate_levels::random;
 use crate::ring::Ring;
 use crate::sampling::interrupts;
@@ -36,9 +36,6 @@ const PROMPT_BATCH_NANOSECONDS: u64 = 4_000_000;
 const SAMPLES_IN_PROMPT_BATCH: u64 = 16;
 const SLOWEST_PROMPT_NANOSECONDS: u64 = 50_000_000;
 const BATCH_BYTES: usize = 4 << 20;
-/// The kernel stamps a record before it publishes it. That takes microseconds, unless the
-/// hypervisor takes the CPU away in between.
-pub(crate) const PUBLISHING_NANOSECONDS: u64 = 100_000_000;
 
 /// What a run cost and missed.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,6 +9,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use tison_format::Batch;
 
+/// The kernel stamps a record before it publishes it. That takes microseconds, unless the
+/// hypervisor takes the CPU away in between.
+pub(crate) const PUBLISHING_NANOSECONDS: u64 = 100_000_000;
+
 /// Fresh memory costs a page fault for each 4 KB, which is more than the copy into it.
 const SPARE_BUFFERS: usize = 8;
 

@@ -3,7 +3,7 @@
 use tison_events::{CallGraph, Event};
 use tison_format::{Attr, AttrFlags, BranchType, ReadFormat, SampleType};
 
-use crate::{Clock, Waits};
+use crate::Clock;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -46,6 +46,15 @@ pub enum Stacks {
         /// How many bytes of stack. `None` for as many as the rings afford.
         size: Option<u32>,
     },
+}
+
+/// How the time in which threads do not run is recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waits {
+    /// In one event with the time in which they do.
+    WallClock,
+    /// In an event of its own, as by perf, and only while they are blocked.
+    OffCpu,
 }
 
 /// The settings that all events of a recording share, unless they override them.

@@ -5,7 +5,9 @@
 //! stock perf reads at every moment, and closes it with tison's own [`trailer`].
 
 mod attr;
+mod batch;
 mod codec;
+mod cpu_mode;
 mod cursor;
 mod describe;
 mod error;
@@ -33,6 +35,8 @@ pub mod trailer;
 mod writer;
 
 pub use attr::{Attr, AttrFlags, BranchType, EventDesc, ReadFormat, SampleType};
+pub use batch::Batch;
+pub use cpu_mode::CpuMode;
 pub use cursor::{ByteOrder, Cursor, Words};
 pub use error::{Error, Malformed};
 pub use header::{Form, Header};
@@ -42,9 +46,7 @@ pub use notes::build_id_in_notes;
 pub use ranges::{parse_range_list, parse_ranges, range_list, range_text};
 pub use raw::RawRecord;
 pub use reader::{Reader, starts_like_recording};
-pub use record::{
-    Batch, BuildId, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, Record, SampleId, Switch, Task,
-};
+pub use record::{BuildId, Comm, FileIdentity, Ksymbol, Mmap, Record, SampleId, Switch, Task};
 pub use remainder::Remainder;
 pub use runtime_function::{Announcer, Runtime, RuntimeFunction};
 pub use sample::{BranchEntry, BranchStack, CounterValue, Registers, Sample, context};

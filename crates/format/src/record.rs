@@ -1,63 +1,9 @@
 //! Decoded records.
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
 
 use crate::cursor::{ByteOrder, Cursor, Words};
-use crate::{Attr, AttrFlags, HeldRead, Malformed, RawRecord, Sample, SampleType};
-
-/// Records from the running kernel, on their way from the rings to a reader.
-#[derive(Clone, Debug, Default)]
-pub struct Batch {
-    /// Whole little-endian records, not sorted by time.
-    pub records: Bytes,
-    /// Samples whose copies of the stack outgrow a record. Only their chains can be written.
-    pub oversized: Vec<RawRecord>,
-    /// For samples of this batch or of earlier ones.
-    pub held: Vec<HeldRead>,
-    /// No later batch has a record from before this time.
-    pub watermark: u64,
-}
-
-impl Batch {
-    /// In bytes.
-    pub fn size(&self) -> usize {
-        let oversized: usize = self.oversized.iter().map(|sample| sample.bytes.len()).sum();
-        let held: usize = self
-            .held
-            .iter()
-            .map(|read| size_of_val(&*read.beyond.words) + size_of_val(&*read.beyond.frames))
-            .sum();
-        self.records.len() + oversized + held
-    }
-}
-
-/// The processor's mode, from a record's misc bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "these are the kernel's PERF_RECORD_MISC_* names")]
-pub enum CpuMode {
-    #[default]
-    Unknown,
-    Kernel,
-    User,
-    Hypervisor,
-    GuestKernel,
-    GuestUser,
-}
-
-impl CpuMode {
-    /// The mode in the low bits of `misc`.
-    #[inline]
-    pub fn from_misc(misc: u16) -> Self {
-        match misc & 7 {
-            1 => Self::Kernel,
-            2 => Self::User,
-            3 => Self::Hypervisor,
-            4 => Self::GuestKernel,
-            5 => Self::GuestUser,
-            _ => Self::Unknown,
-        }
-    }
-}
+use crate::{Attr, AttrFlags, CpuMode, Malformed, Sample, SampleType};
 
 /// A decoded record, borrowing from the raw one.
 #[derive(Clone, Debug)]

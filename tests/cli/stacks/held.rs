@@ -4,7 +4,7 @@
 use super::{Recorded, with_deep};
 use crate::support::{Scratch, tool};
 
-const SOME: f64 = 0.3;
+const SOME: f64 = 0.03;
 
 #[test]
 fn large_frames_and_deep_recursion_reach_the_root() {

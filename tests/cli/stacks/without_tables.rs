@@ -24,7 +24,7 @@ fn programs_that_use_musl_reach_their_roots() {
 
 #[test]
 fn a_fiber_is_whole_from_its_entry() {
-    let scratch = Scratch::new();
+    let (Some(_), scratch) = (tool("g++"), Scratch::new()) else { return };
     if !std::path::Path::new("/usr/include/boost/context/fiber.hpp").exists() {
         return crate::support::skip("Boost.Context").unwrap_or(());
     }

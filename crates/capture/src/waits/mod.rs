@@ -24,23 +24,13 @@ pub(crate) use self::catcher::{Catch, Catcher, Found};
 pub(crate) use self::events::{Events, switch_event};
 pub(crate) use self::tracker::Tracker;
 pub(crate) use self::writer::{Piece, Writer};
-use crate::drain::PUBLISHING_NANOSECONDS;
 use crate::error::During;
-use crate::queue::Sender;
+use crate::queue::{PUBLISHING_NANOSECONDS, Sender};
 use crate::system::lock;
-use crate::{Batches, Error, Refusal, now, sched_priority};
+use crate::{Batches, Error, Refusal, Waits, now, sched_priority};
 
 /// Without news, the reader gets a batch this often, in nanoseconds.
 const QUIET_INTERVAL: u64 = 50_000_000;
-
-/// How the time in which threads do not run is recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waits {
-    /// In one event with the time in which they do.
-    WallClock,
-    /// In an event of its own, as by perf, and only while they are blocked.
-    OffCpu,
-}
 
 /// What became of the threads' time.
 #[derive(Clone, Debug, Default, PartialEq)]
