@@ -141,8 +141,8 @@ fn a_recording_has_its_totals_and_its_code(reader: &mut Reader, scratch: &Scratc
     reader.click("#details button", "Source");
     reader.expect(".source", &format!("sink += step + sink * sink; // {HOSTILE}\\x1b"));
     reader.expect(".assembly .loop", "loop ");
-    reader.click(".source .row", "sink += step");
-    reader.expect(".assembly .chosen", "hostile.c:9");
+    reader.click(".source .row .address", "11");
+    reader.expect(".assembly .chosen", "hostile.c:11");
     reader.click("#tabs button", "Quality");
     reader.expect("#view", "Truncated Stacks");
     reader.expect_no_loads();

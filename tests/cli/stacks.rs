@@ -34,7 +34,9 @@ impl Recorded {
     fn whole_share(&self, leaf: &str, path: &str) -> f64 {
         let samples = self.under(leaf);
         assert!(samples.len() >= 30, "{} samples in {leaf}: {}", samples.len(), self.summary);
-        let whole: Vec<_> = samples.iter().filter(|stack| !stack.starts_with('[')).collect();
+        let is_cut =
+            |stack: &str| stack.starts_with("[truncated]") || stack.starts_with("[too deep]");
+        let whole: Vec<_> = samples.iter().filter(|stack| !is_cut(stack)).collect();
         assert_eq!(whole.iter().find(|stack| !stack.contains(path)), None, "expected {path}");
         whole.len() as f64 / samples.len() as f64
     }

@@ -83,10 +83,13 @@ fn views_choose_states_and_show_the_holder_of_a_lock() {
     assert!(shell("$TISON flamegraph -o -").contains("blocked on I/O"));
     let count = |tool| shell(&format!("{tool} script -f -G -F tid | wc -l"));
     assert_eq!(count("perf"), count("$TISON"));
-    let times = shell("$TISON script -G -F time,ip,sym --state child");
+    let times = shell("$TISON script -G -F time,ip,sym --idle --state poll");
     let end: f64 = times.split(':').next().unwrap().trim().parse().unwrap();
-    let within =
-        shell(&format!("$TISON collapse --state child --time {:.6},{:.6}", end - 0.02, end - 0.01));
+    let within = shell(&format!(
+        "$TISON collapse --idle --state poll --time {:.6},{:.6}",
+        end - 0.02,
+        end - 0.01
+    ));
     assert!((0.009..0.011).contains(&seconds(&within, &[])), "{within}");
     let year = shell("date +%Y-");
     assert!(shell("$TISON script -G -F tod,sym").contains(year.trim()));

@@ -50,6 +50,8 @@ fn the_workers_have_the_time(
         let flags = ["record", "-gF999", "--sampler", sampler, "-o", &file, "-p", &master, "cat"];
         let mut command = scratch.command(TISON, &flags);
         let recorder = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // The file appears once the recorder has attached.
+        wait_until(|| scratch.path(&file).exists());
         wait_until(|| {
             load();
             super::samples_so_far(scratch, &file) >= 50
